@@ -1,0 +1,46 @@
+//! The `notebook` and `lab` commands, on an embedded evcxr.
+//!
+//! This one binary plays several parts, which [`hook`] tells apart: the Jupyter kernel, the process
+//! that runs the cells, and the `cargo` that evcxr builds them with.
+
+mod build_folder;
+mod cargo_proxy;
+mod cell;
+mod diagnostics;
+mod document;
+mod environment;
+mod folder_pool;
+mod headless;
+mod lab;
+mod outputs;
+mod process;
+mod runtime;
+mod session;
+mod std_source;
+mod toolchain;
+
+#[cfg(unix)]
+use std::os::unix::fs::symlink;
+#[cfg(windows)]
+use std::os::windows::fs::symlink_file as symlink;
+
+pub use headless::{NotebookArgs, run};
+pub use lab::{LabArgs, lab};
+
+/// How Jupyter starts the kernel. `evcxr_jupyter::main` reads it, so the spelling is evcxr's.
+const KERNEL_FLAG: &str = "--control_file";
+
+/// Does this process's work if evcxr or Jupyter started it, and returns `None` if a person did.
+///
+/// Call it first in `main`, before any thread starts.
+pub fn hook() -> Option<anyhow::Result<()>> {
+    if let Some(result) = cargo_proxy::hook().or_else(runtime::hook) {
+        return Some(result);
+    }
+    (std::env::args_os().nth(1)? == KERNEL_FLAG).then(serve_kernel)
+}
+
+fn serve_kernel() -> anyhow::Result<()> {
+    let _claim = environment::enter()?;
+    evcxr_jupyter::main()
+}

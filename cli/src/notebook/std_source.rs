@@ -1,0 +1,48 @@
+//! The standard library's source, from which evcxr infers the types of variables.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs, io};
+
+use super::process::output_of;
+use super::symlink;
+use super::toolchain::Toolchain;
+
+/// Where rust-analyzer looks for the source, before it tries the toolchain.
+pub const VARIABLE: &str = "RUST_SRC_PATH";
+
+fn location(toolchain: &Toolchain) -> PathBuf {
+    let installed = toolchain.sysroot.join("lib/rustlib/src/rust/library");
+    env::var_os(VARIABLE).map_or(installed, PathBuf::from)
+}
+
+/// Installs the source if it is missing. Cells that spell out their types work without it, so a
+/// failure is only a warning.
+pub fn install(toolchain: &Toolchain) {
+    if location(toolchain).join("core").is_dir() {
+        return;
+    }
+    eprintln!("Installing rust-src, which notebooks need to infer the types of variables");
+    if let Err(error) = output_of(Command::new("rustup").args(["component", "add", "rust-src"])) {
+        eprintln!(
+            "warning: {error:#}\nWithout rust-src most variables need a written type. Install it \
+             the way you installed Rust, or point {VARIABLE} at its `library` folder."
+        );
+    }
+}
+
+/// Fills `view` with links to the source's crates, leaving out the manifest above them.
+///
+/// Given that manifest, rust-analyzer downloads the standard library's own dependencies, and where
+/// it cannot, infers wrong types. Without it, it uses a built-in list of the crates.
+pub fn link_without_manifest(toolchain: &Toolchain, view: &Path) -> io::Result<()> {
+    fs::create_dir(view)?;
+    let source = std::path::absolute(location(toolchain))?;
+    for entry in fs::read_dir(source).into_iter().flatten() {
+        let entry = entry?;
+        if entry.path().is_dir() {
+            symlink(entry.path(), view.join(entry.file_name()))?;
+        }
+    }
+    Ok(())
+}
