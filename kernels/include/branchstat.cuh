@@ -1,0 +1,136 @@
+// One-line probes for branches that should be rare.
+//
+//   if (COUNT_IF("singular", fabsf(det) < 1e-12f)) ...    a visit, and a hit when true
+//   if (COUNT_IF("negative", v < 0, v, path)) ...         v and path are evaluated only on a hit
+//   COUNT_EVENT("gave_up", residual);                     a hit with no denominator
+//
+// A name is a string literal of 1 to 128 bytes, and probes with one name add up. In host code, in
+// a constant expression, or with -DBRANCHSTAT_OFF, COUNT_IF is just its condition.
+#ifndef BRANCHSTAT_CUH
+#define BRANCHSTAT_CUH
+
+#ifdef __CUDACC__
+#define BRANCHSTAT_INLINE __host__ __device__ __forceinline__
+#else
+#define BRANCHSTAT_INLINE inline
+#endif
+
+namespace branchstat {
+
+using u32 = unsigned;
+using u64 = unsigned long long;
+
+enum Kind : u64 { named, event };
+
+// A probe's place is a list of 64-bit words: its kind, a hash of its file's name, its line, the
+// length of its name, and the name. As template arguments they give each place its own counters
+// with nothing to register, and they survive in the counters' symbol for the host to read.
+template <u64 Size>
+BRANCHSTAT_INLINE constexpr u64 name_word(const char (&name)[Size], u64 word) {
+  static_assert(Size > 1 && Size <= 129, "a probe's name must be 1 to 128 bytes long");
+  u64 packed = 0;
+  for (u64 at = 8 * word; at < 8 * word + 8 && at < Size; ++at)
+    packed |= u64(static_cast<unsigned char>(name[at])) << at % 8 * 8;
+  return packed;
+}
+
+BRANCHSTAT_INLINE constexpr u64 fnv1a(const char* text) {
+  u64 hash = 0xcbf29ce484222325;
+  while (*text) hash = (hash ^ static_cast<unsigned char>(*text++)) * 0x100000001b3;
+  return hash;
+}
+
+#if defined(BRANCHSTAT_CPU)
+
+template <u64... Place>
+inline void count(bool hit) {
+  cpu::Counter<Place...>::add(hit);
+}
+
+#elif defined(__CUDACC__)
+
+// Two shards for each multiprocessor of a large card, so that no address is contended. Each has a
+// cache line to itself, because atomics on one line queue up.
+constexpr u32 shard_count = 256;
+struct alignas(128) Shard {
+  u64 hits, visits;
+};
+
+template <u64... Place>
+__device__ Shard counters[shard_count];
+
+// Any thread may call this from any branch. The lanes that arrive together send one request, and
+// none waits for a lane that is elsewhere.
+__device__ __forceinline__ void count_in(Shard* shards, bool hit) {
+  u32 lane, multiprocessor;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  asm("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
+  Shard& shard = shards[(2 * multiprocessor + threadIdx.x / 32 % 2) % shard_count];
+
+  const u32 visitors = __activemask(), hitters = __ballot_sync(visitors, hit);
+  if (visitors == ~0u) {
+    // Two lanes of one instruction reach adjacent words for the price of one atomic.
+    if (lane < 2) atomicAdd(&shard.hits + lane, u64(__popc(lane ? visitors : hitters)));
+  } else if (lane == __ffs(visitors) - 1) {
+    atomicAdd(&shard.visits, u64(__popc(visitors)));
+    if (hitters) atomicAdd(&shard.hits, u64(__popc(hitters)));
+  }
+}
+
+template <u64... Place>
+BRANCHSTAT_INLINE void count([[maybe_unused]] bool hit) {
+#ifdef __CUDA_ARCH__
+  count_in(counters<Place...>, hit);
+#endif
+}
+
+#else
+
+template <u64... Place>
+inline void count(bool) {}
+
+#endif
+
+BRANCHSTAT_INLINE constexpr bool counting() {
+#if defined(__CUDA_ARCH__) && !defined(BRANCHSTAT_OFF)
+  return !__builtin_is_constant_evaluated();
+#else
+  return false;
+#endif
+}
+
+template <u64... Place>
+BRANCHSTAT_INLINE constexpr bool probe(bool hit) {
+#ifndef BRANCHSTAT_OFF
+  if (counting()) count<Place...>(hit);
+#endif
+  return hit;
+}
+
+template <class... Values>
+BRANCHSTAT_INLINE constexpr bool witness(Values...) {
+  return true;
+}
+
+}  // namespace branchstat
+
+#define BRANCHSTAT_WORDS(name, first)                                             \
+  ::branchstat::name_word(name, first), ::branchstat::name_word(name, first + 1), \
+      ::branchstat::name_word(name, first + 2), ::branchstat::name_word(name, first + 3)
+
+#define BRANCHSTAT_PLACE(kind, name)                                                   \
+  ::branchstat::kind, ::branchstat::fnv1a(__FILE__), __LINE__, sizeof(name) - 1,       \
+      BRANCHSTAT_WORDS(name, 0), BRANCHSTAT_WORDS(name, 4), BRANCHSTAT_WORDS(name, 8), \
+      BRANCHSTAT_WORDS(name, 12)
+
+// `? :` converts the condition as `if` would, explicit operators included.
+#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                 \
+  (::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) && \
+   (!::branchstat::counting() || ::branchstat::witness(__VA_ARGS__)))
+#define BRANCHSTAT_EVENT(name, ...) ((void)BRANCHSTAT_PROBE(event, name, true, __VA_ARGS__))
+
+// The trailing 0 keeps the list of values from being empty, which C++17 forbids.
+#define COUNT_IF(name, ...) BRANCHSTAT_PROBE(named, name, __VA_ARGS__, 0)
+#define COUNT_EVENT(...) BRANCHSTAT_EVENT(__VA_ARGS__, 0)
+
+#endif  // BRANCHSTAT_CUH

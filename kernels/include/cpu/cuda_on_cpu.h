@@ -1,0 +1,45 @@
+// CUDA for the host compiler. The CPU back end puts this in front of the user's file.
+#pragma once
+
+#include <float.h>
+#include <limits.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "atomics.h"
+#include "intrinsics.h"
+#include "maths.h"
+#include "vectors.h"
+
+#include "counters.h"
+#include "launch.h"
+#include "rewrites.h"
+#include "threads.h"
+#include "warp.h"
+
+#define BRANCHSTAT_CPU 1
+// Kernels take the paths that they would take on a card with independently scheduled threads.
+#define __CUDACC__ 1
+#define __CUDA_ARCH__ 700
+
+#define __global__
+#define __device__
+#define __host__
+#define __constant__
+#define __managed__
+#define __grid_constant__
+#define __launch_bounds__(...)
+#define __maxnreg__(...)
+#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __builtin_assume(condition) ((void)0)
+// Not always_inline, which refuses recursion that nvcc accepts.
+#define __forceinline__ inline
+// Empty, because libstdc++ spells its own attribute this way.
+#define __noinline__
+// A system thread runs one block at a time.
+#define __shared__ thread_local
+
+#include "assert.h"
+#include "unsupported.h"

@@ -1,0 +1,101 @@
+//! The queue of commands, which crosses the boundary only when an answer is needed.
+
+use std::sync::Arc;
+
+use super::command::{Action, Collected, Command, Contents, Host, Id, Interface, Reply};
+use crate::Result;
+use crate::source::Program;
+
+/// A queue that holds this much data is sent without waiting for a question.
+const MAX_QUEUED_BYTES: usize = 64 << 20;
+
+pub(super) struct Channel {
+    host: Box<dyn Host>,
+    queue: Vec<Command>,
+    queued_bytes: usize,
+    /// The run that new commands belong to.
+    pub run: Option<u64>,
+}
+
+impl Channel {
+    pub fn new(host: impl Host + 'static) -> Self {
+        Self {
+            host: Box::new(host),
+            queue: Vec::new(),
+            queued_bytes: 0,
+            run: None,
+        }
+    }
+
+    /// Queues an action that cannot fail.
+    pub fn post(&mut self, action: Action) {
+        self.queued_bytes += size_of::<Command>();
+        self.queue.push(Command {
+            run: self.run,
+            action,
+        });
+    }
+
+    /// Queues an action. Outside a run it is sent at once, as nothing would collect its error.
+    pub fn send(&mut self, action: Action) -> Result<()> {
+        if let Action::Write { bytes, .. }
+        | Action::Allocate {
+            contents: Contents::Bytes(bytes),
+            ..
+        } = &action
+        {
+            self.queued_bytes += bytes.len();
+        }
+        self.post(action);
+        if self.run.is_none() || self.queued_bytes > MAX_QUEUED_BYTES {
+            self.flush()?;
+        }
+        Ok(())
+    }
+
+    pub fn compile(
+        &mut self,
+        module: Id,
+        program: &Arc<Program>,
+        kernels: Vec<String>,
+    ) -> Result<Interface> {
+        let program = program.clone();
+        match self.ask(
+            None,
+            Action::Compile {
+                module,
+                program,
+                kernels,
+            },
+        )? {
+            Reply::Compiled(interface) => Ok(interface),
+            other => unreachable!("compiling gave {other:?}"),
+        }
+    }
+
+    pub fn read(&mut self, buffer: Id) -> Result<Vec<u8>> {
+        match self.ask(self.run, Action::Read(buffer))? {
+            Reply::Bytes(bytes) => Ok(bytes),
+            other => unreachable!("reading gave {other:?}"),
+        }
+    }
+
+    pub fn collect(&mut self, words: usize) -> Result<Collected> {
+        match self.ask(None, Action::Collect(words))? {
+            Reply::Collected(collected) => Ok(collected),
+            other => unreachable!("collecting gave {other:?}"),
+        }
+    }
+
+    fn ask(&mut self, run: Option<u64>, action: Action) -> Result<Reply> {
+        self.queue.push(Command { run, action });
+        self.flush()
+    }
+
+    fn flush(&mut self) -> Result<Reply> {
+        let reply = self.host.execute(&self.queue);
+        self.queue.clear();
+        self.queued_bytes = 0;
+        reply
+    }
+}

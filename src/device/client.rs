@@ -1,0 +1,296 @@
+//! The near side of the boundary: checks requests, and keeps runs independent.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::argument::{Arg, Given};
+use super::channel::Channel;
+use super::command::{Action, Collected, Contents, Host, Id, Launch};
+use super::handle::{Buffer, Handle, Module, RawBuffer, Released};
+use super::module::{Kernel, ModuleState};
+use super::scalar::{Element, Scalar};
+use super::shape::Shape;
+use crate::Result;
+use crate::error::invalid;
+use crate::source::{Program, Source};
+
+pub(crate) struct Client {
+    channel: Channel,
+    released: Arc<Released>,
+    next_id: Id,
+    modules: HashMap<Id, ModuleState>,
+    /// The words of counts that launches have claimed since the last collection.
+    claimed_words: usize,
+    /// The seed of the run in progress.
+    seed: Option<u64>,
+    /// The run's own buffers: each that it made, and its copy of each shared one that it wrote to.
+    private: HashMap<Id, Id>,
+    /// Modules whose variables have been saved in this experiment.
+    saved: HashSet<Id>,
+    /// Modules whose variables this run may have changed.
+    changed: Vec<Id>,
+}
+
+/// A queued launch, and where its counts will be.
+pub(crate) struct Launched {
+    pub kernel: Arc<Kernel>,
+    pub slot: usize,
+}
+
+impl Client {
+    pub(super) fn new(host: impl Host + 'static) -> Self {
+        Self {
+            channel: Channel::new(host),
+            released: Arc::default(),
+            next_id: 0,
+            modules: HashMap::new(),
+            claimed_words: 0,
+            seed: None,
+            private: HashMap::new(),
+            saved: HashSet::new(),
+            changed: Vec::new(),
+        }
+    }
+
+    pub fn load(&mut self, source: &Source) -> Result<Module> {
+        let program = Program::read(source)?;
+        let name = program.name().to_owned();
+        let handle = self.new_handle();
+        let module = ModuleState::load(program, |program: &_, kernels| {
+            self.channel.compile(handle.id, program, kernels)
+        })?;
+        self.modules.insert(handle.id, module);
+        Ok(Module { handle, name })
+    }
+
+    /// Looks up a kernel, compiling it if this is its first use.
+    pub fn kernel(&mut self, module: &Module, name: &str) -> Result<Arc<Kernel>> {
+        let id = self.own(&module.handle)?;
+        let state = self
+            .modules
+            .get_mut(&id)
+            .expect("a live handle has a module");
+        loop {
+            match state.find(name) {
+                Some(kernel) => return Ok(kernel.clone()),
+                None => state.add(name, |program: &_, kernels| {
+                    self.channel.compile(id, program, kernels)
+                })?,
+            }
+        }
+    }
+
+    pub fn zeros<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
+        self.allocate(T::SCALAR, len, None).map(Buffer::new)
+    }
+
+    pub fn upload<T: Element>(&mut self, values: &[T]) -> Result<Buffer<T>> {
+        let bytes = bytemuck::cast_slice(values).to_vec();
+        self.allocate(T::SCALAR, values.len(), Some(bytes))
+            .map(Buffer::new)
+    }
+
+    /// A new buffer that holds `contents`, or else zeros.
+    pub fn allocate(
+        &mut self,
+        element: Scalar,
+        len: usize,
+        contents: Option<Vec<u8>>,
+    ) -> Result<RawBuffer> {
+        let bytes = len.checked_mul(element.bytes());
+        let bytes = bytes.ok_or_else(|| invalid!("a buffer of {len} {element} is too large"))?;
+        let handle = self.new_handle();
+        let is_local = self.channel.run.is_some();
+        if is_local {
+            self.private.insert(handle.id, handle.id);
+        }
+        self.channel.send(Action::Allocate {
+            buffer: handle.id,
+            bytes,
+            contents: contents.map_or(Contents::Zeros, Contents::Bytes),
+        })?;
+        Ok(RawBuffer {
+            handle,
+            element,
+            len,
+            is_local,
+        })
+    }
+
+    pub fn write<T: Element>(&mut self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
+        if values.len() != buffer.len() {
+            return Err(invalid!(
+                "cannot write {} values to {buffer:?}",
+                values.len()
+            ));
+        }
+        self.make_private(&buffer.raw)?;
+        self.channel.send(Action::Write {
+            buffer: self.resolve(&buffer.raw)?,
+            bytes: bytemuck::cast_slice(values).to_vec(),
+        })
+    }
+
+    pub fn read<T: Element>(&mut self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        let bytes = self.channel.read(self.resolve(&buffer.raw)?)?;
+        Ok(bytemuck::pod_collect_to_vec(&bytes))
+    }
+
+    pub fn launch(
+        &mut self,
+        module: &Module,
+        name: &str,
+        shape: Shape,
+        args: &[Arg],
+    ) -> Result<Launched> {
+        let kernel = self.kernel(module, name)?;
+        let refused = |cause| invalid!("cannot launch `{}`: {cause}", kernel.declaration);
+        let geometry = shape.check(kernel.prototype.limits).map_err(refused)?;
+        if kernel.uses_dynamic_shared && geometry.shared_bytes == 0 {
+            let cause = "it uses `extern __shared__` memory, so give its size as `shared_bytes`";
+            return Err(refused(cause.to_owned()));
+        }
+        let parameters = &kernel.prototype.parameters;
+        if args.len() != parameters.len() {
+            let (wanted, given) = (parameters.len(), args.len());
+            return Err(refused(format!("it takes {wanted} arguments, not {given}")));
+        }
+
+        let mut words = Vec::with_capacity(parameters.len());
+        let mut buffers = Vec::new();
+        for (index, (parameter, Arg(given))) in parameters.iter().zip(args).enumerate() {
+            let start = words.len();
+            words.resize(start + parameter.words(), 0);
+            parameter
+                .bind(given, self.seed, &mut words[start..])
+                .map_err(|cause| refused(format!("argument {}: {cause}", index + 1)))?;
+            if let Given::Buffer(buffer) = given {
+                buffers.push((start, *buffer));
+                if parameter.may_write() {
+                    self.make_private(buffer)?;
+                }
+            }
+        }
+        // Only now, so that a buffer passed as both input and output is one buffer.
+        let pointers = buffers
+            .into_iter()
+            .map(|(word, buffer)| Ok((word, self.resolve(buffer)?)));
+        let pointers = pointers.collect::<Result<_>>()?;
+
+        let module = module.handle.id;
+        self.protect_variables(module);
+        let slot = self.claimed_words;
+        self.claimed_words += 2 * kernel.places.len();
+        self.channel.send(Action::Launch(Launch {
+            module,
+            kernel: kernel.number,
+            geometry,
+            words,
+            pointers,
+            slot,
+        }))?;
+        Ok(Launched { kernel, slot })
+    }
+
+    /// Waits for the launches so far, and gives their counts.
+    pub fn collect(&mut self) -> Result<Collected> {
+        self.channel
+            .collect(std::mem::take(&mut self.claimed_words))
+    }
+
+    pub fn begin_run(&mut self, run: u64, seed: u64) {
+        self.channel.run = Some(run);
+        self.seed = Some(seed);
+    }
+
+    /// Discards everything that the run wrote.
+    pub fn end_run(&mut self) {
+        for module in self.changed.drain(..) {
+            self.channel.post(Action::RestoreVariables(module));
+        }
+        self.free_released();
+        for (_, buffer) in self.private.drain() {
+            self.channel.post(Action::Free(buffer));
+        }
+        self.channel.run = None;
+        self.seed = None;
+    }
+
+    /// Leaves nothing of an experiment behind, however it ended.
+    pub(super) fn end_experiment(&mut self) {
+        self.end_run();
+        self.saved.clear();
+        // An error here has been reported by the experiment, or will be by the next request.
+        _ = self.collect();
+    }
+
+    fn protect_variables(&mut self, module: Id) {
+        let in_run = self.channel.run.is_some();
+        if in_run && self.modules[&module].has_variables && !self.changed.contains(&module) {
+            if self.saved.insert(module) {
+                self.channel.post(Action::SaveVariables(module));
+            }
+            self.changed.push(module);
+        }
+    }
+
+    /// Gives the run its own copy of a shared buffer, before the first write to it.
+    fn make_private(&mut self, buffer: &RawBuffer) -> Result<()> {
+        let id = self.resolve(buffer)?;
+        if self.channel.run.is_none() || self.private.contains_key(&buffer.handle.id) {
+            return Ok(());
+        }
+        let copy = self.new_id();
+        self.private.insert(id, copy);
+        self.channel.send(Action::Allocate {
+            buffer: copy,
+            bytes: buffer.bytes(),
+            contents: Contents::CopyOf(id),
+        })
+    }
+
+    fn resolve(&self, buffer: &RawBuffer) -> Result<Id> {
+        let id = self.own(&buffer.handle)?;
+        match self.private.get(&id) {
+            Some(&private) => Ok(private),
+            None if buffer.is_local => Err(invalid!(
+                "this buffer was made by a run that has ended. Runs are independent: read it \
+                 before the run ends, or make it on the device before the experiment"
+            )),
+            None => Ok(id),
+        }
+    }
+
+    fn own(&self, handle: &Handle) -> Result<Id> {
+        match Arc::ptr_eq(&handle.released, &self.released) {
+            true => Ok(handle.id),
+            false => Err(invalid!(
+                "this buffer or module belongs to another `Device`; make it again on this one"
+            )),
+        }
+    }
+
+    fn new_handle(&mut self) -> Handle {
+        self.free_released();
+        Handle {
+            id: self.new_id(),
+            released: self.released.clone(),
+        }
+    }
+
+    fn new_id(&mut self) -> Id {
+        self.next_id += 1;
+        self.next_id
+    }
+
+    fn free_released(&mut self) {
+        while let Some(id) = self.released.pop() {
+            if let Some(copy) = self.private.remove(&id).filter(|&copy| copy != id) {
+                self.channel.post(Action::Free(copy));
+            }
+            self.modules.remove(&id);
+            self.changed.retain(|&module| module != id);
+            self.channel.post(Action::Free(id));
+        }
+    }
+}

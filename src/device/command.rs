@@ -1,0 +1,111 @@
+//! The device boundary: everything that passes between a user's program and a back end.
+//!
+//! It is plain, serialisable data with no addresses in it, so the far side can reorder independent
+//! runs or live in another process.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::shape::{Geometry, Limits};
+use super::signature::Parameter;
+use crate::source::Program;
+use crate::{Error, Result};
+
+/// Names a buffer or a module. The sender chooses it, so that making one needs no answer.
+pub(crate) type Id = u64;
+
+/// The far side of the boundary.
+pub(crate) trait Host: Send {
+    /// Carries out the commands in order, and answers the last.
+    ///
+    /// A command that fails inside a run fails only that run, whose later work is skipped. An error
+    /// comes back for a question that cannot be answered, or when the device is lost.
+    fn execute(&mut self, commands: &[Command]) -> Result<Reply>;
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Command {
+    pub run: Option<u64>,
+    pub action: Action,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Action {
+    /// Builds a module with these kernels. Building it again with more keeps its variables.
+    Compile {
+        module: Id,
+        program: Arc<Program>,
+        kernels: Vec<String>,
+    },
+    Allocate {
+        buffer: Id,
+        bytes: usize,
+        contents: Contents,
+    },
+    Write {
+        buffer: Id,
+        bytes: Vec<u8>,
+    },
+    Read(Id),
+    /// Frees a buffer or a module, if it exists.
+    Free(Id),
+    Launch(Launch),
+    /// Notes the values of a module's `__device__` variables.
+    SaveVariables(Id),
+    /// Sets them back to the values noted.
+    RestoreVariables(Id),
+    /// Waits for all launches, and hands over and clears this many words of their counts.
+    Collect(usize),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Contents {
+    Zeros,
+    Bytes(Vec<u8>),
+    CopyOf(Id),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Launch {
+    pub module: Id,
+    /// A position in the list that the module was compiled with.
+    pub kernel: usize,
+    pub geometry: Geometry,
+    /// The arguments, each padded to whole words.
+    pub words: Vec<u64>,
+    /// The words that hold an offset into a buffer, and that buffer.
+    pub pointers: Vec<(usize, Id)>,
+    /// Where among the collected words its counts go: hits and visits for each place.
+    pub slot: usize,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Done,
+    Compiled(Interface),
+    Bytes(Vec<u8>),
+    Collected(Collected),
+}
+
+/// What a compiled module offers.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Interface {
+    pub kernels: Vec<Prototype>,
+    /// The words that identify each probe's place, in the order of their counts.
+    pub places: Vec<Vec<u64>>,
+    pub has_variables: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Prototype {
+    pub parameters: Vec<Parameter>,
+    pub limits: Limits,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Collected {
+    pub counts: Vec<u64>,
+    /// The runs that have failed since the last collection.
+    pub failures: Vec<(u64, Error)>,
+}

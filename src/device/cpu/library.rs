@@ -1,0 +1,161 @@
+//! A compiled program, loaded into this process.
+
+use std::fs;
+
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
+
+use super::LIMITS;
+use super::scheduler::Enter;
+use crate::device::backend::{Build, Region};
+use crate::device::command::{Interface, Prototype};
+use crate::device::signature::Parameter;
+use crate::error::AtPath;
+use crate::{Error, Result};
+
+const LIST_PLACES: &str = "branchstat_places";
+
+/// Mirrors `Place` in `cpu/counters.h`.
+#[repr(C)]
+struct Place {
+    next: *const Place,
+    words: *const u64,
+    word_count: usize,
+    drain: Drain,
+}
+
+type Drain = unsafe extern "C" fn(totals: *mut u64);
+
+pub(in crate::device) struct Library {
+    kernels: Vec<(String, Enter)>,
+    drains: Vec<Drain>,
+    _loaded: libloading::Library,
+}
+
+impl Library {
+    pub fn load(bytes: &[u8], names: &[String]) -> Result<Build<Self>> {
+        // The loader shares a file that it has seen before, and each module needs its own variables.
+        let file = tempfile::Builder::new()
+            .prefix("branchstat-")
+            .suffix(".so")
+            .tempfile();
+        let file = file.at("create a file in", &std::env::temp_dir())?;
+        fs::write(file.path(), bytes).at("write", file.path())?;
+        // SAFETY: the library is the user's own program, which they asked to run.
+        let loaded = unsafe { libloading::Library::new(file.path()) };
+        let loaded = loaded
+            .map_err(anyhow::Error::new)
+            .map_err(Error::other)
+            .at("load", file.path())?;
+
+        // SAFETY: `cpu/counters.h` defines the function with this type.
+        let list: unsafe extern "C" fn() -> *const Place = unsafe { symbol(&loaded, LIST_PLACES)? };
+        let (mut places, mut drains) = (Vec::new(), Vec::new());
+        // SAFETY: the list and its words are static data, complete once the library has loaded.
+        unsafe {
+            for place in std::iter::successors(list().as_ref(), |place| place.next.as_ref()) {
+                places.push(std::slice::from_raw_parts(place.words, place.word_count).to_vec());
+                drains.push(place.drain);
+            }
+        }
+
+        let (mut kernels, mut prototypes) = (Vec::new(), Vec::new());
+        for (number, name) in names.iter().enumerate() {
+            // SAFETY: `BRANCHSTAT_EXPORT` defines an `Enter`, and a count followed by as many words.
+            let (enter, words) = unsafe {
+                let count: *const u64 = symbol(&loaded, &format!("branchstat_signature_{number}"))?;
+                let words = std::slice::from_raw_parts(count.add(1), *count as usize);
+                (
+                    symbol(&loaded, &format!("branchstat_enter_{number}"))?,
+                    words,
+                )
+            };
+            kernels.push((name.clone(), enter));
+            prototypes.push(Prototype {
+                parameters: words.iter().copied().map(Parameter::decode).collect(),
+                limits: LIMITS,
+            });
+        }
+
+        let variables = variables(bytes, list as usize as u64).map_err(Error::other)?;
+        let library = Self {
+            kernels,
+            drains,
+            _loaded: loaded,
+        };
+        // Static initialisers may have passed through a probe.
+        library.drain_counts(&mut vec![0; 2 * places.len()]);
+        Ok(Build {
+            code: library,
+            interface: Interface {
+                kernels: prototypes,
+                places,
+                has_variables: !variables.is_empty(),
+            },
+            variables,
+        })
+    }
+
+    pub(super) fn kernel(&self, number: usize) -> (&str, Enter) {
+        let (name, enter) = &self.kernels[number];
+        (name, *enter)
+    }
+
+    pub fn place_count(&self) -> usize {
+        self.drains.len()
+    }
+
+    /// Moves the calling thread's counts into `totals`, which has two words for each place.
+    pub fn drain_counts(&self, totals: &mut [u64]) {
+        for (drain, pair) in self.drains.iter().zip(totals.chunks_exact_mut(2)) {
+            // SAFETY: it writes two words, and the library is still loaded.
+            unsafe { drain(pair.as_mut_ptr()) };
+        }
+    }
+}
+
+/// # Safety
+///
+/// `T` must be the type of the symbol's address, and must not outlive the library.
+unsafe fn symbol<T: Copy>(library: &libloading::Library, name: &str) -> Result<T> {
+    // SAFETY: left to the caller.
+    let symbol = unsafe { library.get::<T>(name) };
+    symbol.map(|symbol| *symbol).map_err(Error::other)
+}
+
+/// The user's writable variables, found in the symbol table so that static ones are among them.
+fn variables(bytes: &[u8], list_places_address: u64) -> object::Result<Vec<(String, Region)>> {
+    let file = object::File::parse(bytes)?;
+    let anchor = file
+        .symbol_by_name(LIST_PLACES)
+        .expect("it was just loaded");
+    let base = list_places_address - anchor.address();
+
+    let mut variables = Vec::new();
+    for symbol in file.symbols().filter(|symbol| symbol.size() > 0) {
+        let Some(section) = symbol.section_index() else {
+            continue;
+        };
+        let (name, section) = (symbol.name()?, file.section_by_index(section)?);
+        let is_data = matches!(
+            section.kind(),
+            SectionKind::Data | SectionKind::UninitializedData
+        );
+        let is_writable =
+            is_data && matches!(section.name()?, ".data" | ".bss" | ".ldata" | ".lbss");
+        let is_runtime = [
+            "branchstat",
+            "completed.",
+            "DW.ref.",
+            "__ioinit",
+            "__dso_handle",
+        ];
+        if is_writable && !is_runtime.iter().any(|part| name.contains(part)) {
+            let region = Region {
+                address: base + symbol.address(),
+                bytes: symbol.size() as usize,
+            };
+            variables.push((name.to_owned(), region));
+        }
+    }
+    Ok(variables)
+}

@@ -1,0 +1,205 @@
+//! Builds a program for one kind of card. It needs no GPU.
+
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::install::{CUDA_MAJORS, include_folders, nvrtc_libraries};
+use super::nvrtc::{Job, Nvrtc};
+use super::ptx::{self, Global};
+use crate::device::cache::cached;
+use crate::device::headers;
+use crate::device::signature::Parameter;
+use crate::source::Program;
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Compiler {
+    nvrtc: Nvrtc,
+    include_folders: Vec<PathBuf>,
+    architecture: i32,
+}
+
+/// A compiled program, and the symbols that the host needs in it.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Image {
+    /// Machine code, or else PTX for the driver to finish.
+    #[serde(skip)]
+    pub code: Vec<u8>,
+    pub kernels: Vec<(String, Vec<Parameter>)>,
+    /// The symbol of each place's counters, and the words of that place.
+    pub places: Vec<(String, Vec<u64>)>,
+    pub variables: Vec<String>,
+}
+
+impl Compiler {
+    /// The newest NVRTC that the driver accepts and that still supports the card.
+    pub fn find(driver_major: i32, architecture: i32) -> Result<Self> {
+        let mut rejected = String::new();
+        for major in CUDA_MAJORS
+            .into_iter()
+            .filter(|&major| major <= driver_major)
+        {
+            for path in nvrtc_libraries(major) {
+                match Self::open(&path, architecture) {
+                    Ok(compiler) => return Ok(compiler),
+                    Err(cause) if path.is_file() || cause.kind() == ErrorKind::Unavailable => {
+                        rejected += &format!(" ({}: {cause})", path.display());
+                    }
+                    Err(_) => {}
+                }
+            }
+        }
+        // CUDA 13 dropped the cards before Turing.
+        let (major, package) = match driver_major >= 13 && architecture >= 75 {
+            true => (13, "nvidia-cuda-nvrtc"),
+            false => (12, "nvidia-cuda-nvrtc-cu12"),
+        };
+        let message = format!(
+            "there is a GPU but no NVRTC to compile for it{rejected}. Install the CUDA {major} \
+             toolkit and set CUDA_HOME, or run `pip install {package}` in the active environment"
+        );
+        Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    fn open(path: &Path, architecture: i32) -> Result<Self> {
+        let nvrtc = Nvrtc::open(path)?;
+        if nvrtc
+            .architectures
+            .iter()
+            .all(|&supported| supported > architecture)
+        {
+            let message = format!("it no longer supports sm_{architecture}");
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        Ok(Self {
+            nvrtc,
+            include_folders: include_folders(path),
+            architecture,
+        })
+    }
+
+    pub fn version(&self) -> String {
+        let (major, minor) = self.nvrtc.version;
+        format!("NVRTC {major}.{minor}")
+    }
+
+    pub fn options(&self) -> Vec<String> {
+        // A card newer than this NVRTC gets PTX for the nearest one that it knows.
+        let known = self
+            .nvrtc
+            .architectures
+            .iter()
+            .filter(|&&known| known <= self.architecture);
+        let target = match known.max() {
+            Some(&nearest) if nearest < self.architecture => format!("-arch=compute_{nearest}"),
+            _ => format!("-arch=sm_{}", self.architecture),
+        };
+        vec![
+            target,
+            "-std=c++17".to_owned(),
+            "-default-device".to_owned(),
+        ]
+    }
+
+    pub fn compile(&self, program: &Program, kernels: &[String]) -> Result<Image> {
+        let mut headers = program.snapshots(|_| Vec::new());
+        headers.extend(headers::for_nvrtc().map(|(name, text)| (name.to_owned(), text.to_owned())));
+        let mut options = self.options();
+        options.extend(["-w", "-no-source-include"].map(str::to_owned));
+        options.extend(program.defines.iter().map(|define| format!("-D{define}")));
+        options.extend(
+            self.include_folders
+                .iter()
+                .map(|folder| format!("-I{}", folder.display())),
+        );
+        let job = Job {
+            main: main_file(kernels),
+            headers,
+            options,
+            kernels: kernels.to_vec(),
+        };
+
+        // An entry is one line of JSON, then the code.
+        let entry = cached(&(self.nvrtc.version, &job), || {
+            let image = self.build(&job).map_err(|error| explain(&error, program))?;
+            let symbols = serde_json::to_vec(&image).map_err(Error::other)?;
+            Ok([symbols, image.code].join(&b'\n'))
+        })?;
+        let mut parts = entry.splitn(2, |&byte| byte == b'\n');
+        let symbols = serde_json::from_slice(parts.next().unwrap_or_default());
+        Ok(Image {
+            code: parts.next().unwrap_or_default().to_vec(),
+            ..symbols.map_err(Error::other)?
+        })
+    }
+
+    fn build(&self, job: &Job) -> Result<Image> {
+        let output = self.nvrtc.compile(job)?;
+        let globals = ptx::globals(&output.ptx);
+        let signature = |number| {
+            let symbol = format!("{SIGNATURE}{number}");
+            let words = globals
+                .iter()
+                .find(|global| global.symbol == symbol)
+                .map(Global::words);
+            words
+                .unwrap_or_default()
+                .into_iter()
+                .skip(1)
+                .map(Parameter::decode)
+                .collect()
+        };
+        let kernels = output.symbols.into_iter().enumerate();
+        let places = globals
+            .iter()
+            .filter_map(|g| Some((g.symbol.to_owned(), g.place()?)));
+        let variables = globals.iter().filter(|global| global.may_change());
+        Ok(Image {
+            kernels: kernels
+                .map(|(number, symbol)| (symbol, signature(number)))
+                .collect(),
+            places: places.collect(),
+            variables: variables.map(|global| global.symbol.to_owned()).collect(),
+            code: match output.cubin.is_empty() {
+                true => [output.ptx.as_bytes(), b"\0"].concat(),
+                false => output.cubin,
+            },
+        })
+    }
+}
+
+const SIGNATURE: &str = "branchstat_signature_";
+
+fn main_file(kernels: &[String]) -> String {
+    let user = Program::snapshot_name(0);
+    let mut text = format!(
+        "#include <nvrtc/standard.h>\n#include <branchstat/signature.h>\n#include <{user}>\n"
+    );
+    for (number, kernel) in kernels.iter().enumerate() {
+        text += &format!(
+            "__device__ ::branchstat::signature::Of<decltype(&{kernel})> {SIGNATURE}{number} = {{}};\n"
+        );
+    }
+    text
+}
+
+/// Puts places in the `file:line` form that terminals link, and says where missing headers are.
+fn explain(error: &Error, program: &Program) -> Error {
+    let log = error.to_string();
+    let place = regex::Regex::new(r"(?m)^(\S.*?)\((\d+)\): ").expect("a valid pattern");
+    let log = place.replace_all(log.trim(), "$1:$2: ");
+    let hint =
+        match log.contains("open source file \"cu") || log.contains("open source file \"coop") {
+            true => "\nCUDA's own headers come with its toolkit: install that and set CUDA_HOME",
+            false => "",
+        };
+    let message = format!(
+        "{} does not compile for the GPU:\n{log}{hint}",
+        program.name()
+    );
+    Error::new(error.kind(), message)
+}
+
+#[cfg(test)]
+#[path = "compiler_tests.rs"]
+mod tests;

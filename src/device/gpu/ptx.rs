@@ -1,0 +1,89 @@
+//! Reads the global variables of a PTX module.
+
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
+pub(super) struct Global<'ptx> {
+    pub symbol: &'ptx str,
+    /// The declared length of a byte array.
+    length: usize,
+    initialiser: &'ptx str,
+    /// Whether anything but its declaration names it.
+    is_used: bool,
+}
+
+pub(super) fn globals(ptx: &str) -> Vec<Global<'_>> {
+    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?m)^(?:\.(?:visible|weak|common) )?\.global (?:\.\S+ |\d+ )+([\w$]+)(?:\[(\d+)\])?([^;]*);";
+        Regex::new(pattern).expect("a valid pattern")
+    });
+    let mut mentions = HashMap::<_, usize>::new();
+    let code = ptx
+        .lines()
+        .filter(|line| !line.trim_start().starts_with("//"));
+    for word in
+        code.flat_map(|line| line.split(|c: char| !c.is_alphanumeric() && !"_$".contains(c)))
+    {
+        if !word.starts_with(|c: char| c.is_ascii_digit()) {
+            *mentions.entry(word).or_default() += 1;
+        }
+    }
+    let globals = DECLARATION.captures_iter(ptx).map(|declaration| {
+        let part = |group| declaration.get(group).map_or("", |part| part.as_str());
+        Global {
+            symbol: part(1),
+            length: part(2).parse().unwrap_or(0),
+            initialiser: part(3),
+            is_used: mentions.get(part(1)).is_some_and(|&count| count > 1),
+        }
+    });
+    globals.collect()
+}
+
+impl Global<'_> {
+    /// The initial contents of a byte array. PTX may leave trailing zeros out.
+    pub fn words(&self) -> Vec<u64> {
+        let mut bytes: Vec<u8> = numbers(self.initialiser.split([',', '{', '}'])).collect();
+        bytes.resize(self.length, 0);
+        bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&word| u64::from_le_bytes(word))
+            .collect()
+    }
+
+    /// The template arguments of `branchstat::counters`, if that is what this is.
+    pub fn place(&self) -> Option<Vec<u64>> {
+        let arguments = self.symbol.strip_prefix("_ZN10branchstat8countersIJ")?;
+        let arguments = arguments
+            .split("Ly")
+            .map(|argument| argument.trim_end_matches('E'));
+        Some(numbers(arguments).collect())
+    }
+
+    /// PTX does not mark what is constant, so this leaves out only what is known to be: string
+    /// literals, and the large tables of CUDA's maths and of cuRAND.
+    pub fn may_change(&self) -> bool {
+        let constant = [
+            "$str",
+            "__unnamed_",
+            "__cudart_",
+            "precalc_xorwow_",
+            "mrg32k3aM",
+            "__cr_lgamma",
+        ];
+        let is_constant = constant
+            .iter()
+            .any(|prefix| self.symbol.starts_with(prefix));
+        self.is_used && !is_constant && self.place().is_none()
+    }
+}
+
+fn numbers<'a, T: std::str::FromStr>(
+    parts: impl Iterator<Item = &'a str>,
+) -> impl Iterator<Item = T> {
+    parts.filter_map(|part| part.trim().parse().ok())
+}

@@ -1,0 +1,95 @@
+//! The user's handles to what lives on a device: buffers and modules.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::command::Id;
+use super::scalar::Scalar;
+
+/// The ids of dropped handles, which the device frees at its next request. Dropping therefore
+/// never needs the device, which an experiment may be holding.
+#[derive(Debug, Default)]
+pub(crate) struct Released(Mutex<Vec<Id>>);
+
+impl Released {
+    pub fn pop(&self) -> Option<Id> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Handle {
+    pub id: Id,
+    /// Also tells which device the handle belongs to.
+    pub released: Arc<Released>,
+}
+
+impl Drop for Handle {
+    fn drop(&mut self) {
+        let ids = self.released.0.lock();
+        ids.unwrap_or_else(PoisonError::into_inner).push(self.id);
+    }
+}
+
+/// A buffer whose element type is known only at run time.
+#[derive(Debug)]
+pub(crate) struct RawBuffer {
+    pub handle: Handle,
+    pub element: Scalar,
+    pub len: usize,
+    /// Made inside a run, and so gone when that run ends.
+    pub is_local: bool,
+}
+
+impl RawBuffer {
+    pub fn bytes(&self) -> usize {
+        self.len * self.element.bytes()
+    }
+}
+
+/// An array in device memory, freed when dropped.
+///
+/// One made by a [`Device`](crate::Device) is shared by all runs, each of which sees it as it was
+/// when the experiment began. One made by a [`Sim`](crate::Sim) lasts for that run.
+pub struct Buffer<T> {
+    pub(crate) raw: RawBuffer,
+    element: PhantomData<T>,
+}
+
+impl<T> Buffer<T> {
+    pub(crate) fn new(raw: RawBuffer) -> Self {
+        Self {
+            raw,
+            element: PhantomData,
+        }
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.raw.len
+    }
+
+    /// Whether it has no elements.
+    pub fn is_empty(&self) -> bool {
+        self.raw.len == 0
+    }
+}
+
+impl<T> fmt::Debug for Buffer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "a buffer of {} {}", self.raw.len, self.raw.element)
+    }
+}
+
+/// A compiled `.cu` file, with its own `__device__` variables.
+pub struct Module {
+    pub(crate) handle: Handle,
+    pub(crate) name: String,
+}
+
+impl fmt::Debug for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the module {}", self.name)
+    }
+}

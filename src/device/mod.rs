@@ -1,0 +1,248 @@
+//! Where kernels run.
+//!
+//! A request goes from the [`Client`], which checks it, through a queue of commands, to an executor
+//! that drives the GPU or the CPU back end.
+
+mod argument;
+mod backend;
+mod cache;
+mod channel;
+mod client;
+mod command;
+#[cfg(target_os = "linux")]
+mod cpu;
+mod executor;
+mod gpu;
+mod handle;
+mod headers;
+mod module;
+mod pool;
+mod scalar;
+mod shape;
+mod signature;
+mod variables;
+
+use std::fmt;
+use std::ops::{Deref, DerefMut};
+use std::str::FromStr;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use argument::Given;
+pub use argument::{Arg, Args};
+pub(crate) use client::{Client, Launched};
+pub(crate) use handle::RawBuffer;
+pub use handle::{Buffer, Module};
+pub(crate) use module::Kernel;
+pub use scalar::Element;
+pub(crate) use scalar::Scalar;
+pub use shape::{Dim, Shape};
+
+use crate::error::invalid;
+use crate::{Error, Result, Source};
+use backend::Backend;
+use executor::Executor;
+
+/// A GPU, or the CPU standing in for one. Clones share the device.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let device = Device::cpu()?;
+/// let module = device.load(Source::code("__global__ void twice(int* x) { x[threadIdx.x] *= 2; }"))?;
+/// let numbers = device.upload(&[1, 2, 3])?;
+/// device.launch(&module, "twice", 3, &numbers)?;
+/// assert_eq!(device.read(&numbers)?, [2, 4, 6]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Device {
+    info: DeviceInfo,
+    /// Empty while an experiment has it.
+    client: Arc<Mutex<Option<Client>>>,
+}
+
+/// Which device ran something, and what compiled for it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct DeviceInfo {
+    /// `gpu` or `cpu`.
+    pub kind: String,
+    /// The card's name, or the number of cores.
+    pub name: String,
+    /// The compiler and its version.
+    pub compiler: String,
+    /// The options that it was given.
+    pub compiler_options: Vec<String>,
+}
+
+impl Device {
+    /// The GPU where there is one and otherwise the CPU, saying which on standard error.
+    ///
+    /// A GPU that is present but unusable is an error, not a reason to run slowly. Setting
+    /// `BRANCHSTAT_DEVICE` to `cpu` or `gpu` overrides the choice.
+    pub fn auto() -> Result<Self> {
+        let device = match std::env::var("BRANCHSTAT_DEVICE").as_deref() {
+            Ok("auto" | "") | Err(_) if gpu::is_present() => Self::gpu().map_err(|error| {
+                let cause = format!("{error}. To do without the GPU, set BRANCHSTAT_DEVICE=cpu");
+                Error::new(error.kind(), cause)
+            }),
+            Ok("auto" | "") | Err(_) => Self::cpu(),
+            Ok(chosen) => chosen.parse(),
+        }?;
+        eprintln!("Running on {device}");
+        Ok(device)
+    }
+
+    /// The first GPU that `CUDA_VISIBLE_DEVICES` allows. It needs NVIDIA's driver and NVRTC.
+    pub fn gpu() -> Result<Self> {
+        gpu::Gpu::open().map(Self::over)
+    }
+
+    /// All the cores of this machine. It needs Linux and a C++17 compiler: `$CXX`, or `c++`.
+    pub fn cpu() -> Result<Self> {
+        #[cfg(target_os = "linux")]
+        return cpu::Cpu::open().map(Self::over);
+        #[cfg(not(target_os = "linux"))]
+        Err(Error::new(
+            crate::ErrorKind::Unavailable,
+            "the CPU back end needs Linux",
+        ))
+    }
+
+    fn over((backend, info): (impl Backend + 'static, DeviceInfo)) -> Self {
+        let client = Client::new(Executor::new(backend));
+        Self {
+            info,
+            client: Arc::new(Mutex::new(Some(client))),
+        }
+    }
+
+    /// Whether this is a GPU, for scaling work up.
+    pub fn is_gpu(&self) -> bool {
+        self.info.kind == "gpu"
+    }
+
+    /// What results record about this device.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// Compiles a `.cu` file, or any other [`Source`]. Compiled code is cached by content.
+    pub fn load(&self, source: impl Into<Source>) -> Result<Module> {
+        self.with_client(|client| client.load(&source.into()))
+    }
+
+    /// A buffer of zeros.
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.with_client(|client| client.zeros(len))
+    }
+
+    /// A buffer that holds these values.
+    pub fn upload<T: Element>(&self, values: &[T]) -> Result<Buffer<T>> {
+        self.with_client(|client| client.upload(values))
+    }
+
+    /// Replaces all of a buffer's values.
+    pub fn write<T: Element>(&self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
+        self.with_client(|client| client.write(buffer, values))
+    }
+
+    /// A buffer's values.
+    pub fn read<T: Element>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        self.with_client(|client| client.read(buffer))
+    }
+
+    pub(crate) fn with_client<T>(
+        &self,
+        request: impl FnOnce(&mut Client) -> Result<T>,
+    ) -> Result<T> {
+        request(self.slot().as_mut().ok_or_else(busy)?)
+    }
+
+    /// Takes the device for an experiment.
+    pub(crate) fn lease(&self) -> Result<Lease> {
+        Ok(Lease {
+            client: Some(self.slot().take().ok_or_else(busy)?),
+            device: self.clone(),
+        })
+    }
+
+    fn slot(&self) -> MutexGuard<'_, Option<Client>> {
+        self.client.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn busy() -> Error {
+    invalid!(
+        "the device is running an experiment. Inside a run, use `sim` in place of the device, and \
+         load modules beforehand"
+    )
+}
+
+/// Opens `auto`, `cpu` or `gpu`.
+impl FromStr for Device {
+    type Err = Error;
+
+    fn from_str(choice: &str) -> Result<Self> {
+        match choice {
+            "auto" => Self::auto(),
+            "cpu" => Self::cpu(),
+            "gpu" => Self::gpu(),
+            _ => Err(invalid!(
+                "`{choice}` is not a device; choose auto, cpu or gpu"
+            )),
+        }
+    }
+}
+
+impl fmt::Display for DeviceInfo {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(
+            f,
+            "the {} ({}, {})",
+            self.kind.to_uppercase(),
+            self.name,
+            self.compiler
+        )
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.info.fmt(f)
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+/// Sole use of a device. It goes back clean even after a panic, so a notebook can carry on.
+pub(crate) struct Lease {
+    client: Option<Client>,
+    device: Device,
+}
+
+impl Deref for Lease {
+    type Target = Client;
+
+    fn deref(&self) -> &Client {
+        self.client.as_ref().expect("held until dropped")
+    }
+}
+
+impl DerefMut for Lease {
+    fn deref_mut(&mut self) -> &mut Client {
+        self.client.as_mut().expect("held until dropped")
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.end_experiment();
+        *self.device.slot() = self.client.take();
+    }
+}

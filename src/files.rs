@@ -1,0 +1,53 @@
+//! Reading people's text files, and writing files whole or not at all.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use crate::Result;
+use crate::error::AtPath;
+
+/// Where compiled kernels and notebook builds are kept: `$BRANCHSTAT_CACHE_DIR`, or `branchstat`
+/// in the user's cache folder. It is always safe to delete.
+pub fn cache_dir() -> PathBuf {
+    match std::env::var_os("BRANCHSTAT_CACHE_DIR") {
+        Some(chosen) => chosen.into(),
+        None => dirs::cache_dir().unwrap_or_default().join("branchstat"),
+    }
+}
+
+/// The text of a file, in UTF-8 or as its byte-order mark says.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    let bytes = fs::read(path).at("read", path)?;
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+pub(crate) fn content_hash(bytes: &[u8]) -> String {
+    blake3::hash(bytes).to_hex().to_string()
+}
+
+/// The folder that holds `path`, which is `.` for a bare name.
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    match path.parent() {
+        Some(parent) if !parent.as_os_str().is_empty() => parent,
+        _ => Path::new("."),
+    }
+}
+
+/// The extension of `path` in lower case, or nothing.
+pub(crate) fn extension(path: &Path) -> String {
+    let extension = path.extension().unwrap_or_default();
+    extension.to_string_lossy().to_lowercase()
+}
+
+/// Writes beside `path` and renames, so that a failure leaves what was there.
+pub(crate) fn write_whole(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    let folder = folder_of(path);
+    fs::create_dir_all(folder).at("create", folder)?;
+    // `File::create_new` honours the umask, where a temporary file would be private.
+    let mut draft = tempfile::Builder::new()
+        .make_in(folder, |draft| File::create_new(draft))
+        .at("write", path)?;
+    write(draft.as_file_mut()).at("write", path)?;
+    draft.persist(path).at("write", path)?;
+    Ok(())
+}

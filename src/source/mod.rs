@@ -1,0 +1,70 @@
+//! A `.cu` file: its includes, its kernels and its sites.
+
+mod outline;
+mod program;
+mod site;
+pub(crate) mod syntax;
+
+use std::path::{Path, PathBuf};
+
+pub(crate) use outline::Outline;
+pub(crate) use program::{Edit, Program, SourceFile};
+pub(crate) use site::{Site, SiteKind};
+
+/// CUDA source, and how to compile it. [`Device::load`](crate::Device::load) also takes a path.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let source = Source::code("#include <branchstat.cuh>
+///     __global__ void small() { COUNT_IF(\"small\", threadIdx.x < LIMIT); }")
+///     .define("LIMIT", 3);
+/// let device = Device::cpu()?;
+/// let counts = device.launch(&device.load(source)?, "small", 32, ())?;
+/// assert_eq!(counts["hits"].u64()?.get(0), Some(3));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Source {
+    path: PathBuf,
+    text: Option<String>,
+    defines: Vec<String>,
+    include_dirs: Vec<PathBuf>,
+}
+
+impl Source {
+    /// The source in a file. It is read when it is loaded.
+    pub fn file(path: impl AsRef<Path>) -> Self {
+        Self {
+            path: path.as_ref().to_owned(),
+            text: None,
+            defines: Vec::new(),
+            include_dirs: Vec::new(),
+        }
+    }
+
+    /// Source given as text. Messages call it `code.cu`.
+    pub fn code(text: impl Into<String>) -> Self {
+        Self {
+            text: Some(text.into()),
+            ..Self::file("code.cu")
+        }
+    }
+
+    /// Defines a macro, as `-Dname=value` does.
+    pub fn define(mut self, name: &str, value: impl std::fmt::Display) -> Self {
+        self.defines.push(format!("{name}={value}"));
+        self
+    }
+
+    /// Looks for headers in `folder` too, as `-I` does.
+    pub fn include_dir(mut self, folder: impl AsRef<Path>) -> Self {
+        self.include_dirs.push(folder.as_ref().to_owned());
+        self
+    }
+}
+
+impl<P: AsRef<Path>> From<P> for Source {
+    fn from(path: P) -> Self {
+        Self::file(path)
+    }
+}

@@ -1,0 +1,115 @@
+//! Sites, decoded from the words by which `branchstat.cuh` identifies a probe's place.
+
+use super::syntax::on_one_line;
+use super::{Outline, Program};
+use crate::Result;
+use crate::error::invalid;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum SiteKind {
+    Named,
+    Event,
+}
+
+impl SiteKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Named => "named",
+            Self::Event => "event",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Site {
+    pub name: String,
+    pub kind: SiteKind,
+    /// Absent for a site that host code counts.
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Location {
+    file_number: usize,
+    pub line: u32,
+    pub file: String,
+    pub text: String,
+}
+
+impl Site {
+    pub fn on_host(name: &str, kind: SiteKind) -> Self {
+        Self {
+            name: name.to_owned(),
+            kind,
+            location: None,
+        }
+    }
+
+    pub fn decode(place: &[u64], program: &Program, outline: &Outline) -> Result<Self> {
+        let [kind, file_hash, line, length, ref name @ ..] = *place else {
+            return Err(invalid!("{} has a malformed probe", program.name()));
+        };
+        let bytes = name.iter().flat_map(|word| word.to_le_bytes());
+        let bytes: Vec<u8> = bytes.take(length as usize).collect();
+        let name = String::from_utf8_lossy(&bytes).into_owned();
+
+        let mut files = program.files.iter().enumerate();
+        let file = files.find(|(_, file)| fnv1a(&file.name) == file_hash);
+        let location = file.map(|(file_number, file)| {
+            // A probe inside the user's own macro is shown by the line that uses the macro.
+            let (line, text) = match outline.probe(&file.name, line as u32, &name) {
+                Some(probe) => (*probe.lines.start(), probe.text.clone()),
+                None => {
+                    let text = file.text.lines().nth((line as usize).wrapping_sub(1));
+                    (line as u32, on_one_line(text.unwrap_or_default()))
+                }
+            };
+            Location {
+                file_number,
+                line,
+                file: file.name.clone(),
+                text,
+            }
+        });
+        let kind = match kind {
+            0 => SiteKind::Named,
+            _ => SiteKind::Event,
+        };
+        Ok(Self {
+            name,
+            kind,
+            location,
+        })
+    }
+
+    /// Probes with one name add up, which means nothing if only one of them counts visits.
+    pub fn check_adds_to(&self, other: &Self) -> Result<()> {
+        if self.kind == other.kind {
+            return Ok(());
+        }
+        let (event, condition) = match self.kind {
+            SiteKind::Event => (self, other),
+            SiteKind::Named => (other, self),
+        };
+        Err(invalid!(
+            "`{}` names both a condition ({}) and an event ({}); rename one of them",
+            self.name,
+            condition.whereabouts(),
+            event.whereabouts()
+        ))
+    }
+
+    fn whereabouts(&self) -> String {
+        match &self.location {
+            Some(Location { file, line, .. }) => format!("{file}:{line}"),
+            None => "in host code".to_owned(),
+        }
+    }
+}
+
+/// Matches `fnv1a` in `branchstat.cuh`.
+fn fnv1a(text: &str) -> u64 {
+    text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
+        (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+    })
+}
