@@ -1,1 +1,58 @@
-//! Count rare branches.
+//! Counts how often the rare branches of CUDA kernels are taken, over thousands of simulations.
+//!
+//! Put a one-line probe in a kernel, run an [`Experiment`] on a [`Device`], and get [`Results`] as
+//! polars DataFrames, with intervals that hold when hits cluster by run. Without a GPU the same
+//! source runs on the CPU.
+//!
+//! ```
+//! use branchstat::prelude::*;
+//!
+//! let device = Device::auto()?;
+//! let module = device.load(Source::code(r#"
+//!     #include <branchstat.cuh>
+//!     __global__ void divide(float* out, unsigned seed) {
+//!         int remainder = (seed + threadIdx.x) % 1000;
+//!         out[threadIdx.x] = COUNT_IF("zero", remainder == 0) ? 0 : 1.f / remainder;
+//!     }"#))?;
+//! let results = Experiment::new("divide").runs(400).run(&device, |sim| {
+//!     let out = sim.zeros::<f32>(250)?;
+//!     sim.launch(&module, "divide", 250, (&out, sim.seed()))
+//! })?;
+//! println!("{results}");
+//! assert_eq!(results.summary()?["visits"].u64()?.get(0), Some(400 * 250));
+//! # Ok::<(), Error>(())
+//! ```
+
+mod device;
+mod error;
+mod experiment;
+mod files;
+mod number;
+mod plot;
+mod results;
+mod sheet;
+mod source;
+pub mod stats;
+
+pub use device::{Arg, Args, Buffer, Device, DeviceInfo, Dim, Element, Module, Shape};
+pub use error::{Error, ErrorKind, Result};
+pub use experiment::{Experiment, ExperimentFile, IfExists, Sim, Value};
+pub use files::cache_dir;
+pub use plot::{Figure, NotebookDisplay};
+pub use polars;
+pub use results::{Compiled, Manifest, Results, Samples, Table, export, write_csv};
+pub use source::Source;
+
+/// What a notebook needs, with the everyday names of polars.
+pub mod prelude {
+    pub use polars::df;
+    pub use polars::prelude::{
+        ChunkAgg, DataFrame, DataType, Expr, IntoLazy, JoinArgs, JoinType, LazyFrame, NamedFrom,
+        Series, SortMultipleOptions, col, cols, len, lit, when,
+    };
+
+    pub use crate::{
+        Arg, Buffer, Device, Error, Experiment, ExperimentFile, Figure, IfExists, Module,
+        NotebookDisplay, Results, Shape, Sim, Source, Table,
+    };
+}

@@ -1,0 +1,228 @@
+//! An entry of an experiment file's `[buffers]`.
+
+use std::path::{Path, PathBuf};
+
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+use rand_distr::{Normal, Uniform};
+use serde::Deserialize;
+
+use super::term::Term;
+use crate::device::{Client, RawBuffer, Scalar};
+use crate::error::invalid;
+use crate::experiment::seed;
+use crate::number::Number;
+use crate::sheet::{Numbers, Sheet};
+use crate::{Error, Result, Sim};
+
+#[derive(Debug, Deserialize)]
+#[serde(try_from = "Form")]
+pub(super) struct BufferSpec {
+    element: Scalar,
+    /// Optional where the contents give it, and then checked.
+    len: Option<Term>,
+    contents: Contents,
+}
+
+#[derive(Debug)]
+enum Contents {
+    Zeros,
+    Uniform([Term; 2]),
+    Normal([Term; 2]),
+    Values(Vec<Number>),
+    Column { file: PathBuf, column: String },
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Form {
+    r#type: Scalar,
+    len: Option<Term>,
+    values: Option<Vec<Term>>,
+    uniform: Option<[Term; 2]>,
+    normal: Option<[Term; 2]>,
+    file: Option<PathBuf>,
+    column: Option<String>,
+}
+
+impl TryFrom<Form> for BufferSpec {
+    type Error = &'static str;
+
+    fn try_from(form: Form) -> Result<Self, Self::Error> {
+        let has_len = form.len.is_some();
+        let contents = match (
+            form.values,
+            form.uniform,
+            form.normal,
+            form.file,
+            form.column,
+        ) {
+            (None, None, None, None, None) if has_len => Contents::Zeros,
+            (None, Some(range), None, None, None) if has_len => Contents::Uniform(range),
+            (None, None, Some(moments), None, None) if has_len => Contents::Normal(moments),
+            (None, None, None, Some(file), Some(column)) => Contents::Column { file, column },
+            (Some(values), None, None, None, None) => {
+                let numbers: Option<_> = values.iter().map(Term::literal).collect();
+                Contents::Values(numbers.ok_or("`values` must be numbers")?)
+            }
+            _ => {
+                return Err(
+                    "a buffer needs `len`, alone or with one of `uniform` and `normal`; \
+                            or `values`; or `file` and `column`",
+                );
+            }
+        };
+        Ok(Self {
+            element: form.r#type,
+            len: form.len,
+            contents,
+        })
+    }
+}
+
+impl BufferSpec {
+    pub fn file(&self) -> Option<&Path> {
+        match &self.contents {
+            Contents::Column { file, .. } => Some(file),
+            _ => None,
+        }
+    }
+
+    /// Uploads contents that are the same in every run.
+    pub fn upload_if_fixed(&self, client: &mut Client, folder: &Path) -> Result<Option<RawBuffer>> {
+        let bytes = match &self.contents {
+            Contents::Values(numbers) => self.encode(numbers.iter().copied())?,
+            Contents::Column { file, column } => self.read_column(&folder.join(file), column)?,
+            _ => return Ok(None),
+        };
+        client
+            .allocate(
+                self.element,
+                bytes.len() / self.element.bytes(),
+                Some(bytes),
+            )
+            .map(Some)
+    }
+
+    /// Makes the run's own buffer, or checks the length of the shared one.
+    pub fn make_for_run(
+        &self,
+        sim: &Sim,
+        name: &str,
+        shared: Option<&RawBuffer>,
+    ) -> Result<Option<RawBuffer>> {
+        let Some(len) = &self.len else {
+            return Ok(None);
+        };
+        let len = len.size(sim, "len")?;
+        if let Some(shared) = shared {
+            return match shared.len == len {
+                true => Ok(None),
+                false => Err(invalid!("it has {} values, but `len` is {len}", shared.len)),
+            };
+        }
+        // Each buffer has its own stream, so adding one leaves the others as they were.
+        let random = || Xoshiro256PlusPlus::seed_from_u64(sim.seed() ^ seed::of_name(name));
+        let pair = |[a, b]: &[Term; 2]| Ok::<_, Error>((a.number(sim)?, b.number(sim)?));
+        let contents = match &self.contents {
+            Contents::Uniform(range) => Some(self.uniform(pair(range)?, len, random())?),
+            Contents::Normal(moments) => Some(self.normal(pair(moments)?, len, random())?),
+            _ => None,
+        };
+        sim.client
+            .borrow_mut()
+            .allocate(self.element, len, contents)
+            .map(Some)
+    }
+
+    /// From `low` up to but not including `high`.
+    fn uniform(
+        &self,
+        (low, high): (Number, Number),
+        len: usize,
+        random: Xoshiro256PlusPlus,
+    ) -> Result<Vec<u8>> {
+        let refused = || {
+            invalid!(
+                "`uniform = [{low}, {high}]` is not a range of {}",
+                self.element
+            )
+        };
+        match self.element {
+            Scalar::F64 => {
+                let range = Uniform::new(low.real(), high.real()).map_err(|_| refused())?;
+                self.encode(random.sample_iter(range).take(len).map(Number::Real))
+            }
+            Scalar::F32 => {
+                let range =
+                    Uniform::new(low.real() as f32, high.real() as f32).map_err(|_| refused())?;
+                self.encode(
+                    random
+                        .sample_iter(range)
+                        .take(len)
+                        .map(|x| Number::Real(x.into())),
+                )
+            }
+            _ => {
+                let ends = low.whole().zip(high.whole());
+                let range = ends
+                    .and_then(|(low, high)| Uniform::new(low, high).ok())
+                    .ok_or_else(refused)?;
+                self.encode(random.sample_iter(range).take(len).map(Number::Integer))
+            }
+        }
+    }
+
+    fn normal(
+        &self,
+        (mean, deviation): (Number, Number),
+        len: usize,
+        random: Xoshiro256PlusPlus,
+    ) -> Result<Vec<u8>> {
+        let normal = Normal::new(mean.real(), deviation.real()).ok();
+        let normal = normal.filter(|normal| normal.std_dev() >= 0.0 && self.element.is_real());
+        let refused =
+            || invalid!("`normal` needs f32 or f64, a mean, and a standard deviation from 0 up");
+        self.encode(
+            random
+                .sample_iter(normal.ok_or_else(refused)?)
+                .take(len)
+                .map(Number::Real),
+        )
+    }
+
+    fn read_column(&self, path: &Path, column: &str) -> Result<Vec<u8>> {
+        let sheet = Sheet::read(path, &[column])?;
+        let kind = if self.element.is_real() {
+            Numbers::Real
+        } else {
+            Numbers::Whole
+        };
+        let mut bytes = Vec::new();
+        for (row, cell) in sheet.numbers(column, kind)?.into_iter().enumerate() {
+            let number =
+                cell.ok_or_else(|| sheet.error(row, format_args!("`{column}` is empty")))?;
+            self.append(number, &mut bytes)
+                .map_err(|cause| sheet.error(row, cause))?;
+        }
+        match bytes.is_empty() {
+            true => Err(invalid!("{} has a header and no rows", path.display())),
+            false => Ok(bytes),
+        }
+    }
+
+    fn encode(&self, mut numbers: impl Iterator<Item = Number>) -> Result<Vec<u8>> {
+        let (len, mut bytes) = (numbers.size_hint().0, Vec::new());
+        let reserved = bytes.try_reserve(len.saturating_mul(self.element.bytes()));
+        reserved.map_err(|_| invalid!("there is not enough memory for {len} {}", self.element))?;
+        numbers.try_for_each(|number| self.append(number, &mut bytes))?;
+        Ok(bytes)
+    }
+
+    fn append(&self, number: Number, bytes: &mut Vec<u8>) -> Result<()> {
+        let bits = self.element.encode(number);
+        let bits = bits.ok_or_else(|| invalid!("{number} does not fit in {}", self.element))?;
+        bytes.extend_from_slice(&bits.to_le_bytes()[..self.element.bytes()]);
+        Ok(())
+    }
+}

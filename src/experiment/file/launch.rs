@@ -1,0 +1,82 @@
+//! A `[[launch]]` of an experiment file.
+
+use serde::Deserialize;
+
+use super::term::Term;
+use crate::device::{Given, RawBuffer};
+use crate::error::invalid;
+use crate::{Arg, Dim, Module, Result, Shape, Sim};
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct LaunchSpec {
+    pub kernel: String,
+    grid: Option<Term>,
+    threads: Option<Term>,
+    block: Option<Term>,
+    shared_bytes: Option<Term>,
+    #[serde(default)]
+    args: Vec<Term>,
+}
+
+impl LaunchSpec {
+    pub fn queue<'a>(
+        &self,
+        sim: &Sim,
+        module: &Module,
+        buffer: impl Fn(&str) -> Option<&'a RawBuffer>,
+    ) -> Result<()> {
+        let argument = |term: &Term| match term {
+            Term::Name(name) if let Some(buffer) = buffer(name) => Ok(Given::Buffer(buffer)),
+            Term::Name(name) if !sim.plan.has(name) && name != "seed" && name != "run" => Err(
+                invalid!("the argument `{name}` is not a buffer, a parameter, `seed` or `run`"),
+            ),
+            Term::List(items) => items
+                .iter()
+                .map(|item| item.number(sim))
+                .collect::<Result<_>>()
+                .map(Given::Vector),
+            _ => term.number(sim).map(Given::Number),
+        };
+        let args: Result<Vec<_>> = self
+            .args
+            .iter()
+            .map(|term| argument(term).map(Arg))
+            .collect();
+        let prepared = args.and_then(|args| Ok((self.shape(sim)?, args)));
+        let (shape, args) =
+            prepared.map_err(|error| error.within(format!("cannot launch `{}`", self.kernel)))?;
+        sim.launch(module, &self.kernel, shape, args)
+    }
+
+    fn shape(&self, sim: &Sim) -> Result<Shape> {
+        let dim =
+            |term: &Option<Term>, what| term.as_ref().map(|term| dim(term, sim, what)).transpose();
+        let shape = match (
+            dim(&self.grid, "grid")?,
+            dim(&self.threads, "threads")?,
+            dim(&self.block, "block")?,
+        ) {
+            (Some(grid), None, Some(block)) => Shape::grid(grid, block),
+            (None, Some(threads), Some(block)) => Shape::threads(threads).block(block),
+            (None, Some(threads), None) => Shape::threads(threads),
+            _ => return Err(invalid!("give either `threads`, or `grid` and `block`")),
+        };
+        let bytes = self
+            .shared_bytes
+            .as_ref()
+            .map(|bytes| bytes.size(sim, "shared_bytes"));
+        Ok(shape.shared_bytes(bytes.transpose()?.unwrap_or(0)))
+    }
+}
+
+fn dim(term: &Term, sim: &Sim, what: &str) -> Result<Dim> {
+    let mut sizes = [1; 3];
+    if !(1..=3).contains(&term.items().len()) {
+        return Err(invalid!("`{what}` must have one to three sizes"));
+    }
+    for (size, item) in sizes.iter_mut().zip(term.items()) {
+        *size = item.size(sim, what)?;
+    }
+    Ok(sizes.into())
+}

@@ -1,0 +1,185 @@
+//! An experiment with no host logic, as a TOML file.
+
+mod buffer;
+mod launch;
+mod term;
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use indexmap::IndexMap;
+use serde::Deserialize;
+
+use super::plan::Plan;
+use super::{Experiment, Value};
+use crate::error::invalid;
+use crate::files::{folder_of, read_text};
+use crate::{Device, Result, Results, Source};
+use buffer::BufferSpec;
+use launch::LaunchSpec;
+
+/// An experiment read from a TOML file. `docs/experiments.md` describes the form.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let mut file = ExperimentFile::read("kernels/quadratic.toml")?;
+/// file.experiment = file.experiment.runs(2);
+/// let results = file.run(&Device::cpu()?)?;
+/// assert_eq!(results.manifest().name, "quadratic");
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Debug)]
+pub struct ExperimentFile {
+    /// The file's runs, seed and parameters, to change or add to before running.
+    pub experiment: Experiment,
+    path: PathBuf,
+    source: Source,
+    buffers: IndexMap<String, BufferSpec>,
+    launches: Vec<LaunchSpec>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Form {
+    source: PathBuf,
+    runs: u64,
+    seed: Option<u64>,
+    timeout_s: Option<f64>,
+    #[serde(default)]
+    auto: bool,
+    #[serde(default)]
+    include_dirs: Vec<PathBuf>,
+    #[serde(default)]
+    defines: IndexMap<String, toml::Value>,
+    #[serde(default)]
+    params: IndexMap<String, toml::Value>,
+    #[serde(default)]
+    buffers: IndexMap<String, BufferSpec>,
+    launch: Vec<LaunchSpec>,
+}
+
+impl ExperimentFile {
+    /// Reads a file. The experiment takes the file's name, and paths are relative to its folder.
+    pub fn read(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let form = toml::from_str(&read_text(path)?).map_err(|cause| invalid!("{cause}"));
+        form.and_then(|form| Self::of(form, path))
+            .map_err(|error| error.within(path.display()))
+    }
+
+    fn of(form: Form, path: &Path) -> Result<Self> {
+        if form.auto {
+            return Err(invalid!(
+                "this release has no automatic probes; remove `auto` and use COUNT_IF"
+            ));
+        }
+        if form.launch.is_empty() {
+            return Err(invalid!("there is no [[launch]]"));
+        }
+        let folder = folder_of(path);
+        let mut source = Source::file(folder.join(&form.source));
+        for include in &form.include_dirs {
+            source = source.include_dir(folder.join(include));
+        }
+        for (name, value) in &form.defines {
+            source = source.define(
+                name,
+                value
+                    .as_str()
+                    .map_or_else(|| value.to_string(), str::to_owned),
+            );
+        }
+
+        let name = path.file_stem().unwrap_or_default().to_string_lossy();
+        let mut experiment = Experiment::new(name).runs(form.runs);
+        experiment.seed = form.seed;
+        if let Some(seconds) = form.timeout_s {
+            let limit = Duration::try_from_secs_f64(seconds)
+                .ok()
+                .filter(|limit| !limit.is_zero());
+            experiment.timeout =
+                Some(limit.ok_or_else(|| invalid!("`timeout_s` must be above 0"))?);
+        }
+        for (name, given) in &form.params {
+            experiment = match given.as_array() {
+                Some(list) => {
+                    let values: Result<Vec<_>> =
+                        list.iter().map(|item| value(name, item)).collect();
+                    experiment.sweep(name, values?)
+                }
+                None => experiment.param(name, value(name, given)?),
+            };
+        }
+        for file in form.buffers.values().filter_map(BufferSpec::file) {
+            experiment = experiment.input(folder.join(file));
+        }
+        Ok(Self {
+            experiment,
+            path: path.to_owned(),
+            source,
+            buffers: form.buffers,
+            launches: form.launch,
+        })
+    }
+
+    /// Compiles the source, makes the buffers, and runs the launches in order in each run.
+    pub fn run(&self, device: &Device) -> Result<Results> {
+        let plan = Plan::of(&self.experiment)?;
+        let is_taken = |name: &&String| plan.has(name) || ["seed", "run"].contains(&name.as_str());
+        if let Some(name) = self.buffers.keys().find(is_taken) {
+            return Err(invalid!(
+                "the buffer `{name}` is named like a parameter; rename it"
+            ));
+        }
+        let module = device.load(self.source.clone())?;
+        let shared = device.with_client(|client| {
+            // Compiled now, so that no run's time includes it.
+            for launch in &self.launches {
+                client.kernel(&module, &launch.kernel)?;
+            }
+            let folder = folder_of(&self.path);
+            let buffers = self.buffers.iter().map(|(name, buffer)| {
+                buffer
+                    .upload_if_fixed(client, folder)
+                    .map_err(|error| error.within(buffer_called(name)))
+            });
+            buffers.collect::<Result<Vec<_>>>()
+        })?;
+
+        self.experiment.run(device, |sim| {
+            let own = self
+                .buffers
+                .iter()
+                .zip(&shared)
+                .map(|((name, buffer), shared)| {
+                    buffer
+                        .make_for_run(sim, name, shared.as_ref())
+                        .map_err(|error| error.within(buffer_called(name)))
+                });
+            let own = own.collect::<Result<Vec<_>>>()?;
+            let buffer = |name: &str| {
+                let position = self.buffers.get_index_of(name)?;
+                shared[position].as_ref().or(own[position].as_ref())
+            };
+            self.launches
+                .iter()
+                .try_for_each(|launch| launch.queue(sim, &module, buffer))
+        })
+    }
+}
+
+fn buffer_called(name: &str) -> String {
+    format!("the buffer `{name}`")
+}
+
+fn value(name: &str, given: &toml::Value) -> Result<Value> {
+    match given {
+        toml::Value::Integer(integer) => Ok(integer.into()),
+        toml::Value::Float(real) => Ok(real.into()),
+        toml::Value::Boolean(flag) => Ok(flag.into()),
+        toml::Value::String(text) => Ok(text.into()),
+        _ => Err(invalid!(
+            "the parameter `{name}` must be a number, a bool, text or a list of those"
+        )),
+    }
+}

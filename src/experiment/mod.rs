@@ -1,0 +1,242 @@
+//! Experiments: sweeps, seeds and runs, from Rust or from a TOML file.
+
+mod file;
+mod ledger;
+mod plan;
+mod runner;
+mod seed;
+mod sim;
+mod value;
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use polars::prelude::DataFrame;
+
+pub use file::ExperimentFile;
+pub use sim::Sim;
+pub use value::Value;
+
+use crate::error::{AtPath, invalid};
+use crate::results::{Destination, holds_results};
+use crate::{Device, Result, Results};
+use plan::Plan;
+use runner::Runner;
+
+/// Many independent runs of one simulation.
+///
+/// Each run starts with buffers and `__device__` variables as they were when the experiment began,
+/// and its writes are discarded.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let device = Device::cpu()?;
+/// let module = device.load("kernels/quadratic.cu")?;
+/// let results = Experiment::new("quadratic")
+///     .runs(50)
+///     .sweep("b_max", [1.0, 2.0, 4.0])
+///     .run(&device, |sim| {
+///         sim.launch(&module, "solve", 1024, (1024, sim.param("b_max")?, sim.seed()))
+///     })?;
+/// assert_eq!(results.runs().height(), 150);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Experiment {
+    name: String,
+    repeats: u64,
+    seed: Option<u64>,
+    fixed: Vec<(String, Value)>,
+    swept: Vec<(String, Vec<Value>)>,
+    samples: Option<DataFrame>,
+    inputs: Vec<(String, PathBuf)>,
+    timeout: Option<Duration>,
+    store: Option<(PathBuf, IfExists)>,
+    progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
+}
+
+/// What an experiment does when its folder already holds results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum IfExists {
+    /// Gives an error before any run.
+    Refuse,
+    /// Runs, and replaces them once the new ones are whole.
+    Replace,
+    /// Loads them and runs nothing, provided that their name, seed, runs, parameters and inputs
+    /// are this experiment's. A change to the closure or a kernel is not seen.
+    Load,
+}
+
+impl Experiment {
+    /// One run with no parameters. The name labels the results and gives the default seed.
+    pub fn new(name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            repeats: 1,
+            seed: None,
+            fixed: Vec::new(),
+            swept: Vec::new(),
+            samples: None,
+            inputs: Vec::new(),
+            timeout: None,
+            store: None,
+            progress: None,
+        }
+    }
+
+    /// The number of repeats at each point. Run ids go through all points before the next repeat,
+    /// so asking for more runs keeps the earlier ones as they were.
+    pub fn runs(mut self, repeats: u64) -> Self {
+        self.repeats = repeats;
+        self
+    }
+
+    /// The seed that every run's seed follows from.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.seed = Some(seed);
+        self
+    }
+
+    /// A parameter with one value.
+    pub fn param(mut self, name: &str, value: impl Into<Value>) -> Self {
+        self.fixed.push((name.to_owned(), value.into()));
+        self
+    }
+
+    /// A parameter that takes each of these values. Several sweeps form a grid.
+    pub fn sweep(mut self, name: &str, values: impl IntoIterator<Item: Into<Value>>) -> Self {
+        self.swept.push((
+            name.to_owned(),
+            values.into_iter().map(Into::into).collect(),
+        ));
+        self
+    }
+
+    /// Parameters from the rows of a table, each row a point. The summary pools them.
+    pub fn samples(mut self, table: DataFrame) -> Self {
+        self.samples = Some(table);
+        self
+    }
+
+    /// Records the hash of a file that the runs depend on.
+    pub fn input(mut self, file: impl AsRef<Path>) -> Self {
+        let file = file.as_ref();
+        let name = file.file_name().unwrap_or_default().to_string_lossy();
+        let earlier = self
+            .inputs
+            .iter()
+            .filter(|(_, path)| path.ends_with(&*name))
+            .count();
+        let name = if earlier == 0 {
+            name.into_owned()
+        } else {
+            format!("{name} ({})", earlier + 1)
+        };
+        self.inputs.push((name, file.to_owned()));
+        self
+    }
+
+    /// Marks a run that takes longer as `timeout`, once it has ended. Runs are then not batched.
+    pub fn timeout(mut self, limit: Duration) -> Self {
+        self.timeout = Some(limit);
+        self
+    }
+
+    /// Stores the results in a folder, which is checked before the first run. If a fault stops the
+    /// experiment, the runs that had finished are stored, unless that would replace whole results.
+    pub fn save_to(mut self, folder: impl AsRef<Path>, if_exists: IfExists) -> Self {
+        self.store = Some((folder.as_ref().to_owned(), if_exists));
+        self
+    }
+
+    /// Calls `report` now and then with the runs finished and the runs in all.
+    pub fn on_progress(mut self, report: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
+        self.progress = Some(Arc::new(report));
+        self
+    }
+
+    /// Calls `simulate` once for each run, in order.
+    ///
+    /// # Errors
+    ///
+    /// An error from `simulate` marks its run as failed, and the rest go on. The experiment itself
+    /// fails on a mistake such as an unknown kernel or parameter, when its first runs all fail, and
+    /// when a fault ends CUDA; [`Error::finished_runs`](crate::Error::finished_runs) then has what
+    /// was done.
+    pub fn run(
+        &self,
+        device: &Device,
+        mut simulate: impl FnMut(&Sim) -> Result<()>,
+    ) -> Result<Results> {
+        self.run_dyn(device, &mut simulate)
+    }
+
+    /// Not generic, so that a notebook cell does not compile all of this again.
+    fn run_dyn(
+        &self,
+        device: &Device,
+        simulate: &mut dyn FnMut(&Sim) -> Result<()>,
+    ) -> Result<Results> {
+        let mut plan = Plan::of(self)?;
+        for (name, path) in &self.inputs {
+            let mut hash = blake3::Hasher::new();
+            hash.update_reader(File::open(path).at("read", path)?)
+                .at("read", path)?;
+            plan.manifest
+                .inputs
+                .insert(name.clone(), hash.finalize().to_hex().to_string());
+        }
+        let Some((folder, if_exists)) = &self.store else {
+            return Runner::new(self, plan, device)?.run(simulate);
+        };
+        if *if_exists == IfExists::Load && holds_results(folder) {
+            return load_same(folder, &plan);
+        }
+
+        let destination = Destination::prepare(folder, *if_exists == IfExists::Replace)?;
+        match Runner::new(self, plan, device)?.run(simulate) {
+            Ok(results) => match destination.commit(&results) {
+                Ok(()) => Ok(results),
+                Err(error) => Err(error.keeping(results)),
+            },
+            Err(error) => {
+                let saved = error.finished_runs().map(|finished| finished.save(folder));
+                Err(match saved {
+                    Some(Ok(())) => {
+                        error.within(format!("the finished runs are in {}", folder.display()))
+                    }
+                    _ => error,
+                })
+            }
+        }
+    }
+}
+
+fn load_same(folder: &Path, plan: &Plan) -> Result<Results> {
+    let stored = Results::load(folder)?;
+    let is_partial = stored.runs().height() != plan.runs as usize;
+    match stored
+        .manifest()
+        .difference(&plan.manifest)
+        .or(is_partial.then_some("number of runs"))
+    {
+        None => Ok(stored),
+        Some(what) => Err(invalid!(
+            "the results in {} have a different {what}. Use `IfExists::Replace`, or another folder",
+            folder.display()
+        )),
+    }
+}
+
+impl std::fmt::Debug for Experiment {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "the experiment `{}`, with {} runs at each point",
+            self.name, self.repeats
+        )
+    }
+}

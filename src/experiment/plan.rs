@@ -1,0 +1,188 @@
+//! Which parameters each run gets.
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+use polars::prelude::*;
+
+use super::value::Value;
+use super::{Experiment, seed};
+use crate::Result;
+use crate::error::{invalid, listed};
+use crate::results::{Manifest, Samples, is_column_name};
+
+/// Run ids are 32-bit, so that their seeds can differ in their low halves.
+const MAX_RUNS: u64 = u32::MAX as u64;
+const MAX_POINTS: u64 = 10_000_000;
+
+/// A checked experiment. Its points are the grid of sweeps, times the samples.
+pub(super) struct Plan {
+    parameters: IndexMap<String, Parameter>,
+    /// A row for each point, and a column for each parameter that is swept or sampled.
+    pub table: DataFrame,
+    pub points: u32,
+    /// The points of the grid alone.
+    pub grid_points: u32,
+    pub runs: u32,
+    pub manifest: Manifest,
+}
+
+struct Parameter {
+    values: Vec<Value>,
+    /// For how many points in a row each value holds.
+    stride: u32,
+}
+
+impl Parameter {
+    fn position(&self, point: u32) -> u32 {
+        point / self.stride % self.values.len() as u32
+    }
+}
+
+impl Plan {
+    pub fn of(experiment: &Experiment) -> Result<Self> {
+        let samples = experiment.samples.as_ref();
+        let sampled = samples.map_or(&[][..], DataFrame::columns);
+        let names = experiment.fixed.iter().map(|(name, _)| name.as_str());
+        let names = names.chain(experiment.swept.iter().map(|(name, _)| name.as_str()));
+        check_names(names.chain(sampled.iter().map(|column| column.name().as_str())))?;
+
+        let sizes = experiment
+            .swept
+            .iter()
+            .map(|(_, values)| values.len() as u64);
+        let grid_points = sizes.fold(1, u64::saturating_mul);
+        let points = grid_points.saturating_mul(samples.map_or(1, |table| table.height() as u64));
+        let runs = points.saturating_mul(experiment.repeats);
+        if points > MAX_POINTS {
+            return Err(invalid!(
+                "{points} sweep points are over the limit of {MAX_POINTS}"
+            ));
+        } else if runs > MAX_RUNS {
+            return Err(invalid!(
+                "{runs} runs in all are over the limit of {MAX_RUNS}"
+            ));
+        } else if let Some((name, _)) = experiment.swept.iter().find(|(_, v)| v.is_empty()) {
+            return Err(invalid!("the sweep of `{name}` has no values"));
+        } else if runs == 0 {
+            return Err(invalid!(
+                "there is nothing to run: `runs` is 0, or there are no samples"
+            ));
+        }
+
+        let mut plan = Self {
+            parameters: IndexMap::new(),
+            table: DataFrame::empty_with_height(points as usize),
+            points: points as u32,
+            grid_points: grid_points as u32,
+            runs: runs as u32,
+            manifest: Manifest {
+                name: experiment.name.clone(),
+                seed: experiment
+                    .seed
+                    .unwrap_or_else(|| seed::of_name(&experiment.name)),
+                repeats: experiment.repeats,
+                ..Manifest::default()
+            },
+        };
+        for (name, value) in &experiment.fixed {
+            plan.manifest.fixed.insert(name.clone(), value.to_json());
+            let values = vec![value.clone()];
+            plan.parameters
+                .insert(name.clone(), Parameter { values, stride: 1 });
+        }
+        // The last sweep varies fastest, as in nested loops, and the samples slowest.
+        let mut stride = plan.grid_points;
+        for (name, values) in &experiment.swept {
+            stride /= values.len() as u32;
+            plan.sweep(name, values, stride)?;
+        }
+        if let Some(samples) = samples {
+            plan.sample(samples)?;
+        }
+        Ok(plan)
+    }
+
+    fn sweep(&mut self, name: &str, values: &[Value], stride: u32) -> Result<()> {
+        let column = Value::column(name, values);
+        let column =
+            column.ok_or_else(|| invalid!("the values of `{name}` are not all of one type"))?;
+        if column.n_unique()? < values.len() {
+            return Err(invalid!(
+                "the sweep of `{name}` repeats a value; use `runs` for repeats"
+            ));
+        }
+        self.manifest
+            .swept
+            .insert(name.to_owned(), values.iter().map(Value::to_json).collect());
+        self.vary(&column, values.to_vec(), stride)
+    }
+
+    fn sample(&mut self, samples: &DataFrame) -> Result<()> {
+        let mut hash = blake3::Hasher::new();
+        for column in samples.columns() {
+            let cells = column.as_materialized_series().rechunk();
+            let values = cells.iter().enumerate().map(|(row, cell)| {
+                let name = column.name();
+                let refused =
+                    || invalid!("sample {row} of `{name}` is {cell}, not a number, a bool or text");
+                Value::of_cell(&cell).ok_or_else(refused)
+            });
+            let values: Vec<_> = values.collect::<Result<_>>()?;
+            for value in &values {
+                hash.update(format!("{},", value.to_json()).as_bytes());
+            }
+            let typed = Value::column(column.name(), &values);
+            self.vary(typed.as_ref().unwrap_or(column), values, self.grid_points)?;
+        }
+        self.manifest.samples = Some(Samples {
+            columns: samples
+                .get_column_names()
+                .iter()
+                .map(|name| name.to_string())
+                .collect(),
+            rows: samples.height(),
+            hash: hash.finalize().to_hex().to_string(),
+        });
+        Ok(())
+    }
+
+    fn vary(&mut self, column: &Column, values: Vec<Value>, stride: u32) -> Result<()> {
+        let parameter = Parameter { values, stride };
+        let positions = (0..self.points).map(|point| parameter.position(point));
+        self.table
+            .with_column(column.take(&IdxCa::from_vec("".into(), positions.collect()))?)?;
+        self.parameters.insert(column.name().to_string(), parameter);
+        Ok(())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.parameters.contains_key(name)
+    }
+
+    pub fn value(&self, name: &str, run: u32) -> Result<&Value> {
+        let parameter = self.parameters.get(name).ok_or_else(|| {
+            invalid!(
+                "there is no parameter `{name}`. The parameters: {}",
+                listed(self.parameters.keys())
+            )
+        })?;
+        Ok(&parameter.values[parameter.position(run % self.points) as usize])
+    }
+}
+
+fn check_names<'a>(names: impl Iterator<Item = &'a str>) -> Result<()> {
+    let mut seen = HashSet::new();
+    for name in names {
+        if is_column_name(name) {
+            return Err(invalid!(
+                "the parameter `{name}` is named like a column of the results; rename it, say to `{name}_value`"
+            ));
+        } else if name.trim().is_empty() {
+            return Err(invalid!("a parameter has no name"));
+        } else if !seen.insert(name) {
+            return Err(invalid!("the parameter `{name}` is given twice"));
+        }
+    }
+    Ok(())
+}

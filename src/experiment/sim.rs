@@ -1,0 +1,227 @@
+//! What a run can do.
+
+use std::cell::{Cell, RefCell};
+
+use polars::prelude::DataFrame;
+
+use super::ledger::Ledger;
+use super::plan::Plan;
+use crate::device::Lease;
+use crate::error::invalid;
+use crate::number::Number;
+use crate::results::rows::{RecordRow, intern};
+use crate::source::SiteKind;
+use crate::stats::Tally;
+use crate::{Args, Buffer, Device, Element, Module, Result, Shape};
+
+/// One run of an experiment, as its closure sees it.
+///
+/// Launches are queued, and only [`read`](Self::read) and [`counts`](Self::counts) wait for the
+/// device. Every method takes `&self`, so a solver's cost function can hold a `&Sim`.
+pub struct Sim {
+    pub(super) client: RefCell<Lease>,
+    pub(super) ledger: RefCell<Ledger>,
+    pub(super) plan: Plan,
+    pub(super) run: u32,
+    pub(super) seed: u64,
+    pub(super) step: Cell<u32>,
+    /// Whether any run has asked for something that tells it from its repeats.
+    pub(super) asked_identity: Cell<bool>,
+}
+
+impl Sim {
+    /// This run's id, from 0.
+    pub fn run(&self) -> u64 {
+        self.asked_identity.set(true);
+        self.run.into()
+    }
+
+    /// This run's seed. As an argument it may be cut to its low 32 bits, which no other run shares.
+    pub fn seed(&self) -> u64 {
+        self.asked_identity.set(true);
+        self.seed
+    }
+
+    /// A numeric parameter. As an argument it takes the type that the kernel declares.
+    pub fn param(&self, name: &str) -> Result<f64> {
+        let number = self.number(name)?;
+        let inexact =
+            || invalid!("the parameter `{name}` is {number}, too long for an f64; use `integer`");
+        number.exact_real().ok_or_else(inexact)
+    }
+
+    /// A whole-number parameter, as in `sim.integer::<usize>("n")?`.
+    pub fn integer<T: TryFrom<i128>>(&self, name: &str) -> Result<T> {
+        let (number, wanted) = (self.number(name)?, std::any::type_name::<T>());
+        let integer = number.whole().and_then(|whole| whole.try_into().ok());
+        integer.ok_or_else(|| {
+            invalid!("the parameter `{name}` is {number}, which does not fit in {wanted}")
+        })
+    }
+
+    /// A parameter that is text.
+    pub fn text(&self, name: &str) -> Result<&str> {
+        let text = self.plan.value(name, self.run)?.text();
+        text.ok_or_else(|| invalid!("the parameter `{name}` is not text"))
+    }
+
+    pub(super) fn number(&self, name: &str) -> Result<Number> {
+        let number = self.plan.value(name, self.run)?.number();
+        number.ok_or_else(|| invalid!("the parameter `{name}` is text, not a number"))
+    }
+
+    /// A buffer of zeros, for this run.
+    pub fn zeros<T: Element>(&self, len: usize) -> Result<Buffer<T>> {
+        self.client.borrow_mut().zeros(len)
+    }
+
+    /// A buffer that holds these values, for this run.
+    pub fn upload<T: Element>(&self, values: &[T]) -> Result<Buffer<T>> {
+        self.client.borrow_mut().upload(values)
+    }
+
+    /// Replaces all of a buffer's values, as this run sees them.
+    pub fn write<T: Element>(&self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
+        self.client.borrow_mut().write(buffer, values)
+    }
+
+    /// A buffer's values, once the launches so far have ended.
+    pub fn read<T: Element>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
+        self.client.borrow_mut().read(buffer)
+    }
+
+    /// Queues a kernel, named as in the source: `"paths"` or `"geo::shade<float, 5>"`.
+    ///
+    /// The shape is a number of threads, a `(grid, block)` pair or a [`Shape`]. The arguments are
+    /// checked against the kernel's signature, and a number that does not fit its type is refused.
+    pub fn launch<'a>(
+        &self,
+        module: &Module,
+        kernel: &str,
+        shape: impl Into<Shape>,
+        args: impl Args<'a>,
+    ) -> Result<()> {
+        let shape = shape.into();
+        let launched =
+            args.lend(|args| self.client.borrow_mut().launch(module, kernel, shape, args))?;
+        self.ledger
+            .borrow_mut()
+            .add_launch(self.run, self.step(), launched)
+    }
+
+    /// The step that counts and records now belong to, from 0.
+    pub fn step(&self) -> u32 {
+        self.step.get()
+    }
+
+    /// Begins the next step, such as a solver's next iteration.
+    pub fn next_step(&self) {
+        self.step.set(self.step() + 1);
+    }
+
+    /// Keeps a number, such as a residual, in the `records` table.
+    pub fn record(&self, name: &str, value: impl Into<f64>) {
+        let (step, value) = (self.step(), value.into());
+        let rows = &mut self.ledger.borrow_mut().rows;
+        let name = intern(&mut rows.record_names, name);
+        rows.records.push(RecordRow {
+            run: self.run,
+            step,
+            name,
+            value,
+        });
+    }
+
+    /// `COUNT_IF` for host code: counts a visit, and a hit when `condition` is true, and returns it.
+    pub fn count_if(&self, site: &str, condition: bool) -> Result<bool> {
+        self.add_counts(site, condition.into(), 1)
+            .map(|()| condition)
+    }
+
+    /// Adds counts of your own to a site, such as those of an existing counter struct.
+    pub fn add_counts(&self, site: &str, hits: u64, visits: u64) -> Result<()> {
+        if hits > visits {
+            return Err(invalid!(
+                "`{site}` cannot have {hits} hits in {visits} visits"
+            ));
+        }
+        self.add(site, SiteKind::Named, Tally { hits, visits })
+    }
+
+    /// `COUNT_EVENT` for host code: adds hits with no denominator.
+    pub fn add_events(&self, site: &str, hits: u64) -> Result<()> {
+        self.add(site, SiteKind::Event, Tally { hits, visits: hits })
+    }
+
+    fn add(&self, site: &str, kind: SiteKind, tally: Tally) -> Result<()> {
+        self.ledger
+            .borrow_mut()
+            .add_host(self.run, self.step(), site, kind, tally)
+    }
+
+    /// This run's counts so far: `step`, `kernel`, `site`, `hits` and `visits`.
+    pub fn counts(&self) -> Result<DataFrame> {
+        self.wait()?;
+        self.ledger.borrow().counts_of(self.run)
+    }
+
+    /// This run's hits so far at a site, over all steps and kernels.
+    pub fn hits(&self, site: &str) -> Result<u64> {
+        self.wait()?;
+        let rows = &self.ledger.borrow().rows;
+        let unknown = || {
+            let known = crate::error::listed(rows.sites.keys());
+            invalid!("there is no site `{site}`. The sites so far: {known}")
+        };
+        let wanted = rows.sites.get_index_of(site).ok_or_else(unknown)?;
+        let own = rows
+            .counts
+            .iter()
+            .rev()
+            .take_while(|row| row.run == self.run);
+        Ok(own
+            .filter(|row| row.site as usize == wanted)
+            .map(|row| row.tally.hits)
+            .sum())
+    }
+
+    /// Collects every queued run, and fails if this one has.
+    fn wait(&self) -> Result<()> {
+        self.collect()?
+            .filter(|&(run, _)| run == u64::from(self.run))
+            .map_or(Ok(()), |(_, error)| Err(error))
+    }
+
+    /// Collects every queued run, and gives the last that failed on the device.
+    pub(super) fn collect(&self) -> Result<Option<(u64, crate::Error)>> {
+        let mut ledger = self.ledger.borrow_mut();
+        let mut failures = ledger.collect(&mut self.client.borrow_mut())?;
+        for (run, error) in &failures {
+            ledger.fail_with(*run as usize, error);
+        }
+        Ok(failures.pop())
+    }
+}
+
+impl Device {
+    /// Runs one kernel outside any experiment, and gives its counts: `kernel`, `site`, `hits` and
+    /// `visits`. What it writes is kept. See [`Sim::launch`] for the arguments.
+    pub fn launch<'a>(
+        &self,
+        module: &Module,
+        kernel: &str,
+        shape: impl Into<Shape>,
+        args: impl Args<'a>,
+    ) -> Result<DataFrame> {
+        let shape = shape.into();
+        self.with_client(|client| {
+            let mut ledger = Ledger::default();
+            let launched = args.lend(|args| client.launch(module, kernel, shape, args));
+            let added = launched.and_then(|launched| ledger.add_launch(0, 0, launched));
+            // Also after a fault, so that its counts reach no later launch.
+            let collected = ledger.collect(client);
+            added.and(collected)?;
+            Ok(ledger.counts_of(0)?.drop("step")?)
+        })
+    }
+}

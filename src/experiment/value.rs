@@ -1,0 +1,116 @@
+//! The value of a parameter.
+
+use polars::prelude::*;
+
+use crate::number::Number;
+
+/// A parameter's value: any number, a `bool` or text.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Value(pub(super) Kind);
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Kind {
+    Number(Number),
+    Flag(bool),
+    Text(String),
+}
+
+impl Value {
+    /// What a cell of a table holds, if it can be a parameter.
+    pub(super) fn of_cell(cell: &AnyValue) -> Option<Self> {
+        match *cell {
+            AnyValue::Boolean(flag) => Some(flag.into()),
+            AnyValue::Float32(real) => Some(real.into()),
+            AnyValue::Float64(real) => Some(real.into()),
+            _ if cell.is_integer() => Some(Self(Kind::Number(Number::Integer(cell.extract()?)))),
+            _ => cell.get_str().map(Self::from),
+        }
+    }
+
+    pub(super) fn number(&self) -> Option<Number> {
+        match self.0 {
+            Kind::Number(number) => Some(number),
+            Kind::Flag(flag) => Some(Number::Integer(flag.into())),
+            Kind::Text(_) => None,
+        }
+    }
+
+    pub(super) fn text(&self) -> Option<&str> {
+        match &self.0 {
+            Kind::Text(text) => Some(text),
+            _ => None,
+        }
+    }
+
+    pub(super) fn to_json(&self) -> serde_json::Value {
+        let number = match self.0 {
+            Kind::Flag(flag) => return flag.into(),
+            Kind::Text(ref text) => return text.as_str().into(),
+            Kind::Number(number) => number,
+        };
+        let json = match number {
+            Number::Integer(integer) => serde_json::Number::from_i128(integer),
+            Number::Real(real) => serde_json::Number::from_f64(real),
+        };
+        // JSON has no infinity.
+        json.map_or_else(|| number.to_string().into(), Into::into)
+    }
+
+    /// A column of the narrowest type that holds all the values exactly, if there is one.
+    pub(super) fn column(name: &str, values: &[Self]) -> Option<Column> {
+        fn all<'a, T>(values: &'a [Value], get: impl Fn(&'a Kind) -> Option<T>) -> Option<Vec<T>> {
+            values.iter().map(|value| get(&value.0)).collect()
+        }
+        let integer = |kind: &Kind| match *kind {
+            Kind::Number(Number::Integer(integer)) => Some(integer),
+            _ => None,
+        };
+        let flag = |kind: &Kind| match *kind {
+            Kind::Flag(flag) => Some(flag),
+            _ => None,
+        };
+        let real = |kind: &Kind| match *kind {
+            Kind::Number(number) => number.exact_real(),
+            _ => None,
+        };
+        let name = || PlSmallStr::from(name);
+        let texts = || values.iter().map(Self::text).collect::<Option<Vec<_>>>();
+        None.or_else(|| {
+            Some(Column::new(
+                name(),
+                all(values, |k| i64::try_from(integer(k)?).ok())?,
+            ))
+        })
+        .or_else(|| {
+            Some(Column::new(
+                name(),
+                all(values, |k| u64::try_from(integer(k)?).ok())?,
+            ))
+        })
+        .or_else(|| Some(Column::new(name(), all(values, real)?)))
+        .or_else(|| Some(Column::new(name(), all(values, flag)?)))
+        .or_else(|| Some(Column::new(name(), texts()?)))
+    }
+}
+
+macro_rules! values {
+    ($($rust:ty),* => |$value:ident| $kind:expr) => {$(
+        impl From<$rust> for Value {
+            fn from($value: $rust) -> Self {
+                Self($kind)
+            }
+        }
+    )*};
+}
+values!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |n| Kind::Number(Number::Integer(n as i128)));
+values!(f64 => |real| Kind::Number(Number::Real(real)));
+// Through its digits, so that 0.1 is stored as 0.1. It still converts back to the same `f32`.
+values!(f32 => |real| Kind::Number(Number::Real(real.to_string().parse().unwrap_or(real.into()))));
+values!(bool => |flag| Kind::Flag(flag));
+values!(&str, String => |text| Kind::Text(text.into()));
+
+impl<T: Clone + Into<Value>> From<&T> for Value {
+    fn from(value: &T) -> Self {
+        value.clone().into()
+    }
+}

@@ -1,0 +1,204 @@
+//! Results as they are gathered, row by row, and their conversion to tables.
+
+use indexmap::{IndexMap, IndexSet};
+use polars::prelude::*;
+
+use super::{Manifest, Results};
+use crate::Result;
+use crate::source::{Site, SiteKind};
+use crate::stats::Tally;
+
+/// How a run ended, if not well.
+#[derive(Clone, Debug)]
+pub(crate) struct Failure {
+    /// `fault`, `timeout` or `error`.
+    pub status: &'static str,
+    pub message: String,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct CountRow {
+    /// A position in [`Rows::runs`].
+    pub run: IdxSize,
+    pub step: u32,
+    pub kernel: IdxSize,
+    pub site: IdxSize,
+    pub tally: Tally,
+}
+
+pub(crate) struct RecordRow {
+    pub run: IdxSize,
+    pub step: u32,
+    pub name: IdxSize,
+    pub value: f64,
+}
+
+pub(crate) struct RunRow {
+    pub id: u64,
+    pub seed: Option<u64>,
+    /// A row of the table of parameters.
+    pub point: IdxSize,
+    pub failure: Option<Box<Failure>>,
+}
+
+/// Rows are in run order, and refer to names by position.
+#[derive(Default)]
+pub(crate) struct Rows {
+    pub runs: Vec<RunRow>,
+    pub counts: Vec<CountRow>,
+    pub records: Vec<RecordRow>,
+    pub sites: IndexMap<String, Site>,
+    pub kernels: IndexSet<String>,
+    pub record_names: IndexSet<String>,
+}
+
+impl Rows {
+    /// The position of a site, which keeps the first place that it was given with.
+    pub fn site(&mut self, site: &Site) -> Result<IdxSize> {
+        let entry = self.sites.entry(site.name.clone());
+        let position = entry.index();
+        site.check_adds_to(entry.or_insert_with(|| site.clone()))?;
+        Ok(position as IdxSize)
+    }
+
+    /// Forgets every run from this position on.
+    pub fn truncate(&mut self, runs: usize) {
+        self.runs.truncate(runs);
+        self.counts.retain(|row| (row.run as usize) < runs);
+        self.records.retain(|row| (row.run as usize) < runs);
+    }
+
+    /// `points` has a column for each parameter that varies.
+    pub fn into_results(self, manifest: Manifest, points: &DataFrame) -> Result<Results> {
+        let runs = &self.runs;
+        let keyed = |positions: &mut dyn Iterator<Item = IdxSize>| -> Result<Vec<Column>> {
+            let (ids, at): (Vec<u64>, Vec<IdxSize>) = positions
+                .map(|position| &runs[position as usize])
+                .map(|run| (run.id, run.point))
+                .unzip();
+            let at = IdxCa::from_vec("".into(), at);
+            let parameters = points
+                .columns()
+                .iter()
+                .map(|parameter| Ok(parameter.take(&at)?));
+            [Ok(column("run", ids))]
+                .into_iter()
+                .chain(parameters)
+                .collect()
+        };
+
+        let mut counts = keyed(&mut self.counts.iter().map(|row| row.run))?;
+        counts.extend(self.count_columns(&self.counts)?);
+        let complete = self
+            .counts
+            .iter()
+            .map(|row| runs[row.run as usize].failure.is_none());
+        counts.push(BooleanChunked::from_iter_values("complete".into(), complete).into_column());
+
+        let failures = || runs.iter().map(|run| run.failure.as_deref());
+        let mut run_table = keyed(&mut (0..runs.len() as IdxSize))?;
+        run_table.extend([
+            Column::new(
+                "seed".into(),
+                runs.iter().map(|run| run.seed).collect::<Vec<_>>(),
+            ),
+            texts(
+                "status",
+                failures().map(|failure| Some(failure.map_or("ok", |f| f.status))),
+            ),
+            texts(
+                "message",
+                failures().map(|failure| Some(failure?.message.as_str())),
+            ),
+        ]);
+
+        let records = &self.records;
+        let records = vec![
+            column(
+                "run",
+                records
+                    .iter()
+                    .map(|row| runs[row.run as usize].id)
+                    .collect(),
+            ),
+            column("step", records.iter().map(|row| row.step).collect()),
+            by_position(
+                "name",
+                self.record_names.iter(),
+                records.iter().map(|row| row.name),
+            )?,
+            column("value", records.iter().map(|row| row.value).collect()),
+        ];
+
+        let places = || self.sites.values().map(|site| site.location.as_ref());
+        let sites = vec![
+            texts("site", self.sites.keys().map(|name| Some(name.as_str()))),
+            texts(
+                "kind",
+                self.sites.values().map(|site| Some(site.kind.name())),
+            ),
+            texts("file", places().map(|place| Some(place?.file.as_str()))),
+            Column::new(
+                "line".into(),
+                places().map(|place| Some(place?.line)).collect::<Vec<_>>(),
+            ),
+            texts("text", places().map(|place| Some(place?.text.as_str()))),
+        ];
+        Ok(Results {
+            manifest,
+            counts: DataFrame::new_infer_height(counts)?,
+            runs: DataFrame::new_infer_height(run_table)?,
+            records: DataFrame::new_infer_height(records)?,
+            sites: DataFrame::new_infer_height(sites)?,
+        })
+    }
+
+    /// The columns `step`, `kernel`, `site`, `hits` and `visits`.
+    pub fn count_columns(&self, rows: &[CountRow]) -> Result<Vec<Column>> {
+        let has_visits: Vec<_> = self
+            .sites
+            .values()
+            .map(|s| s.kind != SiteKind::Event)
+            .collect();
+        let visits = rows
+            .iter()
+            .map(|row| has_visits[row.site as usize].then_some(row.tally.visits));
+        Ok(vec![
+            column("step", rows.iter().map(|row| row.step).collect()),
+            by_position(
+                "kernel",
+                self.kernels.iter(),
+                rows.iter().map(|row| row.kernel),
+            )?,
+            by_position("site", self.sites.keys(), rows.iter().map(|row| row.site))?,
+            column("hits", rows.iter().map(|row| row.tally.hits).collect()),
+            UInt64Chunked::from_iter_options("visits".into(), visits).into_column(),
+        ])
+    }
+}
+
+/// The position of a name, which is added if it is new.
+pub(crate) fn intern(names: &mut IndexSet<String>, name: &str) -> IdxSize {
+    let known = names.get_index_of(name);
+    known.unwrap_or_else(|| names.insert_full(name.to_owned()).0) as IdxSize
+}
+
+fn column<T: NumericNative>(name: &str, values: Vec<T>) -> Column
+where
+    T::PolarsType: PolarsNumericType<Native = T>,
+{
+    ChunkedArray::<T::PolarsType>::from_vec(name.into(), values).into_column()
+}
+
+pub(super) fn texts<'a>(name: &str, values: impl Iterator<Item = Option<&'a str>>) -> Column {
+    StringChunked::from_iter_options(name.into(), values).into_column()
+}
+
+fn by_position<'a>(
+    name: &str,
+    values: impl Iterator<Item = &'a String>,
+    positions: impl Iterator<Item = IdxSize>,
+) -> Result<Column> {
+    let values = texts(name, values.map(|value| Some(value.as_str())));
+    Ok(values.take(&IdxCa::from_vec("".into(), positions.collect()))?)
+}

@@ -1,0 +1,12 @@
+//! The library, through its public interface. One binary, because each takes long to link.
+
+mod counting;
+mod cuda_library;
+mod experiment_files;
+mod experiments;
+mod mistakes;
+mod plots;
+mod statistics;
+mod storage;
+mod support;
+mod threads;
