@@ -1,0 +1,127 @@
+//! `run`, `summary`, `export` and `plot`.
+
+use std::fs;
+use std::path::Path;
+use std::process::{Command, Output};
+
+const QUADRATIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/quadratic.toml");
+
+fn branchstat(folder: &Path, args: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_branchstat"));
+    command.current_dir(folder).args(args);
+    command
+}
+
+fn run_quadratic(folder: &Path, args: &[&str]) -> Command {
+    branchstat(folder, &[&["run", QUADRATIC, "--runs", "5"], args].concat())
+}
+
+#[track_caller]
+fn stdout(command: &mut Command) -> String {
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = command.output().unwrap();
+    assert!(status.success(), "{}", String::from_utf8_lossy(&stderr));
+    String::from_utf8(stdout).unwrap()
+}
+
+#[track_caller]
+fn assert_refused(command: &mut Command, phrase: &str) {
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = command.output().unwrap();
+    let stderr = String::from_utf8_lossy(&stderr);
+    assert!(!status.success() && stdout.is_empty(), "{stderr}");
+    assert!(
+        stderr.contains(phrase) && !stderr.contains("panicked"),
+        "{stderr}"
+    );
+}
+
+#[test]
+fn results_are_stored_and_then_read_with_no_compiler() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path();
+    let printed = stdout(&mut run_quadratic(
+        folder,
+        &["--out", "out", "--device", "cpu"],
+    ));
+    assert!(
+        printed.starts_with("quadratic: 20 runs on the CPU"),
+        "{printed}"
+    );
+
+    let read = |args: &[&str]| {
+        stdout(
+            branchstat(folder, args)
+                .env("PATH", "")
+                .env("CXX", "absent"),
+        )
+    };
+    assert_eq!(read(&["summary", "out"]), printed);
+    let counts = read(&["export", "out", "counts"]);
+    assert!(
+        counts.starts_with(
+            "run,b_max,step,kernel,site,hits,visits,complete\n0,0.5,0,solve,real_roots,"
+        )
+    );
+    assert_eq!(counts.lines().count(), 1 + 20 * 2);
+
+    assert_eq!(
+        read(&["export", "out", "counts", "-o", "counts.parquet"]),
+        ""
+    );
+    assert!(read(&["summary", "counts.parquet"]).contains("327,680"));
+    assert_refused(
+        &mut branchstat(
+            folder,
+            &["export", "counts.parquet", "runs", "-o", "./counts.parquet"],
+        ),
+        "the input",
+    );
+    assert_refused(
+        &mut branchstat(folder, &["export", "out", "count"]),
+        "`counts`",
+    );
+
+    read(&["plot", "out", "--out", "plots"]);
+    read(&["plot", "out", "--out", "plots", "--format", "png"]);
+    for name in [
+        "rates.svg",
+        "rates.png",
+        "rate_by_b_max.svg",
+        "rate_by_b_max.png",
+    ] {
+        assert!(fs::metadata(folder.join("plots").join(name)).unwrap().len() > 1000);
+    }
+}
+
+#[test]
+fn results_are_replaced_only_when_asked() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path();
+    stdout(&mut run_quadratic(folder, &["--out", "out"]));
+    assert_refused(&mut run_quadratic(folder, &["--out", "out"]), "--replace");
+    stdout(&mut run_quadratic(folder, &["--out", "out", "--replace"]));
+    assert_refused(
+        &mut run_quadratic(folder, &["--out", "out/experiment.json/inside"]),
+        "cannot create",
+    );
+}
+
+#[test]
+fn what_is_missing_is_named_with_its_fix() {
+    let scratch = tempfile::tempdir().unwrap();
+    let run = |device| run_quadratic(scratch.path(), &["--out", "out", "--device", device]);
+    assert_refused(run("cpu").env("CXX", "absent++"), "needs a C++ compiler");
+    assert_refused(run("gpu").env("CUDA_VISIBLE_DEVICES", ""), "driver");
+    assert_refused(
+        &mut branchstat(scratch.path(), &["summary", "out"]),
+        "cannot read out",
+    );
+    assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
+}
