@@ -36,7 +36,7 @@ pub mod stats;
 
 pub use device::{Arg, Args, Buffer, Device, DeviceInfo, Dim, Element, Module, Shape};
 pub use error::{Error, ErrorKind, Result};
-pub use experiment::{Experiment, ExperimentFile, IfExists, Sim, Value};
+pub use experiment::{Experiment, ExperimentFile, IfExists, ProbeCost, Sim, Timing, Value};
 pub use files::cache_dir;
 pub use plot::{Figure, NotebookDisplay};
 pub use polars;

@@ -77,12 +77,34 @@ __device__ __forceinline__ void count_in(Shard* shards, bool hit) {
   }
 }
 
+#if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE)
+
+// Matches `Places::new` in `device/gpu/ptx/mod.rs`.
+template <u64... Place>
+__device__ constexpr long long place_hash() {
+  u64 hash = 0;
+  ((hash = (hash ^ hash >> 29 ^ Place) * 0x9e3779b97f4a7c15), ...);
+  return hash >> 1;
+}
+
+// Under the library's own compile a probe is only a comment in the PTX, which its pass lowers.
+template <u64... Place>
+__device__ __forceinline__ void count(bool hit) {
+  (void)counters<Place...>;
+  constexpr long long key = place_hash<Place...>();
+  asm volatile("// branchstat %0 %1" ::"n"(key), "r"(u32(hit)));
+}
+
+#else
+
 template <u64... Place>
 BRANCHSTAT_INLINE void count([[maybe_unused]] bool hit) {
 #ifdef __CUDA_ARCH__
   count_in(counters<Place...>, hit);
 #endif
 }
+
+#endif
 
 #else
 

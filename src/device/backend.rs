@@ -1,11 +1,14 @@
 //! What a back end must do. Everything that the two have in common is in the executor.
 
-use std::ffi::c_void;
+use std::time::Duration;
 
 use super::command::Interface;
 use super::shape::Geometry;
-use crate::Result;
 use crate::source::Program;
+use crate::{Error, Result};
+
+/// The most runs whose work a back end is given at once.
+pub(super) const MAX_OVERLAP: usize = 128;
 
 /// A range of device memory. Only a back end makes one, and only for memory that it owns.
 #[derive(Clone, Copy, Debug)]
@@ -14,12 +17,37 @@ pub(super) struct Region {
     pub bytes: usize,
 }
 
+/// What to put in a region. It is as long as the region.
+#[derive(Clone, Copy)]
+pub(super) enum Fill<'a> {
+    Zeros,
+    Bytes(&'a [u8]),
+    CopyOf(Region),
+}
+
 /// A compiled and loaded module.
 pub(super) struct Build<Code> {
     pub code: Code,
     pub interface: Interface,
     /// The variables that its kernels may change, by symbol.
     pub variables: Vec<(String, Region)>,
+}
+
+/// Launches of one kernel in one shape by independent runs, which may therefore overlap.
+pub(super) struct Launches<'a> {
+    pub kernel: usize,
+    pub geometry: Geometry,
+    /// The arguments of each launch in turn, checked against the kernel's signature.
+    pub words: &'a [u64],
+    /// Where each launch's counts go.
+    pub slots: &'a [usize],
+}
+
+impl Launches<'_> {
+    pub fn arguments(&self, launch: usize) -> &[u64] {
+        let words = self.words.len() / self.slots.len();
+        &self.words[launch * words..][..words]
+    }
 }
 
 /// Operations take effect in the order of the calls, though they may return before they have.
@@ -40,22 +68,19 @@ pub(super) trait Backend: Send {
 
     fn allocate(&mut self, bytes: usize) -> Result<Region>;
     fn free(&mut self, region: Region);
-    fn zero(&mut self, region: Region) -> Result<()>;
-    /// `bytes` is as long as the region.
-    fn write(&mut self, region: Region, bytes: &[u8]) -> Result<()>;
+    /// The fills do not depend on one another. If there are several, all are of whole allocations.
+    fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()>;
     fn read(&mut self, region: Region) -> Result<Vec<u8>>;
-    /// The regions are of one size and do not overlap.
-    fn copy(&mut self, from: Region, to: Region) -> Result<()>;
 
-    /// `arguments` points to a value for each of the kernel's parameters.
-    fn launch(
-        &mut self,
-        code: &Self::Code,
-        kernel: usize,
-        geometry: Geometry,
-        arguments: &[*const c_void],
-        slot: usize,
-    ) -> Result<()>;
+    fn copy(&mut self, from: Region, to: Region) -> Result<()> {
+        self.fill(&[(to, Fill::CopyOf(from))])
+    }
+
+    /// Gives the position and the fault of each launch that failed alone.
+    fn launch(&mut self, code: &Self::Code, launches: &Launches) -> Result<Vec<(usize, Error)>>;
+
+    /// How long the device takes over what `work` gives it.
+    fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration>;
 
     /// The first `words` of the slots, which are then cleared.
     fn collect(&mut self, words: usize) -> Result<Vec<u64>>;

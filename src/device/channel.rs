@@ -1,8 +1,9 @@
 //! The queue of commands, which crosses the boundary only when an answer is needed.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use super::command::{Action, Collected, Command, Contents, Host, Id, Interface, Reply};
+use super::command::{Action, Collected, Command, Contents, Host, Id, Interface, Launch, Reply};
 use crate::Result;
 use crate::source::Program;
 
@@ -78,6 +79,18 @@ impl Channel {
             Reply::Bytes(bytes) => Ok(bytes),
             other => unreachable!("reading gave {other:?}"),
         }
+    }
+
+    pub fn time(&mut self, launch: Launch) -> Result<Duration> {
+        match self.ask(self.run, Action::Time(launch))? {
+            Reply::Took(duration) => Ok(duration),
+            other => unreachable!("timing gave {other:?}"),
+        }
+    }
+
+    /// Queues the freeing of something that earlier runs may still need, after all of them.
+    pub fn free_shared(&mut self, id: Id) {
+        self.queue.push(Command { run: None, action: Action::Free(id) });
     }
 
     pub fn collect(&mut self, words: usize) -> Result<Collected> {

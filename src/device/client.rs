@@ -1,11 +1,12 @@
 //! The near side of the boundary: checks requests, and keeps runs independent.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use super::argument::{Arg, Given};
 use super::channel::Channel;
-use super::command::{Action, Collected, Contents, Host, Id, Launch};
+use super::command::{Action, Collected, Contents, Host, Id, IdMap, Launch};
 use super::handle::{Buffer, Handle, Module, RawBuffer, Released};
 use super::module::{Kernel, ModuleState};
 use super::scalar::{Element, Scalar};
@@ -18,13 +19,13 @@ pub(crate) struct Client {
     channel: Channel,
     released: Arc<Released>,
     next_id: Id,
-    modules: HashMap<Id, ModuleState>,
+    modules: IdMap<ModuleState>,
     /// The words of counts that launches have claimed since the last collection.
     claimed_words: usize,
     /// The seed of the run in progress.
     seed: Option<u64>,
     /// The run's own buffers: each that it made, and its copy of each shared one that it wrote to.
-    private: HashMap<Id, Id>,
+    private: IdMap<Id>,
     /// Modules whose variables have been saved in this experiment.
     saved: HashSet<Id>,
     /// Modules whose variables this run may have changed.
@@ -43,10 +44,10 @@ impl Client {
             channel: Channel::new(host),
             released: Arc::default(),
             next_id: 0,
-            modules: HashMap::new(),
+            modules: IdMap::default(),
             claimed_words: 0,
             seed: None,
-            private: HashMap::new(),
+            private: IdMap::default(),
             saved: HashSet::new(),
             changed: Vec::new(),
         }
@@ -97,24 +98,32 @@ impl Client {
         len: usize,
         contents: Option<Vec<u8>>,
     ) -> Result<RawBuffer> {
+        self.allocate_with(element, len, contents.map_or(Contents::Zeros, Contents::Bytes))
+    }
+
+    fn allocate_with(&mut self, element: Scalar, len: usize, contents: Contents) -> Result<RawBuffer> {
         let bytes = len.checked_mul(element.bytes());
         let bytes = bytes.ok_or_else(|| invalid!("a buffer of {len} {element} is too large"))?;
         let handle = self.new_handle();
-        let is_local = self.channel.run.is_some();
-        if is_local {
+        if handle.is_local {
             self.private.insert(handle.id, handle.id);
         }
         self.channel.send(Action::Allocate {
             buffer: handle.id,
             bytes,
-            contents: contents.map_or(Contents::Zeros, Contents::Bytes),
+            contents,
         })?;
         Ok(RawBuffer {
             handle,
             element,
             len,
-            is_local,
         })
+    }
+
+    /// A new buffer with the same contents.
+    pub fn duplicate(&mut self, buffer: &RawBuffer) -> Result<RawBuffer> {
+        let contents = Contents::CopyOf(self.resolve(buffer)?);
+        self.allocate_with(buffer.element, buffer.len, contents)
     }
 
     pub fn write<T: Element>(&mut self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
@@ -132,17 +141,25 @@ impl Client {
     }
 
     pub fn read<T: Element>(&mut self, buffer: &Buffer<T>) -> Result<Vec<T>> {
-        let bytes = self.channel.read(self.resolve(&buffer.raw)?)?;
-        Ok(bytemuck::pod_collect_to_vec(&bytes))
+        Ok(bytemuck::pod_collect_to_vec(&self.read_bytes(&buffer.raw)?))
     }
 
-    pub fn launch(
-        &mut self,
-        module: &Module,
-        name: &str,
-        shape: Shape,
-        args: &[Arg],
-    ) -> Result<Launched> {
+    pub fn read_bytes(&mut self, buffer: &RawBuffer) -> Result<Vec<u8>> {
+        self.channel.read(self.resolve(buffer)?)
+    }
+
+    pub fn launch(&mut self, module: &Module, name: &str, shape: Shape, args: &[Arg]) -> Result<Launched> {
+        let (launch, launched) = self.prepare(module, name, shape, args)?;
+        self.channel.send(Action::Launch(launch)).map(|()| launched)
+    }
+
+    /// Launches, waits, and tells how long the device took.
+    pub fn time(&mut self, module: &Module, name: &str, shape: Shape, args: &[Arg]) -> Result<(Launched, Duration)> {
+        let (launch, launched) = self.prepare(module, name, shape, args)?;
+        Ok((launched, self.channel.time(launch)?))
+    }
+
+    fn prepare(&mut self, module: &Module, name: &str, shape: Shape, args: &[Arg]) -> Result<(Launch, Launched)> {
         let kernel = self.kernel(module, name)?;
         let refused = |cause| invalid!("cannot launch `{}`: {cause}", kernel.declaration);
         let geometry = shape.check(kernel.prototype.limits).map_err(refused)?;
@@ -181,15 +198,15 @@ impl Client {
         self.protect_variables(module);
         let slot = self.claimed_words;
         self.claimed_words += 2 * kernel.places.len();
-        self.channel.send(Action::Launch(Launch {
+        let launch = Launch {
             module,
             kernel: kernel.number,
             geometry,
             words,
             pointers,
             slot,
-        }))?;
-        Ok(Launched { kernel, slot })
+        };
+        Ok((launch, Launched { kernel, slot }))
     }
 
     /// Waits for the launches so far, and gives their counts.
@@ -253,7 +270,7 @@ impl Client {
         let id = self.own(&buffer.handle)?;
         match self.private.get(&id) {
             Some(&private) => Ok(private),
-            None if buffer.is_local => Err(invalid!(
+            None if buffer.handle.is_local => Err(invalid!(
                 "this buffer was made by a run that has ended. Runs are independent: read it \
                  before the run ends, or make it on the device before the experiment"
             )),
@@ -274,6 +291,7 @@ impl Client {
         self.free_released();
         Handle {
             id: self.new_id(),
+            is_local: self.channel.run.is_some(),
             released: self.released.clone(),
         }
     }
@@ -284,13 +302,15 @@ impl Client {
     }
 
     fn free_released(&mut self) {
-        while let Some(id) = self.released.pop() {
-            if let Some(copy) = self.private.remove(&id).filter(|&copy| copy != id) {
-                self.channel.post(Action::Free(copy));
+        while let Some((id, is_local)) = self.released.pop() {
+            if let Some(private) = self.private.remove(&id) {
+                self.channel.post(Action::Free(private));
             }
-            self.modules.remove(&id);
-            self.changed.retain(|&module| module != id);
-            self.channel.post(Action::Free(id));
+            if !is_local {
+                self.modules.remove(&id);
+                self.changed.retain(|&module| module != id);
+                self.channel.free_shared(id);
+            }
         }
     }
 }

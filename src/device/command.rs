@@ -4,6 +4,7 @@
 //! runs or live in another process.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,9 @@ use crate::{Error, Result};
 
 /// Names a buffer or a module. The sender chooses it, so that making one needs no answer.
 pub(crate) type Id = u64;
+
+/// Several are looked up for every launch, so it has a fast hash.
+pub(super) type IdMap<T> = polars::prelude::PlHashMap<Id, T>;
 
 /// The far side of the boundary.
 pub(crate) trait Host: Send {
@@ -51,6 +55,8 @@ pub(crate) enum Action {
     /// Frees a buffer or a module, if it exists.
     Free(Id),
     Launch(Launch),
+    /// Launches, and tells how long the device took.
+    Time(Launch),
     /// Notes the values of a module's `__device__` variables.
     SaveVariables(Id),
     /// Sets them back to the values noted.
@@ -85,6 +91,7 @@ pub(crate) enum Reply {
     Done,
     Compiled(Interface),
     Bytes(Vec<u8>),
+    Took(Duration),
     Collected(Collected),
 }
 
@@ -101,6 +108,10 @@ pub(crate) struct Interface {
 pub(crate) struct Prototype {
     pub parameters: Vec<Parameter>,
     pub limits: Limits,
+    /// For each thread, on a GPU.
+    pub registers: Option<u32>,
+    /// The places that it counts with the slower, portable probe.
+    pub portable_places: Vec<usize>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

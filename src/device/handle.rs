@@ -10,10 +10,11 @@ use super::scalar::Scalar;
 /// The ids of dropped handles, which the device frees at its next request. Dropping therefore
 /// never needs the device, which an experiment may be holding.
 #[derive(Debug, Default)]
-pub(crate) struct Released(Mutex<Vec<Id>>);
+pub(crate) struct Released(Mutex<Vec<(Id, bool)>>);
 
 impl Released {
-    pub fn pop(&self) -> Option<Id> {
+    /// An id, and whether it was local to a run.
+    pub fn pop(&self) -> Option<(Id, bool)> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
     }
 }
@@ -21,6 +22,8 @@ impl Released {
 #[derive(Debug)]
 pub(crate) struct Handle {
     pub id: Id,
+    /// Made inside a run, and so gone when that run ends.
+    pub is_local: bool,
     /// Also tells which device the handle belongs to.
     pub released: Arc<Released>,
 }
@@ -28,7 +31,7 @@ pub(crate) struct Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         let ids = self.released.0.lock();
-        ids.unwrap_or_else(PoisonError::into_inner).push(self.id);
+        ids.unwrap_or_else(PoisonError::into_inner).push((self.id, self.is_local));
     }
 }
 
@@ -38,8 +41,6 @@ pub(crate) struct RawBuffer {
     pub handle: Handle,
     pub element: Scalar,
     pub len: usize,
-    /// Made inside a run, and so gone when that run ends.
-    pub is_local: bool,
 }
 
 impl RawBuffer {

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use indexmap::IndexSet;
+
 use super::command::{Interface, Prototype};
 use crate::error::{invalid, listed};
 use crate::source::syntax::base_name;
@@ -31,6 +33,25 @@ pub(crate) struct Kernel {
     pub(super) uses_dynamic_shared: bool,
     /// Its name and parameter list, for messages.
     pub(super) declaration: String,
+}
+
+impl Kernel {
+    pub fn registers(&self) -> Option<u32> {
+        self.prototype.registers
+    }
+
+    /// The sites that it counts with the portable probe.
+    pub fn portable_sites(&self) -> Vec<String> {
+        let places = self.places.iter().filter(|(_, place)| self.prototype.portable_places.contains(place));
+        let names: IndexSet<_> = places.map(|(site, _)| site.name.clone()).collect();
+        names.into_iter().collect()
+    }
+
+    /// The positions of the arguments that it may write through.
+    pub fn outputs(&self) -> impl Iterator<Item = usize> {
+        let parameters = self.prototype.parameters.iter().enumerate();
+        parameters.filter_map(|(position, parameter)| parameter.may_write().then_some(position))
+    }
 }
 
 impl ModuleState {

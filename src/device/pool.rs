@@ -1,6 +1,6 @@
 //! Keeps freed device memory for the next run, which usually asks for the same sizes.
 
-use std::collections::HashMap;
+use polars::prelude::PlHashMap;
 
 use super::backend::{Backend, Region};
 use crate::Result;
@@ -11,7 +11,7 @@ const MAX_IDLE_BYTES: usize = 2 << 30;
 
 #[derive(Default)]
 pub(super) struct Pool {
-    idle: HashMap<usize, Vec<Region>>,
+    idle: PlHashMap<usize, Vec<Region>>,
     idle_regions: usize,
     idle_bytes: usize,
 }

@@ -33,7 +33,7 @@ enum Extent {
 }
 
 /// A shape that has been checked.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Geometry {
     pub grid: [u32; 3],
     pub block: [u32; 3],
@@ -134,6 +134,14 @@ impl Dim {
 }
 
 impl Geometry {
+    pub fn block_threads(&self) -> u32 {
+        self.block.iter().product()
+    }
+
+    pub fn threads(&self) -> u64 {
+        self.blocks().saturating_mul(self.block_threads().into())
+    }
+
     pub fn blocks(&self) -> u64 {
         self.grid.iter().map(|&size| u64::from(size)).product()
     }

@@ -1,7 +1,9 @@
 //! Experiments: sweeps, seeds and runs, from Rust or from a TOML file.
 
 mod file;
+mod cost;
 mod ledger;
+mod lone;
 mod plan;
 mod runner;
 mod seed;
@@ -15,6 +17,8 @@ use std::time::Duration;
 
 use polars::prelude::DataFrame;
 
+pub use cost::ProbeCost;
+pub use lone::Timing;
 pub use file::ExperimentFile;
 pub use sim::Sim;
 pub use value::Value;

@@ -12,7 +12,7 @@ use crate::number::Number;
 use crate::results::rows::{RecordRow, intern};
 use crate::source::SiteKind;
 use crate::stats::Tally;
-use crate::{Args, Buffer, Device, Element, Module, Result, Shape};
+use crate::{Args, Buffer, Element, Module, Result, Shape};
 
 /// One run of an experiment, as its closure sees it.
 ///
@@ -200,28 +200,5 @@ impl Sim {
             ledger.fail_with(*run as usize, error);
         }
         Ok(failures.pop())
-    }
-}
-
-impl Device {
-    /// Runs one kernel outside any experiment, and gives its counts: `kernel`, `site`, `hits` and
-    /// `visits`. What it writes is kept. See [`Sim::launch`] for the arguments.
-    pub fn launch<'a>(
-        &self,
-        module: &Module,
-        kernel: &str,
-        shape: impl Into<Shape>,
-        args: impl Args<'a>,
-    ) -> Result<DataFrame> {
-        let shape = shape.into();
-        self.with_client(|client| {
-            let mut ledger = Ledger::default();
-            let launched = args.lend(|args| client.launch(module, kernel, shape, args));
-            let added = launched.and_then(|launched| ledger.add_launch(0, 0, launched));
-            // Also after a fault, so that its counts reach no later launch.
-            let collected = ledger.collect(client);
-            added.and(collected)?;
-            Ok(ledger.counts_of(0)?.drop("step")?)
-        })
     }
 }

@@ -107,7 +107,7 @@ values!(f64 => |real| Kind::Number(Number::Real(real)));
 // Through its digits, so that 0.1 is stored as 0.1. It still converts back to the same `f32`.
 values!(f32 => |real| Kind::Number(Number::Real(real.to_string().parse().unwrap_or(real.into()))));
 values!(bool => |flag| Kind::Flag(flag));
-values!(&str, String => |text| Kind::Text(text.into()));
+values!(&str, String => |text| Kind::Text(text.to_owned()));
 
 impl<T: Clone + Into<Value>> From<&T> for Value {
     fn from(value: &T) -> Self {

@@ -192,7 +192,10 @@ __device__ void standard_names(Opaque v) {
   EXACT(abs(v(-1.5f)), 1.5f);
   EXACT(abs(v(-5000000000ll)), 5000000000ll);
   EXACT(std::abs(v(-2)), 2);
+// NVRTC 12.0 declares this overload and does not define it.
+#if !defined(__CUDACC_RTC__) || __CUDACC_VER_MAJOR__ > 12
   EXACT(pow(v(-2.f), v(3)), -8.f);
+#endif
   EXACT(sqrt(v(9)), 3.);
   EXACT(fdividef(v(1.f), v(4.f)), 0.25f);
   EXPECT(isnan(v(NAN)) && !std::isnan(v(1.)));

@@ -6,6 +6,8 @@ mod experiment_files;
 mod experiments;
 mod mistakes;
 mod plots;
+mod probe_cost;
+mod random_kernels;
 mod statistics;
 mod storage;
 mod support;

@@ -34,7 +34,9 @@ inline T read_argument(const void* bytes) {
 
 template <auto kernel, class... Parameters, std::size_t... Index>
 inline void unpack(unsigned first, void (*)(Parameters...), std::index_sequence<Index...>) {
-  run_threads<kernel>(first, read_argument<Parameters>(block->arguments[Index])...);
+  unsigned starts[sizeof...(Index) + 1] = {};
+  ((starts[Index + 1] = starts[Index] + (sizeof(Parameters) + 7) / 8), ...);
+  run_threads<kernel>(first, read_argument<Parameters>(block->arguments + starts[Index])...);
 }
 
 template <class... Parameters>

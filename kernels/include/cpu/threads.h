@@ -28,7 +28,8 @@ struct Meeting {
 // Mirrors `Block` in the scheduler.
 struct Block {
   uint3 grid_size, block_size, index;
-  const void* const* arguments;
+  // Each is padded to whole words.
+  const unsigned long long* arguments;
   const Meeting* (*wait)(const void* fiber, const Wait*);
 };
 

@@ -73,6 +73,8 @@ impl Library {
             prototypes.push(Prototype {
                 parameters: words.iter().copied().map(Parameter::decode).collect(),
                 limits: LIMITS,
+                registers: None,
+                portable_places: Vec::new(),
             });
         }
 

@@ -7,13 +7,14 @@ mod scheduler;
 mod stacks;
 
 use std::alloc::{self, Layout};
-use std::ffi::c_void;
+use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use super::DeviceInfo;
-use super::backend::{Backend, Build, Region};
-use super::shape::{Geometry, Limits};
+use super::backend::{Backend, Build, Fill, Launches, Region};
+use super::shape::Limits;
 use crate::source::Program;
 use crate::{Error, ErrorKind, Result};
 use compiler::Compiler;
@@ -77,67 +78,66 @@ impl Backend for Cpu {
         unsafe { alloc::dealloc(pointer(region), layout) }
     }
 
-    fn zero(&mut self, region: Region) -> Result<()> {
-        // SAFETY: a region is live memory of its size, and no kernel is running.
-        unsafe { pointer(region).write_bytes(0, region.bytes) };
-        Ok(())
-    }
-
-    fn write(&mut self, region: Region, bytes: &[u8]) -> Result<()> {
-        assert_eq!(bytes.len(), region.bytes);
-        // SAFETY: as in `zero`.
-        unsafe { pointer(region).copy_from_nonoverlapping(bytes.as_ptr(), region.bytes) };
+    fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()> {
+        for &(region, fill) in fills {
+            let (to, bytes) = (pointer(region), region.bytes);
+            // SAFETY: a region is live memory of its size, and no kernel is running.
+            unsafe {
+                match fill {
+                    Fill::Zeros => to.write_bytes(0, bytes),
+                    Fill::Bytes(from) => to.copy_from(from[..bytes].as_ptr(), bytes),
+                    Fill::CopyOf(from) => to.copy_from(pointer(from), bytes.min(from.bytes)),
+                }
+            }
+        }
         Ok(())
     }
 
     fn read(&mut self, region: Region) -> Result<Vec<u8>> {
-        // SAFETY: as in `zero`, and every region is filled when it is made.
+        // SAFETY: as in `fill`, and every region is filled when it is made.
         Ok(unsafe { std::slice::from_raw_parts(pointer(region), region.bytes) }.to_vec())
     }
 
-    fn copy(&mut self, from: Region, to: Region) -> Result<()> {
-        assert_eq!(from.bytes, to.bytes);
-        // SAFETY: as in `zero`.
-        unsafe { pointer(to).copy_from(pointer(from), to.bytes) };
-        Ok(())
-    }
-
-    fn launch(
-        &mut self,
-        library: &Library,
-        kernel: usize,
-        geometry: Geometry,
-        arguments: &[*const c_void],
-        slot: usize,
-    ) -> Result<()> {
-        let end = slot + 2 * library.place_count();
+    /// The blocks of all the launches form one list, from which each core takes a chunk at a time.
+    fn launch(&mut self, library: &Library, launches: &Launches) -> Result<Vec<(usize, Error)>> {
+        let words = 2 * library.place_count();
+        let end = launches.slots.iter().max().map_or(0, |last| last + words);
         self.slots.resize(end.max(self.slots.len()), 0);
-        let outcome = Mutex::new((&mut self.slots[slot..end], Ok(())));
+        let outcome = Mutex::new((&mut self.slots, BTreeMap::new()));
+        let outcome_so_far = || outcome.lock().expect("no holder panics");
 
-        let (name, enter) = library.kernel(kernel);
-        let grid = Grid::new(enter, geometry, arguments);
-        let blocks = geometry.blocks();
-        let cores = blocks.min(rayon::current_num_threads() as u64);
+        let (name, enter) = library.kernel(launches.kernel);
+        let (blocks, count) = (launches.geometry.blocks(), launches.slots.len() as u64);
+        let cores = blocks.saturating_mul(count).min(rayon::current_num_threads() as u64);
         // Small enough to even out the cores, and large enough that taking one costs nothing.
-        let chunk = blocks.div_ceil(cores * 16);
-        let next = AtomicU64::new(0);
+        let chunks_each = (cores * 16).div_ceil(count).min(blocks);
+        let (chunk, next) = (blocks.div_ceil(chunks_each), AtomicU64::new(0));
         let work = || {
-            let take = || next.fetch_add(chunk, Ordering::Relaxed);
-            let starts = std::iter::repeat_with(take).take_while(|&start| start < blocks);
-            let ran = grid.run(starts.flat_map(|start| start..blocks.min(start + chunk)));
-            let (counts, failure) = &mut *outcome.lock().expect("no holder panics");
-            library.drain_counts(counts);
-            if ran.is_err() {
-                next.store(blocks, Ordering::Relaxed);
-                *failure = ran;
+            let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            for number in taken.take_while(|&number| number < chunks_each * count) {
+                let (launch, first) = ((number / chunks_each) as usize, number % chunks_each * chunk);
+                if outcome_so_far().1.contains_key(&launch) {
+                    continue;
+                }
+                let grid = Grid::new(enter, launches.geometry, launches.arguments(launch));
+                let ran = grid.run(first..blocks.min(first + chunk));
+                let (slots, faults) = &mut *outcome_so_far();
+                library.drain_counts(&mut slots[launches.slots[launch]..][..words]);
+                if let Err(error) = ran {
+                    faults.insert(launch, error.within(format_args!("in `{name}`")));
+                }
             }
         };
         rayon::in_place_scope(|scope| {
             (1..cores).for_each(|_| scope.spawn(|_| work()));
             work();
         });
-        let (_, ran) = outcome.into_inner().expect("no holder panics");
-        ran.map_err(|error: Error| error.within(format_args!("in `{name}`")))
+        Ok(std::mem::take(&mut outcome_so_far().1).into_iter().collect())
+    }
+
+    fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration> {
+        let start = Instant::now();
+        work(self).map(|()| start.elapsed())
     }
 
     fn collect(&mut self, words: usize) -> Result<Vec<u64>> {

@@ -4,7 +4,7 @@
 //! thread, and a new one takes the rest. A kernel that never waits is thus one plain loop.
 
 use std::cell::{RefCell, UnsafeCell};
-use std::ffi::{CStr, c_char, c_void};
+use std::ffi::{CStr, c_char};
 
 use corosensei::{Coroutine, CoroutineResult, Yielder};
 
@@ -24,7 +24,7 @@ pub(super) struct Block {
     grid_size: [u32; 3],
     block_size: [u32; 3],
     index: [u32; 3],
-    arguments: *const *const c_void,
+    arguments: *const u64,
     wait: extern "C" fn(&Suspender, &Wait) -> *const Meeting,
 }
 
@@ -55,17 +55,14 @@ extern "C" fn suspend(fiber: &Suspender, wait: &Wait) -> *const Meeting {
     fiber.suspend(*wait)
 }
 
-/// A launch, which each core takes blocks from.
+/// A launch, as one core sees it.
 pub(super) struct Grid {
     enter: Enter,
     block: Block,
 }
 
-// SAFETY: the arguments that it points to are only read, and outlive the launch.
-unsafe impl Sync for Grid {}
-
 impl Grid {
-    pub fn new(enter: Enter, geometry: Geometry, arguments: &[*const c_void]) -> Self {
+    pub fn new(enter: Enter, geometry: Geometry, arguments: &[u64]) -> Self {
         let block = Block {
             grid_size: geometry.grid,
             block_size: geometry.block,

@@ -19,16 +19,34 @@ pub(super) struct Compiler {
     architecture: i32,
 }
 
+/// What to compile a program to.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Form {
+    /// PTX with a marker for each probe, for the pass.
+    MarkedPtx,
+    /// Code that is ready to load, with the portable probe.
+    MachineCode,
+    /// The same, in at most this many registers.
+    MachineCodeWithin(u32),
+}
+
 /// A compiled program, and the symbols that the host needs in it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Image {
-    /// Machine code, or else PTX for the driver to finish.
+    /// A cubin, or PTX that ends in a NUL.
     #[serde(skip)]
     pub code: Vec<u8>,
     pub kernels: Vec<(String, Vec<Parameter>)>,
     /// The symbol of each place's counters, and the words of that place.
     pub places: Vec<(String, Vec<u64>)>,
     pub variables: Vec<String>,
+}
+
+impl Image {
+    /// The code, if it is PTX.
+    pub fn text(&self) -> &str {
+        str::from_utf8(&self.code).unwrap_or_default().trim_end_matches('\0')
+    }
 }
 
 impl Compiler {
@@ -83,28 +101,29 @@ impl Compiler {
         format!("NVRTC {major}.{minor}")
     }
 
-    pub fn options(&self) -> Vec<String> {
-        // A card newer than this NVRTC gets PTX for the nearest one that it knows.
-        let known = self
-            .nvrtc
-            .architectures
-            .iter()
-            .filter(|&&known| known <= self.architecture);
-        let target = match known.max() {
-            Some(&nearest) if nearest < self.architecture => format!("-arch=compute_{nearest}"),
-            _ => format!("-arch=sm_{}", self.architecture),
-        };
-        vec![
-            target,
-            "-std=c++17".to_owned(),
-            "-default-device".to_owned(),
-        ]
+    /// The card, or the nearest that this NVRTC knows if the card is newer.
+    pub fn target(&self) -> u32 {
+        let known = self.nvrtc.architectures.iter().copied();
+        known.filter(|&known| known <= self.architecture).max().unwrap_or(self.architecture) as u32
     }
 
-    pub fn compile(&self, program: &Program, kernels: &[String]) -> Result<Image> {
+    pub fn options(&self, form: Form) -> Vec<String> {
+        let target = self.target();
+        let is_real = form != Form::MarkedPtx && target == self.architecture as u32;
+        let architecture = format!("-arch={}_{target}", if is_real { "sm" } else { "compute" });
+        let mut options = vec![architecture, "-std=c++17".to_owned(), "-default-device".to_owned()];
+        options.extend(match form {
+            Form::MarkedPtx => Some("-DBRANCHSTAT_MARKERS".to_owned()),
+            Form::MachineCode => None,
+            Form::MachineCodeWithin(registers) => Some(format!("-maxrregcount={registers}")),
+        });
+        options
+    }
+
+    pub fn compile(&self, program: &Program, kernels: &[String], form: Form) -> Result<Image> {
         let mut headers = program.snapshots(|_| Vec::new());
         headers.extend(headers::for_nvrtc().map(|(name, text)| (name.to_owned(), text.to_owned())));
-        let mut options = self.options();
+        let mut options = self.options(form);
         options.extend(["-w", "-no-source-include"].map(str::to_owned));
         options.extend(program.defines.iter().map(|define| format!("-D{define}")));
         options.extend(

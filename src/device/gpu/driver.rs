@@ -3,14 +3,15 @@
 //! All work goes to one stream, so it takes effect in order.
 
 use std::cell::Cell;
-use std::ffi::{CString, c_void};
+use std::ffi::CString;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
-use cudarc::driver::{CudaContext, CudaStream, DriverError, result};
+use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result};
 
 use super::install::{CUDA_MAJORS, has_card};
-use crate::device::backend::Region;
+use crate::device::backend::{Fill, Region};
 use crate::device::shape::{Geometry, Limits};
 use crate::{Error, ErrorKind, Result};
 
@@ -29,8 +30,19 @@ pub(super) struct CudaModule {
 }
 
 /// A kernel. It is valid while its module is.
-#[derive(Clone, Copy)]
-pub(super) struct Function(sys::CUfunction);
+pub(super) struct Function {
+    raw: sys::CUfunction,
+    /// The word at which each argument starts.
+    starts: Vec<usize>,
+    pub limits: Limits,
+    pub registers: u32,
+}
+
+/// Device memory of the back end's own, which grows on demand and starts as zeros.
+pub(super) struct Scratch {
+    region: Option<Region>,
+    context: Arc<CudaContext>,
+}
 
 // SAFETY: the driver's handles may be used from any thread that has the context bound.
 unsafe impl Send for CudaModule {}
@@ -130,22 +142,23 @@ impl Driver {
         _ = unsafe { result::free_sync(region.address) };
     }
 
-    pub fn zero(&self, region: Region) -> Result<()> {
-        // SAFETY: a region is live device memory of its size.
+    pub fn fill(&self, region: Region, fill: Fill) -> Result<()> {
+        let (Region { address, bytes }, stream) = (region, self.stream());
+        // SAFETY: a region is live device memory of its size, as is a fill. From pageable memory,
+        // the driver has taken its copy on return.
         self.check(unsafe {
-            result::memset_d8_async(region.address, 0, region.bytes, self.stream())
+            match fill {
+                _ if bytes == 0 => Ok(()),
+                Fill::Zeros => result::memset_d8_async(address, 0, bytes, stream),
+                Fill::Bytes(from) => result::memcpy_htod_async(address, &from[..bytes], stream),
+                Fill::CopyOf(from) => result::memcpy_dtod_async(address, from.address, bytes.min(from.bytes), stream),
+            }
         })
-    }
-
-    pub fn write(&self, region: Region, bytes: &[u8]) -> Result<()> {
-        assert_eq!(bytes.len(), region.bytes);
-        // SAFETY: as in `zero`. From pageable memory, the driver has taken its copy on return.
-        self.check(unsafe { result::memcpy_htod_async(region.address, bytes, self.stream()) })
     }
 
     pub fn read(&self, region: Region) -> Result<Vec<u8>> {
         let mut bytes = vec![0; region.bytes];
-        // SAFETY: as in `zero`, and the copy has ended before `bytes` is used.
+        // SAFETY: as in `fill`, and the copy has ended before `bytes` is used.
         self.check(unsafe {
             result::memcpy_dtoh_async(&mut bytes, region.address, self.stream())
         })?;
@@ -153,12 +166,15 @@ impl Driver {
         Ok(bytes)
     }
 
-    pub fn copy(&self, from: Region, to: Region) -> Result<()> {
-        assert_eq!(from.bytes, to.bytes);
-        // SAFETY: as in `zero`.
-        self.check(unsafe {
-            result::memcpy_dtod_async(to.address, from.address, to.bytes, self.stream())
-        })
+    /// The present point in the queued work.
+    pub fn mark(&self) -> Result<CudaEvent> {
+        self.check(self.stream.record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)))
+    }
+
+    /// Waits for the queued work, and gives the time that it has taken since a mark.
+    pub fn since(&self, start: &CudaEvent) -> Result<Duration> {
+        let milliseconds = self.check(start.elapsed_ms(&self.mark()?))?;
+        Ok(Duration::from_secs_f32(milliseconds.max(0.0) / 1e3))
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -175,6 +191,21 @@ impl Driver {
         })
     }
 
+    /// A driver refuses PTX from a newer minor release of NVRTC by its version line alone, though
+    /// the instructions are seldom newer.
+    pub fn load_ptx(&self, ptx: &str) -> Result<CudaModule> {
+        let version = ptx.split_once(".version ").and_then(|(_, rest)| rest.lines().next());
+        let (major, minor) = version.and_then(|version| version.split_once('.')).unwrap_or_default();
+        let mut outcome = self.load(format!("{ptx}\0").as_bytes());
+        for older in (0..minor.parse().unwrap_or(0)).rev() {
+            if outcome.as_ref().is_err_and(|error| error.to_string().contains("PTX_VERSION")) {
+                let ptx = ptx.replacen(&format!(".version {major}.{minor}"), &format!(".version {major}.{older}"), 1);
+                outcome = self.load(format!("{ptx}\0").as_bytes());
+            }
+        }
+        outcome
+    }
+
     pub fn global(&self, module: &CudaModule, symbol: &str) -> Result<Region> {
         let name = CString::new(symbol).map_err(Error::other)?;
         // SAFETY: the module is loaded.
@@ -183,8 +214,9 @@ impl Driver {
         Ok(Region { address, bytes })
     }
 
-    /// Finds a kernel, and lets it use all the shared memory that the card has.
-    pub fn function(&self, module: &CudaModule, symbol: &str) -> Result<(Function, Limits)> {
+    /// Finds a kernel, and lets it use all the shared memory that the card has. `starts` has the word
+    /// at which each of its arguments starts.
+    pub fn function(&self, module: &CudaModule, symbol: &str, starts: Vec<usize>) -> Result<Function> {
         use CUfunction_attribute::*;
         use result::function::{get_function_attribute, set_function_attribute};
         let name = CString::new(symbol).map_err(Error::other)?;
@@ -204,28 +236,22 @@ impl Driver {
                 block_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u32,
                 shared_bytes: dynamic as u32,
             };
-            Ok((Function(function), limits))
+            Ok(Function { raw: function, starts, limits, registers: get(CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32 })
         }
     }
 
     /// # Safety
     ///
-    /// The function's module must be loaded, and `arguments` must point to a value for each of its
-    /// parameters.
-    pub unsafe fn launch(
-        &self,
-        function: Function,
-        geometry: Geometry,
-        arguments: &[*const c_void],
-    ) -> Result<()> {
+    /// The function's module must be loaded, and `words` must hold an argument for each of its
+    /// parameters, each padded to whole words.
+    pub unsafe fn launch(&self, function: &Function, geometry: Geometry, words: &[u64]) -> Result<()> {
         let ([gx, gy, gz], [bx, by, bz]) = (geometry.grid, geometry.block);
-        let (arguments, no_extras) = (arguments.as_ptr().cast_mut().cast(), std::ptr::null_mut());
-        let (shared, stream) = (geometry.shared_bytes, self.stream());
+        let arguments = function.starts.iter().map(|&start| words[start..].as_ptr().cast_mut().cast());
+        let mut arguments: Vec<_> = arguments.collect();
+        let (shared, stream, no_extras) = (geometry.shared_bytes, self.stream(), std::ptr::null_mut());
         // SAFETY: left to the caller. The driver only reads the arguments.
         let status = unsafe {
-            sys::cuLaunchKernel(
-                function.0, gx, gy, gz, bx, by, bz, shared, stream, arguments, no_extras,
-            )
+            sys::cuLaunchKernel(function.raw, gx, gy, gz, bx, by, bz, shared, stream, arguments.as_mut_ptr(), no_extras)
         };
         self.check(status.result())
     }
@@ -245,6 +271,36 @@ impl Driver {
                 format!("the GPU refused: {}", describe(error)),
             )
         })
+    }
+}
+
+impl Scratch {
+    pub fn new(driver: &Driver) -> Self {
+        Self { region: None, context: driver.context.clone() }
+    }
+
+    /// Its first bytes. If it must grow for that, what it held is lost.
+    pub fn first(&mut self, driver: &Driver, bytes: usize) -> Result<Region> {
+        let region = match self.region {
+            Some(region) if region.bytes >= bytes => region,
+            _ => {
+                let region = driver.allocate(bytes.next_power_of_two().max(1 << 20))?;
+                *self = Self { region: Some(region), context: self.context.clone() };
+                driver.fill(region, Fill::Zeros)?;
+                region
+            }
+        };
+        Ok(Region { bytes, ..region })
+    }
+}
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if let Some(region) = self.region {
+            _ = self.context.synchronize();
+            // SAFETY: it is freed once, after the work that uses it has ended.
+            _ = unsafe { result::free_sync(region.address) };
+        }
     }
 }
 

@@ -1,42 +1,38 @@
-//! The GPU back end: NVRTC compiles for the card at hand, and the driver runs it.
+//! The GPU back end: NVRTC compiles for the card at hand, a pass makes the probes cheap, and the
+//! driver runs the result.
 
+mod code;
 mod compiler;
 mod driver;
 mod install;
 mod nvrtc;
 mod ptx;
+mod service;
+mod slots;
 
-use std::ffi::c_void;
+use std::time::Duration;
 
 use super::DeviceInfo;
-use super::backend::{Backend, Build, Region};
-use super::command::{Interface, Prototype};
+use super::backend::{Backend, Build, Fill, Launches, Region};
 use super::shape::Geometry;
 use crate::source::Program;
-use crate::{Result, Source};
+use crate::{Error, Result};
+use code::Code;
 use compiler::Compiler;
+use driver::Driver;
 pub(super) use driver::is_present;
-use driver::{CudaModule, Driver, Function};
+use ptx::TABLE_WORDS;
+use service::{Service, Shards};
+use slots::Slots;
 
-const GATHER: &str = include_str!("../../../kernels/include/branchstat/gather.cu");
-/// Matches `shard_count` in `branchstat.cuh`.
-const SHARDS: u32 = 256;
-const WORD: usize = size_of::<u64>();
+/// A launch of more threads than this hides the cost of launching by itself.
+const MAX_BATCHED_THREADS: u64 = 1 << 22;
 
 pub(super) struct Gpu {
-    driver: Driver,
+    service: Service,
+    slots: Slots,
     compiler: Compiler,
-    gather: (Function, CudaModule),
-    /// Where the counts of launches wait to be read in bulk. Unclaimed words are zero.
-    slots: Region,
-    /// For each module, the addresses of its counters. They are tiny, and go with the device.
-    place_tables: Vec<Region>,
-}
-
-pub(super) struct Code {
-    kernels: Vec<Function>,
-    place_table: Region,
-    _module: CudaModule,
+    driver: Driver,
 }
 
 impl Gpu {
@@ -47,42 +43,54 @@ impl Gpu {
             kind: "gpu".to_owned(),
             name: driver.name()?,
             compiler: compiler.version(),
-            compiler_options: compiler.options(),
+            compiler_options: compiler.options(compiler::Form::MarkedPtx),
         };
-        let gather = compiler.compile(&Program::read(&Source::code(GATHER))?, &[])?;
-        let module = driver.load(&gather.code)?;
-        let slots = driver.allocate(1 << 20)?;
-        driver.zero(slots)?;
         let gpu = Self {
-            gather: (driver.function(&module, "gather")?.0, module),
-            driver,
+            service: Service::load(&driver, &compiler)?,
+            slots: Slots::new(&driver),
             compiler,
-            slots,
-            place_tables: Vec::new(),
+            driver,
         };
         Ok((gpu, info))
     }
 
-    /// The first `words` of the slots, which grow to hold them.
-    fn claim(&mut self, words: usize) -> Result<Region> {
-        let bytes = words * WORD;
-        if bytes > self.slots.bytes {
-            let (old, new) = (self.slots, self.driver.allocate(2 * bytes)?);
-            self.driver.zero(new)?;
-            self.driver.copy(
-                old,
-                Region {
-                    bytes: old.bytes,
-                    ..new
-                },
-            )?;
-            self.driver.free(old);
-            self.slots = new;
+    /// Queues launches that are few enough for one grid, or else just one.
+    fn launch_as_one(&mut self, code: &Code, launches: &Launches) -> Result<()> {
+        let Launches { kernel, geometry, slots, .. } = *launches;
+        let (kernel, driver) = (&code.kernels[kernel], &self.driver);
+        let counting = &kernel.counting;
+        let claim = self.slots.claim(driver, &mut self.service, counting, geometry, slots.len())?;
+        let mut table = Vec::with_capacity(TABLE_WORDS);
+        for launch in 0..slots.len() {
+            table.extend(launches.arguments(launch));
+            if counting.flushed > 0 {
+                table.extend([claim.address(launch), u64::from(claim.shards - 1)]);
+            }
         }
-        Ok(Region {
-            bytes,
-            ..self.slots
-        })
+        let (function, grid) = match &kernel.batched {
+            Some(batched) if slots.len() > 1 => {
+                table.resize(TABLE_WORDS, 0);
+                (batched, [geometry.grid[0], geometry.grid[1], slots.len() as u32])
+            }
+            _ => (&kernel.alone, geometry.grid),
+        };
+        // SAFETY: `code` holds the module, the arguments were checked against the signature, and
+        // the hidden ones are those that the pass added.
+        unsafe { driver.launch(function, Geometry { grid, ..geometry }, &table)? };
+        self.slots.launched(counting, claim, geometry, slots);
+
+        // The portable probe counts in the module's own memory, which the next launch will need.
+        let portable = counting.portable.iter().zip((counting.flushed as u64..).step_by(2));
+        let portable = portable.map(|(&place, counter)| Shards {
+            words: code.portable_counters[place],
+            sums: claim.address(0) + 8 * counter,
+            // As `counters` in `branchstat.cuh` is laid out.
+            count: 256,
+            stride: 16,
+            used: 2,
+            padding: 0,
+        });
+        self.service.gather(driver, &portable.collect::<Vec<_>>())
     }
 }
 
@@ -98,41 +106,7 @@ impl Backend for Gpu {
     }
 
     fn compile(&mut self, program: &Program, kernels: &[String]) -> Result<Build<Code>> {
-        let image = self.compiler.compile(program, kernels)?;
-        let module = self.driver.load(&image.code)?;
-        let (mut functions, mut prototypes) = (Vec::new(), Vec::new());
-        for (symbol, parameters) in image.kernels {
-            let (function, limits) = self.driver.function(&module, &symbol)?;
-            functions.push(function);
-            prototypes.push(Prototype { parameters, limits });
-        }
-        let (mut addresses, mut places) = (Vec::new(), Vec::new());
-        for (symbol, place) in image.places {
-            addresses.push(self.driver.global(&module, &symbol)?.address);
-            places.push(place);
-        }
-        let mut variables = Vec::new();
-        for symbol in image.variables {
-            let region = self.driver.global(&module, &symbol)?;
-            variables.push((symbol, region));
-        }
-        let place_table = self.driver.allocate(addresses.len() * WORD)?;
-        self.place_tables.push(place_table);
-        self.driver
-            .write(place_table, bytemuck::cast_slice(&addresses))?;
-        Ok(Build {
-            code: Code {
-                kernels: functions,
-                place_table,
-                _module: module,
-            },
-            interface: Interface {
-                kernels: prototypes,
-                places,
-                has_variables: !variables.is_empty(),
-            },
-            variables,
-        })
+        code::build(&self.driver, &self.compiler, program, kernels)
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Region> {
@@ -143,62 +117,36 @@ impl Backend for Gpu {
         self.driver.free(region);
     }
 
-    fn zero(&mut self, region: Region) -> Result<()> {
-        self.driver.zero(region)
-    }
-
-    fn write(&mut self, region: Region, bytes: &[u8]) -> Result<()> {
-        self.driver.write(region, bytes)
+    fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()> {
+        self.service.fill(&self.driver, fills)
     }
 
     fn read(&mut self, region: Region) -> Result<Vec<u8>> {
         self.driver.read(region)
     }
 
-    fn copy(&mut self, from: Region, to: Region) -> Result<()> {
-        self.driver.copy(from, to)
+    fn launch(&mut self, code: &Code, launches: &Launches) -> Result<Vec<(usize, Error)>> {
+        let (geometry, words) = (launches.geometry, launches.arguments(0).len());
+        let batched = code.kernels[launches.kernel].batched.as_ref().filter(|batched| {
+            let fits = geometry.block_threads() <= batched.limits.block_threads;
+            fits && geometry.grid[2] == 1 && geometry.threads() <= MAX_BATCHED_THREADS
+        });
+        // A row has room for the two hidden arguments.
+        let at_once = batched.map_or(1, |_| (TABLE_WORDS / (words + 2)).max(1));
+        for (number, slots) in launches.slots.chunks(at_once).enumerate() {
+            let words = &launches.words[number * at_once * words..][..slots.len() * words];
+            self.launch_as_one(code, &Launches { words, slots, ..*launches })?;
+        }
+        Ok(Vec::new())
     }
 
-    fn launch(
-        &mut self,
-        code: &Code,
-        kernel: usize,
-        geometry: Geometry,
-        arguments: &[*const c_void],
-        slot: usize,
-    ) -> Result<()> {
-        let places = code.place_table.bytes / WORD;
-        let slot = self.claim(slot + 2 * places)?.address + (slot * WORD) as u64;
-        // SAFETY: `code` holds the module, and the arguments were checked against the signature.
-        unsafe {
-            self.driver
-                .launch(code.kernels[kernel], geometry, arguments)?
-        };
-        if places == 0 {
-            return Ok(());
-        }
-        let geometry = Geometry {
-            grid: [places as u32, 1, 1],
-            block: [SHARDS, 1, 1],
-            shared_bytes: 0,
-        };
-        let arguments = [&code.place_table.address, &slot].map(|a| std::ptr::from_ref(a).cast());
-        // SAFETY: `gather` takes these two addresses.
-        unsafe { self.driver.launch(self.gather.0, geometry, &arguments) }
+    fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration> {
+        let start = self.driver.mark()?;
+        work(self)?;
+        self.driver.since(&start)
     }
 
     fn collect(&mut self, words: usize) -> Result<Vec<u64>> {
-        let claimed = self.claim(words)?;
-        let counts = self.driver.read(claimed)?;
-        self.driver.zero(claimed)?;
-        Ok(bytemuck::pod_collect_to_vec(&counts))
-    }
-}
-
-impl Drop for Gpu {
-    fn drop(&mut self) {
-        for &region in self.place_tables.iter().chain([&self.slots]) {
-            self.driver.free(region);
-        }
+        self.slots.collect(&self.driver, &mut self.service, words)
     }
 }

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-pub(super) struct Global<'ptx> {
+pub(in crate::device::gpu) struct Global<'ptx> {
     pub symbol: &'ptx str,
     /// The declared length of a byte array.
     length: usize,
@@ -14,7 +14,7 @@ pub(super) struct Global<'ptx> {
     is_used: bool,
 }
 
-pub(super) fn globals(ptx: &str) -> Vec<Global<'_>> {
+pub(in crate::device::gpu) fn globals(ptx: &str) -> Vec<Global<'_>> {
     static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
         let pattern = r"(?m)^(?:\.(?:visible|weak|common) )?\.global (?:\.\S+ |\d+ )+([\w$]+)(?:\[(\d+)\])?([^;]*);";
         Regex::new(pattern).expect("a valid pattern")

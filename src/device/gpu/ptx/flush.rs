@@ -1,0 +1,158 @@
+//! The counters of a thread, packed in registers, and the code that adds them to a launch's slot.
+
+use super::syntax::{Statement, ptx};
+
+/// The hidden kernel parameters: where the launch's shards are, and one less than their number.
+pub(super) const SLOT: &str = "branchstat_slot";
+pub(super) const SHARD_MASK: &str = "branchstat_shard_mask";
+
+/// Counters as bit fields of 32-bit words. A field is wide enough for the sum over a warp, so a
+/// whole word is summed at once.
+#[derive(Clone, Copy)]
+pub(super) struct Fields {
+    pub counters: usize,
+    /// 8 or 16.
+    pub width: usize,
+    pub shard_bytes: usize,
+    /// The card, as in 90.
+    pub architecture: u32,
+}
+
+impl Fields {
+    /// The most that one thread may hold in a field of this width.
+    pub fn capacity(width: usize) -> usize {
+        (1 << width) / 32 - 1
+    }
+
+    fn per_word(&self) -> usize {
+        32 / self.width
+    }
+
+    fn words(&self) -> std::ops::Range<usize> {
+        0..self.counters.div_ceil(self.per_word())
+    }
+
+    /// A counter's word, and its position there.
+    fn find(&self, counter: usize) -> (usize, usize) {
+        (counter / self.per_word(), counter % self.per_word() * self.width)
+    }
+
+    pub fn declare(&self) -> Vec<Statement> {
+        let mut code = ptx!(".reg .b32 %tally<{}>; .reg .b32 %tally_bit; .reg .pred %tally_if;", self.words().end);
+        code.extend(self.clear());
+        code
+    }
+
+    pub fn clear(&self) -> Vec<Statement> {
+        self.words().flat_map(|word| ptx!("mov.b32 %tally{word}, 0;")).collect()
+    }
+
+    pub fn add(&self, counter: usize) -> Vec<Statement> {
+        let (word, shift) = self.find(counter);
+        ptx!("add.u32 %tally{word}, %tally{word}, {};", 1 << shift)
+    }
+
+    pub fn add_if(&self, counter: usize, hit: &str) -> Vec<Statement> {
+        let (word, shift) = self.find(counter);
+        ptx!("setp.ne.u32 %tally_if, {hit}, 0; @%tally_if add.u32 %tally{word}, %tally{word}, {};", 1 << shift)
+    }
+
+    /// Sets `%tally_if` if a counter has reached `limit`, a power of two.
+    pub fn test(&self, counter: usize, limit: usize) -> Vec<Statement> {
+        let (word, shift) = self.find(counter);
+        ptx!("and.b32 %tally_bit, %tally{word}, {}; setp.ne.u32 %tally_if, %tally_bit, 0;", limit << shift)
+    }
+
+    /// Adds the counters of the lanes that arrive together, and waits for no others. `label` makes
+    /// its labels unique.
+    pub fn flush(&self, label: &str, may_be_empty: bool) -> Vec<Statement> {
+        let mut text = format!(
+            "{{ .reg .b32 %lanes, %lane, %value, %field, %sum<{}>; .reg .b64 %shard, %to, %wide;
+             .reg .pred %if;
+             activemask.b32 %lanes;",
+            self.words().end
+        );
+        if may_be_empty {
+            text += "mov.b32 %value, 0;";
+            text.extend(self.words().map(|word| format!("or.b32 %value, %value, %tally{word};")));
+            text += &format!("setp.ne.u32 %if, %value, 0; vote.sync.any.pred %if, %if, %lanes; @!%if bra {label}_end;");
+        }
+        text += &format!(
+            "mov.u32 %value, %smid; ld.param.u32 %field, [{SHARD_MASK}]; and.b32 %value, %value, %field;
+             ld.param.u64 %shard, [{SLOT}]; mad.wide.u32 %shard, %value, {}, %shard;",
+            self.shard_bytes
+        );
+        if self.counters > 2 || self.architecture < 80 {
+            text += &format!("setp.ne.u32 %if, %lanes, -1; @%if bra {label}_partial;");
+            text += &self.by_whole_warp();
+            text += &format!("bra {label}_end; {label}_partial:");
+        }
+        text += &self.by_any_lanes(label);
+        ptx!("{text} {label}_end: }}")
+    }
+
+    /// Each lane adds one counter, so that one instruction adds 32.
+    fn by_whole_warp(&self) -> String {
+        let mut text = "mov.u32 %lane, %laneid; mad.wide.u32 %to, %lane, 8, %shard;".to_owned();
+        for word in self.words() {
+            if self.architecture >= 80 {
+                text += &format!("redux.sync.add.u32 %sum{word}, %tally{word}, -1;");
+                continue;
+            }
+            text += &format!("mov.b32 %sum{word}, %tally{word};");
+            text.extend([16, 8, 4, 2, 1].map(|distance| {
+                format!("shfl.sync.bfly.b32 %value, %sum{word}, {distance}, 31, -1; add.u32 %sum{word}, %sum{word}, %value;")
+            }));
+        }
+        // `prmt` picks bytes from a pair of words, by the digits of its last operand.
+        let per_pair = 2 * self.per_word();
+        text += &match self.width {
+            _ if self.counters <= per_pair => "mov.b32 %field, %lane;".to_owned(),
+            _ => format!("and.b32 %field, %lane, {};", per_pair - 1),
+        };
+        if self.width == 16 {
+            text += "mad.lo.u32 %field, %field, 0x22, 0x10;";
+        }
+        for first in (0..self.counters).step_by(32) {
+            let count = 32.min(self.counters - first);
+            for lane in (0..count).step_by(per_pair) {
+                let low = (first + lane) / self.per_word();
+                let high = (low + 1).min(self.words().end - 1);
+                text += &format!("setp.ge.u32 %if, %lane, {lane}; @%if prmt.b32 %value, %sum{low}, %sum{high}, %field;");
+            }
+            text += &format!(
+                "and.b32 %value, %value, {}; cvt.u64.u32 %wide, %value; setp.lt.u32 %if, %lane, {count};
+                 @%if red.global.add.u64 [%to+{}], %wide;",
+                (1 << self.width) - 1,
+                8 * first
+            );
+        }
+        text
+    }
+
+    /// One lane adds the sums. Older cards cannot sum a partial warp cheaply, and each lane adds its own.
+    fn by_any_lanes(&self, label: &str) -> String {
+        let mut text = String::new();
+        let mut source = "%tally";
+        if self.architecture >= 80 {
+            text.extend(self.words().map(|word| format!("redux.sync.add.u32 %sum{word}, %tally{word}, %lanes;")));
+            // The first lane's offset is zero. An address that is plainly the same in all lanes would
+            // have the assembler add a second reduction.
+            text += &format!(
+                "mov.u32 %lane, %lanemask_lt; and.b32 %lane, %lane, %lanes; setp.ne.u32 %if, %lane, 0;
+                 mad.wide.u32 %shard, %lane, 1, %shard; @%if bra {label}_end;"
+            );
+            source = "%sum";
+        }
+        for counter in 0..self.counters {
+            let (word, shift) = self.find(counter);
+            text += &format!(
+                "bfe.u32 %value, {source}{word}, {shift}, {}; cvt.u64.u32 %wide, %value;
+                 setp.ne.u32 %if, %value, 0; @%if red.global.add.u64 [%shard+{}], %wide;",
+                self.width,
+                8 * counter
+            );
+        }
+        text
+    }
+}

@@ -1,0 +1,194 @@
+//! A PTX module as functions and statements: just enough structure to add code to it.
+
+use std::fmt::{self, Write};
+
+/// How a probe's marker begins. It goes on with the key of its place, and the register that holds 1
+/// for a hit.
+const MARKER: &str = "// branchstat ";
+
+pub(super) struct Module {
+    pub functions: Vec<Function>,
+    /// The text before each function, and after the last.
+    pub between: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(super) struct Function {
+    pub name: String,
+    pub is_kernel: bool,
+    /// Everything before the body's opening brace.
+    pub header: String,
+    pub body: Vec<Statement>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Statement {
+    Label(String),
+    /// An instruction or a declaration, on one line and without its semicolon.
+    Plain(String),
+    Open,
+    Close,
+    Marker { key: u64, hit: String },
+}
+
+impl Module {
+    /// `None` if the text is not laid out as NVRTC lays it out.
+    pub fn parse(ptx: &str) -> Option<Self> {
+        let (mut functions, mut between) = (Vec::new(), Vec::new());
+        let mut rest = ptx;
+        while let Some(brace) = rest.find("\n{\n") {
+            let is_start = |line: &&str| {
+                line.starts_with('.') && line.split_whitespace().any(|w| w == ".entry" || w == ".func")
+            };
+            let first_line = rest[..brace].lines().rev().find(is_start)?;
+            let start = first_line.as_ptr() as usize - rest.as_ptr() as usize;
+            let (body, after) = statements(&rest[brace + 3..])?;
+            // What a function returns is in parentheses before its name.
+            let mut names = first_line.rsplit(") ").next()?.split(['(', ' ']);
+            functions.push(Function {
+                name: names.find(|word| !word.is_empty() && !word.starts_with('.'))?.to_owned(),
+                is_kernel: first_line.contains(".entry "),
+                header: rest[start..brace].to_owned(),
+                body,
+            });
+            between.push(rest[..start].to_owned());
+            rest = after;
+        }
+        between.push(rest.to_owned());
+        between.iter().all(|text| !text.contains(MARKER)).then_some(Self { functions, between })
+    }
+}
+
+/// The statements of a body, and the text after its closing brace.
+fn statements(mut rest: &str) -> Option<(Vec<Statement>, &str)> {
+    let (mut body, mut depth) = (Vec::new(), 0);
+    loop {
+        rest = rest.trim_start();
+        let name = rest.find(|c| !is_symbol(c)).map(|end| rest.split_at(end));
+        if let Some(marker) = rest.strip_prefix(MARKER) {
+            let (line, after) = marker.split_once('\n')?;
+            let (key, hit) = line.trim().split_once(' ')?;
+            let (key, hit) = (key.parse().ok()?, hit.to_owned());
+            body.push(Statement::Marker { key, hit });
+            rest = after;
+        } else if rest.starts_with("//") {
+            rest = rest.split_once('\n')?.1;
+        } else if rest.starts_with("/*") {
+            rest = rest.split_once("*/")?.1;
+        } else if let Some(after) = rest.strip_prefix('{') {
+            body.push(Statement::Open);
+            (rest, depth) = (after, depth + 1);
+        } else if let Some(after) = rest.strip_prefix('}') {
+            if depth == 0 {
+                return Some((body, after));
+            }
+            body.push(Statement::Close);
+            (rest, depth) = (after, depth - 1);
+        } else if let Some((label, after)) = name.filter(|(_, after)| is_label_end(after)) {
+            body.push(Statement::Label(label.to_owned()));
+            rest = &after.trim_start()[1..];
+        } else {
+            let (text, after) = rest.split_once(';')?;
+            if text.contains("//") || text.contains("/*") {
+                return None;
+            }
+            body.push(Statement::Plain(text.split_whitespace().collect::<Vec<_>>().join(" ")));
+            rest = after;
+        }
+    }
+}
+
+/// A label before a directive names that directive, and is no place to jump to.
+fn is_label_end(after: &str) -> bool {
+    let directive = after.trim_start().strip_prefix(':').map(str::trim_start);
+    directive.is_some_and(|next| !next.starts_with(".call") && !next.starts_with(".branchtargets"))
+}
+
+fn is_symbol(c: char) -> bool {
+    c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '%')
+}
+
+pub(super) fn symbols(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| !is_symbol(c)).filter(|word| !word.is_empty())
+}
+
+impl Function {
+    pub fn instructions(&self) -> impl Iterator<Item = Instruction<'_>> {
+        self.body.iter().filter_map(Statement::instruction)
+    }
+
+    pub fn has_markers(&self) -> bool {
+        self.body.iter().any(|statement| matches!(statement, Statement::Marker { .. }))
+    }
+}
+
+/// A statement taken apart, as in `@%p1`, `bra.uni` and `$L__BB0_2`.
+#[derive(Clone, Copy)]
+pub(super) struct Instruction<'a> {
+    pub guard: Option<&'a str>,
+    pub opcode: &'a str,
+    pub operands: &'a str,
+}
+
+impl<'a> Instruction<'a> {
+    /// Whether its opcode is `name`, with any modifiers.
+    pub fn is(&self, name: &str) -> bool {
+        self.opcode.split('.').next() == Some(name)
+    }
+
+    pub fn operand(&self, position: usize) -> Option<&'a str> {
+        self.operands.split(',').nth(position).map(str::trim)
+    }
+}
+
+impl Statement {
+    pub fn instruction(&self) -> Option<Instruction<'_>> {
+        let Self::Plain(text) = self else {
+            return None;
+        };
+        let (guard, rest) = match text.strip_prefix('@') {
+            Some(guarded) => guarded.split_once(' ').map(|(guard, rest)| (Some(guard), rest))?,
+            None => (None, text.as_str()),
+        };
+        let (opcode, operands) = rest.split_once(' ').unwrap_or((rest, ""));
+        Some(Instruction { guard, opcode, operands })
+    }
+}
+
+/// Statements from PTX text with format arguments.
+macro_rules! ptx {
+    ($($format:tt)*) => {
+        $crate::device::gpu::ptx::syntax::snippet(format!($($format)*))
+    };
+}
+pub(super) use ptx;
+
+pub(super) fn snippet(text: String) -> Vec<Statement> {
+    statements(&(text + "\n}")).expect("the pass writes whole statements").0
+}
+
+impl fmt::Display for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (index, text) in self.between.iter().enumerate() {
+            f.write_str(text)?;
+            self.functions.get(index).map_or(Ok(()), |function| function.fmt(f))?;
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Display for Function {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}\n{{\n", self.header)?;
+        for statement in &self.body {
+            match statement {
+                Statement::Label(label) => writeln!(f, "{label}:")?,
+                Statement::Plain(text) => writeln!(f, "\t{text};")?,
+                Statement::Open => f.write_str("\t{\n")?,
+                Statement::Close => f.write_str("\t}\n")?,
+                Statement::Marker { key, hit } => writeln!(f, "\t{MARKER}{key} {hit}")?,
+            }
+        }
+        f.write_char('}')
+    }
+}

@@ -1,0 +1,146 @@
+//! What the probes cost in a user's own kernel.
+
+use std::fmt;
+use std::time::{Duration, Instant};
+
+use super::Timing;
+use crate::device::{Client, Given, RawBuffer};
+use crate::error::listed;
+use crate::{Arg, Args, Device, Module, Result, Shape, Source};
+
+/// Each version runs up to this many times, or for about this long, but at least thrice.
+const MAX_REPEATS: usize = 15;
+const BUDGET: Duration = Duration::from_secs(2);
+
+/// A kernel with and without its probes. It prints as a few sentences.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct ProbeCost {
+    /// The kernel's name.
+    pub kernel: String,
+    /// The median launch with probes.
+    pub with: Timing,
+    /// The median launch with `-DBRANCHSTAT_OFF`.
+    pub without: Timing,
+    /// Whether both wrote the same bytes to every buffer.
+    pub outputs_identical: bool,
+    /// Whether the kernel without probes wrote the same bytes twice. If not, the above says little.
+    pub repeatable: bool,
+}
+
+impl Device {
+    /// Times a kernel with and without its probes, and compares what the two write. The buffers
+    /// are left as they are.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// let cost = Device::cpu()?.measure("kernels/quadratic.cu", "solve", 4096, (4096, 1.0, 7))?;
+    /// println!("{cost}");
+    /// assert!(cost.outputs_identical);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn measure<'a>(&self, source: impl Into<Source>, kernel: &str, shape: impl Into<Shape>, args: impl Args<'a>) -> Result<ProbeCost> {
+        let (modules, shape) = (self.load_with_and_without(source.into())?, shape.into());
+        self.with_client(|client| args.lend(|args| ProbeCost::of(client, &modules, kernel, shape, args)))
+    }
+
+    pub(super) fn load_with_and_without(&self, source: Source) -> Result<[Module; 2]> {
+        Ok([self.load(source.clone())?, self.load(source.define("BRANCHSTAT_OFF", 1))?])
+    }
+}
+
+impl ProbeCost {
+    /// The time with probes over the time without.
+    pub fn ratio(&self) -> f64 {
+        self.with.duration.div_duration_f64(self.without.duration)
+    }
+
+    pub(super) fn of(client: &mut Client, modules: &[Module; 2], kernel: &str, shape: Shape, args: &[Arg]) -> Result<Self> {
+        let outputs: Vec<_> = client.kernel(&modules[0], kernel)?.outputs().collect();
+        let outputs = outputs.into_iter().filter_map(|position| match args.get(position)? {
+            Arg(Given::Buffer(buffer)) => Some(*buffer),
+            _ => None,
+        });
+        let trial = Trial { kernel, shape, args, outputs: outputs.collect() };
+
+        // These also warm up.
+        let with = trial.written(client, &modules[0])?;
+        let without = trial.written(client, &modules[1])?;
+        let repeatable = trial.written(client, &modules[1])? == without;
+
+        // In turns, so that a change of clock speed falls on both.
+        let (mut timings, start) = ([Vec::new(), Vec::new()], Instant::now());
+        while timings[0].len() < 3 || (timings[0].len() < MAX_REPEATS && start.elapsed() < BUDGET) {
+            for (module, timings) in modules.iter().zip(&mut timings) {
+                timings.push(trial.run(client, module)?.0);
+            }
+        }
+        let [with_probes, without_probes] = timings.map(|mut timings| {
+            timings.sort_by_key(|timing| timing.duration);
+            timings.swap_remove(timings.len() / 2)
+        });
+        Ok(Self {
+            kernel: kernel.to_owned(),
+            with: with_probes,
+            without: without_probes,
+            outputs_identical: with == without,
+            repeatable,
+        })
+    }
+}
+
+/// A launch that can be repeated, because it writes to copies.
+struct Trial<'a> {
+    kernel: &'a str,
+    shape: Shape,
+    args: &'a [Arg<'a>],
+    outputs: Vec<&'a RawBuffer>,
+}
+
+impl Trial<'_> {
+    fn run(&self, client: &mut Client, module: &Module) -> Result<(Timing, Vec<RawBuffer>)> {
+        let copies: Vec<_> = self.outputs.iter().map(|&buffer| client.duplicate(buffer)).collect::<Result<_>>()?;
+        let copy_of = |buffer| self.outputs.iter().position(|&output| std::ptr::eq(output, buffer));
+        let args = self.args.iter().map(|arg| match arg.0 {
+            Given::Buffer(buffer) if let Some(copy) = copy_of(buffer) => Arg(Given::Buffer(&copies[copy])),
+            _ => arg.clone(),
+        });
+        let timed = client.time(module, self.kernel, self.shape, &args.collect::<Vec<_>>());
+        Ok((Timing::collect(client, timed)?, copies))
+    }
+
+    fn written(&self, client: &mut Client, module: &Module) -> Result<Vec<blake3::Hash>> {
+        let (_, copies) = self.run(client, module)?;
+        copies.iter().map(|copy| Ok(blake3::hash(&client.read_bytes(copy)?))).collect()
+    }
+}
+
+impl fmt::Display for ProbeCost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { kernel, with, without, .. } = self;
+        write!(
+            f,
+            "`{kernel}` takes {:.3?} with probes and {:.3?} without: {:.2} times as long.",
+            with.duration,
+            without.duration,
+            self.ratio()
+        )?;
+        if let Some((with, without)) = with.registers.zip(without.registers) {
+            write!(f, "\nIt uses {with} registers with probes and {without} without.")?;
+        }
+        if !with.portable_sites.is_empty() {
+            write!(f, "\nThe slower, portable probe counts {}.", listed(&with.portable_sites))?;
+        }
+        f.write_str(match (self.outputs_identical, self.repeatable) {
+            (true, _) => "\nIts outputs are identical.",
+            (false, true) => "\nIts outputs differ. Probes can change which multiplies and adds are fused.",
+            (false, false) => "\nIts outputs differ, as they do from launch to launch without probes.",
+        })
+    }
+}
+
+impl fmt::Debug for ProbeCost {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}

@@ -1,0 +1,59 @@
+//! One launch, outside any experiment.
+
+use std::time::Duration;
+
+use polars::prelude::DataFrame;
+
+use super::ledger::Ledger;
+use crate::device::{Client, Launched};
+use crate::{Args, Device, Module, Result, Shape};
+
+/// What one launch cost.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Timing {
+    /// The time that the device took.
+    pub duration: Duration,
+    /// The registers of each thread, on a GPU.
+    pub registers: Option<u32>,
+    /// The sites that a GPU counted with an atomic for each warp and visit, not in registers.
+    pub portable_sites: Vec<String>,
+    /// Its counts, as [`Device::launch`] gives them.
+    pub counts: DataFrame,
+}
+
+impl Device {
+    /// Runs one kernel outside any experiment, and gives its counts: `kernel`, `site`, `hits` and
+    /// `visits`. What it writes is kept. See [`Sim::launch`](crate::Sim::launch) for the arguments.
+    pub fn launch<'a>(&self, module: &Module, kernel: &str, shape: impl Into<Shape>, args: impl Args<'a>) -> Result<DataFrame> {
+        Ok(self.time(module, kernel, shape, args)?.counts)
+    }
+
+    /// Like [`launch`](Self::launch), and tells what the launch cost.
+    pub fn time<'a>(&self, module: &Module, kernel: &str, shape: impl Into<Shape>, args: impl Args<'a>) -> Result<Timing> {
+        let shape = shape.into();
+        self.with_client(|client| {
+            let timed = args.lend(|args| client.time(module, kernel, shape, args));
+            Timing::collect(client, timed)
+        })
+    }
+}
+
+impl Timing {
+    pub(super) fn collect(client: &mut Client, timed: Result<(Launched, Duration)>) -> Result<Self> {
+        let mut ledger = Ledger::default();
+        let timed = timed.and_then(|(launched, duration)| {
+            let kernel = launched.kernel.clone();
+            ledger.add_launch(0, 0, launched).map(|()| (kernel, duration))
+        });
+        // Also after a fault, so that its counts reach no later launch.
+        let collected = ledger.collect(client);
+        let ((kernel, duration), _) = (timed?, collected?);
+        Ok(Self {
+            duration,
+            registers: kernel.registers(),
+            portable_sites: kernel.portable_sites(),
+            counts: ledger.counts_of(0)?.drop("step")?,
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! Seeded random kernels hold the pass, the portable probe and the CPU back end to the same counts.
+
+use branchstat::prelude::*;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+use crate::support::*;
+
+const KERNELS: usize = 12;
+const SITES: u32 = 9;
+
+/// With `BY_HAND`, a probe is plain atomics on a buffer.
+const PRELUDE: &str = r#"
+    #include <branchstat.cuh>
+    #ifdef BY_HAND
+    __device__ bool by_hand(unsigned long long* site, bool hit) {
+        atomicAdd(site, hit);
+        atomicAdd(site + 1, 1);
+        return hit;
+    }
+    #define PROBE(site, condition) by_hand(hand + 2 * site, condition)
+    #define EVENT() by_hand(hand, true)
+    #else
+    #define PROBE(site, condition) COUNT_IF(#site, condition)
+    #define EVENT() COUNT_EVENT("0")
+    #endif
+    #define HAND unsigned long long* hand
+    __device__ unsigned draw(unsigned& s) { return (s = s * 1664525 + 1013904223) >> 16; }
+"#;
+
+struct Writer {
+    random: Xoshiro256PlusPlus,
+    /// The functions written so far, which later code may call.
+    functions: usize,
+    /// How to leave the present function.
+    exit: &'static str,
+}
+
+impl Writer {
+    fn program(seed: u64) -> String {
+        let random = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let mut writer = Self { random, functions: 0, exit: "" };
+        let mut text = PRELUDE.to_owned();
+        for (result, exit) in [
+            ("unsigned", "return s;"),
+            ("void", "return;"),
+            ("double", "return s * 0.5;"),
+            ("uint3", "return make_uint3(1, 2, s);"),
+        ] {
+            writer.exit = exit;
+            let depth = writer.random.random_range(0..3);
+            let (number, body) = (writer.functions, writer.statements(depth, false));
+            text += &format!("__device__ __noinline__ {result} f{number}(unsigned s, HAND) {{ {body} {exit} }}\n");
+            writer.functions += 1;
+        }
+        writer.exit = "{ out[i] = s; return; }";
+        for number in 0..KERNELS {
+            // Half of the kernels call nothing, and a third have barriers.
+            writer.functions = number % 2 * 4;
+            let barrier = if number % 3 == 0 { "__syncthreads();" } else { "" };
+            let parts: Vec<_> = (0..3).map(|_| writer.statements(number % 4, false)).collect();
+            text += &format!(
+                "__global__ void k{number}(unsigned* out, unsigned n, unsigned s, HAND) {{
+                    const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+                    if (i >= n) return;
+                    s += i * 2654435761u;
+                    {}
+                    out[i] = s;
+                }}\n",
+                parts.join(barrier)
+            );
+        }
+        text
+    }
+
+    fn condition(&mut self) -> String {
+        let percent = [1, 10, 50, 90, 100][self.random.random_range(0..5)];
+        let test = format!("draw(s) % 100 < {percent}");
+        match self.random.random_range(0..5) {
+            0 => test,
+            1 => format!("({} && {})", self.condition(), self.condition()),
+            _ => format!("PROBE({}, {test})", self.random.random_range(1..SITES)),
+        }
+    }
+
+    fn statements(&mut self, depth: usize, in_loop: bool) -> String {
+        (0..self.random.random_range(1..4)).map(|_| self.statement(depth, in_loop)).collect()
+    }
+
+    fn statement(&mut self, depth: usize, in_loop: bool) -> String {
+        let (condition, choice) = (self.condition(), self.random.random_range(0..if depth == 0 { 6 } else { 12 }));
+        let mut inner = |in_loop| self.statements(depth.saturating_sub(1), in_loop);
+        match choice {
+            6 | 7 => format!("if ({condition}) {{ {} }} else {{ {} }}", inner(in_loop), inner(in_loop)),
+            8 => format!("for (int k = draw(s) % 6; k; --k) {{ {} }}", inner(true)),
+            9 => format!("for (int k = 0; k < 5; ++k) {{ {} }}", inner(true)),
+            // Long enough to fill a counter's field.
+            10 if depth == 1 && !in_loop => format!("for (int k = draw(s) % 3000; k; --k) s += {condition};"),
+            11 => format!("switch (draw(s) % 3) {{ case 0: {} case 1: {} break; }}", inner(in_loop), inner(in_loop)),
+            0 if in_loop => format!("if ({condition}) break;"),
+            1 if in_loop => format!("if ({condition}) continue;"),
+            2 => format!("if (draw(s) % 4 == 0 && {condition}) {}", self.exit),
+            3 => format!("if ({condition}) EVENT();"),
+            4 if self.functions > 0 => {
+                let calls = ["s += f0(s, hand);", "f1(s++, hand);", "s += unsigned(f2(s, hand));", "s += f3(s, hand).z;"];
+                calls[self.random.random_range(0..self.functions)].to_owned()
+            }
+            _ => format!("s += {condition};"),
+        }
+    }
+}
+
+/// The grid, the block and the threads that pass the guard.
+const SHAPES: [(u32, u32, u32); 3] = [(3, 128, 384), (5, 75, 333), (1, 1, 1)];
+
+/// Every kernel in every shape, several runs each so that they overlap.
+fn run_all(device: &Device, source: Source) -> branchstat::Result<DataFrame> {
+    let (module, unused) = (device.load(source)?, device.zeros::<u64>(0)?);
+    let experiment = Experiment::new("random").runs(4).sweep("shape", 0..SHAPES.len());
+    let results = experiment.run(device, |sim| {
+        let (grid, block, n) = SHAPES[sim.integer::<usize>("shape")?];
+        let out = sim.zeros::<u32>(n as usize)?;
+        (0..KERNELS).try_for_each(|k| sim.launch(&module, &format!("k{k}"), (grid, block), (&out, n, sim.seed(), &unused)))
+    })?;
+    assert_eq!(texts(&results.runs(), "status"), ["ok"; 12]);
+    Ok(results.counts())
+}
+
+#[test]
+fn the_cpu_counts_as_plain_atomics_do() -> Outcome {
+    let (device, source) = (Device::cpu()?, Source::code(Writer::program(0)));
+    let (probed, by_hand) = (device.load(source.clone())?, device.load(source.define("BY_HAND", 1))?);
+    for kernel in (0..KERNELS).map(|number| format!("k{number}")) {
+        let (out, hand) = (device.zeros::<u32>(333)?, device.zeros::<u64>(2 * SITES as usize)?);
+        let counts = device.launch(&probed, &kernel, (5, 75), (&out, 333, 1, &hand))?;
+        device.launch(&by_hand, &kernel, (5, 75), (&out, 333, 1, &hand))?;
+        for (site, pair) in device.read(&hand)?.chunks(2).enumerate() {
+            assert_eq!(tally(&counts, &site.to_string()), (pair[0], (site > 0).then_some(pair[1])));
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn the_pass_and_the_portable_probe_count_as_the_cpu_does() -> Outcome {
+    let Some(gpu) = gpu(module_path!()) else {
+        return Ok(());
+    };
+    std::thread::scope(|scope| {
+        let check = |seed| {
+            let (source, own_gpu) = (Source::code(Writer::program(seed)), Device::gpu()?);
+            let expected = run_all(&Device::cpu()?, source.clone())?;
+            assert!(run_all(&own_gpu, source.clone())?.equals_missing(&expected), "pass, seed {seed}");
+            let portable = run_all(&own_gpu, source.define("BRANCHSTAT_PORTABLE", 1))?;
+            assert!(portable.equals_missing(&expected), "portable, seed {seed}");
+            Outcome::Ok(())
+        };
+        let threads: Vec<_> = (0..12).map(|seed| scope.spawn(move || check(seed))).collect();
+        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
+    })?;
+
+    // The comparison means little if the pass has given up.
+    let (module, out) = (gpu.load(Source::code(Writer::program(0)))?, gpu.zeros::<u32>(1)?);
+    let timing = gpu.time(&module, "k2", 1, (&out, 1, 1, &gpu.zeros::<u64>(0)?))?;
+    assert!(timing.portable_sites.is_empty());
+    Ok(())
+}
+
