@@ -2,6 +2,7 @@
 
 mod counting;
 mod cuda_library;
+mod examples;
 mod experiment_files;
 mod experiments;
 mod mistakes;
