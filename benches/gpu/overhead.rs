@@ -28,15 +28,23 @@ const CLASSIC: [Workload; 8] = [
     ("heston", N / 128, 0),
 ];
 
-const FURTHER: [Workload; 5] = [
+const FURTHER: [Workload; 6] = [
     ("guarded", N, RARE),
     ("stencil", N / 4, 0),
     ("many_registers", N / 64, 0),
     ("sites64", N / 8, u32::MAX / 100),
     ("not_inlined", N / 64, 0),
+    ("nist_fit", N / 512, 0),
 ];
 
-const HAND_WRITTEN: [&str; 6] = ["PerBlock", "AtomicHits", "AtomicBoth", "LaneHistogram", "Registers", "RegistersDivergence"];
+const HAND_WRITTEN: [&str; 6] = [
+    "PerBlock",
+    "AtomicHits",
+    "AtomicBoth",
+    "LaneHistogram",
+    "Registers",
+    "RegistersDivergence",
+];
 
 pub fn run(device: &Device) -> Result<()> {
     table(device, "classic", &CLASSIC, &HAND_WRITTEN)?;
@@ -46,9 +54,15 @@ pub fn run(device: &Device) -> Result<()> {
 fn table(device: &Device, file: &str, workloads: &[Workload], hand_written: &[&str]) -> Result<()> {
     let source = Source::file(format!("benches/kernels/{file}.cu"));
     let mut ways = vec![
-        ("uncounted", device.load(source.clone().define("BRANCHSTAT_OFF", 1))?),
+        (
+            "uncounted",
+            device.load(source.clone().define("BRANCHSTAT_OFF", 1))?,
+        ),
         ("branchstat", device.load(source.clone())?),
-        ("portable", device.load(source.clone().define("BRANCHSTAT_PORTABLE", 1))?),
+        (
+            "portable",
+            device.load(source.clone().define("BRANCHSTAT_PORTABLE", 1))?,
+        ),
     ];
     for &name in hand_written {
         ways.push((name, device.load(source.clone().define("COUNTER", name))?));
@@ -56,32 +70,54 @@ fn table(device: &Device, file: &str, workloads: &[Workload], hand_written: &[&s
     let (input, output) = (device.zeros::<u32>(N)?, device.zeros::<u32>(N)?);
     device.launch(&ways[0].1, "fill", N, &input)?;
 
-    print!("{:16}{:>9}{:>8}{:>11}", "workload", "hit rate", "ms", "registers");
+    print!(
+        "{:16}{:>9}{:>8}{:>11}",
+        "workload", "hit rate", "ms", "registers"
+    );
     ways[1..].iter().for_each(|(name, _)| print!("  {name}"));
     let mut log_sums = vec![0.0; ways.len()];
     for &(kernel, threads, cut) in workloads {
-        let (mut times, mut counted, mut registers) = (vec![Vec::new(); ways.len()], Vec::new(), Vec::new());
+        let (mut times, mut counted, mut registers) =
+            (vec![Vec::new(); ways.len()], Vec::new(), Vec::new());
         // In turns, so that a change of clock speed falls on all.
         for _ in 0..REPEATS {
             (counted, registers) = (Vec::new(), Vec::new());
             for ((name, module), times) in ways.iter().zip(&mut times) {
                 let totals = device.zeros::<u64>(SHARDS * SHARD_WORDS)?;
-                let timing = device.time(module, kernel, threads, (&input, &output, N, cut, &totals))?;
+                let timing =
+                    device.time(module, kernel, threads, (&input, &output, N, cut, &totals))?;
                 times.push(timing.duration.as_secs_f64());
                 registers.extend(timing.registers);
                 counted.push(match hand_written.contains(name) {
                     true => by_hand(name, &device.read(&totals)?),
-                    false => [column(&timing.counts, "hits")?, column(&timing.counts, "visits")?].map(|c| c.iter().sum()),
+                    false => [
+                        column(&timing.counts, "hits")?,
+                        column(&timing.counts, "visits")?,
+                    ]
+                    .map(|c| c.iter().sum()),
                 });
             }
             for ((name, _), &[hits, visits]) in ways.iter().zip(&counted).skip(2) {
-                let visits = if *name == "AtomicHits" { counted[1][1] } else { visits };
-                assert_eq!([hits, visits], counted[1], "{name} and branchstat differ on {kernel}");
+                let visits = if *name == "AtomicHits" {
+                    counted[1][1]
+                } else {
+                    visits
+                };
+                assert_eq!(
+                    [hits, visits],
+                    counted[1],
+                    "{name} and branchstat differ on {kernel}"
+                );
             }
         }
         let medians: Vec<_> = times.into_iter().map(median).collect();
         let rate = counted[1][0] as f64 / counted[1][1] as f64;
-        print!("\n{kernel:16}{rate:9.0e}{:8.3}{:6} ->{:3}", medians[0] * 1e3, registers[0], registers[1]);
+        print!(
+            "\n{kernel:16}{rate:9.0e}{:8.3}{:6} ->{:3}",
+            medians[0] * 1e3,
+            registers[0],
+            registers[1]
+        );
         for (way, (name, _)) in ways.iter().enumerate().skip(1) {
             log_sums[way] += (medians[way] / medians[0]).ln();
             print!("  {:1$.3}", medians[way] / medians[0], name.len());
@@ -89,7 +125,11 @@ fn table(device: &Device, file: &str, workloads: &[Workload], hand_written: &[&s
     }
     print!("\n{:45}", "geometric mean");
     for ((name, _), log_sum) in ways.iter().zip(log_sums).skip(1) {
-        print!("  {:1$.3}", (log_sum / workloads.len() as f64).exp(), name.len());
+        print!(
+            "  {:1$.3}",
+            (log_sum / workloads.len() as f64).exp(),
+            name.len()
+        );
     }
     println!("\n");
     Ok(())
@@ -97,13 +137,17 @@ fn table(device: &Device, file: &str, workloads: &[Workload], hand_written: &[&s
 
 /// The hits and visits of all sites, from a hand-written counter's shards.
 fn by_hand(counter: &str, totals: &[u64]) -> [u64; 2] {
-    let words = totals.chunks(SHARD_WORDS).flat_map(|shard| (0..).zip(shard));
-    words.fold([0, 0], |[hits, visits], (position, &word)| match (counter, position % 36) {
-        ("LaneHistogram", 33) => [hits + word, visits],
-        ("LaneHistogram", 34) => [hits, visits + word],
-        ("LaneHistogram", lanes) => [hits + lanes * word, visits + 32 * word],
-        ("RegistersDivergence", _) if position >= SHARD_WORDS as u64 / 2 => [hits, visits],
-        _ if position % 2 == 0 => [hits + word, visits],
-        _ => [hits, visits + word],
+    let words = totals
+        .chunks(SHARD_WORDS)
+        .flat_map(|shard| (0..).zip(shard));
+    words.fold([0, 0], |[hits, visits], (position, &word)| {
+        match (counter, position % 36) {
+            ("LaneHistogram", 33) => [hits + word, visits],
+            ("LaneHistogram", 34) => [hits, visits + word],
+            ("LaneHistogram", lanes) => [hits + lanes * word, visits + 32 * word],
+            ("RegistersDivergence", _) if position >= SHARD_WORDS as u64 / 2 => [hits, visits],
+            _ if position % 2 == 0 => [hits + word, visits],
+            _ => [hits, visits + word],
+        }
     })
 }

@@ -22,14 +22,26 @@ pub fn run(device: &Device) -> Result<()> {
         })
     };
 
-    println!("{:44}{by_hand:7.2} µs a run", "zero, launch and copy back, in CUDA C++");
-    for (interface, runs) in [("Rust", 10_000), ("Rust", 100_000), ("Rust", 1_000_000), ("TOML", 100_000)] {
+    println!(
+        "{:44}{by_hand:7.2} µs a run",
+        "zero, launch and copy back, in CUDA C++"
+    );
+    for (interface, runs) in [
+        ("Rust", 10_000),
+        ("Rust", 100_000),
+        ("Rust", 1_000_000),
+        ("TOML", 100_000),
+    ] {
         let (each, results) = microseconds_each(runs, || match interface {
             "Rust" => from_rust(runs),
             _ => ExperimentFile::read("benches/kernels/small_run.toml")?.run(device),
         })?;
         check(device, &module, &results, &column(&results.runs(), "seed")?)?;
-        println!("{:44}{each:7.2} µs a run, {:.1} times faster", format!("{runs} runs from {interface}"), by_hand / each);
+        println!(
+            "{:44}{each:7.2} µs a run, {:.1} times faster",
+            format!("{runs} runs from {interface}"),
+            by_hand / each
+        );
     }
 
     let (each, results) = microseconds_each(STEPS, || {
@@ -46,9 +58,21 @@ pub fn run(device: &Device) -> Result<()> {
         })
     })?;
     let seeds = results.records()["value"].cast(&DataType::UInt64)?;
-    check(device, &module, &results, &seeds.u64()?.iter().flatten().collect::<Vec<_>>())?;
-    println!("\n{:44}{step_by_hand:7.2} µs", "a solver's step in CUDA C++, uncounted");
-    println!("{:44}{each:7.2} µs, {:.2} times as long", "a solver's step from Rust, counted", each / step_by_hand);
+    check(
+        device,
+        &module,
+        &results,
+        &seeds.u64()?.iter().flatten().collect::<Vec<_>>(),
+    )?;
+    println!(
+        "\n{:44}{step_by_hand:7.2} µs",
+        "a solver's step in CUDA C++, uncounted"
+    );
+    println!(
+        "{:44}{each:7.2} µs, {:.2} times as long",
+        "a solver's step from Rust, counted",
+        each / step_by_hand
+    );
     Ok(())
 }
 
@@ -68,19 +92,38 @@ fn check(device: &Device, module: &Module, results: &Results, seeds: &[u64]) -> 
     let mut expected = Vec::new();
     for seeds in seeds.chunks(50_000) {
         let hits = device.zeros::<u64>(seeds.len())?;
-        device.launch(module, "check", ([THREADS / 256, seeds.len()], 256), (&device.upload(seeds)?, &hits))?;
+        device.launch(
+            module,
+            "check",
+            ([THREADS / 256, seeds.len()], 256),
+            (&device.upload(seeds)?, &hits),
+        )?;
         expected.extend(device.read(&hits)?);
     }
     assert!(column(&results.counts(), "hits")? == expected);
-    assert!(column(&results.counts(), "visits")?.iter().all(|&visits| visits == THREADS as u64));
+    assert!(
+        column(&results.counts(), "visits")?
+            .iter()
+            .all(|&visits| visits == THREADS as u64)
+    );
     Ok(())
 }
 
 fn in_cuda_cpp() -> Result<[f64; 3]> {
     let folder = tempfile::tempdir()?;
     let program = folder.path().join("by_hand");
-    let options = ["-O3", "-std=c++17", "-arch=native", "-DBRANCHSTAT_OFF", "-Ikernels/include"];
-    let built = Command::new("nvcc").args(options).args(["benches/gpu/by_hand.cu", "-o"]).arg(&program).status();
+    let options = [
+        "-O3",
+        "-std=c++17",
+        "-arch=native",
+        "-DBRANCHSTAT_OFF",
+        "-Ikernels/include",
+    ];
+    let built = Command::new("nvcc")
+        .args(options)
+        .args(["benches/gpu/by_hand.cu", "-o"])
+        .arg(&program)
+        .status();
     if !built.is_ok_and(|status| status.success()) {
         return Err("the baseline needs nvcc on the PATH".into());
     }

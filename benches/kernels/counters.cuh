@@ -1,5 +1,5 @@
 // Hand-written ways to count, which a workload is compiled with by -DCOUNTER=Name. Without that its
-// probes are branchstat's. A site's name ends in its number.
+// probes are branchstat's. A site's number ends its name, or else follows from its first letter.
 //
 // Word 2i of a shard holds site i's hits and word 2i + 1 its visits, except in LaneHistogram.
 #pragma once
@@ -19,8 +19,8 @@ using u64 = unsigned long long;
 #undef COUNT_IF
 #define BEGIN_COUNTING(sites) COUNTER<sites> counter(totals)
 #define END_COUNTING() counter.done()
-#define COUNT_IF(name, condition) counter.at(Int<site_number(name)>::value, condition)
-#define COUNT_IN_FUNCTION(sites, name, condition) \
+#define COUNT_IF(name, condition, ...) counter.at(Int<site_number(name)>::value, condition)
+#define COUNT_IN_FUNCTION(sites, name, condition, ...) \
   PerBlock<sites>::at(Int<site_number(name)>::value, condition)
 
 constexpr int shard_count = 512, shard_words = 512;
@@ -31,8 +31,11 @@ struct Int {
 };
 
 __device__ constexpr int site_number(const char* name) {
-  int number = 0;
-  for (; *name; ++name) number = *name >= '0' && *name <= '9' ? 10 * number + *name - '0' : 0;
+  int number = *name % 7;
+  for (; *name; ++name) {
+    if (*name == ' ') number = 0;
+    if (*name >= '0' && *name <= '9') number = 10 * number + *name - '0';
+  }
   return number;
 }
 

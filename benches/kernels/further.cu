@@ -99,3 +99,23 @@ __global__ void not_inlined(const u32* in, u32* out, int n, u32 cut, u64* totals
   out[thread_index()] = __float_as_uint(sum);
   END_COUNTING();
 }
+
+#ifdef COUNTER
+#undef COUNT_IF
+#define COUNT_IF(...) COUNT_IN_FUNCTION(7, __VA_ARGS__)
+#endif
+#include "../../kernels/nist_fit.cu"
+
+// From NIST's Rat43.dat.
+__constant__ double times[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+__constant__ double weights[] = {16.08,  33.83,  65.80,  97.20,  191.55, 326.20, 386.87, 520.53,
+                                 590.03, 651.92, 724.93, 699.56, 689.96, 637.56, 717.41};
+
+__global__ void nist_fit(const u32* in, u32* out, int n, u32 cut, u64* totals) {
+  BEGIN_COUNTING(7);
+  u32 r = in[thread_index()];
+  double b[] = {700, 5, 0.75, 1.3};
+  for (double& start : b) start *= exp((r = mix(r)) * 0x1p-30 - 2);
+  out[thread_index()] = __float_as_uint(levenberg_marquardt<Rat43>(times, weights, 15, b, 50));
+  END_COUNTING();
+}

@@ -49,7 +49,7 @@ inline void count(bool hit) {
 
 #elif defined(__CUDACC__)
 
-// Two shards for each multiprocessor of a large card, so that no address is contended. Each has a
+// Blocks that run at once spread over the shards, so that no address is contended. Each has a
 // cache line to itself, because atomics on one line queue up.
 constexpr u32 shard_count = 256;
 struct alignas(128) Shard {
@@ -62,10 +62,9 @@ __device__ Shard counters[shard_count];
 // Any thread may call this from any branch. The lanes that arrive together send one request, and
 // none waits for a lane that is elsewhere.
 __device__ __forceinline__ void count_in(Shard* shards, bool hit) {
-  u32 lane, multiprocessor;
+  u32 lane;
   asm("mov.u32 %0, %%laneid;" : "=r"(lane));
-  asm("mov.u32 %0, %%smid;" : "=r"(multiprocessor));
-  Shard& shard = shards[(2 * multiprocessor + threadIdx.x / 32 % 2) % shard_count];
+  Shard& shard = shards[(blockIdx.x + blockIdx.y) % shard_count];
 
   const u32 visitors = __activemask(), hitters = __ballot_sync(visitors, hit);
   if (visitors == ~0u) {
@@ -79,7 +78,7 @@ __device__ __forceinline__ void count_in(Shard* shards, bool hit) {
 
 #if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE)
 
-// Matches `Places::new` in `device/gpu/ptx/mod.rs`.
+// Matches `Places::new` in `device/gpu/ptx/places.rs`.
 template <u64... Place>
 __device__ constexpr long long place_hash() {
   u64 hash = 0;

@@ -10,6 +10,8 @@ use crate::source::Program;
 /// A queue that holds this much data is sent without waiting for a question.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
+const LONG_QUEUE: usize = 1536;
+
 pub(super) struct Channel {
     host: Box<dyn Host>,
     queue: Vec<Command>,
@@ -54,6 +56,14 @@ impl Channel {
         Ok(())
     }
 
+    /// Between runs, sends a long queue on, so that the device works while the next is written.
+    pub fn keep_device_busy(&mut self) {
+        if self.queue.len() >= LONG_QUEUE {
+            // Only a lost device fails here, and it fails the next request too.
+            _ = self.flush();
+        }
+    }
+
     pub fn compile(
         &mut self,
         module: Id,
@@ -90,7 +100,10 @@ impl Channel {
 
     /// Queues the freeing of something that earlier runs may still need, after all of them.
     pub fn free_shared(&mut self, id: Id) {
-        self.queue.push(Command { run: None, action: Action::Free(id) });
+        self.queue.push(Command {
+            run: None,
+            action: Action::Free(id),
+        });
     }
 
     pub fn collect(&mut self, words: usize) -> Result<Collected> {

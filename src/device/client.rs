@@ -98,10 +98,19 @@ impl Client {
         len: usize,
         contents: Option<Vec<u8>>,
     ) -> Result<RawBuffer> {
-        self.allocate_with(element, len, contents.map_or(Contents::Zeros, Contents::Bytes))
+        self.allocate_with(
+            element,
+            len,
+            contents.map_or(Contents::Zeros, Contents::Bytes),
+        )
     }
 
-    fn allocate_with(&mut self, element: Scalar, len: usize, contents: Contents) -> Result<RawBuffer> {
+    fn allocate_with(
+        &mut self,
+        element: Scalar,
+        len: usize,
+        contents: Contents,
+    ) -> Result<RawBuffer> {
         let bytes = len.checked_mul(element.bytes());
         let bytes = bytes.ok_or_else(|| invalid!("a buffer of {len} {element} is too large"))?;
         let handle = self.new_handle();
@@ -148,18 +157,36 @@ impl Client {
         self.channel.read(self.resolve(buffer)?)
     }
 
-    pub fn launch(&mut self, module: &Module, name: &str, shape: Shape, args: &[Arg]) -> Result<Launched> {
+    pub fn launch(
+        &mut self,
+        module: &Module,
+        name: &str,
+        shape: Shape,
+        args: &[Arg],
+    ) -> Result<Launched> {
         let (launch, launched) = self.prepare(module, name, shape, args)?;
         self.channel.send(Action::Launch(launch)).map(|()| launched)
     }
 
     /// Launches, waits, and tells how long the device took.
-    pub fn time(&mut self, module: &Module, name: &str, shape: Shape, args: &[Arg]) -> Result<(Launched, Duration)> {
+    pub fn time(
+        &mut self,
+        module: &Module,
+        name: &str,
+        shape: Shape,
+        args: &[Arg],
+    ) -> Result<(Launched, Duration)> {
         let (launch, launched) = self.prepare(module, name, shape, args)?;
         Ok((launched, self.channel.time(launch)?))
     }
 
-    fn prepare(&mut self, module: &Module, name: &str, shape: Shape, args: &[Arg]) -> Result<(Launch, Launched)> {
+    fn prepare(
+        &mut self,
+        module: &Module,
+        name: &str,
+        shape: Shape,
+        args: &[Arg],
+    ) -> Result<(Launch, Launched)> {
         let kernel = self.kernel(module, name)?;
         let refused = |cause| invalid!("cannot launch `{}`: {cause}", kernel.declaration);
         let geometry = shape.check(kernel.prototype.limits).map_err(refused)?;
@@ -231,6 +258,7 @@ impl Client {
         }
         self.channel.run = None;
         self.seed = None;
+        self.channel.keep_device_busy();
     }
 
     /// Leaves nothing of an experiment behind, however it ended.

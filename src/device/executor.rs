@@ -69,12 +69,13 @@ impl<B: Backend> Host for Executor<B> {
 
 /// The memory that a run allocates, unless it asks a question or uses a module's variables.
 fn bytes_if_it_can_overlap(run: &[Command]) -> Option<usize> {
-    run.iter().try_fold(0, |sum: usize, command| match command.action {
-        _ if command.run.is_none() => None,
-        Action::Allocate { bytes, .. } => Some(sum.saturating_add(bytes)),
-        Action::Write { .. } | Action::Launch(_) | Action::Free(_) => Some(sum),
-        _ => None,
-    })
+    run.iter()
+        .try_fold(0, |sum: usize, command| match command.action {
+            _ if command.run.is_none() => None,
+            Action::Allocate { bytes, .. } => Some(sum.saturating_add(bytes)),
+            Action::Write { .. } | Action::Launch(_) | Action::Free(_) => Some(sum),
+            _ => None,
+        })
 }
 
 impl<B: Backend> Executor<B> {
@@ -90,7 +91,8 @@ impl<B: Backend> Executor<B> {
 
     fn go_in_step(&mut self, runs: &[&[Command]]) -> Result<()> {
         let steps = runs.iter().map(|run| run.len()).max().unwrap_or(0);
-        (0..steps).try_for_each(|step| self.perform_together(runs.iter().filter_map(|run| run.get(step))))
+        (0..steps)
+            .try_for_each(|step| self.perform_together(runs.iter().filter_map(|run| run.get(step))))
     }
 
     /// Each command is of another run, and needs no answer.
@@ -107,8 +109,14 @@ impl<B: Backend> Executor<B> {
                     launches.push((run, launch));
                     continue;
                 }
-                Action::Allocate { buffer, bytes, contents } => self.allocate(*buffer, *bytes, contents),
-                Action::Write { buffer, bytes } => find(&self.buffers, *buffer).map(|&to| (to, Fill::Bytes(bytes))),
+                Action::Allocate {
+                    buffer,
+                    bytes,
+                    contents,
+                } => self.allocate(*buffer, *bytes, contents),
+                Action::Write { buffer, bytes } => {
+                    find(&self.buffers, *buffer).map(|&to| (to, Fill::Bytes(bytes)))
+                }
                 _ => unreachable!("{action:?} is performed alone"),
             };
             match fill {
@@ -120,33 +128,65 @@ impl<B: Backend> Executor<B> {
             }
         }
         if let Err(error) = self.backend.fill(&fills) {
-            filling_runs.into_iter().try_for_each(|run| self.fail(run, error.clone()))?;
+            filling_runs
+                .into_iter()
+                .try_for_each(|run| self.fail(run, error.clone()))?;
         }
 
         let kind = |&(_, launch): &(_, &Launch)| (launch.module, launch.kernel, launch.geometry);
         launches.sort_by_key(kind);
         for alike in launches.chunk_by(|a, b| kind(a) == kind(b)) {
             let alike_launches = alike.iter().map(|&(_, launch)| launch);
-            let faults = launch(&mut self.backend, &self.modules, &self.buffers, alike_launches);
-            let faults = faults.unwrap_or_else(|error| (0..alike.len()).map(|at| (at, error.clone())).collect());
-            faults.into_iter().try_for_each(|(at, error)| self.fail(alike[at].0, error))?;
+            let faults = launch(
+                &mut self.backend,
+                &self.modules,
+                &self.buffers,
+                alike_launches,
+            );
+            let faults = faults
+                .unwrap_or_else(|error| (0..alike.len()).map(|at| (at, error.clone())).collect());
+            faults
+                .into_iter()
+                .try_for_each(|(at, error)| self.fail(alike[at].0, error))?;
         }
         Ok(())
     }
 
     fn perform(&mut self, command: &Command) -> Result<Reply> {
         match &command.action {
-            Action::Allocate { .. } | Action::Write { .. } | Action::Launch(_) | Action::Free(_) => {
+            Action::Allocate { .. }
+            | Action::Write { .. }
+            | Action::Launch(_)
+            | Action::Free(_) => {
                 self.perform_together(std::iter::once(command))?;
             }
-            Action::SaveVariables(module) => find(&self.modules, *module)?.variables.save(&mut self.backend)?,
-            Action::RestoreVariables(module) => find(&self.modules, *module)?.variables.restore(&mut self.backend)?,
+            Action::SaveVariables(module) => find(&self.modules, *module)?
+                .variables
+                .save(&mut self.backend)?,
+            Action::RestoreVariables(module) => find(&self.modules, *module)?
+                .variables
+                .restore(&mut self.backend)?,
             _ if let Some(failure) = self.failure_of(command.run) => return Err(failure.clone()),
-            Action::Compile { module, program, kernels } => return self.compile(*module, program, kernels),
-            Action::Read(buffer) => return self.backend.read(*find(&self.buffers, *buffer)?).map(Reply::Bytes),
+            Action::Compile {
+                module,
+                program,
+                kernels,
+            } => return self.compile(*module, program, kernels),
+            Action::Read(buffer) => {
+                return self
+                    .backend
+                    .read(*find(&self.buffers, *buffer)?)
+                    .map(Reply::Bytes);
+            }
             Action::Time(timed) => {
                 let mut work = |backend: &mut B| {
-                    let fault = launch(backend, &self.modules, &self.buffers, std::iter::once(timed))?.pop();
+                    let fault = launch(
+                        backend,
+                        &self.modules,
+                        &self.buffers,
+                        std::iter::once(timed),
+                    )?
+                    .pop();
                     fault.map_or(Ok(()), |(_, error)| Err(error))
                 };
                 return self.backend.time(&mut work).map(Reply::Took);
@@ -174,7 +214,12 @@ impl<B: Backend> Executor<B> {
         Ok(())
     }
 
-    fn allocate<'a>(&mut self, buffer: Id, bytes: usize, contents: &'a Contents) -> Result<(Region, Fill<'a>)> {
+    fn allocate<'a>(
+        &mut self,
+        buffer: Id,
+        bytes: usize,
+        contents: &'a Contents,
+    ) -> Result<(Region, Fill<'a>)> {
         let fill = match contents {
             Contents::Zeros => Fill::Zeros,
             Contents::Bytes(bytes) => Fill::Bytes(bytes),
@@ -196,7 +241,14 @@ impl<B: Backend> Executor<B> {
             earlier.push(old.build.code);
         }
         let interface = build.interface.clone();
-        self.modules.insert(module, Loaded { build, variables, earlier });
+        self.modules.insert(
+            module,
+            Loaded {
+                build,
+                variables,
+                earlier,
+            },
+        );
         Ok(Reply::Compiled(interface))
     }
 
@@ -225,8 +277,18 @@ fn launch<'a, B: Backend>(
         }
         slots.push(launch.slot);
     }
-    let &Launch { module, kernel, geometry, .. } = { alike }.next().expect("there is a launch");
-    let launches = Launches { kernel, geometry, words: &words, slots: &slots };
+    let &Launch {
+        module,
+        kernel,
+        geometry,
+        ..
+    } = { alike }.next().expect("there is a launch");
+    let launches = Launches {
+        kernel,
+        geometry,
+        words: &words,
+        slots: &slots,
+    };
     backend.launch(&find(modules, module)?.build.code, &launches)
 }
 

@@ -31,7 +31,8 @@ pub(crate) struct Handle {
 impl Drop for Handle {
     fn drop(&mut self) {
         let ids = self.released.0.lock();
-        ids.unwrap_or_else(PoisonError::into_inner).push((self.id, self.is_local));
+        ids.unwrap_or_else(PoisonError::into_inner)
+            .push((self.id, self.is_local));
     }
 }
 

@@ -42,7 +42,10 @@ impl Kernel {
 
     /// The sites that it counts with the portable probe.
     pub fn portable_sites(&self) -> Vec<String> {
-        let places = self.places.iter().filter(|(_, place)| self.prototype.portable_places.contains(place));
+        let places = self
+            .places
+            .iter()
+            .filter(|(_, place)| self.prototype.portable_places.contains(place));
         let names: IndexSet<_> = places.map(|(site, _)| site.name.clone()).collect();
         names.into_iter().collect()
     }

@@ -39,13 +39,24 @@ impl Device {
     /// assert!(cost.outputs_identical);
     /// # Ok::<(), Error>(())
     /// ```
-    pub fn measure<'a>(&self, source: impl Into<Source>, kernel: &str, shape: impl Into<Shape>, args: impl Args<'a>) -> Result<ProbeCost> {
+    pub fn measure<'a>(
+        &self,
+        source: impl Into<Source>,
+        kernel: &str,
+        shape: impl Into<Shape>,
+        args: impl Args<'a>,
+    ) -> Result<ProbeCost> {
         let (modules, shape) = (self.load_with_and_without(source.into())?, shape.into());
-        self.with_client(|client| args.lend(|args| ProbeCost::of(client, &modules, kernel, shape, args)))
+        self.with_client(|client| {
+            args.lend(|args| ProbeCost::of(client, &modules, kernel, shape, args))
+        })
     }
 
     pub(super) fn load_with_and_without(&self, source: Source) -> Result<[Module; 2]> {
-        Ok([self.load(source.clone())?, self.load(source.define("BRANCHSTAT_OFF", 1))?])
+        Ok([
+            self.load(source.clone())?,
+            self.load(source.define("BRANCHSTAT_OFF", 1))?,
+        ])
     }
 }
 
@@ -55,13 +66,26 @@ impl ProbeCost {
         self.with.duration.div_duration_f64(self.without.duration)
     }
 
-    pub(super) fn of(client: &mut Client, modules: &[Module; 2], kernel: &str, shape: Shape, args: &[Arg]) -> Result<Self> {
+    pub(super) fn of(
+        client: &mut Client,
+        modules: &[Module; 2],
+        kernel: &str,
+        shape: Shape,
+        args: &[Arg],
+    ) -> Result<Self> {
         let outputs: Vec<_> = client.kernel(&modules[0], kernel)?.outputs().collect();
-        let outputs = outputs.into_iter().filter_map(|position| match args.get(position)? {
-            Arg(Given::Buffer(buffer)) => Some(*buffer),
-            _ => None,
-        });
-        let trial = Trial { kernel, shape, args, outputs: outputs.collect() };
+        let outputs = outputs
+            .into_iter()
+            .filter_map(|position| match args.get(position)? {
+                Arg(Given::Buffer(buffer)) => Some(*buffer),
+                _ => None,
+            });
+        let trial = Trial {
+            kernel,
+            shape,
+            args,
+            outputs: outputs.collect(),
+        };
 
         // These also warm up.
         let with = trial.written(client, &modules[0])?;
@@ -99,10 +123,20 @@ struct Trial<'a> {
 
 impl Trial<'_> {
     fn run(&self, client: &mut Client, module: &Module) -> Result<(Timing, Vec<RawBuffer>)> {
-        let copies: Vec<_> = self.outputs.iter().map(|&buffer| client.duplicate(buffer)).collect::<Result<_>>()?;
-        let copy_of = |buffer| self.outputs.iter().position(|&output| std::ptr::eq(output, buffer));
+        let copies: Vec<_> = self
+            .outputs
+            .iter()
+            .map(|&buffer| client.duplicate(buffer))
+            .collect::<Result<_>>()?;
+        let copy_of = |buffer| {
+            self.outputs
+                .iter()
+                .position(|&output| std::ptr::eq(output, buffer))
+        };
         let args = self.args.iter().map(|arg| match arg.0 {
-            Given::Buffer(buffer) if let Some(copy) = copy_of(buffer) => Arg(Given::Buffer(&copies[copy])),
+            Given::Buffer(buffer) if let Some(copy) = copy_of(buffer) => {
+                Arg(Given::Buffer(&copies[copy]))
+            }
             _ => arg.clone(),
         });
         let timed = client.time(module, self.kernel, self.shape, &args.collect::<Vec<_>>());
@@ -111,13 +145,21 @@ impl Trial<'_> {
 
     fn written(&self, client: &mut Client, module: &Module) -> Result<Vec<blake3::Hash>> {
         let (_, copies) = self.run(client, module)?;
-        copies.iter().map(|copy| Ok(blake3::hash(&client.read_bytes(copy)?))).collect()
+        copies
+            .iter()
+            .map(|copy| Ok(blake3::hash(&client.read_bytes(copy)?)))
+            .collect()
     }
 }
 
 impl fmt::Display for ProbeCost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { kernel, with, without, .. } = self;
+        let Self {
+            kernel,
+            with,
+            without,
+            ..
+        } = self;
         write!(
             f,
             "`{kernel}` takes {:.3?} with probes and {:.3?} without: {:.2} times as long.",
@@ -126,15 +168,26 @@ impl fmt::Display for ProbeCost {
             self.ratio()
         )?;
         if let Some((with, without)) = with.registers.zip(without.registers) {
-            write!(f, "\nIt uses {with} registers with probes and {without} without.")?;
+            write!(
+                f,
+                "\nIt uses {with} registers with probes and {without} without."
+            )?;
         }
         if !with.portable_sites.is_empty() {
-            write!(f, "\nThe slower, portable probe counts {}.", listed(&with.portable_sites))?;
+            write!(
+                f,
+                "\nThe slower, portable probe counts {}.",
+                listed(&with.portable_sites)
+            )?;
         }
         f.write_str(match (self.outputs_identical, self.repeatable) {
             (true, _) => "\nIts outputs are identical.",
-            (false, true) => "\nIts outputs differ. Probes can change which multiplies and adds are fused.",
-            (false, false) => "\nIts outputs differ, as they do from launch to launch without probes.",
+            (false, true) => {
+                "\nIts outputs differ. Probes can change which multiplies and adds are fused."
+            }
+            (false, false) => {
+                "\nIts outputs differ, as they do from launch to launch without probes."
+            }
         })
     }
 }

@@ -25,12 +25,24 @@ pub struct Timing {
 impl Device {
     /// Runs one kernel outside any experiment, and gives its counts: `kernel`, `site`, `hits` and
     /// `visits`. What it writes is kept. See [`Sim::launch`](crate::Sim::launch) for the arguments.
-    pub fn launch<'a>(&self, module: &Module, kernel: &str, shape: impl Into<Shape>, args: impl Args<'a>) -> Result<DataFrame> {
+    pub fn launch<'a>(
+        &self,
+        module: &Module,
+        kernel: &str,
+        shape: impl Into<Shape>,
+        args: impl Args<'a>,
+    ) -> Result<DataFrame> {
         Ok(self.time(module, kernel, shape, args)?.counts)
     }
 
     /// Like [`launch`](Self::launch), and tells what the launch cost.
-    pub fn time<'a>(&self, module: &Module, kernel: &str, shape: impl Into<Shape>, args: impl Args<'a>) -> Result<Timing> {
+    pub fn time<'a>(
+        &self,
+        module: &Module,
+        kernel: &str,
+        shape: impl Into<Shape>,
+        args: impl Args<'a>,
+    ) -> Result<Timing> {
         let shape = shape.into();
         self.with_client(|client| {
             let timed = args.lend(|args| client.time(module, kernel, shape, args));
@@ -40,11 +52,16 @@ impl Device {
 }
 
 impl Timing {
-    pub(super) fn collect(client: &mut Client, timed: Result<(Launched, Duration)>) -> Result<Self> {
+    pub(super) fn collect(
+        client: &mut Client,
+        timed: Result<(Launched, Duration)>,
+    ) -> Result<Self> {
         let mut ledger = Ledger::default();
         let timed = timed.and_then(|(launched, duration)| {
             let kernel = launched.kernel.clone();
-            ledger.add_launch(0, 0, launched).map(|()| (kernel, duration))
+            ledger
+                .add_launch(0, 0, launched)
+                .map(|()| (kernel, duration))
         });
         // Also after a fault, so that its counts reach no later launch.
         let collected = ledger.collect(client);

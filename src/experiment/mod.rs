@@ -1,7 +1,7 @@
 //! Experiments: sweeps, seeds and runs, from Rust or from a TOML file.
 
-mod file;
 mod cost;
+mod file;
 mod ledger;
 mod lone;
 mod plan;
@@ -18,8 +18,8 @@ use std::time::Duration;
 use polars::prelude::DataFrame;
 
 pub use cost::ProbeCost;
-pub use lone::Timing;
 pub use file::ExperimentFile;
+pub use lone::Timing;
 pub use sim::Sim;
 pub use value::Value;
 

@@ -39,7 +39,11 @@ struct Writer {
 impl Writer {
     fn program(seed: u64) -> String {
         let random = Xoshiro256PlusPlus::seed_from_u64(seed);
-        let mut writer = Self { random, functions: 0, exit: "" };
+        let mut writer = Self {
+            random,
+            functions: 0,
+            exit: "",
+        };
         let mut text = PRELUDE.to_owned();
         for (result, exit) in [
             ("unsigned", "return s;"),
@@ -48,17 +52,34 @@ impl Writer {
             ("uint3", "return make_uint3(1, 2, s);"),
         ] {
             writer.exit = exit;
-            let depth = writer.random.random_range(0..3);
+            let depth = writer.random.random_range(0..2);
             let (number, body) = (writer.functions, writer.statements(depth, false));
-            text += &format!("__device__ __noinline__ {result} f{number}(unsigned s, HAND) {{ {body} {exit} }}\n");
+            text += &format!(
+                "__device__ __noinline__ {result} f{number}(unsigned s, HAND) {{ {body} {exit} }}\n"
+            );
             writer.functions += 1;
         }
         writer.exit = "{ out[i] = s; return; }";
         for number in 0..KERNELS {
             // Half of the kernels call nothing, and a third have barriers.
             writer.functions = number % 2 * 4;
-            let barrier = if number % 3 == 0 { "__syncthreads();" } else { "" };
-            let parts: Vec<_> = (0..3).map(|_| writer.statements(number % 4, false)).collect();
+            let barrier = if number % 3 == 0 {
+                "__syncthreads();"
+            } else {
+                ""
+            };
+            let mut parts: Vec<_> = (0..2)
+                .map(|_| writer.statements(number % 4, false))
+                .collect();
+            // Loops that fill a field: around a barrier, and around another loop.
+            let (a, b) = (writer.condition(), writer.condition());
+            parts.push(match number % 6 {
+                0 => format!("for (int k = n * 7; k; --k) {{ s += {a}; {barrier} }}"),
+                1 => format!(
+                    "for (int k = n * 7; k; --k) do s += {a}; while (draw(s) % 3 == 0 && {b});"
+                ),
+                _ => String::new(),
+            });
             text += &format!(
                 "__global__ void k{number}(unsigned* out, unsigned n, unsigned s, HAND) {{
                     const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -84,25 +105,45 @@ impl Writer {
     }
 
     fn statements(&mut self, depth: usize, in_loop: bool) -> String {
-        (0..self.random.random_range(1..4)).map(|_| self.statement(depth, in_loop)).collect()
+        (0..self.random.random_range(1..4))
+            .map(|_| self.statement(depth, in_loop))
+            .collect()
     }
 
     fn statement(&mut self, depth: usize, in_loop: bool) -> String {
-        let (condition, choice) = (self.condition(), self.random.random_range(0..if depth == 0 { 6 } else { 12 }));
+        let (condition, choice) = (
+            self.condition(),
+            self.random.random_range(0..if depth == 0 { 6 } else { 12 }),
+        );
         let mut inner = |in_loop| self.statements(depth.saturating_sub(1), in_loop);
         match choice {
-            6 | 7 => format!("if ({condition}) {{ {} }} else {{ {} }}", inner(in_loop), inner(in_loop)),
+            6 | 7 => format!(
+                "if ({condition}) {{ {} }} else {{ {} }}",
+                inner(in_loop),
+                inner(in_loop)
+            ),
             8 => format!("for (int k = draw(s) % 6; k; --k) {{ {} }}", inner(true)),
             9 => format!("for (int k = 0; k < 5; ++k) {{ {} }}", inner(true)),
             // Long enough to fill a counter's field.
-            10 if depth == 1 && !in_loop => format!("for (int k = draw(s) % 3000; k; --k) s += {condition};"),
-            11 => format!("switch (draw(s) % 3) {{ case 0: {} case 1: {} break; }}", inner(in_loop), inner(in_loop)),
+            10 if depth == 1 && !in_loop => {
+                format!("for (int k = draw(s) % 3000; k; --k) s += {condition};")
+            }
+            11 => format!(
+                "switch (draw(s) % 3) {{ case 0: {} case 1: {} break; }}",
+                inner(in_loop),
+                inner(in_loop)
+            ),
             0 if in_loop => format!("if ({condition}) break;"),
             1 if in_loop => format!("if ({condition}) continue;"),
             2 => format!("if (draw(s) % 4 == 0 && {condition}) {}", self.exit),
             3 => format!("if ({condition}) EVENT();"),
             4 if self.functions > 0 => {
-                let calls = ["s += f0(s, hand);", "f1(s++, hand);", "s += unsigned(f2(s, hand));", "s += f3(s, hand).z;"];
+                let calls = [
+                    "s += f0(s, hand);",
+                    "f1(s++, hand);",
+                    "s += unsigned(f2(s, hand));",
+                    "s += f3(s, hand).z;",
+                ];
                 calls[self.random.random_range(0..self.functions)].to_owned()
             }
             _ => format!("s += {condition};"),
@@ -116,11 +157,20 @@ const SHAPES: [(u32, u32, u32); 3] = [(3, 128, 384), (5, 75, 333), (1, 1, 1)];
 /// Every kernel in every shape, several runs each so that they overlap.
 fn run_all(device: &Device, source: Source) -> branchstat::Result<DataFrame> {
     let (module, unused) = (device.load(source)?, device.zeros::<u64>(0)?);
-    let experiment = Experiment::new("random").runs(4).sweep("shape", 0..SHAPES.len());
+    let experiment = Experiment::new("random")
+        .runs(4)
+        .sweep("shape", 0..SHAPES.len());
     let results = experiment.run(device, |sim| {
         let (grid, block, n) = SHAPES[sim.integer::<usize>("shape")?];
         let out = sim.zeros::<u32>(n as usize)?;
-        (0..KERNELS).try_for_each(|k| sim.launch(&module, &format!("k{k}"), (grid, block), (&out, n, sim.seed(), &unused)))
+        (0..KERNELS).try_for_each(|k| {
+            sim.launch(
+                &module,
+                &format!("k{k}"),
+                (grid, block),
+                (&out, n, sim.seed(), &unused),
+            )
+        })
     })?;
     assert_eq!(texts(&results.runs(), "status"), ["ok"; 12]);
     Ok(results.counts())
@@ -129,13 +179,22 @@ fn run_all(device: &Device, source: Source) -> branchstat::Result<DataFrame> {
 #[test]
 fn the_cpu_counts_as_plain_atomics_do() -> Outcome {
     let (device, source) = (Device::cpu()?, Source::code(Writer::program(0)));
-    let (probed, by_hand) = (device.load(source.clone())?, device.load(source.define("BY_HAND", 1))?);
+    let (probed, by_hand) = (
+        device.load(source.clone())?,
+        device.load(source.define("BY_HAND", 1))?,
+    );
     for kernel in (0..KERNELS).map(|number| format!("k{number}")) {
-        let (out, hand) = (device.zeros::<u32>(333)?, device.zeros::<u64>(2 * SITES as usize)?);
+        let (out, hand) = (
+            device.zeros::<u32>(333)?,
+            device.zeros::<u64>(2 * SITES as usize)?,
+        );
         let counts = device.launch(&probed, &kernel, (5, 75), (&out, 333, 1, &hand))?;
         device.launch(&by_hand, &kernel, (5, 75), (&out, 333, 1, &hand))?;
         for (site, pair) in device.read(&hand)?.chunks(2).enumerate() {
-            assert_eq!(tally(&counts, &site.to_string()), (pair[0], (site > 0).then_some(pair[1])));
+            assert_eq!(
+                tally(&counts, &site.to_string()),
+                (pair[0], (site > 0).then_some(pair[1]))
+            );
         }
     }
     Ok(())
@@ -146,23 +205,25 @@ fn the_pass_and_the_portable_probe_count_as_the_cpu_does() -> Outcome {
     let Some(gpu) = gpu(module_path!()) else {
         return Ok(());
     };
-    std::thread::scope(|scope| {
-        let check = |seed| {
-            let (source, own_gpu) = (Source::code(Writer::program(seed)), Device::gpu()?);
-            let expected = run_all(&Device::cpu()?, source.clone())?;
-            assert!(run_all(&own_gpu, source.clone())?.equals_missing(&expected), "pass, seed {seed}");
-            let portable = run_all(&own_gpu, source.define("BRANCHSTAT_PORTABLE", 1))?;
-            assert!(portable.equals_missing(&expected), "portable, seed {seed}");
-            Outcome::Ok(())
-        };
-        let threads: Vec<_> = (0..12).map(|seed| scope.spawn(move || check(seed))).collect();
-        threads.into_iter().try_for_each(|thread| thread.join().unwrap())
-    })?;
+    // Each program takes the driver some seconds to compile. Set this to try others.
+    let first = std::env::var("RANDOM_KERNEL_SEED").map_or(0, |seed| seed.parse().unwrap());
+    for seed in [first, first + 1] {
+        let source = Source::code(Writer::program(seed));
+        let expected = run_all(&Device::cpu()?, source.clone())?;
+        assert!(
+            run_all(&gpu, source.clone())?.equals_missing(&expected),
+            "pass, seed {seed}"
+        );
+        let portable = run_all(&gpu, source.define("BRANCHSTAT_PORTABLE", 1))?;
+        assert!(portable.equals_missing(&expected), "portable, seed {seed}");
+    }
 
     // The comparison means little if the pass has given up.
-    let (module, out) = (gpu.load(Source::code(Writer::program(0)))?, gpu.zeros::<u32>(1)?);
+    let (module, out) = (
+        gpu.load(Source::code(Writer::program(0)))?,
+        gpu.zeros::<u32>(1)?,
+    );
     let timing = gpu.time(&module, "k2", 1, (&out, 1, 1, &gpu.zeros::<u64>(0)?))?;
     assert!(timing.portable_sites.is_empty());
     Ok(())
 }
-

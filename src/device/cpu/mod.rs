@@ -108,14 +108,19 @@ impl Backend for Cpu {
 
         let (name, enter) = library.kernel(launches.kernel);
         let (blocks, count) = (launches.geometry.blocks(), launches.slots.len() as u64);
-        let cores = blocks.saturating_mul(count).min(rayon::current_num_threads() as u64);
+        let cores = blocks
+            .saturating_mul(count)
+            .min(rayon::current_num_threads() as u64);
         // Small enough to even out the cores, and large enough that taking one costs nothing.
         let chunks_each = (cores * 16).div_ceil(count).min(blocks);
         let (chunk, next) = (blocks.div_ceil(chunks_each), AtomicU64::new(0));
         let work = || {
             let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             for number in taken.take_while(|&number| number < chunks_each * count) {
-                let (launch, first) = ((number / chunks_each) as usize, number % chunks_each * chunk);
+                let (launch, first) = (
+                    (number / chunks_each) as usize,
+                    number % chunks_each * chunk,
+                );
                 if outcome_so_far().1.contains_key(&launch) {
                     continue;
                 }
@@ -132,7 +137,9 @@ impl Backend for Cpu {
             (1..cores).for_each(|_| scope.spawn(|_| work()));
             work();
         });
-        Ok(std::mem::take(&mut outcome_so_far().1).into_iter().collect())
+        Ok(std::mem::take(&mut outcome_so_far().1)
+            .into_iter()
+            .collect())
     }
 
     fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration> {

@@ -24,20 +24,40 @@ pub(super) struct Kernel {
     pub counting: Arc<Counting>,
 }
 
-pub(super) fn build(driver: &Driver, compiler: &Compiler, program: &Program, kernels: &[String]) -> Result<Build<Code>> {
-    let builder = Builder { driver, compiler, program, kernels };
+pub(super) fn build(
+    driver: &Driver,
+    compiler: &Compiler,
+    program: &Program,
+    kernels: &[String],
+) -> Result<Build<Code>> {
+    let builder = Builder {
+        driver,
+        compiler,
+        program,
+        kernels,
+    };
     let (mut image, mut code) = builder.load(&[])?;
 
     // Probes add registers, which must not cost a kernel a block size that it could have had.
-    let is_limited = |kernel: &Kernel| kernel.alone.limits.block_threads < 1024 && !kernel.counting.terms.is_empty();
+    let is_limited = |kernel: &Kernel| {
+        kernel.alone.limits.block_threads < 1024 && !kernel.counting.terms.is_empty()
+    };
     if code.kernels.iter().any(is_limited) {
         let mut program = program.clone();
         program.defines.push("BRANCHSTAT_OFF=1".to_owned());
-        let (_, uncounted) = Builder { program: &program, ..builder }.load(&[])?;
-        let caps = code.kernels.iter().zip(&uncounted.kernels).map(|(with, without)| {
-            let threads = without.alone.limits.block_threads;
-            (with.alone.limits.block_threads < threads).then(|| registers_for(threads))
-        });
+        let (_, uncounted) = Builder {
+            program: &program,
+            ..builder
+        }
+        .load(&[])?;
+        let caps = code
+            .kernels
+            .iter()
+            .zip(&uncounted.kernels)
+            .map(|(with, without)| {
+                let threads = without.alone.limits.block_threads;
+                (with.alone.limits.block_threads < threads).then(|| registers_for(threads))
+            });
         let caps: Vec<_> = caps.collect();
         if caps.iter().any(Option::is_some) {
             (image, code) = builder.load(&caps)?;
@@ -49,18 +69,27 @@ pub(super) fn build(driver: &Driver, compiler: &Compiler, program: &Program, ker
         let region = driver.global(&code.module, &symbol)?;
         variables.push((symbol, region));
     }
-    let prototypes = image.kernels.into_iter().zip(&code.kernels).map(|((_, parameters), kernel)| Prototype {
-        parameters,
-        limits: kernel.alone.limits,
-        registers: Some(kernel.alone.registers),
-        portable_places: kernel.counting.portable.clone(),
-    });
+    let prototypes =
+        image
+            .kernels
+            .into_iter()
+            .zip(&code.kernels)
+            .map(|((_, parameters), kernel)| Prototype {
+                parameters,
+                limits: kernel.alone.limits,
+                registers: Some(kernel.alone.registers),
+                portable_places: kernel.counting.portable.clone(),
+            });
     let interface = Interface {
         kernels: prototypes.collect(),
         places: image.places.into_iter().map(|(_, words)| words).collect(),
         has_variables: !variables.is_empty(),
     };
-    Ok(Build { code, interface, variables })
+    Ok(Build {
+        code,
+        interface,
+        variables,
+    })
 }
 
 /// The registers that each thread of such a block may have. A multiprocessor has four banks of
@@ -81,9 +110,16 @@ impl Builder<'_> {
     /// `caps` limits the registers of the first kernels. Where the pass cannot read the PTX or the
     /// driver will not take it, NVRTC's own machine code with the portable probe serves.
     fn load(&self, caps: &[Option<u32>]) -> Result<(Image, Code)> {
-        let mut image = self.compiler.compile(self.program, self.kernels, Form::MarkedPtx)?;
+        let mut image = self
+            .compiler
+            .compile(self.program, self.kernels, Form::MarkedPtx)?;
         let caps = caps.iter().copied().chain(std::iter::repeat(None));
-        let kernels: Vec<_> = image.kernels.iter().map(|(symbol, _)| symbol.as_str()).zip(caps).collect();
+        let kernels: Vec<_> = image
+            .kernels
+            .iter()
+            .map(|(symbol, _)| symbol.as_str())
+            .zip(caps)
+            .collect();
         let request = Request {
             places: &image.places,
             kernels: &kernels,
@@ -91,29 +127,50 @@ impl Builder<'_> {
             architecture: self.compiler.target(),
         };
         let lowered = ptx::lower(image.text(), &request);
-        let loaded = lowered.and_then(|(ptx, countings)| Some((self.driver.load_ptx(&ptx).ok()?, countings)));
+        let loaded = lowered
+            .and_then(|(ptx, countings)| Some((self.driver.load_ptx(&ptx).ok()?, countings)));
         let (module, countings) = match loaded {
             Some(loaded) => loaded,
             None => {
-                let form = kernels.iter().filter_map(|&(_, cap)| cap).min().map_or(Form::MachineCode, Form::MachineCodeWithin);
+                let form = kernels
+                    .iter()
+                    .filter_map(|&(_, cap)| cap)
+                    .min()
+                    .map_or(Form::MachineCode, Form::MachineCodeWithin);
                 image = self.compiler.compile(self.program, self.kernels, form)?;
                 let counting = Counting::all_portable(image.places.len());
-                (self.driver.load(&image.code)?, vec![counting; image.kernels.len()])
+                (
+                    self.driver.load(&image.code)?,
+                    vec![counting; image.kernels.len()],
+                )
             }
         };
 
-        let mut code = Code { kernels: Vec::new(), portable_counters: vec![0; image.places.len()], module };
+        let mut code = Code {
+            kernels: Vec::new(),
+            portable_counters: vec![0; image.places.len()],
+            module,
+        };
         for ((symbol, parameters), counting) in image.kernels.iter().zip(countings) {
             for &place in &counting.portable {
-                code.portable_counters[place] = self.driver.global(&code.module, &image.places[place].0)?.address;
+                code.portable_counters[place] = self
+                    .driver
+                    .global(&code.module, &image.places[place].0)?
+                    .address;
             }
             let hidden = std::iter::repeat_n(1, if counting.flushed > 0 { 2 } else { 0 });
             let sizes = parameters.iter().map(Parameter::words).chain(hidden);
-            let starts = sizes.scan(0, |next, words| Some(std::mem::replace(next, *next + words)));
+            let starts = sizes.scan(0, |next, words| {
+                Some(std::mem::replace(next, *next + words))
+            });
             let function = |symbol, starts| self.driver.function(&code.module, symbol, starts);
             code.kernels.push(Kernel {
                 alone: function(symbol, starts.collect())?,
-                batched: counting.batched.as_ref().map(|copy| function(copy, vec![0])).transpose()?,
+                batched: counting
+                    .batched
+                    .as_ref()
+                    .map(|copy| function(copy, vec![0]))
+                    .transpose()?,
                 counting: Arc::new(counting.clone()),
             });
         }

@@ -45,7 +45,9 @@ pub(super) struct Image {
 impl Image {
     /// The code, if it is PTX.
     pub fn text(&self) -> &str {
-        str::from_utf8(&self.code).unwrap_or_default().trim_end_matches('\0')
+        str::from_utf8(&self.code)
+            .unwrap_or_default()
+            .trim_end_matches('\0')
     }
 }
 
@@ -104,14 +106,21 @@ impl Compiler {
     /// The card, or the nearest that this NVRTC knows if the card is newer.
     pub fn target(&self) -> u32 {
         let known = self.nvrtc.architectures.iter().copied();
-        known.filter(|&known| known <= self.architecture).max().unwrap_or(self.architecture) as u32
+        known
+            .filter(|&known| known <= self.architecture)
+            .max()
+            .unwrap_or(self.architecture) as u32
     }
 
     pub fn options(&self, form: Form) -> Vec<String> {
         let target = self.target();
         let is_real = form != Form::MarkedPtx && target == self.architecture as u32;
         let architecture = format!("-arch={}_{target}", if is_real { "sm" } else { "compute" });
-        let mut options = vec![architecture, "-std=c++17".to_owned(), "-default-device".to_owned()];
+        let mut options = vec![
+            architecture,
+            "-std=c++17".to_owned(),
+            "-default-device".to_owned(),
+        ];
         options.extend(match form {
             Form::MarkedPtx => Some("-DBRANCHSTAT_MARKERS".to_owned()),
             Form::MachineCode => None,

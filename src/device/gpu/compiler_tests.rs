@@ -7,7 +7,8 @@ use super::*;
 use crate::Source;
 use crate::source::Outline;
 
-const TEMPLATE_INSTANCES: [(&str, &str); 3] = [
+const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
+    ("nist_fit.cu", "fit<Rat43>"),
     ("counting.cu", "sieve::mark<int, 5>"),
     ("threads.cu", "tree_sum<double>"),
     ("threads.cu", "accumulate_by<3>"),
@@ -20,7 +21,9 @@ fn compilers() -> Vec<Compiler> {
         let mut libraries = nvrtc_libraries(major).into_iter();
         let Some((nvrtc, path)) = libraries.find_map(|path| Some((Nvrtc::open(&path).ok()?, path)))
         else {
-            skip(&format!("compiling with NVRTC {major}: it is not installed"));
+            skip(&format!(
+                "compiling with NVRTC {major}: it is not installed"
+            ));
             continue;
         };
         let ends = [
@@ -58,9 +61,16 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
                 .filter(|(name, _)| file.ends_with(name));
             kernels.extend(instances.map(|(_, kernel)| kernel.to_string()));
 
-            let context = format!("{file:?} for sm_{} by {}", compiler.target(), compiler.version());
+            let context = format!(
+                "{file:?} for sm_{} by {}",
+                compiler.target(),
+                compiler.version()
+            );
             let compile = |form| compiler.compile(&program, &kernels, form).expect(&context);
-            assert!(compile(Form::MachineCode).code.starts_with(b"\x7fELF"), "{context}");
+            assert!(
+                compile(Form::MachineCode).code.starts_with(b"\x7fELF"),
+                "{context}"
+            );
             let (ptx, _) = lower(&compile(Form::MarkedPtx), &compiler);
             assert!(!ptx.contains("// branchstat"), "{context}");
             assemble(&ptx, &compiler, &context);
@@ -69,7 +79,11 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
 }
 
 fn lower(image: &Image, compiler: &Compiler) -> (String, Vec<ptx::Counting>) {
-    let kernels: Vec<_> = image.kernels.iter().map(|(symbol, _)| (symbol.as_str(), None)).collect();
+    let kernels: Vec<_> = image
+        .kernels
+        .iter()
+        .map(|(symbol, _)| (symbol.as_str(), None))
+        .collect();
     let request = ptx::Request {
         places: &image.places,
         kernels: &kernels,
@@ -85,16 +99,29 @@ fn assemble(ptx: &str, compiler: &Compiler, context: &str) {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, ptx).unwrap();
     let architecture = format!("-arch=sm_{}", compiler.target().max(75));
-    match Command::new("ptxas").args([&architecture, "-O0", "-o", "/dev/null"]).arg(file.path()).output() {
-        Ok(output) => assert!(output.status.success(), "{context}: {}", String::from_utf8_lossy(&output.stderr)),
+    match Command::new("ptxas")
+        .args([&architecture, "-O0", "-o", "/dev/null"])
+        .arg(file.path())
+        .output()
+    {
+        Ok(output) => assert!(
+            output.status.success(),
+            "{context}: {}",
+            String::from_utf8_lossy(&output.stderr)
+        ),
         Err(_) => skip("assembling the pass's output: there is no ptxas"),
     }
 }
 
 fn skip(what: &str) {
-    assert!(std::env::var_os("BRANCHSTAT_REQUIRE_NVRTC").is_none(), "cannot go without {what}");
+    assert!(
+        std::env::var_os("BRANCHSTAT_REQUIRE_NVRTC").is_none(),
+        "cannot go without {what}"
+    );
     // Written directly, since the test harness hides `eprintln!` for tests that pass.
-    std::io::stderr().write_all(format!("SKIPPED {what}\n").as_bytes()).unwrap();
+    std::io::stderr()
+        .write_all(format!("SKIPPED {what}\n").as_bytes())
+        .unwrap();
 }
 
 #[test]
@@ -105,22 +132,34 @@ fn the_pass_counts_only_what_it_cannot_derive() {
         ("if (threadIdx.x >= n) return; A; B;", 3, 0),
         ("while (x[n--]) { if (A) x[1] = 0; B; }", 3, 0),
         ("if (n) COUNT_EVENT(\"event\");", 1, 0),
-        ("x[1] = straight(x); x[2] = straight(x);", 1, 0),
+        ("x[1] = straight(x); x[2] = straight(x);", 2, 0),
         ("x[1] = looping(x, n); A;", 1, 1),
+        ("x[1] = mixed(x, n);", 0, 2),
     ];
     let prelude = r#"
         #include <branchstat.cuh>
         #define A COUNT_IF("a", x[0] > 1)
         #define B COUNT_IF("b", x[0] > 2)
         __device__ __noinline__ int straight(int* x) { return A; }
-        __device__ __noinline__ int looping(int* x, int n) { while (x[n--]) B; return n; }"#;
+        __device__ __noinline__ int looping(int* x, int n) { while (x[n--]) B; return n; }
+        __device__ __noinline__ int mixed(int* x, int n) { while (straight(x + n--)) B; return n; }"#;
     for compiler in compilers() {
         for (body, flushed, portable) in cases {
-            let source = Source::code(format!("{prelude}\n__global__ void k(int* x, int n) {{ {body} }}"));
-            let image = compiler.compile(&Program::read(&source).unwrap(), &["k".into()], Form::MarkedPtx);
+            let source = Source::code(format!(
+                "{prelude}\n__global__ void k(int* x, int n) {{ {body} }}"
+            ));
+            let image = compiler.compile(
+                &Program::read(&source).unwrap(),
+                &["k".into()],
+                Form::MarkedPtx,
+            );
             let (_, countings) = lower(&image.unwrap(), &compiler);
             let counting = &countings[0];
-            assert_eq!((counting.flushed, counting.portable.len()), (flushed, portable), "{body}");
+            assert_eq!(
+                (counting.flushed, counting.portable.len()),
+                (flushed, portable),
+                "{body}"
+            );
             assert_eq!(counting.batched.is_some(), portable == 0, "{body}");
         }
     }
@@ -132,8 +171,18 @@ fn dump() {
     let compiler = Compiler::open(&path, 90).unwrap();
     for name in std::env::var("DUMP").unwrap().split(' ') {
         let program = Program::read(&Source::file(name)).unwrap();
-        let image = compiler.compile(&program, &Outline::of(&program).plain_kernels(), Form::MarkedPtx).unwrap();
-        std::fs::write(format!("/tmp/dump/{}.ptx", name.rsplit('/').next().unwrap()), lower(&image, &compiler).0).unwrap();
+        let image = compiler
+            .compile(
+                &program,
+                &Outline::of(&program).plain_kernels(),
+                Form::MarkedPtx,
+            )
+            .unwrap();
+        std::fs::write(
+            format!("/tmp/dump/{}.ptx", name.rsplit('/').next().unwrap()),
+            lower(&image, &compiler).0,
+        )
+        .unwrap();
     }
 }
 
@@ -154,7 +203,11 @@ fn an_image_lists_its_places_and_the_variables_that_can_change() {
     );
     for compiler in compilers() {
         let image = compiler
-            .compile(&Program::read(&source).unwrap(), &["kernel".into()], Form::MarkedPtx)
+            .compile(
+                &Program::read(&source).unwrap(),
+                &["kernel".into()],
+                Form::MarkedPtx,
+            )
             .unwrap();
         assert_eq!(image.variables, ["changed"]);
         assert_eq!(image.places.len(), 1);

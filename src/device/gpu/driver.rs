@@ -151,7 +151,9 @@ impl Driver {
                 _ if bytes == 0 => Ok(()),
                 Fill::Zeros => result::memset_d8_async(address, 0, bytes, stream),
                 Fill::Bytes(from) => result::memcpy_htod_async(address, &from[..bytes], stream),
-                Fill::CopyOf(from) => result::memcpy_dtod_async(address, from.address, bytes.min(from.bytes), stream),
+                Fill::CopyOf(from) => {
+                    result::memcpy_dtod_async(address, from.address, bytes.min(from.bytes), stream)
+                }
             }
         })
     }
@@ -168,7 +170,10 @@ impl Driver {
 
     /// The present point in the queued work.
     pub fn mark(&self) -> Result<CudaEvent> {
-        self.check(self.stream.record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)))
+        self.check(
+            self.stream
+                .record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)),
+        )
     }
 
     /// Waits for the queued work, and gives the time that it has taken since a mark.
@@ -194,12 +199,23 @@ impl Driver {
     /// A driver refuses PTX from a newer minor release of NVRTC by its version line alone, though
     /// the instructions are seldom newer.
     pub fn load_ptx(&self, ptx: &str) -> Result<CudaModule> {
-        let version = ptx.split_once(".version ").and_then(|(_, rest)| rest.lines().next());
-        let (major, minor) = version.and_then(|version| version.split_once('.')).unwrap_or_default();
+        let version = ptx
+            .split_once(".version ")
+            .and_then(|(_, rest)| rest.lines().next());
+        let (major, minor) = version
+            .and_then(|version| version.split_once('.'))
+            .unwrap_or_default();
         let mut outcome = self.load(format!("{ptx}\0").as_bytes());
         for older in (0..minor.parse().unwrap_or(0)).rev() {
-            if outcome.as_ref().is_err_and(|error| error.to_string().contains("PTX_VERSION")) {
-                let ptx = ptx.replacen(&format!(".version {major}.{minor}"), &format!(".version {major}.{older}"), 1);
+            if outcome
+                .as_ref()
+                .is_err_and(|error| error.to_string().contains("PTX_VERSION"))
+            {
+                let ptx = ptx.replacen(
+                    &format!(".version {major}.{minor}"),
+                    &format!(".version {major}.{older}"),
+                    1,
+                );
                 outcome = self.load(format!("{ptx}\0").as_bytes());
             }
         }
@@ -216,7 +232,12 @@ impl Driver {
 
     /// Finds a kernel, and lets it use all the shared memory that the card has. `starts` has the word
     /// at which each of its arguments starts.
-    pub fn function(&self, module: &CudaModule, symbol: &str, starts: Vec<usize>) -> Result<Function> {
+    pub fn function(
+        &self,
+        module: &CudaModule,
+        symbol: &str,
+        starts: Vec<usize>,
+    ) -> Result<Function> {
         use CUfunction_attribute::*;
         use result::function::{get_function_attribute, set_function_attribute};
         let name = CString::new(symbol).map_err(Error::other)?;
@@ -236,7 +257,12 @@ impl Driver {
                 block_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u32,
                 shared_bytes: dynamic as u32,
             };
-            Ok(Function { raw: function, starts, limits, registers: get(CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32 })
+            Ok(Function {
+                raw: function,
+                starts,
+                limits,
+                registers: get(CU_FUNC_ATTRIBUTE_NUM_REGS)? as u32,
+            })
         }
     }
 
@@ -244,14 +270,35 @@ impl Driver {
     ///
     /// The function's module must be loaded, and `words` must hold an argument for each of its
     /// parameters, each padded to whole words.
-    pub unsafe fn launch(&self, function: &Function, geometry: Geometry, words: &[u64]) -> Result<()> {
+    pub unsafe fn launch(
+        &self,
+        function: &Function,
+        geometry: Geometry,
+        words: &[u64],
+    ) -> Result<()> {
         let ([gx, gy, gz], [bx, by, bz]) = (geometry.grid, geometry.block);
-        let arguments = function.starts.iter().map(|&start| words[start..].as_ptr().cast_mut().cast());
+        let arguments = function
+            .starts
+            .iter()
+            .map(|&start| words[start..].as_ptr().cast_mut().cast());
         let mut arguments: Vec<_> = arguments.collect();
-        let (shared, stream, no_extras) = (geometry.shared_bytes, self.stream(), std::ptr::null_mut());
+        let (shared, stream, no_extras) =
+            (geometry.shared_bytes, self.stream(), std::ptr::null_mut());
         // SAFETY: left to the caller. The driver only reads the arguments.
         let status = unsafe {
-            sys::cuLaunchKernel(function.raw, gx, gy, gz, bx, by, bz, shared, stream, arguments.as_mut_ptr(), no_extras)
+            sys::cuLaunchKernel(
+                function.raw,
+                gx,
+                gy,
+                gz,
+                bx,
+                by,
+                bz,
+                shared,
+                stream,
+                arguments.as_mut_ptr(),
+                no_extras,
+            )
         };
         self.check(status.result())
     }
@@ -276,7 +323,10 @@ impl Driver {
 
 impl Scratch {
     pub fn new(driver: &Driver) -> Self {
-        Self { region: None, context: driver.context.clone() }
+        Self {
+            region: None,
+            context: driver.context.clone(),
+        }
     }
 
     /// Its first bytes. If it must grow for that, what it held is lost.
@@ -285,7 +335,10 @@ impl Scratch {
             Some(region) if region.bytes >= bytes => region,
             _ => {
                 let region = driver.allocate(bytes.next_power_of_two().max(1 << 20))?;
-                *self = Self { region: Some(region), context: self.context.clone() };
+                *self = Self {
+                    region: Some(region),
+                    context: self.context.clone(),
+                };
                 driver.fill(region, Fill::Zeros)?;
                 region
             }

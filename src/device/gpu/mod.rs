@@ -56,10 +56,17 @@ impl Gpu {
 
     /// Queues launches that are few enough for one grid, or else just one.
     fn launch_as_one(&mut self, code: &Code, launches: &Launches) -> Result<()> {
-        let Launches { kernel, geometry, slots, .. } = *launches;
+        let Launches {
+            kernel,
+            geometry,
+            slots,
+            ..
+        } = *launches;
         let (kernel, driver) = (&code.kernels[kernel], &self.driver);
         let counting = &kernel.counting;
-        let claim = self.slots.claim(driver, &mut self.service, counting, geometry, slots.len())?;
+        let claim = self
+            .slots
+            .claim(driver, &mut self.service, counting, geometry, slots.len())?;
         let mut table = Vec::with_capacity(TABLE_WORDS);
         for launch in 0..slots.len() {
             table.extend(launches.arguments(launch));
@@ -70,7 +77,10 @@ impl Gpu {
         let (function, grid) = match &kernel.batched {
             Some(batched) if slots.len() > 1 => {
                 table.resize(TABLE_WORDS, 0);
-                (batched, [geometry.grid[0], geometry.grid[1], slots.len() as u32])
+                (
+                    batched,
+                    [geometry.grid[0], geometry.grid[1], slots.len() as u32],
+                )
             }
             _ => (&kernel.alone, geometry.grid),
         };
@@ -80,7 +90,10 @@ impl Gpu {
         self.slots.launched(counting, claim, geometry, slots);
 
         // The portable probe counts in the module's own memory, which the next launch will need.
-        let portable = counting.portable.iter().zip((counting.flushed as u64..).step_by(2));
+        let portable = counting
+            .portable
+            .iter()
+            .zip((counting.flushed as u64..).step_by(2));
         let portable = portable.map(|(&place, counter)| Shards {
             words: code.portable_counters[place],
             sums: claim.address(0) + 8 * counter,
@@ -127,15 +140,25 @@ impl Backend for Gpu {
 
     fn launch(&mut self, code: &Code, launches: &Launches) -> Result<Vec<(usize, Error)>> {
         let (geometry, words) = (launches.geometry, launches.arguments(0).len());
-        let batched = code.kernels[launches.kernel].batched.as_ref().filter(|batched| {
-            let fits = geometry.block_threads() <= batched.limits.block_threads;
-            fits && geometry.grid[2] == 1 && geometry.threads() <= MAX_BATCHED_THREADS
-        });
+        let batched = code.kernels[launches.kernel]
+            .batched
+            .as_ref()
+            .filter(|batched| {
+                let fits = geometry.block_threads() <= batched.limits.block_threads;
+                fits && geometry.grid[2] == 1 && geometry.threads() <= MAX_BATCHED_THREADS
+            });
         // A row has room for the two hidden arguments.
         let at_once = batched.map_or(1, |_| (TABLE_WORDS / (words + 2)).max(1));
         for (number, slots) in launches.slots.chunks(at_once).enumerate() {
             let words = &launches.words[number * at_once * words..][..slots.len() * words];
-            self.launch_as_one(code, &Launches { words, slots, ..*launches })?;
+            self.launch_as_one(
+                code,
+                &Launches {
+                    words,
+                    slots,
+                    ..*launches
+                },
+            )?;
         }
         Ok(Vec::new())
     }

@@ -38,7 +38,11 @@ pub(super) struct Service {
 
 impl Service {
     pub fn load(driver: &Driver, compiler: &Compiler) -> Result<Self> {
-        let image = compiler.compile(&Program::read(&Source::code(SOURCE))?, &[], Form::MachineCode)?;
+        let image = compiler.compile(
+            &Program::read(&Source::code(SOURCE))?,
+            &[],
+            Form::MachineCode,
+        )?;
         let module = driver.load(&image.code)?;
         Ok(Self {
             gather: driver.function(&module, "gather", vec![0])?,
@@ -61,7 +65,9 @@ impl Service {
     /// One launch and one upload serve however many fills there are.
     pub fn fill(&mut self, driver: &Driver, fills: &[(Region, Fill)]) -> Result<()> {
         if fills.len() <= 1 {
-            return fills.iter().try_for_each(|&(region, fill)| driver.fill(region, fill));
+            return fills
+                .iter()
+                .try_for_each(|&(region, fill)| driver.fill(region, fill));
         }
         let mut uploads = Vec::new();
         for (_, fill) in fills {
@@ -79,7 +85,11 @@ impl Service {
                 Fill::CopyOf(from) => from.address,
                 Fill::Bytes(_) => staged,
             };
-            staged += if from == staged { bytes.next_multiple_of(16) } else { 0 };
+            staged += if from == staged {
+                bytes.next_multiple_of(16)
+            } else {
+                0
+            };
             *transfer = [to.address, from, bytes];
         }
         let largest = fills.iter().map(|(to, _)| to.bytes).max().unwrap_or(0);

@@ -60,9 +60,20 @@ impl Slots {
     }
 
     /// Shards for each of some launches. Tell [`launched`](Self::launched) once they are queued.
-    pub fn claim(&mut self, driver: &Driver, service: &mut Service, counting: &Counting, geometry: Geometry, launches: usize) -> Result<Claim> {
+    pub fn claim(
+        &mut self,
+        driver: &Driver,
+        service: &mut Service,
+        counting: &Counting,
+        geometry: Geometry,
+        launches: usize,
+    ) -> Result<Claim> {
         let wanted = geometry.threads() / 32 / WARPS_PER_SHARD;
-        let shards = if counting.flushed == 0 { 1 } else { wanted.clamp(1, MAX_SHARDS).next_power_of_two() };
+        let shards = if counting.flushed == 0 {
+            1
+        } else {
+            wanted.clamp(1, MAX_SHARDS).next_power_of_two()
+        };
         let stride = shard_words(counting.counters());
         let bytes = launches * shards as usize * stride * WORD;
         if self.claimed_bytes + bytes > ARENA_BYTES {
@@ -71,10 +82,20 @@ impl Slots {
         let arena = self.arena.first(driver, ARENA_BYTES.max(bytes))?;
         let address = arena.address + self.claimed_bytes as u64;
         self.claimed_bytes += bytes;
-        Ok(Claim { address, shards: shards as u32, stride: stride as u32 })
+        Ok(Claim {
+            address,
+            shards: shards as u32,
+            stride: stride as u32,
+        })
     }
 
-    pub fn launched(&mut self, counting: &Arc<Counting>, claim: Claim, geometry: Geometry, slots: &[usize]) {
+    pub fn launched(
+        &mut self,
+        counting: &Arc<Counting>,
+        claim: Claim,
+        geometry: Geometry,
+        slots: &[usize],
+    ) {
         self.pending.push(Pending {
             counting: counting.clone(),
             claim,
@@ -83,7 +104,12 @@ impl Slots {
         });
     }
 
-    pub fn collect(&mut self, driver: &Driver, service: &mut Service, words: usize) -> Result<Vec<u64>> {
+    pub fn collect(
+        &mut self,
+        driver: &Driver,
+        service: &mut Service,
+        words: usize,
+    ) -> Result<Vec<u64>> {
         self.fetch(driver, service)?;
         let mut counts = std::mem::take(&mut self.counts);
         counts.resize(words, 0);
@@ -94,10 +120,19 @@ impl Slots {
     fn fetch(&mut self, driver: &Driver, service: &mut Service) -> Result<()> {
         let pending = std::mem::take(&mut self.pending);
         self.claimed_bytes = 0;
-        let words: usize = pending.iter().map(|group| group.slots.len() * group.counting.counters()).sum();
+        let words: usize = pending
+            .iter()
+            .map(|group| group.slots.len() * group.counting.counters())
+            .sum();
         let region = self.sums.first(driver, words * WORD)?;
         let (mut sets, mut next) = (Vec::new(), region.address);
-        for Pending { counting, claim, slots, .. } in pending.iter().filter(|group| group.counting.counters() > 0) {
+        for Pending {
+            counting,
+            claim,
+            slots,
+            ..
+        } in pending.iter().filter(|group| group.counting.counters() > 0)
+        {
             for launch in 0..slots.len() {
                 sets.push(Shards {
                     words: claim.address(launch),
@@ -115,8 +150,19 @@ impl Slots {
         driver.fill(region, Fill::Zeros)?;
 
         let mut sums = sums.as_slice();
-        for Pending { counting, threads, slots, .. } in &pending {
-            let end = counting.terms.iter().map(|term| term.word + 1).max().unwrap_or(0);
+        for Pending {
+            counting,
+            threads,
+            slots,
+            ..
+        } in &pending
+        {
+            let end = counting
+                .terms
+                .iter()
+                .map(|term| term.word + 1)
+                .max()
+                .unwrap_or(0);
             for &slot in slots {
                 self.counts.resize(self.counts.len().max(slot + end), 0);
                 for term in &counting.terms {

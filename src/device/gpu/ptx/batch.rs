@@ -15,19 +15,26 @@ pub(in crate::device::gpu) const TABLE_WORDS: usize = 512;
 /// Special registers that would tell a run from the same run launched alone.
 pub(super) fn sees_grid_depth(function: &Function) -> bool {
     let names = ["%ctaid.z", "%nctaid.z", "%gridid", "cluster", "%envreg"];
-    function.instructions().any(|i| names.iter().any(|name| i.operands.contains(name)))
+    function
+        .instructions()
+        .any(|i| names.iter().any(|name| i.operands.contains(name)))
 }
 
 /// `None` if the kernel uses its parameters or the grid in a way that cannot be redirected.
 pub(super) fn batched(kernel: &Function) -> Option<Function> {
     static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"\.param (?:\.align (\d+) )?\.[a-z](\d+) (?:\.[a-z]+ |\d+ )*([\w$]+)(?:\[(\d+)\])?";
+        let pattern =
+            r"\.param (?:\.align (\d+) )?\.[a-z](\d+) (?:\.[a-z]+ |\d+ )*([\w$]+)(?:\[(\d+)\])?";
         Regex::new(pattern).expect("a valid pattern")
     });
     let (parameters, directives) = kernel.header.split_once(')')?;
     let (mut offsets, mut row_bytes) = (Vec::new(), 0);
     for parameter in PARAMETER.captures_iter(parameters) {
-        let number = |group| parameter.get(group).and_then(|digits| digits.as_str().parse::<usize>().ok());
+        let number = |group| {
+            parameter
+                .get(group)
+                .and_then(|digits| digits.as_str().parse::<usize>().ok())
+        };
         if number(1).is_some_and(|alignment| alignment > 8) {
             return None;
         }
@@ -48,17 +55,29 @@ pub(super) fn batched(kernel: &Function) -> Option<Function> {
             body.push(statement.clone());
             continue;
         };
-        let (opcode, target, source) = (instruction.opcode, instruction.operand(0)?, instruction.operand(1));
-        let parameter = offsets.iter().find(|(name, _)| symbols(instruction.operands).any(|s| s == *name));
+        let (opcode, target, source) = (
+            instruction.opcode,
+            instruction.operand(0)?,
+            instruction.operand(1),
+        );
+        let parameter = offsets
+            .iter()
+            .find(|(name, _)| symbols(instruction.operands).any(|s| s == *name));
         body.extend(match (parameter, source) {
             _ if instruction.guard.is_some() && parameter.is_some() => return None,
             (Some((name, offset)), _) if opcode.starts_with("ld.param") => {
                 let (targets, address) = instruction.operands.split_once('[')?;
                 let within = address.strip_prefix(name)?.trim_matches(['+', ']']);
-                let within = if within.is_empty() { 0 } else { within.parse().ok()? };
+                let within = if within.is_empty() {
+                    0
+                } else {
+                    within.parse().ok()?
+                };
                 ptx!("{opcode} {targets}[%row+{}];", offset + within)
             }
-            (Some((_, offset)), _) if instruction.is("mov") => ptx!("add.u64 {target}, %row, {offset};"),
+            (Some((_, offset)), _) if instruction.is("mov") => {
+                ptx!("add.u64 {target}, %row, {offset};")
+            }
             (Some(_), _) => return None,
             (None, Some("%ctaid.z")) if opcode == "mov.u32" => ptx!("mov.u32 {target}, 0;"),
             (None, Some("%nctaid.z")) if opcode == "mov.u32" => ptx!("mov.u32 {target}, 1;"),
@@ -66,9 +85,17 @@ pub(super) fn batched(kernel: &Function) -> Option<Function> {
         });
     }
     let name = format!("{}_branchstat_batch", kernel.name);
-    let header = format!(".visible .entry {name}(.param .align 8 .b8 branchstat_table[{}]){directives}", 8 * TABLE_WORDS);
+    let header = format!(
+        ".visible .entry {name}(.param .align 8 .b8 branchstat_table[{}]){directives}",
+        8 * TABLE_WORDS
+    );
     let own_code: Vec<Statement> = body.split_off(prologue);
-    let mut copy = Function { name, is_kernel: true, header, body: own_code };
+    let mut copy = Function {
+        name,
+        is_kernel: true,
+        header,
+        body: own_code,
+    };
     if sees_grid_depth(&copy) {
         return None;
     }

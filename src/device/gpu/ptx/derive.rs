@@ -41,7 +41,11 @@ impl Traffic {
             }
         }
         let known = HashSet::from([Passage::Start]);
-        Self { passages, known, outside }
+        Self {
+            passages,
+            known,
+            outside,
+        }
     }
 
     /// How often a block ran. If that does not follow from what is counted already, it follows from
@@ -58,7 +62,7 @@ impl Traffic {
     }
 
     /// `None` unless the `extra` and known passages settle it.
-    pub fn derive(&self, block: usize, extra: &[Passage]) -> Option<Sum> {
+    fn derive(&self, block: usize, extra: &[Passage]) -> Option<Sum> {
         let wanted = Passage::Block(block);
         if self.known.contains(&wanted) {
             return Some(vec![(wanted, 1)]);
@@ -71,10 +75,13 @@ impl Traffic {
             }
         }
         let mut upstream = vec![false; neighbours.len()];
-        spread(vec![2 * block], &neighbours, |node| !std::mem::replace(&mut upstream[node], true));
-        let severed = self.passages.iter().filter(|&&(passage, from, to)| {
-            passage != wanted && upstream[from] != upstream[to]
+        spread(vec![2 * block], &neighbours, |node| {
+            !std::mem::replace(&mut upstream[node], true)
         });
+        let severed = self
+            .passages
+            .iter()
+            .filter(|&&(passage, from, to)| passage != wanted && upstream[from] != upstream[to]);
         let sum = severed.map(|&(passage, _, to)| (passage, if upstream[to] { 1 } else { -1 }));
         (!upstream[2 * block + 1]).then(|| sum.collect())
     }

@@ -2,6 +2,8 @@
 
 use std::collections::HashMap;
 
+use indexmap::IndexSet;
+
 use super::syntax::{Statement, ptx};
 
 pub(super) struct Flow {
@@ -49,8 +51,10 @@ impl Flow {
         let (mut labels, mut jumps, mut depth) = (HashMap::new(), Vec::new(), 0);
         for statement in body {
             let (current, next) = (blocks.len() - 1, Some(blocks.len()));
-            let transfer = statement.instruction().filter(|i| i.is("bra") || i.is("ret") || i.is("exit"));
-            depth += i32::from(*statement == Statement::Open) - i32::from(*statement == Statement::Close);
+            let transfer = statement
+                .instruction()
+                .filter(|i| i.is("bra") || i.is("ret") || i.is("exit"));
+            depth += statement.nesting();
             let edges = match (statement, transfer) {
                 _ if statement.instruction().is_some_and(|i| i.is("brx")) => return None,
                 (Statement::Label(_), _) | (_, Some(_)) if depth > 0 => return None,
@@ -65,7 +69,10 @@ impl Flow {
                         is_uniform: transfer.opcode.ends_with(".uni"),
                         to: None,
                     };
-                    [taken].into_iter().chain(transfer.guard.map(|_| Edge::always(next))).collect()
+                    [taken]
+                        .into_iter()
+                        .chain(transfer.guard.map(|_| Edge::always(next)))
+                        .collect()
                 }
                 _ => {
                     blocks[current].statements.push(statement.clone());
@@ -89,20 +96,32 @@ impl Flow {
     /// Afterwards a branch to a bare `ret` is itself an edge out of the function.
     fn skip_empty_blocks(&mut self) {
         let onward = |to: &Option<usize>| match &self.blocks[(*to)?] {
-            Block { statements, edges } if statements.is_empty() && edges.len() == 1 => Some(edges[0].to),
+            Block { statements, edges } if statements.is_empty() && edges.len() == 1 => {
+                Some(edges[0].to)
+            }
             _ => None,
         };
         // The limit ends the walk round an empty endless loop.
-        let walk = |block| std::iter::successors(Some(Some(block)), onward).take(16).last().flatten();
+        let walk = |block| {
+            std::iter::successors(Some(Some(block)), onward)
+                .take(16)
+                .last()
+                .flatten()
+        };
         let destinations: Vec<_> = (0..self.blocks.len()).map(walk).collect();
         for edge in self.blocks.iter_mut().flat_map(|block| &mut block.edges) {
             edge.to = edge.to.and_then(|to| destinations[to]);
         }
         let reached = self.reached_from([0], &self.successors());
-        for (block, _) in self.blocks.iter_mut().zip(reached).filter(|(_, reached)| !reached) {
+        for (block, _) in self
+            .blocks
+            .iter_mut()
+            .zip(reached)
+            .filter(|(_, reached)| !reached)
+        {
             block.edges.clear();
             // Declarations stay, wherever they are.
-            block.statements.retain(|statement| !matches!(statement, Statement::Marker { .. }));
+            block.statements.retain(|statement| !statement.counts());
         }
     }
 
@@ -114,37 +133,47 @@ impl Flow {
     pub fn predecessors(&self) -> Vec<Vec<usize>> {
         let mut predecessors = vec![Vec::new(); self.blocks.len()];
         for (from, successors) in self.successors().into_iter().enumerate() {
-            successors.into_iter().for_each(|to| predecessors[to].push(from));
+            successors
+                .into_iter()
+                .for_each(|to| predecessors[to].push(from));
         }
         predecessors
     }
 
-    pub fn reached_from(&self, starts: impl IntoIterator<Item = usize>, neighbours: &[Vec<usize>]) -> Vec<bool> {
+    pub fn reached_from(
+        &self,
+        starts: impl IntoIterator<Item = usize>,
+        neighbours: &[Vec<usize>],
+    ) -> Vec<bool> {
         let mut reached = vec![false; self.blocks.len()];
-        spread(starts.into_iter().collect(), neighbours, |block| !std::mem::replace(&mut reached[block], true));
+        spread(starts.into_iter().collect(), neighbours, |block| {
+            !std::mem::replace(&mut reached[block], true)
+        });
         reached
     }
 
     /// The loops that hold any of the blocks `around`, each before its inner loops.
-    pub fn loops(&self, around: &[usize]) -> Vec<Loop> {
+    pub fn loops(&self, around: IndexSet<usize>) -> Vec<Loop> {
         let (successors, predecessors) = (self.successors(), self.predecessors());
         let mut loops = Vec::new();
         let mut regions = vec![vec![true; self.blocks.len()]];
         while let Some(mut open) = regions.pop() {
-            for &block in around {
+            for &block in &around {
                 if !open[block] {
                     continue;
                 }
                 let within = |neighbours: &[Vec<usize>]| {
                     let mut reached = vec![false; open.len()];
-                    let visit = |next: usize| open[next] && !std::mem::replace(&mut reached[next], true);
+                    let visit =
+                        |next: usize| open[next] && !std::mem::replace(&mut reached[next], true);
                     spread(neighbours[block].clone(), neighbours, visit);
                     reached
                 };
                 let (after, before) = (within(&successors), within(&predecessors));
                 let mut inside: Vec<_> = after.iter().zip(before).map(|(&a, b)| a && b).collect();
                 let blocks: Vec<_> = (0..open.len()).filter(|&other| inside[other]).collect();
-                let is_entered = |&&member: &&usize| predecessors[member].iter().any(|&from| !inside[from]);
+                let is_entered =
+                    |&&member: &&usize| predecessors[member].iter().any(|&from| !inside[from]);
                 if let Some(&header) = blocks.iter().find(is_entered) {
                     blocks.iter().for_each(|&member| open[member] = false);
                     inside[header] = false;
@@ -168,7 +197,12 @@ impl Flow {
         for (number, block) in self.blocks.into_iter().enumerate() {
             body.extend((number > 0).then(|| Statement::Label(format!("$block{number}"))));
             body.extend(block.statements);
-            for Edge { guard, is_uniform, to } in block.edges {
+            for Edge {
+                guard,
+                is_uniform,
+                to,
+            } in block.edges
+            {
                 let is_fall_through = guard.is_none() && to == Some(number + 1);
                 let guard = guard.map(|guard| format!("@{guard} ")).unwrap_or_default();
                 let uniform = if is_uniform { ".uni" } else { "" };
@@ -184,7 +218,11 @@ impl Flow {
 }
 
 /// Walks a graph from `pending`, going on from each node for which `visit` says so.
-pub(super) fn spread(mut pending: Vec<usize>, neighbours: &[Vec<usize>], mut visit: impl FnMut(usize) -> bool) {
+pub(super) fn spread(
+    mut pending: Vec<usize>,
+    neighbours: &[Vec<usize>],
+    mut visit: impl FnMut(usize) -> bool,
+) {
     while let Some(node) = pending.pop() {
         if visit(node) {
             pending.extend(&neighbours[node]);

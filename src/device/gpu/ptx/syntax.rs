@@ -1,11 +1,15 @@
 //! A PTX module as functions and statements: just enough structure to add code to it.
 
+use std::collections::HashSet;
 use std::fmt::{self, Write};
+
+use indexmap::IndexSet;
 
 /// How a probe's marker begins. It goes on with the key of its place, and the register that holds 1
 /// for a hit.
 const MARKER: &str = "// branchstat ";
 
+#[derive(Clone)]
 pub(super) struct Module {
     pub functions: Vec<Function>,
     /// The text before each function, and after the last.
@@ -28,7 +32,12 @@ pub(super) enum Statement {
     Plain(String),
     Open,
     Close,
-    Marker { key: u64, hit: String },
+    Marker {
+        key: u64,
+        hit: String,
+    },
+    /// A call of this function has just handed back its counts.
+    Returned(String),
 }
 
 impl Module {
@@ -38,7 +47,10 @@ impl Module {
         let mut rest = ptx;
         while let Some(brace) = rest.find("\n{\n") {
             let is_start = |line: &&str| {
-                line.starts_with('.') && line.split_whitespace().any(|w| w == ".entry" || w == ".func")
+                line.starts_with('.')
+                    && line
+                        .split_whitespace()
+                        .any(|w| w == ".entry" || w == ".func")
             };
             let first_line = rest[..brace].lines().rev().find(is_start)?;
             let start = first_line.as_ptr() as usize - rest.as_ptr() as usize;
@@ -46,7 +58,9 @@ impl Module {
             // What a function returns is in parentheses before its name.
             let mut names = first_line.rsplit(") ").next()?.split(['(', ' ']);
             functions.push(Function {
-                name: names.find(|word| !word.is_empty() && !word.starts_with('.'))?.to_owned(),
+                name: names
+                    .find(|word| !word.is_empty() && !word.starts_with('.'))?
+                    .to_owned(),
                 is_kernel: first_line.contains(".entry "),
                 header: rest[start..brace].to_owned(),
                 body,
@@ -55,7 +69,38 @@ impl Module {
             rest = after;
         }
         between.push(rest.to_owned());
-        between.iter().all(|text| !text.contains(MARKER)).then_some(Self { functions, between })
+        between
+            .iter()
+            .all(|text| !text.contains(MARKER))
+            .then_some(Self { functions, between })
+    }
+
+    /// The functions that one may call. A call through a pointer may reach any.
+    pub fn callees(&self, number: usize) -> Vec<usize> {
+        let calls = self.functions[number]
+            .instructions()
+            .filter(|instruction| instruction.is("call"));
+        let named: HashSet<_> = calls.flat_map(|call| symbols(call.operands)).collect();
+        let is_indirect = named.iter().any(|symbol| symbol.starts_with('%'));
+        let may_call = |callee: &Function| {
+            !callee.is_kernel && (is_indirect || named.contains(callee.name.as_str()))
+        };
+        (0..self.functions.len())
+            .filter(|&callee| may_call(&self.functions[callee]))
+            .collect()
+    }
+
+    /// A function, then all that its calls can lead to.
+    pub fn reachable(&self, number: usize) -> Vec<&Function> {
+        let (mut reached, mut next) = (IndexSet::from([number]), 0);
+        while let Some(&function) = reached.get_index(next) {
+            reached.extend(self.callees(function));
+            next += 1;
+        }
+        reached
+            .into_iter()
+            .map(|number| &self.functions[number])
+            .collect()
     }
 }
 
@@ -92,7 +137,9 @@ fn statements(mut rest: &str) -> Option<(Vec<Statement>, &str)> {
             if text.contains("//") || text.contains("/*") {
                 return None;
             }
-            body.push(Statement::Plain(text.split_whitespace().collect::<Vec<_>>().join(" ")));
+            body.push(Statement::Plain(
+                text.split_whitespace().collect::<Vec<_>>().join(" "),
+            ));
             rest = after;
         }
     }
@@ -109,7 +156,8 @@ fn is_symbol(c: char) -> bool {
 }
 
 pub(super) fn symbols(text: &str) -> impl Iterator<Item = &str> {
-    text.split(|c| !is_symbol(c)).filter(|word| !word.is_empty())
+    text.split(|c| !is_symbol(c))
+        .filter(|word| !word.is_empty())
 }
 
 impl Function {
@@ -117,8 +165,8 @@ impl Function {
         self.body.iter().filter_map(Statement::instruction)
     }
 
-    pub fn has_markers(&self) -> bool {
-        self.body.iter().any(|statement| matches!(statement, Statement::Marker { .. }))
+    pub fn counts(&self) -> bool {
+        self.body.iter().any(Statement::counts)
     }
 }
 
@@ -142,16 +190,31 @@ impl<'a> Instruction<'a> {
 }
 
 impl Statement {
+    pub fn counts(&self) -> bool {
+        matches!(self, Self::Marker { .. } | Self::Returned(_))
+    }
+
+    /// What it adds to the depth of braces.
+    pub fn nesting(&self) -> i32 {
+        i32::from(*self == Self::Open) - i32::from(*self == Self::Close)
+    }
+
     pub fn instruction(&self) -> Option<Instruction<'_>> {
         let Self::Plain(text) = self else {
             return None;
         };
         let (guard, rest) = match text.strip_prefix('@') {
-            Some(guarded) => guarded.split_once(' ').map(|(guard, rest)| (Some(guard), rest))?,
+            Some(guarded) => guarded
+                .split_once(' ')
+                .map(|(guard, rest)| (Some(guard), rest))?,
             None => (None, text.as_str()),
         };
         let (opcode, operands) = rest.split_once(' ').unwrap_or((rest, ""));
-        Some(Instruction { guard, opcode, operands })
+        Some(Instruction {
+            guard,
+            opcode,
+            operands,
+        })
     }
 }
 
@@ -164,14 +227,18 @@ macro_rules! ptx {
 pub(super) use ptx;
 
 pub(super) fn snippet(text: String) -> Vec<Statement> {
-    statements(&(text + "\n}")).expect("the pass writes whole statements").0
+    statements(&(text + "\n}"))
+        .expect("the pass writes whole statements")
+        .0
 }
 
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, text) in self.between.iter().enumerate() {
             f.write_str(text)?;
-            self.functions.get(index).map_or(Ok(()), |function| function.fmt(f))?;
+            self.functions
+                .get(index)
+                .map_or(Ok(()), |function| function.fmt(f))?;
         }
         Ok(())
     }
@@ -186,6 +253,7 @@ impl fmt::Display for Function {
                 Statement::Plain(text) => writeln!(f, "\t{text};")?,
                 Statement::Open => f.write_str("\t{\n")?,
                 Statement::Close => f.write_str("\t}\n")?,
+                Statement::Returned(callee) => writeln!(f, "\t{MARKER}{callee}")?,
                 Statement::Marker { key, hit } => writeln!(f, "\t{MARKER}{key} {hit}")?,
             }
         }

@@ -1,0 +1,77 @@
+//! The places of a module's probes, and the portable probe for those that the pass leaves.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::syntax::{Function, Statement, ptx, symbols};
+
+/// The places of a module, in the order of their counts.
+pub(super) struct Places<'a> {
+    /// The symbol of each one's portable counters, and its words.
+    list: &'a [(String, Vec<u64>)],
+    numbers: HashMap<u64, usize>,
+}
+
+impl<'a> Places<'a> {
+    /// `None` if two places have one key.
+    pub fn new(list: &'a [(String, Vec<u64>)]) -> Option<Self> {
+        // Matches `place_hash` in `branchstat.cuh`.
+        let mix =
+            |hash: u64, word: &u64| (hash ^ hash >> 29 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        let keys = list.iter().map(|(_, words)| words.iter().fold(0, mix) >> 1);
+        let numbers: HashMap<_, _> = keys.zip(0..).collect();
+        (numbers.len() == list.len()).then_some(Self { list, numbers })
+    }
+
+    pub fn number(&self, key: u64) -> Option<usize> {
+        self.numbers.get(&key).copied()
+    }
+
+    pub fn is_event(&self, place: usize) -> bool {
+        self.list[place].1.first() == Some(&1)
+    }
+
+    /// The equal of `count_in` in `branchstat.cuh`, in place of each marker.
+    pub fn with_portable_probes(&self, body: &[Statement]) -> Option<Vec<Statement>> {
+        let mut lowered = Vec::new();
+        for statement in body {
+            let Statement::Marker { key, hit } = statement else {
+                lowered.push(statement.clone());
+                continue;
+            };
+            let counters = &self.list[self.number(*key)?].0;
+            lowered.extend(ptx!(
+                "{{ .reg .b32 %visitors, %hitters, %rank, %shard; .reg .b64 %to, %wide; .reg .pred %if;
+                 activemask.b32 %visitors;
+                 setp.ne.u32 %if, {hit}, 0; vote.sync.ballot.b32 %hitters, %if, %visitors;
+                 mov.u32 %shard, %ctaid.x; mov.u32 %rank, %ctaid.y; add.u32 %shard, %shard, %rank;
+                 and.b32 %shard, %shard, 255; mov.u64 %to, {counters}; mad.wide.u32 %to, %shard, 128, %to;
+                 mov.u32 %rank, %lanemask_lt; and.b32 %rank, %rank, %visitors; popc.b32 %rank, %rank;
+                 mad.wide.u32 %to, %rank, 8, %to;
+                 popc.b32 %visitors, %visitors; popc.b32 %hitters, %hitters;
+                 setp.eq.u32 %if, %visitors, 1; @%if red.global.add.u64 [%to+8], 1;
+                 setp.eq.u32 %if, %rank, 0; selp.b32 %hitters, %hitters, %visitors, %if;
+                 cvt.u64.u32 %wide, %hitters;
+                 setp.lt.u32 %if, %rank, 2; @%if red.global.add.u64 [%to], %wide; }}"
+            ));
+        }
+        Some(lowered)
+    }
+
+    /// The places that these functions count with the portable probe.
+    pub fn portable_in(&self, functions: &[&Function]) -> Vec<usize> {
+        let numbers: HashMap<_, _> = self
+            .list
+            .iter()
+            .map(|(symbol, _)| symbol.as_str())
+            .zip(0..)
+            .collect();
+        let instructions = functions
+            .iter()
+            .flat_map(|function| function.instructions());
+        let named = instructions.flat_map(|instruction| symbols(instruction.operands));
+        let found: BTreeSet<_> = named
+            .filter_map(|symbol| numbers.get(symbol).copied())
+            .collect();
+        found.into_iter().collect()
+    }
+}
