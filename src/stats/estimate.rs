@@ -1,5 +1,7 @@
 //! What can honestly be said about a site, given its runs.
 
+use std::borrow::Cow;
+
 use super::rate::{Interval, Spread, Tally, clopper_pearson};
 
 /// How far an [`Estimate`] can be trusted. The first that applies is given.
@@ -90,10 +92,9 @@ impl Estimate {
         is_event: bool,
         alpha: f64,
     ) -> Self {
-        let hits = runs.iter().map(|run| u128::from(run.hits)).sum();
-        let visits = runs.iter().map(|run| u128::from(run.visits)).sum();
+        let (hits, visits) = Tally::total(runs);
         let runs_with_hits = runs.iter().filter(|run| run.hits > 0).count() as u64;
-        let visited: Vec<_> = runs.iter().copied().filter(|run| run.visits > 0).collect();
+        let visited = visited(runs);
         let status = match (finished, is_event) {
             (0, _) => Status::NoRuns,
             (_, true) => Status::Event,
@@ -149,7 +150,15 @@ impl Estimate {
     }
 }
 
-fn status(visited: &[Tally], hits: u128, visits: u128) -> Status {
+/// The runs with visits.
+pub(super) fn visited(runs: &[Tally]) -> Cow<'_, [Tally]> {
+    match runs.iter().all(|run| run.visits > 0) {
+        true => runs.into(),
+        false => runs.iter().copied().filter(|run| run.visits > 0).collect(),
+    }
+}
+
+pub(super) fn status(visited: &[Tally], hits: u128, visits: u128) -> Status {
     let Some(most_visits) = visited.iter().map(|run| u128::from(run.visits)).max() else {
         return Status::NoVisits;
     };

@@ -6,7 +6,7 @@
 use std::f64::consts::SQRT_2;
 
 use statrs::function::beta::beta_reg;
-use statrs::function::erf::erfc_inv;
+use statrs::function::erf::{erfc, erfc_inv};
 use statrs::function::gamma::{gamma_lr, gamma_ur};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -27,9 +27,15 @@ pub(super) fn student(df: f64, tail: f64) -> f64 {
         let second = 5.0 * z.powi(5) + 16.0 * z.powi(3) + 3.0 * z;
         return z + (z.powi(3) + z) / (4.0 * df) + second / (96.0 * df * df);
     }
-    bisect(1e-9, 1e20, |t| {
-        beta_reg(df / 2.0, 0.5, df / (df + t * t)) > 2.0 * tail
-    })
+    bisect(1e-9, 1e20, |t| student_tails(df, t) > 2.0 * tail)
+}
+
+/// The mass of Student's distribution beyond `t` on either side.
+pub(super) fn student_tails(df: f64, t: f64) -> f64 {
+    match df >= 1e4 {
+        true => erfc(((df - 0.5) * (t * t / df).ln_1p() / 2.0).sqrt()),
+        false => beta_reg(df / 2.0, 0.5, df / (df + t * t)),
+    }
 }
 
 /// The Beta(a, b) quantile with `mass` in the given tail.
@@ -84,8 +90,18 @@ fn gamma_limit(a: f64, b: f64, tail: Tail, mass: f64) -> f64 {
 
 /// Halves the logarithm, because answers span hundreds of orders of magnitude.
 fn bisect(low: f64, high: f64, is_too_low: impl Fn(f64) -> bool) -> f64 {
+    bisect_to(64, low, high, is_too_low)
+}
+
+/// The upper end that is left after so many halvings.
+pub(super) fn bisect_to(
+    halvings: u32,
+    low: f64,
+    high: f64,
+    is_too_low: impl Fn(f64) -> bool,
+) -> f64 {
     let (mut low, mut high) = (low.ln(), high.ln());
-    for _ in 0..64 {
+    for _ in 0..halvings {
         let middle = (low + high) / 2.0;
         *(if is_too_low(middle.exp()) {
             &mut low
@@ -93,12 +109,20 @@ fn bisect(low: f64, high: f64, is_too_low: impl Fn(f64) -> bool) -> f64 {
             &mut high
         }) = middle;
     }
-    ((low + high) / 2.0).exp()
+    high.exp()
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn student_tails_agree_where_their_two_forms_meet() {
+        for t in [0.5, 2.0, 7.0] {
+            let (exact, limit) = (student_tails(1e4 - 1e-6, t), student_tails(1e4, t));
+            assert!((limit / exact - 1.0).abs() < 1e-5, "{t}: {exact} {limit}");
+        }
+    }
 
     #[test]
     fn beta_quantiles_match_45_digit_arithmetic() {

@@ -21,6 +21,24 @@ impl std::ops::AddAssign for Tally {
     }
 }
 
+impl Tally {
+    /// The hits and the visits of all the runs.
+    pub(crate) fn total(runs: &[Self]) -> (u128, u128) {
+        runs.iter().fold((0, 0), |(hits, visits), run| {
+            (hits + u128::from(run.hits), visits + u128::from(run.visits))
+        })
+    }
+
+    /// The hits beyond those expected at the rate `p`, which is `1 - q`.
+    pub(super) fn residual(self, p: f64, q: f64) -> f64 {
+        // Working from the rarer side keeps the digits.
+        match p > 0.5 {
+            true => q * self.visits as f64 - (self.visits - self.hits) as f64,
+            false => self.hits as f64 - p * self.visits as f64,
+        }
+    }
+}
+
 /// A two-sided confidence interval.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Interval {
@@ -45,21 +63,22 @@ pub fn clopper_pearson(hits: u128, trials: u128, alpha: f64) -> Interval {
 }
 
 /// How the runs of a site spread about their pooled rate.
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Spread {
     hits: f64,
     misses: f64,
-    p: f64,
+    pub p: f64,
     q: f64,
     /// The variance of the rate, over what independent visits would give.
     design_effect: f64,
     degrees_of_freedom: f64,
     /// The largest excess of hits, and of misses, in a run, beyond what binomial noise explains.
-    excess_hits: f64,
-    excess_misses: f64,
+    pub excess_hits: f64,
+    pub excess_misses: f64,
 }
 
 impl Spread {
-    /// `runs` are two or more with visits, with a hit and a miss among them.
+    /// `runs` are two or more with visits.
     pub fn of(runs: &[Tally], hits: u128, visits: u128) -> Self {
         let (total, misses) = (visits as f64, (visits - hits) as f64);
         let (p, q) = (hits as f64 / total, misses / total);
@@ -68,52 +87,61 @@ impl Spread {
         let (mut scatter, mut squared_visits, mut above, mut below) = (0.0, 0.0, 0f64, 0f64);
         for run in runs {
             let n = run.visits as f64;
-            // Working from the rarer side keeps the digits.
-            let residual = match p > 0.5 {
-                true => q * n - (run.visits - run.hits) as f64,
-                false => run.hits as f64 - p * n,
-            };
+            let residual = run.residual(p, q);
             let noise = (noise_scale * n).sqrt();
             scatter += residual * residual * total / (visits - u128::from(run.visits)) as f64;
             squared_visits += n * n;
             above = above.max(residual - noise);
             below = below.max(-residual - noise);
         }
+        // With no hits or no misses there is no spread to see.
+        let over = |spread: f64, scale: f64| if scale > 0.0 { spread / scale } else { 0.0 };
         Self {
             hits: hits as f64,
             misses,
             p,
             q,
-            design_effect: scatter / (total * p * q),
+            design_effect: over(scatter, total * p * q),
             degrees_of_freedom: (total * total / squared_visits - 1.0).max(1.0),
-            excess_hits: above / q,
-            excess_misses: below / p,
+            excess_hits: over(above, q),
+            excess_misses: over(below, p),
         }
     }
 
     pub fn interval(&self, alpha: f64) -> Interval {
-        let Self {
-            hits, misses, p, q, ..
-        } = *self;
+        let effect = self.effect(alpha);
+        Interval {
+            low: self.lower(effect, 2.0 * self.excess_misses, alpha),
+            high: self.upper(effect, 2.0 * self.excess_hits, alpha),
+        }
+    }
+
+    /// The design effect, raised for having been estimated from few runs.
+    pub fn effect(&self, alpha: f64) -> f64 {
         let tail = alpha / 2.0;
         let small_sample =
             quantile::student(self.degrees_of_freedom, tail) / quantile::normal(tail);
-        let effect = (self.design_effect * small_sample * small_sample).max(1.0);
-
-        let extra_hits = effect.max(2.0 * self.excess_hits);
-        let extra_misses = effect.max(2.0 * self.excess_misses);
-        let up = (effect * hits + q * extra_hits * extra_hits) / (hits + q * extra_hits);
-        let down =
-            (effect * misses + p * extra_misses * extra_misses) / (misses + p * extra_misses);
-        Interval {
-            low: quantile::beta(
-                hits / down,
-                (misses + extra_misses) / down,
-                Tail::Lower,
-                tail,
-            )
-            .min(p),
-            high: quantile::beta((hits + extra_hits) / up, misses / up, Tail::Upper, tail).max(p),
-        }
+        (self.design_effect * small_sample * small_sample).max(1.0)
     }
+
+    /// The lower limit, allowing for one more run with so many extra misses.
+    pub fn lower(&self, effect: f64, extra_misses: f64, alpha: f64) -> f64 {
+        let extra = effect.max(extra_misses);
+        let weight = mean_weight(effect, self.misses, extra, self.p);
+        let (a, b) = (self.hits / weight, (self.misses + extra) / weight);
+        quantile::beta(a, b, Tail::Lower, alpha / 2.0).min(self.p)
+    }
+
+    /// The upper limit, allowing for one more run with so many extra hits.
+    pub fn upper(&self, effect: f64, extra_hits: f64, alpha: f64) -> f64 {
+        let extra = effect.max(extra_hits);
+        let weight = mean_weight(effect, self.hits, extra, self.q);
+        let (a, b) = ((self.hits + extra) / weight, self.misses / weight);
+        quantile::beta(a, b, Tail::Upper, alpha / 2.0).max(self.p)
+    }
+}
+
+/// The design effect once one more run brings `extra` outcomes that count as a single one.
+fn mean_weight(effect: f64, outcomes: f64, extra: f64, other_share: f64) -> f64 {
+    (effect * outcomes + other_share * extra * extra) / (outcomes + other_share * extra)
 }

@@ -1,0 +1,79 @@
+//! When an experiment has run enough.
+
+use serde::{Deserialize, Serialize};
+
+use super::{ALPHA, Estimate};
+
+/// By default, a kind of run matters if it makes up this share of all runs.
+pub const RAREST_RUN: f64 = 0.01;
+
+/// The runs that it takes to meet a kind of run that makes up this share of all, 39 times in 40.
+///
+/// ```
+/// assert_eq!(branchstat::stats::runs_to_meet(0.01), 368);
+/// ```
+pub fn runs_to_meet(share: f64) -> u64 {
+    ((ALPHA / 2.0).ln() / (-share).ln_1p()).ceil() as u64
+}
+
+/// How well rates should be known before an experiment stops. In an experiment file it is the
+/// table `[until]`, with the same names.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let results = Experiment::new("dice")
+///     .runs(100_000)
+///     .until(Precision::within(0.2))
+///     .run(&Device::cpu()?, |sim| sim.count_if("six", sim.seed() % 6 == 5).map(drop))?;
+/// assert!((368..2_000).contains(&results.runs().height()));
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Precision {
+    pub(crate) within: f64,
+    #[serde(default)]
+    pub(crate) sites: Vec<String>,
+    #[serde(default = "rarest_run")]
+    pub(crate) rarest: f64,
+}
+
+fn rarest_run() -> f64 {
+    RAREST_RUN
+}
+
+impl Precision {
+    /// Both ends of every rate's interval are to lie within this fraction of the rate.
+    pub fn within(fraction: f64) -> Self {
+        Self {
+            within: fraction,
+            sites: Vec::new(),
+            rarest: RAREST_RUN,
+        }
+    }
+
+    /// Waits for these sites only. A site with no hits never becomes precise.
+    pub fn sites(mut self, names: &[impl AsRef<str>]) -> Self {
+        self.sites = names.iter().map(|name| name.as_ref().to_owned()).collect();
+        self
+    }
+
+    /// The rarest kind of run that matters, as a share of all runs. It sets the fewest runs, which
+    /// is what keeps a quiet start from ending the experiment.
+    pub fn rarest(mut self, share: f64) -> Self {
+        self.rarest = share;
+        self
+    }
+
+    /// The number of runs at which to look next, after `runs`.
+    pub fn next_check(&self, runs: u64) -> u64 {
+        runs_to_meet(self.rarest).max(runs.saturating_add(runs.div_ceil(2)))
+    }
+
+    /// Whether a site's estimate is precise enough, and from enough runs.
+    pub fn is_met(&self, estimate: &Estimate) -> bool {
+        let known = estimate.rate().zip(estimate.interval);
+        estimate.runs >= runs_to_meet(self.rarest)
+            && known.is_some_and(|(p, ends)| (ends.high - p).max(p - ends.low) <= self.within * p)
+    }
+}
