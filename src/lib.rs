@@ -39,8 +39,12 @@ pub use error::{Error, ErrorKind, Result};
 pub use experiment::{Experiment, ExperimentFile, IfExists, ProbeCost, Sim, Timing, Value};
 pub use files::cache_dir;
 pub use plot::{Figure, NotebookDisplay};
+pub use plotters;
 pub use polars;
-pub use results::{Compiled, Manifest, Results, Samples, Table, export, write_csv};
+pub use results::{
+    Budget, Check, Comparison, Compiled, Findings, Manifest, Results, Samples, Table, Verdict,
+    export, write_csv,
+};
 pub use source::Source;
 
 /// What a notebook needs, with the everyday names of polars.
@@ -51,8 +55,9 @@ pub mod prelude {
         Series, SortMultipleOptions, col, cols, len, lit, when,
     };
 
+    pub use crate::stats::Precision;
     pub use crate::{
-        Arg, Buffer, Device, Error, Experiment, ExperimentFile, Figure, IfExists, Module,
-        NotebookDisplay, Results, Shape, Sim, Source, Table,
+        Arg, Budget, Buffer, Device, Error, Experiment, ExperimentFile, Figure, IfExists, Module,
+        NotebookDisplay, Results, Shape, Sim, Source, Table, Verdict,
     };
 }

@@ -1,6 +1,11 @@
 //! The `branchstat` command. Tables go to standard output, and messages to standard error.
 
+mod check;
+mod compare;
+mod input;
 mod notebook;
+mod output;
+mod plot;
 mod results;
 mod run;
 
@@ -23,7 +28,19 @@ enum Command {
     /// Write a table as CSV or Parquet.
     Export(results::ExportArgs),
     /// Draw the plots of stored results.
-    Plot(results::PlotArgs),
+    Plot(plot::PlotArgs),
+    /// Write one HTML page with the summary, the plots, the worst runs and what was run.
+    Report(results::ReportArgs),
+    /// List the runs that hold most of the hits.
+    Worst(results::WorstArgs),
+    /// Test whether rates rise or fall along a parameter or the steps.
+    Trend(results::TrendArgs),
+    /// Compare the rates of two results.
+    Compare(compare::CompareArgs),
+    /// Join several results, counting each run once.
+    Merge(compare::MergeArgs),
+    /// Check rates against budgets. Exits with 0 if they held, 3 if exceeded, 4 if undecided.
+    Check(check::CheckArgs),
 }
 
 fn main() -> ExitCode {
@@ -33,7 +50,13 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Summary(args) => results::summary(args),
         Command::Export(args) => results::export(args),
-        Command::Plot(args) => results::plot(args),
+        Command::Plot(args) => plot::plot(args),
+        Command::Report(args) => results::report(args),
+        Command::Worst(args) => results::worst(args),
+        Command::Trend(args) => results::trend(args),
+        Command::Compare(args) => compare::compare(args),
+        Command::Merge(args) => compare::merge(args),
+        Command::Check(args) => check::check(args),
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,

@@ -1,80 +1,94 @@
-//! The commands that read results: `summary`, `export` and `plot`.
+//! The commands that read one set of results: `summary`, `export`, `report`, `worst` and `trend`.
 
-use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
 
-use anyhow::bail;
-use branchstat::{Results, Table};
+use anyhow::ensure;
+use branchstat::Table;
+
+use crate::input::{Input, load_aloud};
+use crate::output::{Stdout, TableFile, print};
 
 #[derive(clap::Args)]
 pub struct SummaryArgs {
-    /// A results folder, or a CSV or Parquet file with the columns run, site, hits and visits.
-    path: PathBuf,
+    #[command(flatten)]
+    input: Input,
 }
 
 #[derive(clap::Args)]
 pub struct ExportArgs {
-    /// A results folder, or a CSV or Parquet file with the columns run, site, hits and visits.
-    path: PathBuf,
-    /// counts, runs, records, sites or summary.
+    #[command(flatten)]
+    input: Input,
+    /// counts, runs, records, sites or summary. Without a file, CSV goes to standard output.
     table: Table,
-    /// A .csv or .parquet file. Without it, CSV goes to standard output.
+    #[command(flatten)]
+    file: TableFile,
+}
+
+#[derive(clap::Args)]
+pub struct ReportArgs {
+    #[command(flatten)]
+    input: Input,
+    /// The .html file to write. Without it, the page goes to standard output.
     #[arg(short, long, visible_alias = "out", value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 #[derive(clap::Args)]
-pub struct PlotArgs {
+pub struct WorstArgs {
     /// A results folder, or a CSV or Parquet file with the columns run, site, hits and visits.
     path: PathBuf,
-    /// The folder for the plots.
-    #[arg(long, value_name = "DIR")]
-    out: PathBuf,
-    /// The kind of image.
-    #[arg(long, default_value = "svg", value_parser = ["svg", "png"])]
-    format: String,
+    /// The most runs to list for each site.
+    #[arg(short = 'n', long, value_name = "N", default_value_t = 5)]
+    runs: usize,
+    #[command(flatten)]
+    file: TableFile,
+}
+
+#[derive(clap::Args)]
+pub struct TrendArgs {
+    #[command(flatten)]
+    input: Input,
+    /// A parameter, a recorded number or `step`.
+    along: String,
+    #[command(flatten)]
+    file: TableFile,
 }
 
 pub fn summary(args: SummaryArgs) -> anyhow::Result<()> {
-    print_summary(&Results::load(args.path)?)
-}
-
-pub fn print_summary(results: &Results) -> anyhow::Result<()> {
-    Ok(writeln!(Stdout, "{}", results.overview()?)?)
+    print(args.input.load()?.overview()?)
 }
 
 pub fn export(args: ExportArgs) -> anyhow::Result<()> {
-    let results = Results::load(&args.path)?;
-    match args.output {
-        Some(file) if file.canonicalize().ok() == args.path.canonicalize().ok() => {
-            bail!("{} is the input; export to another file", file.display())
-        }
-        Some(file) => Ok(results.export(args.table, file)?),
-        None => Ok(branchstat::write_csv(&results.table(args.table)?, Stdout)?),
+    let is_grouped = args.input.grouping.is_chosen();
+    ensure!(
+        !is_grouped || args.table == Table::Summary,
+        "only the table `summary` can be grouped"
+    );
+    let table = args.input.load_aloud()?.table(args.table)?;
+    match args.file.output {
+        Some(_) => args.file.write(&table, &[&args.input.path]),
+        None => Ok(branchstat::write_csv(&table, Stdout)?),
     }
 }
 
-pub fn plot(args: PlotArgs) -> anyhow::Result<()> {
-    for (name, figure) in Results::load(args.path)?.plots()? {
-        let file = args.out.join(format!("{name}.{}", args.format));
-        figure.save(&file)?;
-        eprintln!("Drew {}", file.display());
-    }
+pub fn report(args: ReportArgs) -> anyhow::Result<()> {
+    let results = args.input.load()?;
+    let Some(file) = args.output else {
+        return print(results.report()?);
+    };
+    results.save_report(&file)?;
+    eprintln!("Wrote {}", file.display());
     Ok(())
 }
 
-/// Ends the command quietly when its reader has had enough, as `head` does.
-struct Stdout;
+pub fn worst(args: WorstArgs) -> anyhow::Result<()> {
+    let worst = load_aloud(&args.path)?.worst_runs(args.runs)?;
+    args.file.write(&worst.table(), &[&args.path])?;
+    print(worst)
+}
 
-impl Write for Stdout {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        match io::stdout().write(bytes) {
-            Err(error) if error.kind() == ErrorKind::BrokenPipe => std::process::exit(0),
-            outcome => outcome,
-        }
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        io::stdout().flush()
-    }
+pub fn trend(args: TrendArgs) -> anyhow::Result<()> {
+    let trends = args.input.load_aloud()?.trend(&args.along)?;
+    args.file.write(&trends.table(), &[&args.input.path])?;
+    print(trends)
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use branchstat::stats::{Precision, RAREST_RUN};
 use branchstat::{Device, ExperimentFile, IfExists};
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -18,6 +19,15 @@ pub struct RunArgs {
     /// The repeats at each sweep point, in place of the file's.
     #[arg(long, value_name = "N")]
     runs: Option<u64>,
+    /// Stop once every interval lies within this fraction of its rate. The runs are then a maximum.
+    #[arg(long, value_name = "FRACTION")]
+    precision: Option<f64>,
+    /// Wait only for this site to be precise. Can be repeated.
+    #[arg(long = "site", value_name = "NAME", requires = "precision")]
+    sites: Vec<String>,
+    /// The rarest kind of run that matters, as a share of all. It sets the fewest runs.
+    #[arg(long, value_name = "SHARE", default_value_t = RAREST_RUN, requires = "precision")]
+    rarest: f64,
     /// Replace any results that the folder holds.
     #[arg(long)]
     replace: bool,
@@ -27,6 +37,12 @@ pub fn run(args: RunArgs) -> anyhow::Result<()> {
     let mut file = ExperimentFile::read(&args.file)?;
     if let Some(runs) = args.runs {
         file.experiment = file.experiment.runs(runs);
+    }
+    if let Some(fraction) = args.precision {
+        let precision = Precision::within(fraction)
+            .sites(&args.sites)
+            .rarest(args.rarest);
+        file.experiment = file.experiment.until(precision);
     }
     let if_exists = if args.replace {
         IfExists::Replace
@@ -49,5 +65,5 @@ pub fn run(args: RunArgs) -> anyhow::Result<()> {
     bar.finish_and_clear();
     let results = results?;
     eprintln!("Stored the results in {}", args.out.display());
-    crate::results::print_summary(&results)
+    crate::output::print(results.overview()?)
 }

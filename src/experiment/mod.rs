@@ -8,6 +8,7 @@ mod plan;
 mod runner;
 mod seed;
 mod sim;
+mod until;
 mod value;
 
 use std::fs::File;
@@ -25,6 +26,7 @@ pub use value::Value;
 
 use crate::error::{AtPath, invalid};
 use crate::results::{Destination, holds_results};
+use crate::stats::Precision;
 use crate::{Device, Result, Results};
 use plan::Plan;
 use runner::Runner;
@@ -57,6 +59,7 @@ pub struct Experiment {
     samples: Option<DataFrame>,
     inputs: Vec<(String, PathBuf)>,
     timeout: Option<Duration>,
+    until: Option<Precision>,
     store: Option<(PathBuf, IfExists)>,
     progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
 }
@@ -86,6 +89,7 @@ impl Experiment {
             samples: None,
             inputs: Vec::new(),
             timeout: None,
+            until: None,
             store: None,
             progress: None,
         }
@@ -95,6 +99,13 @@ impl Experiment {
     /// so asking for more runs keeps the earlier ones as they were.
     pub fn runs(mut self, repeats: u64) -> Self {
         self.repeats = repeats;
+        self
+    }
+
+    /// Stops as soon as the rates at every sweep point are this precise, which makes
+    /// [`runs`](Self::runs) the most that there may be. The summary says whether they got there.
+    pub fn until(mut self, precision: Precision) -> Self {
+        self.until = Some(precision);
         self
     }
 
@@ -221,7 +232,7 @@ impl Experiment {
 
 fn load_same(folder: &Path, plan: &Plan) -> Result<Results> {
     let stored = Results::load(folder)?;
-    let is_partial = stored.runs().height() != plan.runs as usize;
+    let is_partial = stored.runs().height() != plan.runs as usize && !stored.manifest().is_precise;
     match stored
         .manifest()
         .difference(&plan.manifest)

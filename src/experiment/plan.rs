@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use polars::prelude::*;
 
 use super::value::Value;
-use super::{Experiment, seed};
+use super::{Experiment, seed, until};
 use crate::Result;
 use crate::error::{invalid, listed};
 use crate::results::{Manifest, Samples, is_column_name};
@@ -47,6 +47,8 @@ impl Plan {
         let names = names.chain(experiment.swept.iter().map(|(name, _)| name.as_str()));
         check_names(names.chain(sampled.iter().map(|column| column.name().as_str())))?;
 
+        experiment.until.iter().try_for_each(until::validate)?;
+
         let sizes = experiment
             .swept
             .iter()
@@ -82,6 +84,7 @@ impl Plan {
                     .seed
                     .unwrap_or_else(|| seed::of_name(&experiment.name)),
                 repeats: experiment.repeats,
+                until: experiment.until.clone(),
                 ..Manifest::default()
             },
         };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::ledger::Ledger;
 use super::plan::Plan;
-use super::{Experiment, Sim, seed};
+use super::{Experiment, Sim, seed, until};
 use crate::results::rows::RunRow;
 use crate::{Device, Error, ErrorKind, Result, Results};
 
@@ -48,7 +48,7 @@ impl<'a> Runner<'a> {
 
     /// An error that ends the experiment early carries the runs that had finished.
     pub fn run(mut self, simulate: &mut dyn FnMut(&Sim) -> Result<()>) -> Result<Results> {
-        match self.run_batches(simulate) {
+        match self.run_all(simulate) {
             Ok(()) => self.into_results(None),
             // A mistake in the request leaves nothing worth keeping.
             Err(error) if !self.any_succeeded || is_mistake(&error) => Err(error),
@@ -64,12 +64,36 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn run_batches(&mut self, simulate: &mut dyn FnMut(&Sim) -> Result<()>) -> Result<()> {
+    fn run_all(&mut self, simulate: &mut dyn FnMut(&Sim) -> Result<()>) -> Result<()> {
+        let Some(precision) = &self.experiment.until else {
+            return self.run_up_to(self.sim.plan.runs, simulate);
+        };
+        loop {
+            self.run_up_to(
+                until::next_check(precision, &self.sim.plan, self.finished),
+                simulate,
+            )?;
+            let (plan, rows) = (&mut self.sim.plan, &self.sim.ledger.get_mut().rows);
+            let so_far = rows.to_results(plan.manifest.clone(), &plan.table)?;
+            let (is_precise, note) = until::assess(precision, &so_far)?;
+            if is_precise || self.finished == plan.runs {
+                plan.manifest.is_precise = is_precise;
+                plan.manifest.notes.push(note);
+                return Ok(());
+            }
+        }
+    }
+
+    fn run_up_to(
+        &mut self,
+        target: u32,
+        simulate: &mut dyn FnMut(&Sim) -> Result<()>,
+    ) -> Result<()> {
         let total = self.sim.plan.runs;
         let mut batch = 1;
-        while self.finished < total {
+        while self.finished < target {
             let began = Instant::now();
-            let end = total.min(self.finished.saturating_add(batch));
+            let end = target.min(self.finished.saturating_add(batch));
             (self.finished..end).try_for_each(|run| self.run_one(run, simulate))?;
             self.collect()?;
 

@@ -1,111 +1,318 @@
-//! Rates by site: a row for each site, and in it an interval for each sweep point.
+//! A row for each site, and in it an interval for each group: rates, or ratios of rates.
+
+use std::sync::Arc;
 
 use plotters::style::text_anchor::HPos;
+use rayon::prelude::*;
 
 use super::axis::Axis;
 use super::canvas::{
-    COLOURS, Canvas, FAINT_INK, INK, Point, RULE, Rect, TEXT_SIZE, fitted, text_width,
+    Canvas, FAINT_INK, INK, MARGIN, Marker, Point, RULE, Rect, TEXT_SIZE, fitted, text_width,
 };
-use super::grid::{Grid, Mark, SiteMarks};
-use super::legend::MARGIN;
+use super::chart::{Chart, Content, MAX_ROWS, choose_sites};
+use super::grid::Grid;
+use super::heading::Legend;
+use super::mark::{Mark, absence, meanings};
+use super::style::Style;
+use crate::results::find_site;
 use crate::results::format::rate;
+use crate::{Comparison, Result, Results};
 
-pub(super) const MAX_SITES: usize = 250;
-pub(super) const LOWER: Point = (-1.0, 0.0);
+const LOWER: Point = (-1.0, 0.0);
 const AXIS_HEIGHT: f64 = 48.0;
+/// With many sites, groups are pooled to stay under this many marks.
+const MAX_MARKS: usize = 600;
+const RATIO_MEANINGS: [(Marker, &str); 4] = [
+    (Marker::Dot, "changed, with 95% interval"),
+    (Marker::Ring, "no clear change"),
+    (Marker::Arrow(LOWER), "no hits in B: upper bound"),
+    (Marker::Arrow((1.0, 0.0)), "no hits in A: lower bound"),
+];
 
-pub(super) fn height(grid: &Grid) -> f64 {
-    let row = 14.0 + 10.0 * grid.series.len() as f64;
-    row * grid.sites.len().clamp(1, MAX_SITES) as f64 + AXIS_HEIGHT
+struct Forest {
+    series: Vec<String>,
+    rows: Vec<Row>,
+    is_ratio: bool,
 }
 
-pub(super) fn draw(canvas: &mut Canvas, area: Rect, grid: &Grid) {
-    let sites = grid.shown(MAX_SITES);
-    let widest = sites
-        .iter()
-        .map(|site| text_width(&site.name, TEXT_SIZE))
-        .fold(0.0, f64::max);
-    let names = widest.min((area.right - area.left) * 0.4);
-    let (left, right) = (area.left + MARGIN + names + 12.0, area.right - 2.0 * MARGIN);
-    let (top, bottom) = (area.top, area.bottom - AXIS_HEIGHT);
+struct Row {
+    name: String,
+    /// One for each series.
+    marks: Vec<Mark>,
+    /// Stands in place of marks that cannot be drawn.
+    words: Option<String>,
+}
 
-    let marks = sites
-        .iter()
-        .filter(|site| !site.is_event)
-        .flat_map(|site| site.marks());
-    let axis = Axis::of_values(marks.flat_map(Mark::extent)).between(left, right);
-    for (x, label) in axis.ticks(|label| text_width(label, TEXT_SIZE) + 24.0) {
-        canvas.line([(x, top), (x, bottom)], RULE, 1.0);
-        canvas.text(&label, (x, bottom + 12.0), HPos::Center, TEXT_SIZE, INK);
-    }
-    canvas.text(
-        "hits per visit",
-        ((left + right) / 2.0, bottom + 32.0),
-        HPos::Center,
-        TEXT_SIZE,
-        FAINT_INK,
-    );
-
-    let row = (bottom - top) / sites.len().max(1) as f64;
-    for (index, site) in sites.iter().enumerate() {
-        let (upper, middle) = (top + row * index as f64, top + row * (index as f64 + 0.5));
-        canvas.line([(area.left + MARGIN, upper), (right, upper)], RULE, 1.0);
-        let name = fitted(&site.name, TEXT_SIZE, names);
-        canvas.text(&name, (left - 12.0, middle), HPos::Right, TEXT_SIZE, INK);
-        if let Some(words) = in_words(site) {
-            let words = fitted(&words, TEXT_SIZE, right - left - 8.0);
-            canvas.text(
-                &words,
-                (left + 8.0, middle),
-                HPos::Left,
-                TEXT_SIZE,
-                FAINT_INK,
-            );
-            continue;
+pub(super) fn of_rates(results: &Results, named: &[String]) -> Result<Content> {
+    let rows = if named.is_empty() {
+        results.sites().height()
+    } else {
+        named.len()
+    };
+    let Grid {
+        tallies,
+        series,
+        subtitle,
+        ..
+    } = Grid::new(results, None, MAX_MARKS / rows.max(1))?;
+    let row = |site: usize| {
+        let mark = |group| match tallies.has(group, site) {
+            true => Mark::of(&tallies.estimate(group, site)),
+            false => Mark::Absent("not probed"),
+        };
+        let marks: Vec<_> = (0..series.len()).map(mark).collect();
+        let words = absence(marks.iter().copied())
+            .map(str::to_owned)
+            .or_else(|| {
+                let values = marks.iter().map(|mark| {
+                    mark.marker(LOWER)
+                        .map_or("-".to_owned(), |(_, hits)| rate(hits))
+                });
+                let words = || {
+                    format!(
+                        "an event; hits per run: {}",
+                        Vec::from_iter(values).join(", ")
+                    )
+                };
+                tallies.sites[site].is_event.then(words)
+            });
+        Row {
+            name: tallies.sites[site].name.to_string(),
+            marks,
+            words,
         }
-        let spacing = row / (site.series.len() as f64 + 1.0);
-        for (series, (mark, colour)) in site.marks().zip(COLOURS).enumerate() {
-            let y = upper + spacing * (series as f64 + 1.0);
-            if let Mark::Value {
-                interval: Some(interval),
-                ..
-            } = mark
-            {
+    };
+    let rows = choose_sites(&tallies, named, MAX_ROWS)?
+        .into_par_iter()
+        .map(row)
+        .collect();
+    Ok(Content::new(
+        Forest {
+            series,
+            rows,
+            is_ratio: false,
+        },
+        subtitle,
+        &tallies,
+        named,
+    ))
+}
+
+pub(super) fn of_ratios(comparison: &Comparison, named: &[String]) -> Result<Content> {
+    let listing = &comparison.listing;
+    let named = named.iter().map(|name| find_site(&listing.sites, name));
+    let named = named.collect::<Result<Vec<_>>>()?;
+    let mut lines = Vec::from_iter(
+        listing
+            .lines
+            .iter()
+            .filter(|line| named.is_empty() || named.contains(&line.site)),
+    );
+    let wanted = lines.len();
+    lines.sort_by_key(|line| {
+        let is_dispensable = wanted > MAX_ROWS && !line.answer.is_flagged();
+        (
+            is_dispensable,
+            named.iter().position(|&site| site == line.site),
+            line.site,
+        )
+    });
+    let rows = lines.into_iter().take(MAX_ROWS).map(|line| {
+        let (found, group) = (line.answer.ratio, listing.groups.describe(line.group));
+        let mark = match (found.ratio, found.interval) {
+            (Some(0.0), Some(ends)) => Mark::Below(ends.high),
+            (Some(f64::INFINITY), Some(ends)) if ends.low > 0.0 => Mark::Above(ends.low),
+            (Some(value), interval @ Some(_)) if value.is_finite() => Mark::Value {
+                value,
+                interval,
+                is_solid: line.answer.is_flagged(),
+            },
+            _ => Mark::Absent(""),
+        };
+        let site = &listing.sites[line.site].name;
+        Row {
+            name: if group.is_empty() {
+                site.to_string()
+            } else {
+                format!("{site}, {group}")
+            },
+            marks: vec![mark],
+            words: matches!(mark, Mark::Absent(_)).then(|| line.answer.reading()),
+        }
+    });
+    Ok(Content {
+        chart: Arc::new(Forest {
+            series: vec![String::new()],
+            rows: rows.collect(),
+            is_ratio: true,
+        }),
+        subtitle: comparison.headline.clone(),
+        wanted,
+    })
+}
+
+impl Forest {
+    fn marks(&self, shown: usize) -> impl Iterator<Item = Mark> {
+        let drawn = self.rows[..shown].iter().filter(|row| row.words.is_none());
+        drawn.flat_map(|row| row.marks.iter().copied())
+    }
+
+    fn axis(&self, shown: usize, style: &Style) -> Axis {
+        let values = self.marks(shown).flat_map(Mark::extent);
+        match self.is_ratio {
+            true => Axis::of_values(
+                values.chain([0.9, 1.1]),
+                style.x_limits,
+                style.log.or(Some(true)),
+            ),
+            false => Axis::of_values(values, style.x_limits, style.log).up_to_one(),
+        }
+    }
+}
+
+impl Chart for Forest {
+    fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    fn height(&self, shown: usize, _: f64) -> f64 {
+        let row = (12.0 + 11.0 * self.series.len() as f64).max(24.0);
+        (row * shown as f64).max(60.0) + AXIS_HEIGHT
+    }
+
+    fn least_height(&self, shown: usize, _: f64) -> f64 {
+        (5.0 * self.series.len() as f64).max(15.0) * shown as f64 + AXIS_HEIGHT
+    }
+
+    fn legend(&self, shown: usize, style: &Style) -> Legend {
+        let meanings = if self.is_ratio {
+            RATIO_MEANINGS.to_vec()
+        } else {
+            meanings(LOWER)
+        };
+        Legend::of_series(&self.series, style).explaining(&meanings, self.marks(shown), LOWER)
+    }
+
+    fn draw(&self, canvas: &mut Canvas, area: Rect, shown: usize, style: &Style) {
+        let rows = &self.rows[..shown];
+        let names = rows
+            .iter()
+            .map(|row| row.name.as_str())
+            .chain(style.y_label.as_deref());
+        let widest = names
+            .map(|name| text_width(name, TEXT_SIZE))
+            .fold(0.0, f64::max);
+        let widest = widest.min(area.width() * 0.4);
+        let (left, right) = (
+            area.left + MARGIN + widest + 12.0,
+            area.right - 2.0 * MARGIN,
+        );
+        let (top, bottom) = (area.top, area.bottom - AXIS_HEIGHT);
+
+        let axis = self.axis(shown, style).between(left, right);
+        if self.marks(shown).next().is_some() {
+            for (x, label) in axis.ticks(|label| text_width(label, TEXT_SIZE) + 24.0) {
+                canvas.line([(x, top), (x, bottom)], RULE, 1.0);
+                canvas.centred(&label, (x, bottom + 12.0), area, INK);
+            }
+            if self.is_ratio && axis.holds(1.0) {
                 canvas.line(
-                    [
-                        (axis.pixel(interval.low), y),
-                        (axis.pixel(interval.high), y),
-                    ],
-                    colour,
-                    2.0,
+                    [(axis.pixel(1.0), top), (axis.pixel(1.0), bottom)],
+                    FAINT_INK,
+                    1.0,
                 );
             }
-            if let Mark::Absent(reason) = mark {
-                canvas.text(reason, (left + 8.0, y), HPos::Left, 11.0, colour);
-            }
-            if let Some((marker, value)) = mark.marker(LOWER) {
-                canvas.marker(marker, (axis.pixel(value), y), colour);
+        }
+        let unit = if self.is_ratio {
+            "rate in B over rate in A"
+        } else {
+            "hits per visit"
+        };
+        let unit = fitted(style.x_label(unit), TEXT_SIZE, right - left);
+        canvas.text(
+            &unit,
+            ((left + right) / 2.0, bottom + 32.0),
+            HPos::Center,
+            TEXT_SIZE,
+            FAINT_INK,
+        );
+        let kind = fitted(style.y_label(""), TEXT_SIZE, widest);
+        canvas.text(
+            &kind,
+            (left - 12.0, bottom + 32.0),
+            HPos::Right,
+            TEXT_SIZE,
+            FAINT_INK,
+        );
+
+        let height = (bottom - top) / shown.max(1) as f64;
+        for (index, row) in rows.iter().enumerate() {
+            let upper = top + height * index as f64;
+            let middle = upper + height / 2.0;
+            canvas.line([(area.left + MARGIN, upper), (right, upper)], RULE, 1.0);
+            canvas.text(
+                &fitted(&row.name, TEXT_SIZE, widest),
+                (left - 12.0, middle),
+                HPos::Right,
+                TEXT_SIZE,
+                INK,
+            );
+            match &row.words {
+                Some(words) => {
+                    let words = fitted(words, TEXT_SIZE, right - left - 8.0);
+                    canvas.text(
+                        &words,
+                        (left + 8.0, middle),
+                        HPos::Left,
+                        TEXT_SIZE,
+                        FAINT_INK,
+                    );
+                }
+                None => draw_marks(
+                    canvas,
+                    &row.marks,
+                    Rect {
+                        left,
+                        top: upper,
+                        right,
+                        bottom: upper + height,
+                    },
+                    &axis,
+                    style,
+                ),
             }
         }
+        canvas.line(
+            [(area.left + MARGIN, bottom), (right, bottom)],
+            FAINT_INK,
+            1.0,
+        );
     }
-    canvas.line(
-        [(area.left + MARGIN, bottom), (right, bottom)],
-        FAINT_INK,
-        1.0,
-    );
 }
 
-/// What to say of a site that has no rate to draw.
-fn in_words(site: &SiteMarks) -> Option<String> {
-    let words = site.marks().map(|mark| match mark {
-        Mark::Absent(reason) => Some(reason.to_owned()),
-        Mark::Value { value, .. } if site.is_event => Some(rate(value)),
-        _ => None,
-    });
-    let mut words = words.collect::<Option<Vec<_>>>()?;
-    if site.is_event {
-        return Some(format!("an event; hits per run: {}", words.join(", ")));
+fn draw_marks(canvas: &mut Canvas, marks: &[Mark], row: Rect, axis: &Axis, style: &Style) {
+    const SMALL_TEXT: f64 = 11.0;
+    let spacing = row.height() / (marks.len() as f64 + 1.0);
+    for (series, &mark) in marks.iter().enumerate() {
+        let (y, colour) = (
+            row.top + spacing * (series as f64 + 1.0),
+            style.colour(series),
+        );
+        if let Some(ends) = mark.interval() {
+            canvas.line(
+                [(axis.pixel(ends.low), y), (axis.pixel(ends.high), y)],
+                colour,
+                2.0,
+            );
+        }
+        match (mark, mark.marker(LOWER)) {
+            (_, Some((marker, value))) if axis.holds(value) => {
+                canvas.marker(marker, (axis.pixel(value), y), colour)
+            }
+            (Mark::Absent(reason), _) if spacing >= 0.9 * SMALL_TEXT => {
+                canvas.text(reason, (row.left + 8.0, y), HPos::Left, SMALL_TEXT, colour);
+            }
+            _ => {}
+        }
     }
-    words.dedup();
-    Some(words.join(", "))
 }

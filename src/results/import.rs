@@ -4,122 +4,224 @@ use std::path::Path;
 
 use polars::prelude::*;
 
-use super::rows::{CountRow, Failure, Rows, RunRow, intern};
-use super::{Manifest, Results, is_column_name};
+use super::rows::{Failure, Rows, RunRow};
+use super::{Manifest, Results, is_column_name, lookalikes};
 use crate::Result;
-use crate::error::{invalid, listed};
-use crate::sheet::{Numbers, Sheet};
+use crate::error::invalid;
+use crate::sheet::Sheet;
 use crate::source::{Site, SiteKind};
-use crate::stats::Tally;
+
+/// What a `status` column says of a run that did not finish.
+const FAILED: [&str; 4] = ["fault", "timeout", "error", "failed"];
 
 pub(super) fn read(path: &Path) -> Result<Results> {
     let sheet = Sheet::read(path, &["run", "site", "hits"])?;
     if sheet.height() == 0 {
         return Err(invalid!("{} has a header and no rows", path.display()));
     }
-    let [ids, steps, hits, visits] = ["run", "step", "hits", "visits"].map(|c| counts(&sheet, c));
-    let (ids, steps, hits, visits) = (ids?, steps?, hits?, visits?);
-    let [sites, kernels, complete] = ["site", "kernel", "complete"].map(|c| texts(&sheet, c));
-    let (sites, kernels, complete) = (sites?, kernels?, complete?);
-
-    let mut order: Vec<_> = (0..sheet.height()).collect();
-    order.sort_by_key(|&row| ids[row]);
     let mut rows = Rows::default();
-    for row in order {
-        let missing = |name| sheet.error(row, format_args!("`{name}` is empty"));
-        let id = ids[row].ok_or_else(|| missing("run"))?;
-        let name = sites.get(row).ok_or_else(|| missing("site"))?;
-        let hits = hits[row].ok_or_else(|| missing("hits"))?;
-        if let Some(visits) = visits[row].filter(|&visits| hits > visits) {
-            return Err(sheet.error(
-                row,
-                format_args!("{hits} hits are more than {visits} visits"),
-            ));
+    let mut counts = checked_columns(&sheet)?;
+    find_sites(&sheet, &counts, &mut rows)?;
+    let further: Vec<_> = sheet.names().filter(|name| is_further(name)).collect();
+    let mut notes = Vec::new();
+    for (position, name) in further.iter().enumerate() {
+        let (column, doubt) = sheet.typed(name)?;
+        notes.extend(doubt.map(|doubt| format!("`{name}` is read as text: {doubt}.")));
+        if column.dtype().is_string() {
+            notes.extend(lookalikes::note(&column)?);
         }
-        let kind = visits[row].map_or(SiteKind::Event, |_| SiteKind::Named);
-        let site = match rows.sites.get_full(name) {
-            Some((position, _, site)) if site.kind == kind => position as IdxSize,
-            Some(_) => {
-                return Err(sheet.error(row, format_args!("`{name}` has visits in only some rows")));
-            }
-            None => rows.site(&Site::on_host(name, kind))?,
-        };
-        let step = u32::try_from(steps[row].unwrap_or(0));
-        if rows.runs.last().is_none_or(|run| run.id != id) {
-            rows.runs.push(RunRow {
-                id,
-                seed: None,
-                point: 0,
-                failure: None,
-            });
-        }
-        let run = rows.runs.len() - 1;
-        if complete
-            .get(row)
-            .is_some_and(|text| text.eq_ignore_ascii_case("false") || text == "0")
-        {
-            let message = "marked as not complete".to_owned();
-            rows.runs[run].failure = Some(Box::new(Failure {
-                status: "error",
-                message,
-            }));
-        }
-        rows.counts.push(CountRow {
-            run: run as IdxSize,
-            step: step.map_err(|_| sheet.error(row, "`step` is too large"))?,
-            kernel: intern(&mut rows.kernels, kernels.get(row).unwrap_or("")),
-            site,
-            tally: Tally {
-                hits,
-                visits: visits[row].unwrap_or(hits),
-            },
-        });
+        counts.insert_column(1 + position, column)?;
+    }
+    notes.extend(lookalikes::note(&Column::new(
+        "site".into(),
+        Vec::from_iter(rows.sites.keys().cloned()),
+    ))?);
+    if !counts["run"].u64()?.into_no_null_iter().is_sorted() {
+        counts = counts.sort(
+            ["run"],
+            SortMultipleOptions::default().with_maintain_order(true),
+        )?;
     }
 
-    let mut manifest = Manifest {
+    let (starts, run_of_row) = find_runs(&counts, &mut rows)?;
+    let firsts = counts.take(&starts)?;
+    let is_of_run = |name: &str| {
+        let repeated = firsts[name].take(&run_of_row);
+        repeated.is_ok_and(|repeated| repeated.equals_missing(&counts[name]))
+    };
+    if sheet.has("seed") && !is_of_run("seed") {
+        return Err(invalid!(
+            "{}: a run has several seeds. Give each run its own number",
+            path.display()
+        ));
+    }
+    for (run, seed) in rows.runs.iter_mut().zip(firsts["seed"].u64()?.iter()) {
+        run.seed = seed;
+    }
+    let parameters = firsts.select(further.into_iter().filter(|name| is_of_run(name)))?;
+    let complete = rows.runs.iter().map(|run| run.failure.is_none());
+    let complete = BooleanChunked::from_iter_values("complete".into(), complete);
+    counts.with_column(complete.take(&run_of_row)?.into_column())?;
+
+    let manifest = Manifest {
         name: path
             .file_stem()
             .unwrap_or_default()
             .to_string_lossy()
             .into_owned(),
         repeats: rows.runs.len() as u64,
+        notes,
         ..Manifest::default()
     };
-    let further: Vec<_> = sheet.names().filter(|name| !is_column_name(name)).collect();
-    if !further.is_empty() {
-        manifest
-            .notes
-            .push(format!("Runs are pooled over {}.", listed(further)));
-    }
-    rows.into_results(manifest, &DataFrame::empty())
+    Ok(Results {
+        counts: counts.drop("seed")?,
+        ..rows.into_results(manifest, &parameters)?
+    })
 }
 
-/// A column of whole numbers from 0 up, all `None` if it is absent.
-fn counts(sheet: &Sheet, name: &str) -> Result<Vec<Option<u64>>> {
-    if !sheet.has(name) {
-        return Ok(vec![None; sheet.height()]);
-    }
-    let numbers = sheet.numbers(name, Numbers::Whole)?.into_iter().enumerate();
-    let counts = numbers.map(|(row, number)| {
-        // pandas stores a missing integer as NaN.
-        let Some(number) = number.filter(|number| !number.real().is_nan()) else {
-            return Ok(None);
-        };
-        let count = number.whole().and_then(|whole| u64::try_from(whole).ok());
-        let refused = || {
-            sheet.error(
-                row,
-                format_args!("`{name}` is {number}, not a whole number from 0 up"),
-            )
-        };
-        count.map(Some).ok_or_else(refused)
-    });
-    counts.collect()
+/// Not one of ours, nor the row numbers that pandas adds.
+fn is_further(name: &str) -> bool {
+    !is_column_name(name.trim()) && !["__index_level_0__", "Unnamed: 0"].contains(&name)
 }
 
-fn texts(sheet: &Sheet, name: &str) -> Result<StringChunked> {
-    match sheet.has(name) {
-        true => Ok(sheet.texts(name)?.rechunk().into_owned()),
-        false => Ok(StringChunked::full_null(name.into(), sheet.height())),
+/// The columns of `counts` in the file's order, and `seed`. Here `complete` is each row's own word.
+fn checked_columns(sheet: &Sheet) -> Result<DataFrame> {
+    let same = |name: &str, value: Scalar| Column::new_scalar(name.into(), value, sheet.height());
+    let counts = |name| match sheet.has(name) {
+        true => Ok(sheet.counts(name)?.into_column()),
+        false => Ok::<_, crate::Error>(same(name, Scalar::null(DataType::UInt64))),
+    };
+    let texts = |name: &str| Ok::<_, crate::Error>(sheet.texts(name)?.with_name(name.into()));
+
+    let (run, site, hits) = (
+        counts("run")?,
+        texts("site")?.into_column(),
+        counts("hits")?,
+    );
+    for column in [&run, &site, &hits] {
+        refuse_first(sheet, &column.is_null(), |_| {
+            format!("`{}` is empty", column.name())
+        })?;
     }
+    let visits = counts("visits")?;
+    let (numerators, denominators) = (hits.u64()?, visits.u64()?);
+    refuse_first(sheet, &numerators.gt(denominators), |row| {
+        let [hits, visits] = [numerators, denominators].map(|counts| counts.get(row).unwrap_or(0));
+        format!("{hits} hits are more than {visits} visits")
+    })?;
+
+    let mut step = same("step", 0u32.into());
+    if sheet.has("step") {
+        let steps = sheet.counts("step")?.fill_null_with_values(0)?;
+        refuse_first(sheet, &steps.gt(u32::MAX), |_| {
+            "`step` is too large".to_owned()
+        })?;
+        step = steps.cast(&DataType::UInt32)?.into_column();
+    }
+    let kernel = match sheet.has("kernel") {
+        true => texts("kernel")?.into_column(),
+        false => same("kernel", PlSmallStr::EMPTY.into()),
+    };
+    let mut complete = BooleanChunked::full("complete".into(), true, sheet.height());
+    for (name, failures) in [
+        ("complete", &["false", "0", "0.0", "no"]),
+        ("status", &FAILED),
+    ] {
+        if sheet.has(name) {
+            let is_failure = |word: &str| failures.iter().any(|own| own.eq_ignore_ascii_case(word));
+            let words = texts(name)?;
+            complete = &complete
+                & &words
+                    .iter()
+                    .map(|word| !word.is_some_and(is_failure))
+                    .collect();
+        }
+    }
+    let columns = vec![
+        run,
+        step,
+        kernel,
+        site,
+        hits,
+        visits,
+        complete.into_column(),
+        counts("seed")?,
+    ];
+    Ok(DataFrame::new(sheet.height(), columns)?)
+}
+
+fn refuse_first(
+    sheet: &Sheet,
+    is_wrong: &BooleanChunked,
+    cause: impl Fn(usize) -> String,
+) -> Result<()> {
+    let first = is_wrong
+        .any()
+        .then(|| is_wrong.iter().position(|wrong| wrong == Some(true)));
+    first
+        .flatten()
+        .map_or(Ok(()), |row| Err(sheet.error(row, cause(row))))
+}
+
+/// A site is an event if its rows have no visits.
+fn find_sites(sheet: &Sheet, counts: &DataFrame, rows: &mut Rows) -> Result<()> {
+    let kinds = DataFrame::new(
+        counts.height(),
+        vec![
+            counts["site"].clone(),
+            counts["visits"].is_null().into_column(),
+        ],
+    )?;
+    let kinds = kinds.with_row_index("row".into(), None)?.lazy();
+    let firsts = kinds
+        .group_by_stable([col("site"), col("visits")])
+        .agg([col("row").first()])
+        .collect()?;
+    let kinds = firsts["visits"]
+        .bool()?
+        .iter()
+        .zip(firsts["row"].idx()?.into_no_null_iter());
+    for (name, (is_event, row)) in firsts["site"].str()?.iter().flatten().zip(kinds) {
+        if rows.sites.contains_key(name) {
+            return Err(sheet.error(
+                row as usize,
+                format_args!("`{name}` has visits in only some rows"),
+            ));
+        }
+        let kind = if is_event == Some(true) {
+            SiteKind::Event
+        } else {
+            SiteKind::Named
+        };
+        rows.site(&Site::on_host(name, kind))?;
+    }
+    Ok(())
+}
+
+/// Gives the first row of each run, and the run of each row.
+fn find_runs(counts: &DataFrame, rows: &mut Rows) -> Result<(IdxCa, IdxCa)> {
+    let (mut starts, mut run_of_row) = (Vec::new(), Vec::with_capacity(counts.height()));
+    for (row, id) in (0..).zip(counts["run"].u64()?.into_no_null_iter()) {
+        if rows.runs.last().is_none_or(|run| run.id != id) {
+            let point = starts.len() as IdxSize;
+            rows.runs.push(RunRow {
+                id,
+                seed: None,
+                point,
+                failure: None,
+            });
+            starts.push(row);
+        }
+        run_of_row.push(starts.len() as IdxSize - 1);
+    }
+    let run_of_row = IdxCa::from_vec("".into(), run_of_row);
+    let is_complete = counts["complete"].bool()?;
+    for run in run_of_row.filter(&!is_complete)?.into_no_null_iter() {
+        let message = "the file marks it as not finished".to_owned();
+        rows.runs[run as usize].failure = Some(Box::new(Failure {
+            status: "error",
+            message,
+        }));
+    }
+    Ok((IdxCa::from_vec("".into(), starts), run_of_row))
 }

@@ -1,9 +1,11 @@
 //! What was run: the JSON file of a results folder.
 
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use crate::DeviceInfo;
+use crate::error::listed;
+use crate::stats::Precision;
 
 /// What was run, with what and on what.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +29,18 @@ pub struct Manifest {
     pub inputs: IndexMap<String, String>,
     /// The device and its compiler. Counts from elsewhere have none.
     pub device: Option<DeviceInfo>,
+    /// The precision to stop at, in which case `repeats` was the most allowed.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub until: Option<Precision>,
+    /// Whether that precision was reached.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_precise: bool,
+    /// The conditions that [`Results::filter`](crate::Results::filter) chose these runs by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub filters: Vec<String>,
+    /// For merged results, what was run in each origin.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub origins: IndexMap<String, Manifest>,
     /// What a reader of the results should know.
     pub notes: Vec<String>,
 }
@@ -60,6 +74,7 @@ impl Manifest {
             (self.name != other.name, "name"),
             (self.seed != other.seed, "seed"),
             (self.repeats != other.repeats, "number of runs"),
+            (self.until != other.until, "precision"),
             (self.fixed != other.fixed, "fixed parameter"),
             (!self.swept.iter().eq(&other.swept), "sweep"),
             (self.samples != other.samples, "table of samples"),
@@ -68,5 +83,27 @@ impl Manifest {
         differences
             .into_iter()
             .find_map(|(differs, what)| differs.then_some(what))
+    }
+
+    /// The source files, macros and inputs that differ, in words. Counts from elsewhere record
+    /// none, and so differ from nothing.
+    pub(super) fn changes(&self, other: &Self) -> Option<String> {
+        let (own, others) = (self.ingredients(), other.ingredients());
+        let changed = own.symmetric_difference(&others).map(|&(name, _)| name);
+        let changed: IndexSet<_> = changed.collect();
+        let are_known = self.device.is_some() && other.device.is_some();
+        (are_known && !changed.is_empty()).then(|| listed(changed))
+    }
+
+    /// Each name with its hash.
+    fn ingredients(&self) -> IndexSet<(&str, &str)> {
+        let files = self.sources.iter().flat_map(|source| &source.files);
+        let hashed = files
+            .chain(&self.inputs)
+            .map(|(name, hash)| (name.as_str(), hash.as_str()));
+        let defines = self.sources.iter().flat_map(|source| &source.defines);
+        hashed
+            .chain(defines.map(|define| (define.as_str(), "")))
+            .collect()
     }
 }

@@ -1,28 +1,50 @@
 //! The tables of an experiment, their statistics and their storage.
 
+mod budget;
+mod check;
+mod compare;
 mod export;
 pub(crate) mod format;
+mod groups;
 mod import;
+mod key;
+mod levels;
+mod listing;
+mod lookalikes;
 mod manifest;
+mod merge;
 mod overview;
+mod reading;
 pub(crate) mod rows;
+mod stack;
 mod store;
 mod summary;
 mod table;
+mod tallies;
+mod trend;
+mod worst;
 
 use std::path::Path;
 
 use polars::prelude::*;
 
+pub use budget::{Budget, Verdict};
+pub use check::Check;
+pub use compare::Comparison;
 pub use export::{export, write_csv};
+pub(crate) use key::Key;
+pub(crate) use levels::{Bins, Levels};
 pub use manifest::{Compiled, Manifest, Samples};
-pub(crate) use overview::Overview;
+pub use overview::Findings;
+pub(crate) use overview::{Align, Overview};
 pub(crate) use store::{Destination, holds_results};
 pub(crate) use summary::Summary;
 pub use table::Table;
 pub(crate) use table::is_column_name;
+pub(crate) use tallies::{SiteName, Tallies, find_site};
 
 use crate::Result;
+use crate::error::invalid;
 
 /// What an experiment counted. Cloning is cheap, and printing gives the summary for a person.
 ///
@@ -39,6 +61,8 @@ use crate::Result;
 #[derive(Clone)]
 pub struct Results {
     manifest: Manifest,
+    /// What was asked for in place of the sweep.
+    grouping: Option<Vec<String>>,
     /// In run order, as are `runs` and `records`.
     counts: DataFrame,
     runs: DataFrame,
@@ -111,14 +135,45 @@ impl Results {
 
     /// A row for each sweep point and site, with rates and 95% intervals. Samples are pooled.
     pub fn summary(&self) -> Result<DataFrame> {
-        self.summary_by(&self.swept())
+        Summary::of(self)?.to_table()
     }
 
-    /// The summary grouped by any parameters, `step` and `kernel`, and pooled over the rest.
+    /// The summary in other groups: short for [`by`](Self::by) and then [`summary`](Self::summary).
+    pub fn summary_by(&self, keys: &[&str]) -> Result<DataFrame> {
+        self.by(keys)?.summary()
+    }
+
+    /// The same results, grouped by these keys in place of the sweep, and pooled over all else.
+    /// Summaries, trends, comparisons, budgets, plots and reports all follow the grouping.
     ///
-    /// The runs of a step or a kernel are those that reached it.
-    pub fn summary_by(&self, columns: &[&str]) -> Result<DataFrame> {
-        Summary::of(self, columns)?.into_table()
+    /// A key is a parameter, a recorded number, `step`, `kernel`, or a further column of a file of
+    /// counts. A number that is not swept and takes over 12 values is put in 10 bins of equal size.
+    /// Write `x:5` for 5 bins, `x:0.1:0.5` to cut at those values, or `x:all` for no bins.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// let results = Experiment::new("bins").runs(100).run(&Device::cpu()?, |sim| {
+    ///     sim.record("residual", sim.run() as f64);
+    ///     sim.add_counts("stalled", sim.seed() % 3, 1000)
+    /// })?;
+    /// let summary = results.by(&["residual:4"])?.summary()?;
+    /// assert_eq!(summary["residual_max"].f64()?.get(0), Some(24.0));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn by(&self, keys: &[&str]) -> Result<Self> {
+        let mut names = Vec::new();
+        for key in keys {
+            match self.parse_key(key)?.0 {
+                name if names.contains(&name) => {
+                    return Err(invalid!("cannot group by `{name}` twice"));
+                }
+                name => names.push(name),
+            }
+        }
+        Ok(Self {
+            grouping: Some(keys.iter().map(|&key| key.to_owned()).collect()),
+            ..self.clone()
+        })
     }
 
     /// Any of the tables.
@@ -135,7 +190,13 @@ impl Results {
     /// The results of the runs whose row in [`runs`](Self::runs) meets a condition, such as
     /// `col("dataset").eq(lit("Rat43"))`.
     pub fn filter(&self, condition: Expr) -> Result<Self> {
-        let runs = self.runs().lazy().filter(condition).collect()?;
+        let mut kept = self.with_runs(self.runs().lazy().filter(condition.clone()).collect()?)?;
+        kept.manifest.filters.push(condition.to_string());
+        Ok(kept)
+    }
+
+    /// The results of these rows of `runs`.
+    fn with_runs(&self, runs: DataFrame) -> Result<Self> {
         let kept: PlHashSet<_> = runs["run"].u64()?.iter().collect();
         let of_kept_runs = |table: &DataFrame| -> Result<DataFrame> {
             Ok(table.filter(
@@ -147,28 +208,69 @@ impl Results {
             )?)
         };
         Ok(Self {
-            manifest: self.manifest.clone(),
             counts: of_kept_runs(&self.counts)?,
             records: of_kept_runs(&self.records)?,
-            sites: self.sites(),
             runs,
+            ..self.clone()
         })
     }
 
-    pub(crate) fn swept(&self) -> Vec<&str> {
-        self.manifest.swept.keys().map(String::as_str).collect()
+    pub(crate) fn chosen_grouping(&self) -> Option<&[String]> {
+        self.grouping.as_deref()
     }
 
-    /// The parameters that are columns: swept ones, then sampled ones.
-    pub(crate) fn parameters(&self) -> Vec<&str> {
-        let sampled = self
-            .manifest
-            .samples
-            .iter()
-            .flat_map(|samples| &samples.columns);
-        self.swept()
-            .into_iter()
-            .chain(sampled.map(String::as_str))
-            .collect()
+    /// Whether a key holds text, which has no order.
+    pub(crate) fn is_text(&self, name: &str) -> bool {
+        let column = self.runs.column(name).or(self.counts.column(name));
+        column.is_ok_and(|column| column.dtype().is_string())
     }
+
+    pub(crate) fn grouping(&self) -> Vec<&str> {
+        match &self.grouping {
+            Some(keys) => keys.iter().map(String::as_str).collect(),
+            None => self.manifest.swept.keys().map(String::as_str).collect(),
+        }
+    }
+
+    /// The columns that have one value in a run: swept parameters, then sampled ones.
+    pub(crate) fn parameters(&self) -> Vec<&str> {
+        further_columns(&self.runs).collect()
+    }
+
+    /// The columns of `counts` that can vary within a run.
+    pub(crate) fn labels(&self) -> Vec<&str> {
+        let further = further_columns(&self.counts).filter(|name| self.runs.column(name).is_err());
+        ["step", "kernel"].into_iter().chain(further).collect()
+    }
+
+    pub(crate) fn has_steps(&self) -> Result<bool> {
+        let steps = self.counts["step"].u32()?;
+        Ok(steps.min() != steps.max())
+    }
+
+    pub(crate) fn site_names(&self) -> Result<Vec<SiteName>> {
+        let sites = self.sites["site"]
+            .str()?
+            .iter()
+            .zip(self.sites["kind"].str()?.iter());
+        let site = |(name, kind): (Option<&str>, _)| SiteName {
+            name: name.unwrap_or_default().into(),
+            is_event: kind == Some("event"),
+        };
+        Ok(sites.map(site).collect())
+    }
+
+    /// For each row of `runs`.
+    fn is_finished(&self) -> Result<Vec<bool>> {
+        Ok(self.runs["status"]
+            .str()?
+            .iter()
+            .map(|status| status == Some("ok"))
+            .collect())
+    }
+}
+
+fn further_columns(table: &DataFrame) -> impl Iterator<Item = &str> {
+    let names = table.columns().iter().map(|column| column.name().as_str());
+    names.filter(|name| !is_column_name(name))
 }

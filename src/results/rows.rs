@@ -70,6 +70,11 @@ impl Rows {
 
     /// `points` has a column for each parameter that varies.
     pub fn into_results(self, manifest: Manifest, points: &DataFrame) -> Result<Results> {
+        self.to_results(manifest, points)
+    }
+
+    /// The results so far.
+    pub fn to_results(&self, manifest: Manifest, points: &DataFrame) -> Result<Results> {
         let runs = &self.runs;
         let keyed = |positions: &mut dyn Iterator<Item = IdxSize>| -> Result<Vec<Column>> {
             let (ids, at): (Vec<u64>, Vec<IdxSize>) = positions
@@ -146,6 +151,7 @@ impl Rows {
         ];
         Ok(Results {
             manifest,
+            grouping: None,
             counts: DataFrame::new_infer_height(counts)?,
             runs: DataFrame::new_infer_height(run_table)?,
             records: DataFrame::new_infer_height(records)?,

@@ -160,6 +160,7 @@ pub(super) fn load(folder: &Path) -> Result<Results> {
     let first = UniqueKeepStrategy::First;
     Ok(Results {
         manifest,
+        grouping: None,
         counts: counts?,
         runs: runs?,
         records: records?,

@@ -69,7 +69,7 @@ impl FromStr for Table {
 pub(crate) fn is_column_name(name: &str) -> bool {
     const NAMES: &str = "run step kernel site hits visits complete warp_visits divergent_warps \
         seed status message runs failed_runs rate rate_low rate_high hits_per_run runs_with_hits \
-        share_low share_high";
+        share_low share_high origin_run";
     NAMES
         .split_whitespace()
         .any(|own| own.eq_ignore_ascii_case(name))

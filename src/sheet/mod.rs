@@ -97,10 +97,94 @@ impl Sheet {
         let cells = self.texts(name)?;
         let notation = Notation::of(cells.iter().flatten(), self.delimiter, kind);
         let numbers = cells.iter().enumerate().map(|(row, cell)| {
-            let number = cell.map(|cell| notation.parse(cell, kind)).transpose();
+            let number = cell.map_or(Ok(None), |cell| notation.parse(cell, kind));
             number.map_err(|cause| self.error(row, format_args!("in `{name}`, {cause}")))
         });
         numbers.collect()
+    }
+
+    /// Whole numbers from 0 up, under the name that was asked for. An empty cell is null.
+    pub fn counts(&self, name: &str) -> Result<UInt64Chunked> {
+        let column = self.column(name)?;
+        // Plain digits need none of the care below, which is many times slower.
+        if let (false, Ok(plain)) = (
+            column.dtype().is_float(),
+            column.strict_cast(&DataType::UInt64),
+        ) {
+            return Ok(plain.u64()?.clone().with_name(name.into()));
+        }
+        let exact_below = if column.dtype() == &DataType::Float32 {
+            2f64.powi(24)
+        } else {
+            2f64.powi(53)
+        };
+        let numbers = self.numbers(name, Numbers::Whole)?.into_iter().enumerate();
+        let counts = numbers.map(|(row, number)| {
+            // pandas stores a missing integer as NaN.
+            let Some(number) = number.filter(|number| !number.real().is_nan()) else {
+                return Ok(None);
+            };
+            let fault = match number.whole().and_then(|whole| u64::try_from(whole).ok()) {
+                Some(_) if matches!(number, Number::Real(real) if real > exact_below) => {
+                    "too large for a float to hold exactly. Store the column as integers"
+                }
+                Some(count) => return Ok(Some(count)),
+                None => "not a whole number from 0 up",
+            };
+            Err(self.error(row, format_args!("`{name}` is {number}, {fault}")))
+        });
+        Ok(counts
+            .collect::<Result<UInt64Chunked>>()?
+            .with_name(name.into()))
+    }
+
+    /// A column as integers, reals or bools if all of it reads as such, and otherwise as text. If
+    /// it looks meant for numbers, the text comes with the reason.
+    pub fn typed(&self, name: &str) -> Result<(Column, Option<Error>)> {
+        let column = self.column(name)?;
+        if column.dtype().is_primitive_numeric() || column.dtype().is_bool() {
+            return Ok((column.clone(), None));
+        }
+        // Such a column mostly repeats a few values, so each is read once.
+        let texts = self.texts(name)?;
+        let mut distinct = PlIndexSet::default();
+        let positions = texts
+            .iter()
+            .map(|text| Some(distinct.insert_full(text?).0 as IdxSize));
+        let positions: IdxCa = positions.collect();
+
+        let flags = distinct
+            .iter()
+            .map(|text| text.to_lowercase().parse::<bool>().ok());
+        let notation = Notation::of(distinct.iter().copied(), self.delimiter, Numbers::Real);
+        let numbers = || {
+            distinct
+                .iter()
+                .map(|text| notation.parse(text, Numbers::Real))
+        };
+        let values = match (
+            flags.collect::<Option<Vec<_>>>(),
+            numbers().collect::<Result<Vec<_>, _>>(),
+        ) {
+            (Some(flags), _) => Column::new(name.into(), flags),
+            (_, Ok(numbers)) => narrowest(name, &numbers),
+            (_, Err(cause)) => {
+                let is_meant =
+                    numbers().any(|number| number.is_ok()) || cause.contains("separator");
+                let position = numbers()
+                    .position(|number| number.is_err())
+                    .map(|at| at as IdxSize);
+                let row = positions
+                    .iter()
+                    .position(|own| own == position)
+                    .filter(|_| is_meant);
+                return Ok((
+                    texts.clone().into_column(),
+                    row.map(|row| self.error(row, cause)),
+                ));
+            }
+        };
+        Ok((values.take(&positions)?, None))
     }
 
     /// An error that names the file and the row.
@@ -123,13 +207,29 @@ impl Sheet {
     }
 }
 
+/// Integers if all were written as such, and otherwise reals.
+fn narrowest(name: &str, numbers: &[Option<Number>]) -> Column {
+    let integers = numbers.iter().map(|number| match *number {
+        Some(Number::Integer(integer)) => i64::try_from(integer).ok().map(Some),
+        Some(Number::Real(_)) => None,
+        None => Some(None),
+    });
+    match integers.collect::<Option<Vec<_>>>() {
+        Some(integers) => Column::new(name.into(), integers),
+        None => Column::new(
+            name.into(),
+            Vec::from_iter(numbers.iter().map(|number| number.map(Number::real))),
+        ),
+    }
+}
+
 pub(crate) fn read_parquet(path: &Path) -> Result<DataFrame> {
     ParquetReader::new(File::open(path).at("read", path)?)
         .finish()
         .at("read", path)
 }
 
-fn same_name(a: &str, b: &str) -> bool {
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.trim().to_lowercase() == b.trim().to_lowercase()
 }
 

@@ -24,7 +24,18 @@ impl Notation {
         }
     }
 
-    pub fn parse(self, cell: &str, kind: Numbers) -> Result<Number, String> {
+    /// `None` for the ways in which R, spreadsheets and databases write a missing number.
+    pub fn parse(self, cell: &str, kind: Numbers) -> Result<Option<Number>, String> {
+        match ["NA", "N/A", "#N/A", "NULL"]
+            .iter()
+            .any(|word| word.eq_ignore_ascii_case(cell))
+        {
+            true => Ok(None),
+            false => self.number(cell, kind).map(Some),
+        }
+    }
+
+    fn number(self, cell: &str, kind: Numbers) -> Result<Number, String> {
         if let Ok(integer) = cell.parse() {
             return Ok(Number::Integer(integer));
         }
@@ -106,7 +117,7 @@ mod tests {
         let notation = Notation::of(cells.iter().copied(), delimiter, kind);
         cells
             .iter()
-            .map(|cell| notation.parse(cell, kind).map(Number::real))
+            .map(|cell| notation.number(cell, kind).map(Number::real))
             .collect()
     }
 

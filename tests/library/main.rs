@@ -1,14 +1,21 @@
 //! The library, through its public interface. One binary, because each takes long to link.
 
+mod budgets;
+mod comparing;
 mod counting;
 mod cuda_library;
 mod examples;
 mod experiment_files;
 mod experiments;
+mod grouping;
+mod importing;
+mod merging;
 mod mistakes;
 mod plots;
+mod precision;
 mod probe_cost;
 mod random_kernels;
+mod simulations;
 mod statistics;
 mod storage;
 mod support;

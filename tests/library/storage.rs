@@ -30,7 +30,7 @@ fn results() -> branchstat::Result<Results> {
     experiment().run(&Device::cpu()?, simulate)
 }
 
-fn assert_same_tables(a: &Results, b: &Results) -> Outcome {
+pub fn assert_same_tables(a: &Results, b: &Results) -> Outcome {
     for &table in Table::ALL {
         let (a, b) = (a.table(table)?, b.table(table)?);
         assert!(
@@ -159,35 +159,6 @@ fn exported_counts_read_back_and_text_stays_text() -> Outcome {
     assert_refused(
         results.export(Table::Counts, scratch.path("counts.xlsx")),
         &[".csv or .parquet"],
-    );
-    Ok(())
-}
-
-#[test]
-fn counts_as_people_save_them() -> Outcome {
-    let scratch = Scratch::new();
-    let load = |text: &[u8]| Results::load(scratch.write("counts.csv", text));
-    let clean = load(b"run,site,hits,visits\n0,a,3,1200\n1,a,5,2500\n")?;
-    let text = "\u{feff}run\tsite\thits\tvisits\n0\ta\t3\t1200\n1\ta\t5\t2500";
-    let utf16: Vec<_> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
-    for saved in [
-        "\u{feff}Run;Site;HITS;Visits\r\n1;a;5;2.500\r\n;;;\r\n0;a;3;1.200\r\n".as_bytes(),
-        b"Counts, March\n\n run , site , hits , visits ,\n0, a ,3.0,\"1,200\",\n\n1,a,5,2500,\n",
-        &utf16,
-    ] {
-        assert_same_tables(&load(saved)?, &clean)?;
-    }
-    let rows = |rows: &str| load(format!("run,site,hits,visits\n\n{rows}").as_bytes());
-    assert_refused(
-        rows("0,a,1,2\n\n1,a,3,2"),
-        &["line 5", "3 hits are more than 2"],
-    );
-    assert_refused(rows("0,a,-1,2"), &["line 3", "-1"]);
-    assert_refused(rows("0,a,1,1.23E+12"), &["line 3", "rounded"]);
-    assert_refused(rows("0,a,1,1,200"), &["line 3", "5 cells"]);
-    assert_refused(
-        load(b"run,site,count\n0,a,1"),
-        &["no column `hits`", "`count`"],
     );
     Ok(())
 }

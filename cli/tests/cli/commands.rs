@@ -6,18 +6,18 @@ use std::process::{Command, Output};
 
 const QUADRATIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/quadratic.toml");
 
-fn branchstat(folder: &Path, args: &[&str]) -> Command {
+pub fn branchstat(folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_branchstat"));
     command.current_dir(folder).args(args);
     command
 }
 
-fn run_quadratic(folder: &Path, args: &[&str]) -> Command {
+pub fn run_quadratic(folder: &Path, args: &[&str]) -> Command {
     branchstat(folder, &[&["run", QUADRATIC, "--runs", "5"], args].concat())
 }
 
 #[track_caller]
-fn stdout(command: &mut Command) -> String {
+pub fn stdout(command: &mut Command) -> String {
     let Output {
         status,
         stdout,
@@ -28,7 +28,7 @@ fn stdout(command: &mut Command) -> String {
 }
 
 #[track_caller]
-fn assert_refused(command: &mut Command, phrase: &str) {
+pub fn assert_refused(command: &mut Command, phrase: &str) {
     let Output {
         status,
         stdout,

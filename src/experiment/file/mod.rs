@@ -14,6 +14,7 @@ use super::plan::Plan;
 use super::{Experiment, Value};
 use crate::error::invalid;
 use crate::files::{folder_of, read_text};
+use crate::stats::Precision;
 use crate::{Device, Result, Results, Source};
 use buffer::BufferSpec;
 use launch::LaunchSpec;
@@ -45,6 +46,7 @@ struct Form {
     runs: u64,
     seed: Option<u64>,
     timeout_s: Option<f64>,
+    until: Option<Precision>,
     #[serde(default)]
     auto: bool,
     #[serde(default)]
@@ -93,6 +95,7 @@ impl ExperimentFile {
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
         let mut experiment = Experiment::new(name).runs(form.runs);
         experiment.seed = form.seed;
+        experiment.until = form.until;
         if let Some(seconds) = form.timeout_s {
             let limit = Duration::try_from_secs_f64(seconds)
                 .ok()

@@ -1,0 +1,193 @@
+//! The plots that there are.
+
+use std::path::Path;
+
+use polars::prelude::*;
+use serde::{Deserialize, Serialize};
+
+use super::chart::Content;
+use super::figure::{Figure, Origin};
+use super::grid::MAX_CATEGORIES;
+use super::recipe::Recipe;
+use super::{curves, forest, heat, histogram};
+use crate::error::invalid;
+use crate::{Comparison, Result, Results};
+
+/// Of more parameters than this, the rest are plotted only when asked for.
+const MAX_PARAMETERS: usize = 12;
+
+/// A plot of one set of results.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Subject {
+    Rates,
+    Against(String),
+    HeatMap(String, String),
+    HitsPerRun,
+    Convergence,
+}
+
+impl Subject {
+    pub fn title(&self, results: &Results) -> Result<String> {
+        let name = |request| Ok::<_, crate::Error>(results.parse_key(request)?.0);
+        let subject = match self {
+            Self::Rates => "rate by site".to_owned(),
+            Self::Against(x) => format!("rate against {}", name(x)?),
+            Self::HeatMap(x, y) => format!("rate over {} and {}", name(x)?, name(y)?),
+            Self::HitsPerRun => "hits per run".to_owned(),
+            Self::Convergence => "the estimate as runs add up".to_owned(),
+        };
+        Ok(format!("{}: {subject}", results.manifest().name))
+    }
+
+    /// Only the sites that are shown are estimated, so choosing others starts from here again.
+    pub fn content(&self, results: &Results, sites: &[String]) -> Result<Content> {
+        match self {
+            Self::Rates => forest::of_rates(results, sites),
+            Self::Against(x) => curves::along_key(results, x, sites),
+            Self::HeatMap(x, y) => heat::over_keys(results, [x, y], sites),
+            Self::HitsPerRun => histogram::of_hits(results, sites),
+            Self::Convergence => curves::converging(results, sites),
+        }
+    }
+}
+
+impl Results {
+    /// The rate of each site with its interval, at each sweep point.
+    pub fn plot_rates(&self) -> Result<Figure> {
+        self.plot(Subject::Rates)
+    }
+
+    /// The rate of each site against any key of [`by`](Self::by), such as a parameter.
+    pub fn plot_against(&self, key: &str) -> Result<Figure> {
+        self.plot(Subject::Against(key.to_owned()))
+    }
+
+    /// The rate of each site against the step, and how many runs reach each step.
+    pub fn plot_steps(&self) -> Result<Figure> {
+        self.plot_against("step")
+    }
+
+    /// The rate of each site over two keys of [`by`](Self::by), as colours.
+    pub fn plot_heat_map(&self, x: &str, y: &str) -> Result<Figure> {
+        self.plot(Subject::HeatMap(x.to_owned(), y.to_owned()))
+    }
+
+    /// How hits spread over runs, beside the spread that independent visits would give. Where the
+    /// two differ, hits cluster by run.
+    pub fn plot_hits_per_run(&self) -> Result<Figure> {
+        self.plot(Subject::HitsPerRun)
+    }
+
+    /// Each estimate with its interval, as runs add up in the order of their ids.
+    pub fn plot_convergence(&self) -> Result<Figure> {
+        self.plot(Subject::Convergence)
+    }
+
+    /// Every plot that applies to these results, each with a name fit for a file.
+    pub fn plots(&self) -> Result<Vec<(String, Figure)>> {
+        let keys = self.keys_worth_plotting()?;
+        let mut subjects = vec![("rates".to_owned(), Subject::Rates)];
+        subjects.extend(
+            keys.iter()
+                .map(|&(name, key)| (format!("rate_by_{name}"), Subject::Against(key.to_owned()))),
+        );
+        if let [(_, x), (_, y), ..] =
+            Vec::from_iter(keys.iter().filter(|(name, _)| *name != "step"))[..]
+        {
+            subjects.push((
+                "heat_map".to_owned(),
+                Subject::HeatMap(x.to_string(), y.to_string()),
+            ));
+        }
+        subjects.push(("hits_per_run".to_owned(), Subject::HitsPerRun));
+        subjects.push(("convergence".to_owned(), Subject::Convergence));
+
+        let mut plots = Vec::<(String, Figure)>::new();
+        for (name, subject) in subjects {
+            let mut name = name.replace(|c: char| !c.is_alphanumeric(), "_");
+            while plots
+                .iter()
+                .any(|(taken, _)| taken.eq_ignore_ascii_case(&name))
+            {
+                name.push('_');
+            }
+            plots.push((name, self.plot(subject)?));
+        }
+        Ok(plots)
+    }
+
+    /// The figure in a saved SVG or PNG file, drawn again from these results with its grouping and
+    /// all that was set on it.
+    ///
+    /// # Errors
+    ///
+    /// If the figure showed a comparison, or runs chosen by another [`filter`](Self::filter).
+    pub fn redraw(&self, file: impl AsRef<Path>) -> Result<Figure> {
+        let path = file.as_ref();
+        let recipe = Recipe::read(path)?;
+        let Some(subject) = recipe.subject else {
+            return Err(invalid!(
+                "{} shows a comparison; draw it again with `compare`",
+                path.display()
+            ));
+        };
+        if recipe.filters != self.manifest().filters {
+            return Err(invalid!(
+                "{} shows runs chosen by another filter. Draw it again from those, or start afresh (`--reset`)",
+                path.display()
+            ));
+        }
+        let results = match recipe.by {
+            Some(by) if self.chosen_grouping().is_none() => {
+                self.by(&Vec::from_iter(by.iter().map(String::as_str)))
+            }
+            _ => Ok(self.clone()),
+        };
+        let figure = results
+            .and_then(|results| Figure::new(Origin::Results(results, subject), recipe.style));
+        figure.map_err(|error| error.within(path.display()))
+    }
+
+    fn plot(&self, subject: Subject) -> Result<Figure> {
+        Figure::new(Origin::Results(self.clone(), subject), Default::default())
+    }
+
+    /// The name and the request of each key that varies, and that an axis can show.
+    pub(super) fn keys_worth_plotting(&self) -> Result<Vec<(&str, &str)>> {
+        let mut others = [self.parameters(), self.labels()].concat();
+        others.retain(|name| !["step", "kernel"].contains(name));
+        others.truncate(MAX_PARAMETERS);
+        let (runs, counts) = (self.runs(), self.counts());
+        let mut keys = Vec::<(&str, &str)>::new();
+        for request in [
+            self.grouping(),
+            others,
+            Vec::from_iter(self.has_steps()?.then_some("step")),
+        ]
+        .concat()
+        {
+            let (name, _) = self.parse_key(request)?;
+            let is_fit = match runs.column(name).or(counts.column(name)) {
+                Ok(column) if column.dtype() == &DataType::String => {
+                    (2..=MAX_CATEGORIES).contains(&column.n_unique()?)
+                }
+                Ok(column) => {
+                    column.null_count() > 0 || column.min_reduce()? != column.max_reduce()?
+                }
+                Err(_) => true,
+            };
+            if is_fit && keys.iter().all(|&(taken, _)| taken != name) {
+                keys.push((name, request));
+            }
+        }
+        Ok(keys)
+    }
+}
+
+impl Comparison {
+    /// Each ratio of rates with its interval, on a log axis.
+    pub fn plot(&self) -> Result<Figure> {
+        Figure::new(Origin::Comparison(self.clone()), Default::default())
+    }
+}

@@ -1,0 +1,356 @@
+//! Rates along a parameter, the steps or the number of runs: a panel for each site.
+
+use plotters::style::RGBColor;
+use rayon::prelude::*;
+
+use super::axis::Axis;
+use super::canvas::{Canvas, Marker, Point, Rect};
+use super::chart::{Chart, Content, choose_sites};
+use super::grid::{Grid, categories};
+use super::heading::Legend;
+use super::mark::{Mark, absence, meanings};
+use super::panel::{Labels, Layout, MAX_PANELS, Panel, draw_absent, unit};
+use super::style::Style;
+use crate::results::Key;
+use crate::{Result, Results};
+
+const LOWER: Point = (0.0, 1.0);
+/// With more positions than this, intervals become a band and the dots are left out.
+const MAX_DOTS: usize = 24;
+const MAX_MARKERS: usize = 30;
+/// How many times a converging estimate is taken, and after how many runs first.
+const CHECKPOINTS: i32 = 32;
+const FIRST_CHECKPOINT: usize = 5;
+
+/// Marks in order of position.
+type Curve = Vec<(f64, Mark)>;
+
+struct Curves {
+    along: String,
+    /// The names of positions 0, 1, ... when the key is not a number.
+    categories: Vec<String>,
+    series: Vec<String>,
+    sites: Vec<SiteCurves>,
+    /// The runs that reach each step, as one more panel.
+    reach: Option<SiteCurves>,
+}
+
+struct SiteCurves {
+    name: String,
+    unit: &'static str,
+    is_rate: bool,
+    /// One for each series.
+    curves: Vec<Curve>,
+}
+
+pub(super) fn along_key(results: &Results, request: &str, named: &[String]) -> Result<Content> {
+    let key = Key::of(results, request)?;
+    let along = key.name().to_owned();
+    let positions: Option<Vec<_>> = key.levels.positions()?.into_iter().collect();
+    let (positions, categories) = match positions.filter(|_| key.levels.is_numeric()) {
+        Some(positions) => (positions, Vec::new()),
+        None => (
+            (0..key.levels.len()).map(|level| level as f64).collect(),
+            categories(&key.levels)?,
+        ),
+    };
+    let grid = Grid::new(results, Some(key), usize::MAX)?;
+    let tallies = &grid.tallies;
+    let curves = |mark: &(dyn Fn(usize) -> Option<Mark> + Sync)| -> Vec<Curve> {
+        let placed = |group| Some((positions[tallies.groups.last_level(group)], mark(group)?));
+        grid.spans
+            .iter()
+            .map(|span| span.clone().into_par_iter().filter_map(placed).collect())
+            .collect()
+    };
+    let sites = each_site(&grid, named, |site| {
+        // A step that does not probe a condition says nothing of it, but an event did not happen.
+        let is_known = |group| tallies.has(group, site) || tallies.sites[site].is_event;
+        curves(&|group| is_known(group).then(|| Mark::of(&tallies.estimate(group, site))))
+    })?;
+    let reach = (along == "step").then(|| SiteCurves {
+        name: "runs that reach the step".to_owned(),
+        unit: "runs",
+        is_rate: false,
+        curves: curves(&|group| {
+            Some(Mark::Value {
+                value: tallies.runs(group) as f64,
+                interval: None,
+                is_solid: true,
+            })
+        }),
+    });
+    let chart = Curves {
+        along,
+        categories,
+        series: grid.series,
+        sites,
+        reach,
+    };
+    Ok(Content::new(chart, grid.subtitle, tallies, named))
+}
+
+pub(super) fn converging(results: &Results, named: &[String]) -> Result<Content> {
+    let grid = Grid::new(results, None, usize::MAX)?;
+    let tallies = &grid.tallies;
+    let curve = |group, site| {
+        let marked = |runs| {
+            (
+                runs as f64,
+                Mark::of(&tallies.estimate_of_first(runs, group, site)),
+            )
+        };
+        checkpoints(tallies.runs(group))
+            .into_par_iter()
+            .map(marked)
+            .collect()
+    };
+    let sites = each_site(&grid, named, |site| {
+        (0..grid.series.len())
+            .map(|group| curve(group, site))
+            .collect()
+    })?;
+    let along = "runs so far".to_owned();
+    let chart = Curves {
+        along,
+        categories: Vec::new(),
+        series: grid.series,
+        sites,
+        reach: None,
+    };
+    Ok(Content::new(chart, grid.subtitle, tallies, named))
+}
+
+fn each_site(
+    grid: &Grid,
+    named: &[String],
+    curves: impl Fn(usize) -> Vec<Curve>,
+) -> Result<Vec<SiteCurves>> {
+    let sites = choose_sites(&grid.tallies, named, MAX_PANELS)?
+        .into_iter()
+        .map(|index| {
+            let site = &grid.tallies.sites[index];
+            SiteCurves {
+                name: site.name.to_string(),
+                unit: unit(site.is_event),
+                is_rate: !site.is_event,
+                curves: curves(index),
+            }
+        });
+    Ok(sites.collect())
+}
+
+/// Evenly spaced on a log axis, and ending at all the runs.
+fn checkpoints(runs: usize) -> Vec<usize> {
+    let first = FIRST_CHECKPOINT.min(runs.div_ceil(2)).max(1) as f64;
+    let factor = (runs as f64 / first).powf(1.0 / f64::from(CHECKPOINTS));
+    let mut checkpoints = Vec::from_iter(
+        (0..=CHECKPOINTS).map(|power| (first * factor.powi(power)).round() as usize),
+    );
+    checkpoints.dedup();
+    checkpoints.retain(|&checkpoint| checkpoint <= runs);
+    checkpoints
+}
+
+impl Curves {
+    fn is_dense(&self, curve: &Curve) -> bool {
+        self.categories.is_empty() && curve.len() > MAX_DOTS
+    }
+
+    fn draw_site(
+        &self,
+        canvas: &mut Canvas,
+        cell: Rect,
+        site: &SiteCurves,
+        x: &Axis,
+        style: &Style,
+    ) {
+        let visible =
+            |curve: &Curve| Curve::from_iter(curve.iter().copied().filter(|&(at, _)| x.holds(at)));
+        let curves: Vec<_> = site.curves.iter().map(visible).collect();
+        let marks = || curves.iter().flatten().map(|&(_, mark)| mark);
+        if let Some(reason) = absence(marks()) {
+            return draw_absent(canvas, cell, &site.name, reason);
+        }
+        let values = marks().flat_map(Mark::extent);
+        let has_bound = marks().any(|mark| matches!(mark, Mark::Below(_)));
+        // Hits per run have no interval, so a zoomed axis would pass noise off as change.
+        let zero = (!site.is_rate && style.log != Some(true)).then_some(0.0);
+        let (y, y_label) = match self
+            .reach
+            .as_ref()
+            .is_some_and(|reach| std::ptr::eq(reach, site))
+        {
+            true => (
+                Axis::of_values(values.chain([0.0]), None, None).whole(),
+                site.unit,
+            ),
+            false => (
+                Axis::of_values(
+                    values.chain(zero),
+                    style.y_limits,
+                    style.log.or(has_bound.then_some(true)),
+                ),
+                style.y_label(site.unit),
+            ),
+        };
+        let labels = Labels {
+            title: &site.name,
+            x: style.x_label(&self.along),
+            y: y_label,
+        };
+        let panel = Panel::frame(
+            canvas,
+            cell,
+            labels,
+            x.clone(),
+            if site.is_rate { y.up_to_one() } else { y },
+        );
+
+        let spacing =
+            (panel.area.width() / (self.categories.len() * (curves.len() + 1)) as f64).min(9.0);
+        for (series, curve) in curves.iter().enumerate() {
+            let (colour, is_dense) = (style.colour(series), self.is_dense(curve));
+            let shift = match self.categories.is_empty() {
+                true => {
+                    join(canvas, &panel, curve, colour, is_dense);
+                    0.0
+                }
+                false => spacing * (series as f64 - (curves.len() - 1) as f64 / 2.0),
+            };
+            mark(canvas, &panel, curve, colour, shift, is_dense);
+        }
+    }
+}
+
+impl Chart for Curves {
+    fn len(&self) -> usize {
+        self.sites.len()
+    }
+
+    fn layout(&self, shown: usize, width: f64) -> Layout {
+        Layout::new(shown + usize::from(self.reach.is_some()), width)
+    }
+
+    fn legend(&self, shown: usize, style: &Style) -> Legend {
+        let rates = self.sites[..shown].iter().filter(|site| site.is_rate);
+        let curves = || rates.clone().flat_map(|site| &site.curves);
+        let marks = curves()
+            .flat_map(|curve| marked(curve, self.is_dense(curve)))
+            .map(|(_, mark)| mark);
+        let mut legend =
+            Legend::of_series(&self.series, style).explaining(&meanings(LOWER), marks, LOWER);
+        if curves().any(|curve| {
+            self.is_dense(curve) && curve.iter().any(|(_, mark)| mark.interval().is_some())
+        }) {
+            legend.explain(Marker::Dash, "rate, in a band of 95% intervals");
+        }
+        legend
+    }
+
+    fn draw(&self, canvas: &mut Canvas, area: Rect, shown: usize, style: &Style) {
+        // Where space is short, a site matters more than the runs that reach it.
+        let reach = self
+            .reach
+            .iter()
+            .filter(|_| self.least_height(shown, area.width()) <= area.height());
+        let sites: Vec<_> = self.sites[..shown].iter().chain(reach).collect();
+        let x = match self.categories.is_empty() {
+            true => {
+                let points = sites.iter().flat_map(|site| site.curves.iter().flatten());
+                Axis::of_positions(points.map(|&(x, _)| x).collect(), style.x_limits)
+            }
+            false => Axis::of_categories(&self.categories),
+        };
+        let layout = Layout::new(sites.len(), area.width());
+        for (index, site) in sites.into_iter().enumerate() {
+            self.draw_site(canvas, layout.cell(area, index), site, &x, style);
+        }
+    }
+}
+
+/// Draws a line through the values, broken where there are none or they leave the axis.
+fn join(canvas: &mut Canvas, panel: &Panel, curve: &Curve, colour: RGBColor, with_band: bool) {
+    let values = curve.iter().map(|&(x, mark)| match mark {
+        Mark::Value {
+            value, interval, ..
+        } if panel.y.holds(value) => {
+            let (low, high) = interval.map_or((value, value), |ends| (ends.low, ends.high));
+            Some([value, low, high].map(|y| panel.point(x, y)))
+        }
+        _ => None,
+    });
+    let values: Vec<_> = values.collect();
+    for stretch in values
+        .split(Option::is_none)
+        .filter(|stretch| stretch.len() > 1)
+    {
+        let edge = |which: usize| thinned(stretch.iter().flatten().map(|at| at[which]).collect());
+        if with_band {
+            canvas.fill(
+                Vec::from_iter(edge(1).into_iter().chain(edge(2).into_iter().rev())),
+                colour,
+                0.2,
+            );
+        }
+        canvas.line(edge(0), colour, 1.5);
+    }
+}
+
+fn mark(
+    canvas: &mut Canvas,
+    panel: &Panel,
+    curve: &Curve,
+    colour: RGBColor,
+    shift: f64,
+    is_dense: bool,
+) {
+    for (position, mark) in marked(curve, is_dense) {
+        let at = |value| (panel.x.pixel(position) + shift, panel.y.pixel(value));
+        if let Some(ends) = mark.interval() {
+            canvas.line([at(ends.low), at(ends.high)], colour, 1.5);
+        }
+        if let Some((marker, value)) = mark
+            .marker(LOWER)
+            .filter(|&(_, value)| panel.y.holds(value))
+        {
+            canvas.marker(marker, at(value), colour);
+        }
+    }
+}
+
+/// The marks that get a marker. On a dense curve, only what its line and band cannot show: every
+/// lone value, and enough of the bounds to see where they lie.
+fn marked(curve: &Curve, is_dense: bool) -> Curve {
+    if !is_dense {
+        return curve.clone();
+    }
+    let has_value = |index: usize| matches!(curve.get(index), Some((_, Mark::Value { .. })));
+    let is_lone = |index: usize| !has_value(index.wrapping_sub(1)) && !has_value(index + 1);
+    let (values, bounds): (Vec<_>, Vec<_>) = (0..curve.len()).partition(|&index| has_value(index));
+    let bounds = bounds
+        .iter()
+        .copied()
+        .step_by(bounds.len().div_ceil(MAX_MARKERS).max(1));
+    let mut lone: Vec<_> = values.into_iter().filter(|&index| is_lone(index)).collect();
+    // Of too many, the highest matter most.
+    let height = |&index: &usize| curve[index].1.marker(LOWER).map_or(0.0, |(_, value)| value);
+    lone.sort_by(|a, b| height(b).total_cmp(&height(a)));
+    lone.truncate(4 * MAX_MARKERS);
+    bounds.chain(lone).map(|index| curve[index]).collect()
+}
+
+/// Keeps the highest and lowest point in every two pixels, so that no spike is lost.
+fn thinned(line: Vec<Point>) -> Vec<Point> {
+    let columns = line.chunk_by(|a, b| (a.0 / 2.0).floor() == (b.0 / 2.0).floor());
+    let extremes = columns.flat_map(|column| {
+        let by_height = |a: &&Point, b: &&Point| a.1.total_cmp(&b.1);
+        let mut ends = [
+            column.iter().min_by(by_height),
+            column.iter().max_by(by_height),
+        ];
+        ends.sort_by(|a, b| a.partial_cmp(b).unwrap_or(std::cmp::Ordering::Equal));
+        ends
+    });
+    extremes.flatten().copied().collect()
+}
