@@ -1,0 +1,225 @@
+//! Reading results: each command beside polars doing the least that it could with the same file.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+use branchstat::polars::prelude::{
+    CsvWriter, LazyCsvReader, LazyFileListReader, ParquetWriter, PlRefPath, ScanArgsParquet,
+    SerWriter,
+};
+use branchstat::prelude::*;
+use branchstat::{Result, export};
+
+const SITES: u64 = 10;
+const VISITS: u64 = 65_536;
+const REPEATS: usize = 3;
+
+pub fn run() -> Result<()> {
+    let scratch = tempfile::tempdir()?;
+    println!(
+        "{:<44}{:>9}{:>10}{:>7}{:>7}",
+        "results", "seconds", "baseline", "ratio", "in CPU"
+    );
+    for rows in [10_000, 1_000_000, 10_000_000] {
+        let input = Input::write(&scratch.path().join(rows.to_string()), rows)?;
+        summary(&input)?;
+        exports(&input)?;
+        figures(&input)?;
+        if rows == 10_000 {
+            start_up(&input)?;
+        }
+    }
+    Ok(())
+}
+
+/// The same counts as a results folder, a Parquet file and a CSV file.
+struct Input {
+    root: PathBuf,
+    rows: u64,
+    hits: u64,
+}
+
+impl Input {
+    fn write(root: &Path, rows: u64) -> Result<Self> {
+        let each = || (0..rows).map(|row| (row / SITES, row % SITES));
+        let names = Vec::from_iter((0..SITES).map(|site| format!("ill_defined_case_{site}")));
+        let noise = |row: u64| row.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
+        let hits = Vec::from_iter((0..rows).map(|row| noise(row) >> (row % SITES)));
+        let input = Self {
+            root: root.to_owned(),
+            rows,
+            hits: hits.iter().sum(),
+        };
+        let counts = df!(
+            "run" => Vec::from_iter(each().map(|(run, _)| run)),
+            "x" => Vec::from_iter(each().map(|(run, _)| (run % 4) as f64 / 4.0)),
+            "site" => Vec::from_iter(each().map(|(_, site)| names[site as usize].as_str())),
+            "hits" => hits,
+            "visits" => vec![VISITS; rows as usize],
+        )?;
+        export(&counts, input.path("counts.csv"))?;
+        export(&counts, input.path("counts.parquet"))?;
+        Results::load(input.path("counts.parquet"))?.save(input.path("folder"))?;
+        Ok(input)
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.root.join(name)
+    }
+
+    fn scan(&self, name: &str) -> Result<LazyFrame> {
+        let path = PlRefPath::try_from_pathbuf(self.path(name))?;
+        Ok(match name {
+            "folder" => Results::scan(self.path(name), Table::Counts)?,
+            _ if name.ends_with(".csv") => LazyCsvReader::new(path).finish()?,
+            _ => LazyFrame::scan_parquet(path, ScanArgsParquet::default())?,
+        })
+    }
+
+    /// The baseline of everything that summarises.
+    fn sum_by_group(&self, name: &str) -> Result<()> {
+        let groups = self.scan(name)?.group_by([col("x"), col("site")]);
+        self.check(
+            groups
+                .agg([col("hits").sum(), col("visits").sum()])
+                .collect()?,
+        )
+    }
+
+    fn check(&self, table: DataFrame) -> Result<()> {
+        let total = |name: &str| table[name].as_materialized_series().sum::<u64>();
+        match (total("hits")?, total("visits")?) == (self.hits, self.rows * VISITS) {
+            true => Ok(()),
+            false => Err(format!("wrong counts: {table}").into()),
+        }
+    }
+}
+
+fn summary(input: &Input) -> Result<()> {
+    for name in ["folder", "counts.parquet", "counts.csv"] {
+        let ours = time(|| input.check(Results::load(input.path(name))?.summary_by(&["x"])?))?;
+        print(
+            input,
+            &format!("summary of {name}"),
+            ours,
+            time(|| input.sum_by_group(name))?,
+        );
+    }
+    Ok(())
+}
+
+fn exports(input: &Input) -> Result<()> {
+    for name in ["out.csv", "out.parquet"] {
+        let file = input.path(name);
+        let baseline = time(|| {
+            let (mut table, file) = (
+                input.scan("folder")?.collect()?,
+                std::fs::File::create(&file)?,
+            );
+            match name {
+                "out.csv" => CsvWriter::new(file).finish(&mut table)?,
+                _ => ParquetWriter::new(file).finish(&mut table).map(drop)?,
+            }
+            Ok(())
+        })?;
+        let ours = time(|| Results::load(input.path("folder"))?.export(Table::Counts, &file))?;
+        input.sum_by_group(name)?;
+        print(input, &format!("export to {name}"), ours, baseline);
+    }
+    Ok(())
+}
+
+fn figures(input: &Input) -> Result<()> {
+    let baseline = time(|| input.sum_by_group("folder"))?;
+    let load = || Results::load(input.path("folder"))?.by(&["x"]);
+    for format in ["svg", "png"] {
+        let save =
+            |(name, figure): (String, Figure)| figure.save(input.path(&format!("{name}.{format}")));
+        let ours = time(|| load()?.plots()?.into_iter().try_for_each(save))?;
+        print(
+            input,
+            &format!("plot, 4 figures as {format}"),
+            ours,
+            baseline,
+        );
+    }
+    print(
+        input,
+        "report",
+        time(|| load()?.save_report(input.path("report.html")))?,
+        baseline,
+    );
+    Ok(())
+}
+
+/// The whole command, beside the same work in a process that is already running.
+fn start_up(input: &Input) -> Result<()> {
+    // Cargo puts a benchmark in `deps`, one folder below the command.
+    let command = std::env::current_exe()?.with_file_name("../branchstat");
+    let ours = time(|| {
+        let mut summary = Command::new(&command);
+        let status = summary
+            .arg("summary")
+            .arg(input.path("folder"))
+            .stdout(Stdio::null())
+            .status();
+        match status.is_ok_and(|status| status.success()) {
+            true => Ok(()),
+            false => Err(format!(
+                "cannot run {}; build the workspace first",
+                command.display()
+            )
+            .into()),
+        }
+    })?;
+    let inside = time(|| Results::load(input.path("folder"))?.overview().map(drop))?;
+    print(input, "summary with start-up", ours, inside);
+    Ok(())
+}
+
+#[derive(Clone, Copy)]
+struct Seconds {
+    wall: f64,
+    cpu: f64,
+}
+
+/// The best of a few tries.
+fn time(work: impl Fn() -> Result<()>) -> Result<Seconds> {
+    let mut best = Seconds {
+        wall: f64::MAX,
+        cpu: f64::MAX,
+    };
+    for _ in 0..REPEATS {
+        let (began, used) = (Instant::now(), cpu_seconds());
+        work()?;
+        best.wall = best.wall.min(began.elapsed().as_secs_f64());
+        best.cpu = best.cpu.min(cpu_seconds() - used);
+    }
+    Ok(best)
+}
+
+/// Of this process and the children that it has waited for.
+fn cpu_seconds() -> f64 {
+    let used = [libc::RUSAGE_SELF, libc::RUSAGE_CHILDREN].map(|who| {
+        // SAFETY: `rusage` holds only integers, and the call writes nothing but that struct.
+        let usage = unsafe {
+            let mut usage = std::mem::zeroed();
+            libc::getrusage(who, &mut usage);
+            usage
+        };
+        [usage.ru_utime, usage.ru_stime].map(|time| time.tv_sec as f64 + 1e-6 * time.tv_usec as f64)
+    });
+    used.as_flattened().iter().sum()
+}
+
+fn print(input: &Input, what: &str, ours: Seconds, baseline: Seconds) {
+    println!(
+        "{:<44}{:>9.3}{:>10.3}{:>7.1}{:>7.1}",
+        format!("{what}, {} rows", input.rows),
+        ours.wall,
+        baseline.wall,
+        ours.wall / baseline.wall,
+        ours.cpu / baseline.cpu
+    );
+}
