@@ -20,7 +20,7 @@ namespace branchstat {
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-enum Kind : u64 { named, event };
+enum Kind : u64 { named, event, branch, ternary, clamp, nonfinite };
 
 // A probe's place is a list of 64-bit words: its kind, a hash of its file's name, its line, the
 // length of its name, and the name. As template arguments they give each place its own counters

@@ -166,27 +166,6 @@ fn the_pass_counts_only_what_it_cannot_derive() {
 }
 
 #[test]
-fn dump() {
-    let path = nvrtc_libraries(13).remove(0);
-    let compiler = Compiler::open(&path, 90).unwrap();
-    for name in std::env::var("DUMP").unwrap().split(' ') {
-        let program = Program::read(&Source::file(name)).unwrap();
-        let image = compiler
-            .compile(
-                &program,
-                &Outline::of(&program).plain_kernels(),
-                Form::MarkedPtx,
-            )
-            .unwrap();
-        std::fs::write(
-            format!("/tmp/dump/{}.ptx", name.rsplit('/').next().unwrap()),
-            lower(&image, &compiler).0,
-        )
-        .unwrap();
-    }
-}
-
-#[test]
 fn an_image_lists_its_places_and_the_variables_that_can_change() {
     let source = Source::code(
         r#"
