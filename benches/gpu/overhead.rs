@@ -68,7 +68,7 @@ fn table(device: &Device, file: &str, workloads: &[Workload], hand_written: &[&s
         ways.push((name, device.load(source.clone().define("COUNTER", name))?));
     }
     let (input, output) = (device.zeros::<u32>(N)?, device.zeros::<u32>(N)?);
-    device.launch(&ways[0].1, "fill", N, &input)?;
+    device.launch(&ways[0].1, "fill", N, (&input, N))?;
 
     print!(
         "{:16}{:>9}{:>8}{:>11}",

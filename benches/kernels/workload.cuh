@@ -10,6 +10,8 @@ __device__ __forceinline__ u32 mix(u32 x) {
   return x ^ x >> 16;
 }
 
+#ifndef thread_index
 __device__ __forceinline__ int thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+#endif
 
-__global__ void fill(u32* words) { words[thread_index()] = mix(thread_index() + 1); }
+__global__ void fill(u32* words, int n) { words[thread_index()] = mix(thread_index() + 1); }

@@ -103,3 +103,9 @@ __global__ void insist(int value) {
   COUNT_IF("before", true);
   assert(value != 3);
 }
+
+// The last thread starts a relay, which each thread waits for and passes down.
+__global__ void relay(unsigned* baton) {
+  const unsigned turn = blockDim.x - 1 - threadIdx.x;
+  while (atomicCAS(baton, turn, turn + 1) != turn) {}
+}

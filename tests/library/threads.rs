@@ -8,6 +8,7 @@ on_both!(
     a_tree_reduction_in_dynamic_shared_memory,
     shared_memory_beyond_48_kib,
     shuffles_and_votes,
+    a_thread_may_spin_until_a_later_one_acts,
     variables_keep_their_values_between_launches,
     arguments_are_evaluated_from_the_left,
     numbers_take_the_declared_types,
@@ -41,6 +42,13 @@ fn shuffles_and_votes(device: &Device) -> Outcome {
     assert_no_hits(&counts);
     assert_eq!(tally(&counts, "partial ballot").1, Some(5 * 8));
     assert_eq!(tally(&counts, "together again").1, Some(5 * 64));
+    Ok(())
+}
+
+fn a_thread_may_spin_until_a_later_one_acts(device: &Device) -> Outcome {
+    let baton = device.zeros::<u32>(1)?;
+    device.launch(&kernels(device, "threads")?, "relay", 5, &baton)?;
+    assert_eq!(device.read(&baton)?, [5]);
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 // They are overloads and not templates, so that values convert as they do in CUDA.
 #pragma once
 
+#include "threads.h"
 #include "vectors.h"
 
 namespace branchstat::cpu {
@@ -38,10 +39,15 @@ inline T atomic_compare_exchange(T* address, T expected, T value) {
 
 }  // namespace branchstat::cpu
 
-#define BRANCHSTAT_SCOPES(name, T, parameters, ...)        \
-  inline T name parameters { return __VA_ARGS__; }         \
-  inline T name##_block parameters { return __VA_ARGS__; } \
-  inline T name##_system parameters { return __VA_ARGS__; }
+#define BRANCHSTAT_SCOPE(name, T, parameters, ...) \
+  inline T name parameters {                       \
+    branchstat::cpu::may_spin();                   \
+    return __VA_ARGS__;                            \
+  }
+#define BRANCHSTAT_SCOPES(name, ...)          \
+  BRANCHSTAT_SCOPE(name, __VA_ARGS__)         \
+  BRANCHSTAT_SCOPE(name##_block, __VA_ARGS__) \
+  BRANCHSTAT_SCOPE(name##_system, __VA_ARGS__)
 #define BRANCHSTAT_ATOMIC(name, T, ...) \
   BRANCHSTAT_SCOPES(name, T, (T* address, T value), __VA_ARGS__)
 #define BRANCHSTAT_FETCH(name, T, builtin) \

@@ -1,4 +1,4 @@
-// The loop over a block's threads, compiled together with each kernel so that it is inlined.
+// The loops over blocks and threads, compiled together with each kernel so that it is inlined.
 #pragma once
 
 #include <utility>
@@ -7,24 +7,6 @@
 
 namespace branchstat::cpu {
 
-// Runs the threads from `first` on, one after another. If one waits, the scheduler gives those
-// after it to a new fiber, so a kernel that never waits needs no switch at all.
-template <auto kernel, class... Parameters>
-inline void run_threads(unsigned first, Parameters... arguments) {
-  const uint3 size = block->block_size;
-  unsigned x = first % size.x, y = first / size.x % size.y, z = first / size.x / size.y;
-  waited = false;
-  for (; z < size.z; ++z, y = 0) {
-    for (; y < size.y; ++y, x = 0) {
-      for (; x < size.x; ++x) {
-        threadIdx = {x, y, z};
-        kernel(arguments...);
-        if (waited) return;
-      }
-    }
-  }
-}
-
 template <class T>
 inline T read_argument(const void* bytes) {
   alignas(T) unsigned char aligned[sizeof(T)];
@@ -32,35 +14,88 @@ inline T read_argument(const void* bytes) {
   return *reinterpret_cast<T*>(aligned);
 }
 
-template <auto kernel, class... Parameters, std::size_t... Index>
-inline void unpack(unsigned first, void (*)(Parameters...), std::index_sequence<Index...>) {
+template <class... Parameters, class Body, std::size_t... Index>
+inline void unpack(Body body, std::index_sequence<Index...>) {
   unsigned starts[sizeof...(Index) + 1] = {};
   ((starts[Index + 1] = starts[Index] + (sizeof(Parameters) + 7) / 8), ...);
-  run_threads<kernel>(first, read_argument<Parameters>(block->arguments + starts[Index])...);
+  body(read_argument<Parameters>(scheduler.job->arguments + starts[Index])...);
 }
 
-template <class... Parameters>
-constexpr auto indices(void (*)(Parameters...)) {
-  return std::index_sequence_for<Parameters...>{};
+// Calls `body` with the launch's arguments.
+template <class... Parameters, class Body>
+inline void with_arguments(void (*)(Parameters...), Body body) {
+  unpack<Parameters...>(body, std::index_sequence_for<Parameters...>{});
 }
 
 template <auto kernel>
-inline void enter(const Block* entered, const void* own_fiber, unsigned first) {
-  block = entered;
-  fiber = own_fiber;
-  blockIdx = entered->index;
-  blockDim = entered->block_size;
-  gridDim = entered->grid_size;
-  unpack<kernel>(first, kernel, indices(kernel));
+[[noreturn]] void run_thread() {
+  const unsigned thread = scheduler.current;
+  threadIdx = scheduler.indices[thread];
+  with_arguments(kernel, kernel);
+  scheduler.suspend(thread);
+  __builtin_unreachable();
+}
+
+// Runs the block's threads one after another, until one of them waits.
+template <auto kernel, class... Parameters>
+inline void loop_over_threads(Parameters... arguments) {
+  const uint3 size = blockDim;
+  // Counting by the usual `blockIdx.x * blockDim.x + threadIdx.x`, as an int that cannot overflow,
+  // shows the compiler that neighbouring threads touch neighbouring memory.
+  const unsigned origin = blockIdx.x * blockDim.x;
+  for (unsigned row = 0; row < size.y * size.z; ++row) {
+    for (unsigned done = 0; done < size.x;) {
+      const int first = origin + done;
+      const unsigned before_wrap = ~(unsigned(first) | 1u << 31) + 1;
+      const int count = before_wrap < size.x - done ? before_wrap : size.x - done;
+      for (int k = 0; k < count; ++k) {
+        threadIdx = {unsigned(first + k) - origin, row % size.y, row / size.y};
+        kernel(arguments...);
+        if (has_fibers) return;
+      }
+      done += count;
+    }
+  }
+}
+
+template <auto kernel>
+[[noreturn, gnu::flatten]] void run_blocks() {
+  const Job& job = *scheduler.job;
+  blockDim = job.block_size, gridDim = job.grid_size;
+  for (auto block = job.first_block; block < job.end_block; ++block) {
+    const auto rows = block / gridDim.x;
+    blockIdx = {unsigned(block % gridDim.x), unsigned(rows % gridDim.y), unsigned(rows / gridDim.y)};
+    scheduler.block = block, scheduler.atomics = 0;
+    if (job.order) {
+      scheduler.random = job.order + block * 0x9e3779b97f4a7c15;
+      scheduler.make_fibers(0);
+    } else {
+      has_fibers = false;
+      with_arguments(kernel, [](auto... arguments) { loop_over_threads<kernel>(arguments...); });
+    }
+    if (has_fibers) scheduler.suspend(Scheduler::driver);
+  }
+  switch_to(&scheduler.contexts[Scheduler::driver], &scheduler.caller);
+  __builtin_unreachable();
+}
+
+// Even the plain loop has a stack of its own, so that a fault can abandon it.
+template <auto kernel>
+inline void enter(Job* job) {
+  scheduler.job = job, scheduler.start_thread = run_thread<kernel>;
+  scheduler.ready = {}, scheduler.meeting = scheduler.votes = 0;
+  const Context driver = starting_at(run_blocks<kernel>, job->stacks + job->stack_bytes);
+  switch_to(&scheduler.caller, &driver);
+  scheduler.job = nullptr;
 }
 
 }  // namespace branchstat::cpu
 
 // Exports the entry point and the signature of the kernel that the host knows by `number`.
-#define BRANCHSTAT_EXPORT(number, ...)                                                         \
-  extern "C" __attribute__((visibility("default"), flatten)) void branchstat_enter_##number(   \
-      const ::branchstat::cpu::Block* block, const void* fiber, unsigned first) {              \
-    ::branchstat::cpu::enter<&__VA_ARGS__>(block, fiber, first);                               \
-  }                                                                                            \
-  extern "C" __attribute__((visibility("default")))                                            \
+#define BRANCHSTAT_EXPORT(number, ...)                                                \
+  extern "C" __attribute__((visibility("default"))) void branchstat_enter_##number(   \
+      ::branchstat::cpu::Job* job) {                                                  \
+    ::branchstat::cpu::enter<&__VA_ARGS__>(job);                                      \
+  }                                                                                   \
+  extern "C" __attribute__((visibility("default")))                                   \
   const ::branchstat::signature::Of<decltype(&__VA_ARGS__)> branchstat_signature_##number = {};

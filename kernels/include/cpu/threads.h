@@ -1,66 +1,43 @@
-// A thread's identity, and how it waits for others. The scheduler is `device/cpu/scheduler.rs`.
+// A thread's identity, and the ways in which it waits for the others of its block.
 #pragma once
 
-#include "vectors.h"
+#include "scheduler.h"
 
 namespace branchstat::cpu {
 
-enum class Reason : unsigned { barrier, lanes, convergence, fault };
-
-// Mirrors `Wait` in the scheduler.
-struct Wait {
-  Reason reason;
-  unsigned thread;
-  // The lanes to wait for, or for `convergence` the line of the call.
-  unsigned key;
-  unsigned long long value;
-};
-
-// What the threads of a warp learn when they go on. Mirrors `Meeting` in the scheduler.
-struct Meeting {
-  unsigned long long values[32];
-  // For each lane, the lanes that it met.
-  unsigned lanes[32];
-  // At a barrier, the threads of the block whose value was not 0.
-  unsigned votes;
-};
-
-// Mirrors `Block` in the scheduler.
-struct Block {
-  uint3 grid_size, block_size, index;
-  // Each is padded to whole words.
-  const unsigned long long* arguments;
-  const Meeting* (*wait)(const void* fiber, const Wait*);
-};
-
-static thread_local uint3 threadIdx, blockIdx;
-static thread_local dim3 blockDim, gridDim;
-static thread_local const Block* block;
-static thread_local const void* fiber;
-// Whether the running fiber has been suspended, and so has handed later threads to another.
-static thread_local bool waited;
-
-inline unsigned thread_rank() {
-  return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-}
-
 inline unsigned lane() { return thread_rank() % 32; }
 
-inline const Meeting& wait(Reason reason, unsigned key, unsigned long long value) {
+// `park` puts the thread where a later round will find it.
+template <class Park>
+[[gnu::always_inline]] inline void wait(Park park) {
   const uint3 own_index = threadIdx;
-  const void* const own_fiber = fiber;
-  const Wait request = {reason, thread_rank(), key, value};
-  const Meeting* meeting = block->wait(own_fiber, &request);
+  const unsigned thread = scheduler.self();
+  park(thread);
+  scheduler.suspend(thread);
   threadIdx = own_index;
-  fiber = own_fiber;
-  waited = true;
-  return *meeting;
 }
 
-[[noreturn]] inline void fault(const char* message) {
-  wait(Reason::fault, 0, reinterpret_cast<unsigned long long>(message));
-  __builtin_unreachable();
+[[gnu::noinline]] inline void yield() {
+  wait([](unsigned thread) { scheduler.yielded.add(thread); });
 }
+
+// Called by whatever a thread may spin on, so that the thread it waits for gets a turn. In a
+// random order, every such point is also a chance for a race.
+inline void may_spin() {
+  if (__builtin_expect(++scheduler.atomics % 65536 == 0 || scheduler.job->order, false)) yield();
+}
+
+inline const Warp& meet(unsigned Warp::*reason, unsigned key, unsigned long long value) {
+  wait([=](unsigned thread) {
+    Warp& warp = scheduler.warps[thread / 32];
+    warp.*reason |= 1u << thread % 32;
+    warp.keys[thread % 32] = key, warp.brought[thread % 32] = value;
+    scheduler.meeting |= 1u << thread / 32;
+  });
+  return scheduler.warps[scheduler.current / 32];
+}
+
+[[noreturn]] inline void fault(const char* message) { scheduler.fault(message, thread_rank()); }
 
 }  // namespace branchstat::cpu
 
@@ -70,15 +47,24 @@ using branchstat::cpu::gridDim;
 using branchstat::cpu::threadIdx;
 constexpr int warpSize = 32;
 
+[[gnu::always_inline]] inline void __syncthreads() {
+  using namespace branchstat::cpu;
+  wait([](unsigned thread) { scheduler.at_barrier.add(thread); });
+}
 inline int __syncthreads_count(int predicate) {
-  return branchstat::cpu::wait(branchstat::cpu::Reason::barrier, 0, predicate != 0).votes;
+  branchstat::cpu::scheduler.votes += predicate != 0;
+  __syncthreads();
+  return branchstat::cpu::scheduler.votes_counted;
 }
 inline int __syncthreads_and(int predicate) { return __syncthreads_count(!predicate) == 0; }
 inline int __syncthreads_or(int predicate) { return __syncthreads_count(predicate) != 0; }
-inline void __syncthreads() { __syncthreads_count(0); }
 
-inline void __threadfence_block() { __atomic_signal_fence(__ATOMIC_SEQ_CST); }
-inline void __threadfence() { __atomic_thread_fence(__ATOMIC_SEQ_CST); }
+inline void __threadfence() {
+  __atomic_thread_fence(__ATOMIC_SEQ_CST);
+  branchstat::cpu::may_spin();
+}
+inline void __threadfence_block() { __threadfence(); }
 inline void __threadfence_system() { __threadfence(); }
+inline void __nanosleep(unsigned) { branchstat::cpu::yield(); }
 
 [[noreturn]] inline void __trap() { branchstat::cpu::fault("the kernel called __trap()"); }

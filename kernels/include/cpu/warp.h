@@ -11,7 +11,7 @@ struct Exchange {
   static_assert(sizeof(T) <= 8, "a warp exchanges values of at most 8 bytes");
 
   Exchange(unsigned mask, T own)
-      : meeting(wait(Reason::lanes, mask, bits(own))), lanes(meeting.lanes[lane()]) {}
+      : meeting(meet(&Warp::at_lanes, mask, bits(own))), lanes(meeting.met[lane()]) {}
 
   static unsigned long long bits(T value) {
     unsigned long long packed = 0;
@@ -43,7 +43,7 @@ struct Exchange {
     return total;
   }
 
-  const Meeting& meeting;
+  const Warp& meeting;
   const unsigned lanes;
 };
 
@@ -91,8 +91,7 @@ inline void __syncwarp(unsigned mask = ~0u) { branchstat::cpu::Exchange(mask, 0)
 // The lanes that reach this line together, once the rest of the warp waits elsewhere or has exited.
 inline unsigned __activemask(unsigned line = __builtin_LINE()) {
   using namespace branchstat::cpu;
-  const Meeting& meeting = wait(Reason::convergence, line, 0);
-  return meeting.lanes[lane()];
+  return meet(&Warp::at_convergence, line, 0).met[lane()];
 }
 
 inline unsigned __ballot_sync(unsigned mask, int predicate) {

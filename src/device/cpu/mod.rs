@@ -4,7 +4,6 @@ mod compiler;
 mod library;
 mod rewrite;
 mod scheduler;
-mod stacks;
 
 use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
@@ -19,7 +18,6 @@ use crate::source::Program;
 use crate::{Error, ErrorKind, Result};
 use compiler::Compiler;
 use library::Library;
-use scheduler::Grid;
 
 /// Those of an H100. The bytes match `DynamicShared::capacity` in `cpu/rewrites.h`.
 const LIMITS: Limits = Limits {
@@ -124,8 +122,9 @@ impl Backend for Cpu {
                 if outcome_so_far().1.contains_key(&launch) {
                     continue;
                 }
-                let grid = Grid::new(enter, launches.geometry, launches.arguments(launch));
-                let ran = grid.run(first..blocks.min(first + chunk));
+                let (arguments, blocks) =
+                    (launches.arguments(launch), first..blocks.min(first + chunk));
+                let ran = scheduler::run(enter, launches.geometry, arguments, blocks, 0);
                 let (slots, faults) = &mut *outcome_so_far();
                 library.drain_counts(&mut slots[launches.slots[launch]..][..words]);
                 if let Err(error) = ran {

@@ -1,284 +1,97 @@
-//! Runs the threads of a block on one system thread.
-//!
-//! A fiber runs threads one after another until one of them waits. That fiber then stays with its
-//! thread, and a new one takes the rest. A kernel that never waits is thus one plain loop.
+//! Hands blocks to a kernel's entry point. `cpu/scheduler.h` runs their threads.
 
-use std::cell::{RefCell, UnsafeCell};
+use std::cell::RefCell;
 use std::ffi::{CStr, c_char};
+use std::ops::Range;
 
-use corosensei::{Coroutine, CoroutineResult, Yielder};
+use memmap2::{Advice, MmapMut, MmapOptions};
 
-use super::stacks::{FiberStack, Stacks};
+use super::LIMITS;
 use crate::device::shape::Geometry;
 use crate::{Error, ErrorKind, Result};
 
-/// A kernel's entry point, from `BRANCHSTAT_EXPORT`.
-pub(super) type Enter = unsafe extern "C" fn(&Block, &Suspender, first_thread: u32);
-type Suspender = Yielder<*const Meeting, Wait>;
-type Fiber = Coroutine<*const Meeting, Wait, (), FiberStack>;
+/// Twice CUDA's limit on a thread's local memory. The odd cache lines keep the tops of the stacks,
+/// which are used in turn, from all falling in one cache set.
+const STACK_BYTES: usize = (1 << 20) + 5 * 64;
+const GUARD_BYTES: usize = 64 << 10;
 
-/// Mirrors `Block` in `cpu/threads.h`.
+/// A kernel's entry point, from `BRANCHSTAT_EXPORT`.
+pub(super) type Enter = unsafe extern "C" fn(&mut Job);
+
+/// Mirrors `Job` in `cpu/scheduler.h`.
 #[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct Block {
+pub(super) struct Job {
     grid_size: [u32; 3],
     block_size: [u32; 3],
-    index: [u32; 3],
+    first_block: u64,
+    end_block: u64,
     arguments: *const u64,
-    wait: extern "C" fn(&Suspender, &Wait) -> *const Meeting,
+    stacks: *mut u8,
+    stack_bytes: usize,
+    order: u64,
+    fault: *const c_char,
+    fault_block: u64,
+    fault_thread: u32,
 }
 
-/// Mirrors `Wait` in `cpu/threads.h`.
-#[repr(C)]
-#[derive(Clone, Copy)]
-pub(super) struct Wait {
-    reason: u32,
-    thread: u32,
-    key: u32,
-    value: u64,
-}
-
-const BARRIER: u32 = 0;
-const LANES: u32 = 1;
-const CONVERGENCE: u32 = 2;
-
-/// Mirrors `Meeting` in `cpu/threads.h`.
-#[repr(C)]
-#[derive(Default)]
-pub(super) struct Meeting {
-    values: [u64; 32],
-    lanes: [u32; 32],
-    votes: u32,
-}
-
-extern "C" fn suspend(fiber: &Suspender, wait: &Wait) -> *const Meeting {
-    fiber.suspend(*wait)
-}
-
-/// A launch, as one core sees it.
-pub(super) struct Grid {
+/// Runs some blocks on the calling thread, and stops at the first fault. An `order` other than 0
+/// seeds a random order of their threads.
+pub(super) fn run(
     enter: Enter,
-    block: Block,
-}
-
-impl Grid {
-    pub fn new(enter: Enter, geometry: Geometry, arguments: &[u64]) -> Self {
-        let block = Block {
+    geometry: Geometry,
+    arguments: &[u64],
+    blocks: Range<u64>,
+    order: u64,
+) -> Result<()> {
+    thread_local!(static STACKS: RefCell<Option<MmapMut>> = const { RefCell::new(None) });
+    STACKS.with_borrow_mut(|slot| {
+        let stacks = match slot {
+            Some(stacks) => stacks,
+            None => slot.insert(map_stacks()?),
+        };
+        let mut job = Job {
             grid_size: geometry.grid,
             block_size: geometry.block,
-            index: [0; 3],
+            first_block: blocks.start,
+            end_block: blocks.end,
             arguments: arguments.as_ptr(),
-            wait: suspend,
+            stacks: stacks[GUARD_BYTES..].as_mut_ptr(),
+            stack_bytes: STACK_BYTES,
+            order,
+            fault: std::ptr::null(),
+            fault_block: 0,
+            fault_thread: 0,
         };
-        Self { enter, block }
-    }
-
-    /// Runs these blocks on the calling thread, and stops at the first fault.
-    pub fn run(&self, blocks: impl Iterator<Item = u64>) -> Result<()> {
-        thread_local!(static SCHEDULER: RefCell<Option<Scheduler>> = const { RefCell::new(None) });
-        SCHEDULER.with_borrow_mut(|slot| {
-            let scheduler = match slot {
-                Some(scheduler) => scheduler,
-                None => slot.insert(Scheduler::new()?),
-            };
-            let [width, height, _] = self.block.grid_size.map(u64::from);
-            for number in blocks {
-                let index = [
-                    number % width,
-                    number / width % height,
-                    number / width / height,
-                ];
-                let block = Block {
-                    index: index.map(|coordinate| coordinate as u32),
-                    ..self.block
-                };
-                if let Err(cause) = scheduler.run(self.enter, block) {
-                    scheduler.abandon();
-                    return Err(Error::new(
-                        ErrorKind::Fault,
-                        format!("block {number}, {cause}"),
-                    ));
-                }
-            }
-            Ok(())
-        })
-    }
-}
-
-struct Scheduler {
-    warps: Vec<Warp>,
-    stacks: Stacks,
-}
-
-/// Each set of lanes is a bit mask. A live lane is in exactly one of the other four.
-#[derive(Default)]
-struct Warp {
-    fibers: [Option<Fiber>; 32],
-    keys: [u32; 32],
-    values: [u64; 32],
-    live: u32,
-    ready: u32,
-    at_barrier: u32,
-    at_lanes: u32,
-    at_convergence: u32,
-    votes: u32,
-    /// Kernels read it through a pointer.
-    meeting: UnsafeCell<Meeting>,
-}
-
-impl Scheduler {
-    fn new() -> Result<Self> {
-        Ok(Self {
-            warps: (0..32).map(|_| Warp::default()).collect(),
-            stacks: Stacks::new()?,
-        })
-    }
-
-    fn run(&mut self, enter: Enter, block: Block) -> Result<(), String> {
-        let threads: u32 = block.block_size.iter().product();
-        let (mut first, mut fibers) = (0, 0);
-        while first < threads {
-            // SAFETY: each fiber of a block has its own stack, and none outlives the block, which
-            // also keeps `block` alive. `enter` is called as `BRANCHSTAT_EXPORT` declares it.
-            let mut fiber = unsafe {
-                let block = &block;
-                Fiber::with_stack_unchecked(self.stacks.get(fibers), move |suspender, _| {
-                    enter(block, suspender, first);
-                })
-            };
-            let CoroutineResult::Yield(wait) = fiber.resume(std::ptr::null()) else {
-                break;
-            };
-            let (warp, lane) = (&mut self.warps[wait.thread as usize / 32], wait.thread % 32);
-            warp.fibers[lane as usize] = Some(fiber);
-            warp.live |= 1 << lane;
-            warp.park(wait)?;
-            (first, fibers) = (wait.thread + 1, fibers + 1);
-        }
-
-        let warps = &mut self.warps[..first.div_ceil(32) as usize];
-        while warps.iter().any(|warp| warp.live != 0) {
-            for (number, warp) in warps.iter_mut().enumerate() {
-                warp.run_to_barrier(number)?;
-            }
-            let votes = warps
-                .iter_mut()
-                .map(|warp| std::mem::take(&mut warp.votes))
-                .sum();
-            for warp in warps.iter_mut() {
-                warp.meeting.get_mut().votes = votes;
-                warp.ready = std::mem::take(&mut warp.at_barrier);
-            }
-        }
-        Ok(())
-    }
-
-    fn abandon(&mut self) {
-        for warp in &mut self.warps {
-            for fiber in warp.fibers.iter_mut().flatten() {
-                // SAFETY: its stack holds only kernel frames, which nothing else points into.
-                unsafe { fiber.force_reset() };
-            }
-            *warp = Warp::default();
-        }
-    }
-}
-
-impl Warp {
-    /// Runs until every live lane waits at the block's barrier.
-    fn run_to_barrier(&mut self, number: usize) -> Result<(), String> {
-        loop {
-            // Every lane reads its meeting before the next one is written.
-            for lane in lanes(std::mem::take(&mut self.ready)) {
-                let fiber = self.fibers[lane]
-                    .as_mut()
-                    .expect("a ready lane has a fiber");
-                match fiber.resume(self.meeting.get()) {
-                    CoroutineResult::Yield(wait) => self.park(wait)?,
-                    CoroutineResult::Return(()) => {
-                        self.fibers[lane] = None;
-                        self.live &= !(1 << lane);
-                    }
-                }
-            }
-            if self.at_barrier == self.live {
-                return Ok(());
-            }
-            self.release();
-            if self.ready == 0 {
-                let lane = self.at_lanes.trailing_zeros() as usize;
-                return Err(format!(
-                    "thread {}: a warp function with mask {:#010x} waits for lanes that never \
-                     reach it",
-                    32 * number + lane,
-                    self.keys[lane]
-                ));
-            }
-        }
-    }
-
-    fn park(&mut self, wait: Wait) -> Result<(), String> {
-        let lane = wait.thread as usize % 32;
-        (self.keys[lane], self.values[lane]) = (wait.key, wait.value);
-        let waiting = match wait.reason {
-            BARRIER => {
-                self.votes += wait.value as u32;
-                &mut self.at_barrier
-            }
-            LANES => &mut self.at_lanes,
-            CONVERGENCE => &mut self.at_convergence,
-            _ => {
-                // SAFETY: `fault` in `cpu/threads.h` passes a string literal.
-                let message = unsafe { CStr::from_ptr(wait.value as *const c_char) };
-                return Err(format!(
-                    "thread {}: {}",
-                    wait.thread,
-                    message.to_string_lossy()
-                ));
-            }
+        // SAFETY: the arguments were checked against the kernel's signature, and there is a stack
+        // for each thread and one more. A fault's message is a string literal.
+        let fault = unsafe {
+            enter(&mut job);
+            (!job.fault.is_null()).then(|| CStr::from_ptr(job.fault).to_string_lossy())
         };
-        *waiting |= 1 << lane;
-        Ok(())
-    }
-
-    /// Lets every complete group of lanes go on.
-    fn release(&mut self) {
-        let mut unmatched = self.at_lanes;
-        while let Some(lane) = lanes(unmatched).next() {
-            let mask = self.keys[lane];
-            let group = self.with_key(unmatched, mask);
-            unmatched &= !group;
-            if mask & self.live & !group == 0 {
-                self.meet(group);
-            }
-        }
-        // Lanes that are behind in the source go first, so that a split warp comes together again.
-        let earliest = lanes(self.at_convergence).map(|lane| self.keys[lane]).min();
-        if let Some(line) = earliest.filter(|_| self.ready == 0) {
-            self.meet(self.with_key(self.at_convergence, line));
-        }
-    }
-
-    fn with_key(&self, among: u32, key: u32) -> u32 {
-        (0..32).fold(0, |found, lane| {
-            found | u32::from(self.keys[lane] == key) << lane
-        }) & among
-    }
-
-    fn meet(&mut self, group: u32) {
-        let meeting = self.meeting.get_mut();
-        meeting.values = self.values;
-        lanes(group).for_each(|lane| meeting.lanes[lane] = group);
-        self.at_lanes &= !group;
-        self.at_convergence &= !group;
-        self.ready |= group;
-    }
-}
-
-fn lanes(mut mask: u32) -> impl Iterator<Item = usize> {
-    std::iter::from_fn(move || {
-        let lane = (mask != 0).then(|| mask.trailing_zeros() as usize)?;
-        mask &= mask - 1;
-        Some(lane)
+        fault.map_or(Ok(()), |cause| {
+            let message = format!(
+                "block {}, thread {}: {cause}",
+                job.fault_block, job.fault_thread
+            );
+            Err(Error::new(ErrorKind::Fault, message))
+        })
     })
+}
+
+/// One mapping for all of them, of which only the pages in use take memory. A guard under each
+/// would pass the kernel's limit on mappings on a machine with many cores, so runaway recursion
+/// ends at the one guard at the bottom.
+fn map_stacks() -> Result<MmapMut> {
+    let bytes = GUARD_BYTES + (LIMITS.block_threads as usize + 1) * STACK_BYTES;
+    let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon();
+    let mut memory = memory.map_err(|cause| {
+        let message =
+            format!("cannot reserve addresses for thread stacks: {cause}; check `ulimit -v`");
+        Error::new(ErrorKind::Unavailable, message)
+    })?;
+    // Only advice: with huge pages, touching a stack would make all of it resident.
+    _ = memory.advise(Advice::NoHugePage);
+    // SAFETY: the pages are the start of a mapping that we own.
+    unsafe { libc::mprotect(memory.as_mut_ptr().cast(), GUARD_BYTES, libc::PROT_NONE) };
+    Ok(memory)
 }
