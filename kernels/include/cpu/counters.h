@@ -13,6 +13,8 @@ struct Place {
 };
 
 static const Place* places;
+// The probes that the running thread has passed. Only the compiler looks at it.
+static thread_local unsigned long long probes_passed;
 
 // Internal linkage, and no address taken: the compiler can then prove that a kernel's stores never
 // touch the counters, and keeps them in registers.
@@ -21,17 +23,25 @@ namespace {
 template <unsigned long long... Words>
 struct Counter {
   static inline thread_local unsigned long long hits, visits;
+  static inline thread_local unsigned narrow_hits;
 
   static void add(bool hit) {
     (void)&listed;
-    hits += hit;
+    // Narrow sums vectorise far better. They cannot overflow where the compiler can see that a
+    // thread passes few probes, because a job has at most 2^22 threads.
+    if (__builtin_constant_p(probes_passed < 1024) && probes_passed < 1024) {
+      narrow_hits += hit;
+    } else {
+      hits += hit;
+    }
+    ++probes_passed;
     visits += 1;
   }
 
   static void drain(unsigned long long* totals) {
-    totals[0] += hits;
+    totals[0] += hits + narrow_hits;
     totals[1] += visits;
-    hits = visits = 0;
+    hits = visits = narrow_hits = 0;
   }
 
   static constexpr unsigned long long words[] = {Words...};

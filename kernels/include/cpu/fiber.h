@@ -19,6 +19,12 @@ struct Context {
 
 #if defined(__x86_64__)
 
+[[gnu::always_inline]] inline unsigned long stack_pointer() {
+  unsigned long address;
+  asm volatile("movq %%rsp, %0" : "=r"(address));
+  return address;
+}
+
 // A function expects a return address on its stack.
 inline Context starting_at(void (*entry)(), char* stack_top) { return {stack_top - 8, 0, entry}; }
 
@@ -26,7 +32,9 @@ inline Context starting_at(void (*entry)(), char* stack_top) { return {stack_top
   asm volatile(
       "leaq 1f(%%rip), %%rax\n"
       "movq %%rsp, (%0)\n movq %%rbp, 8(%0)\n movq %%rax, 16(%0)\n"
-      "movq (%1), %%rsp\n movq 8(%1), %%rbp\n jmpq *16(%1)\n"
+      "movq (%1), %%rsp\n movq 8(%1), %%rbp\n"
+      // Most often the next thread waits at this very place, and needs no jump.
+      "cmpq %%rax, 16(%1)\n je 1f\n jmpq *16(%1)\n"
       "1:"
       : "+D"(from), "+S"(to)
       :
@@ -42,6 +50,12 @@ inline Context starting_at(void (*entry)(), char* stack_top) { return {stack_top
 }
 
 #elif defined(__aarch64__)
+
+[[gnu::always_inline]] inline unsigned long stack_pointer() {
+  unsigned long address;
+  asm volatile("mov %0, sp" : "=r"(address));
+  return address;
+}
 
 inline Context starting_at(void (*entry)(), char* stack_top) { return {stack_top, 0, entry}; }
 

@@ -3,6 +3,7 @@
 
 #include <utility>
 
+#include "counters.h"
 #include "threads.h"
 
 namespace branchstat::cpu {
@@ -18,7 +19,7 @@ template <class... Parameters, class Body, std::size_t... Index>
 inline void unpack(Body body, std::index_sequence<Index...>) {
   unsigned starts[sizeof...(Index) + 1] = {};
   ((starts[Index + 1] = starts[Index] + (sizeof(Parameters) + 7) / 8), ...);
-  body(read_argument<Parameters>(scheduler.job->arguments + starts[Index])...);
+  body(read_argument<Parameters>(scheduler().job->arguments + starts[Index])...);
 }
 
 // Calls `body` with the launch's arguments.
@@ -29,10 +30,8 @@ inline void with_arguments(void (*)(Parameters...), Body body) {
 
 template <auto kernel>
 [[noreturn]] void run_thread() {
-  const unsigned thread = scheduler.current;
-  threadIdx = scheduler.indices[thread];
   with_arguments(kernel, kernel);
-  scheduler.suspend(thread);
+  scheduler().suspend(scheduler().ended, 0);
   __builtin_unreachable();
 }
 
@@ -49,9 +48,10 @@ inline void loop_over_threads(Parameters... arguments) {
       const unsigned before_wrap = ~(unsigned(first) | 1u << 31) + 1;
       const int count = before_wrap < size.x - done ? before_wrap : size.x - done;
       for (int k = 0; k < count; ++k) {
-        threadIdx = {unsigned(first + k) - origin, row % size.y, row / size.y};
+        index_in_loop = {unsigned(first + k) - origin, row % size.y, row / size.y};
+        left_loop = false, probes_passed = 0;
         kernel(arguments...);
-        if (has_fibers) return;
+        if (left_loop) return;
       }
       done += count;
     }
@@ -60,33 +60,35 @@ inline void loop_over_threads(Parameters... arguments) {
 
 template <auto kernel>
 [[noreturn, gnu::flatten]] void run_blocks() {
-  const Job& job = *scheduler.job;
+  Scheduler& own = scheduler();
+  const Job& job = *own.job;
   blockDim = job.block_size, gridDim = job.grid_size;
   for (auto block = job.first_block; block < job.end_block; ++block) {
     const auto rows = block / gridDim.x;
     blockIdx = {unsigned(block % gridDim.x), unsigned(rows % gridDim.y), unsigned(rows / gridDim.y)};
-    scheduler.block = block, scheduler.atomics = 0;
+    own.block = block, own.atomics = 0, own.has_fibers = false;
     if (job.order) {
-      scheduler.random = job.order + block * 0x9e3779b97f4a7c15;
-      scheduler.make_fibers(0);
+      own.random = job.order + block * 0x9e3779b97f4a7c15;
+      own.make_fibers(0);
     } else {
-      has_fibers = false;
       with_arguments(kernel, [](auto... arguments) { loop_over_threads<kernel>(arguments...); });
     }
-    if (has_fibers) scheduler.suspend(Scheduler::driver);
+    if (own.has_fibers) own.suspend(own.driver, 0);
   }
-  switch_to(&scheduler.contexts[Scheduler::driver], &scheduler.caller);
+  switch_to(&own.ended.context, &own.caller.context);
   __builtin_unreachable();
 }
 
 // Even the plain loop has a stack of its own, so that a fault can abandon it.
 template <auto kernel>
 inline void enter(Job* job) {
-  scheduler.job = job, scheduler.start_thread = run_thread<kernel>;
-  scheduler.ready = {}, scheduler.meeting = scheduler.votes = 0;
-  const Context driver = starting_at(run_blocks<kernel>, job->stacks + job->stack_bytes);
-  switch_to(&scheduler.caller, &driver);
-  scheduler.job = nullptr;
+  static_assert(sizeof(Scheduler) <= 1 << 20, "`device/cpu/scheduler.rs` leaves it 1 MiB");
+  Scheduler& own = *static_cast<Scheduler*>(job->arena);
+  own.begin(job, run_thread<kernel>);
+  const auto stack = [&](int number) { return job->stacks + (number + 1) * job->stack_bytes; };
+  own.rounds.context = starting_at([] { scheduler().make_rounds(); }, stack(1));
+  const Context driver = starting_at(run_blocks<kernel>, stack(0));
+  switch_to(&own.caller.context, &driver);
 }
 
 }  // namespace branchstat::cpu

@@ -6,6 +6,7 @@
 #pragma once
 
 #include <initializer_list>
+#include <utility>
 
 #include "fiber.h"
 #include "vectors.h"
@@ -18,7 +19,9 @@ struct Job {
   unsigned long long first_block, end_block;
   // Each is padded to whole words.
   const unsigned long long* arguments;
-  // Stack k ends at stacks + (k + 1) * stack_bytes.
+  // The system thread's own memory, aligned to `arena_alignment`: room for a Scheduler, and later
+  // the stacks. Stack k ends at stacks + (k + 1) * stack_bytes.
+  void* arena;
   char* stacks;
   unsigned long long stack_bytes;
   // If not 0, seeds a random order of the threads.
@@ -29,14 +32,13 @@ struct Job {
   unsigned fault_thread;
 };
 
-static thread_local uint3 threadIdx, blockIdx;
-static thread_local dim3 blockDim, gridDim;
-// Whether the threads of this block have fibers, so that the plain loop must stop.
-static thread_local bool has_fibers;
+constexpr unsigned long arena_alignment = 1ul << 30;
 
-inline unsigned thread_rank() {
-  return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-}
+// These are plain variables, which a kernel's stores cannot reach, so that the compiler can keep
+// them in registers throughout the plain loop.
+static thread_local uint3 index_in_loop, blockIdx;
+static thread_local dim3 blockDim, gridDim;
+static thread_local bool left_loop;
 
 // The lanes of a warp that wait for one another. Each set of lanes is a bit mask.
 struct Warp {
@@ -49,86 +51,112 @@ struct Warp {
   unsigned met[32];
 };
 
+struct Fiber {
+  Context context;
+  unsigned long thread;
+};
+
 struct Scheduler {
   static constexpr unsigned max_threads = 1024;
-  // The fiber that loops over blocks.
-  static constexpr unsigned driver = max_threads;
 
   struct List {
-    unsigned* threads;
-    unsigned size;
-    void add(unsigned thread) { threads[size++] = thread; }
+    Fiber *begin, *end;
+    bool is_empty() const { return begin == end; }
   };
 
   Job* job;
   void (*start_thread)();
   unsigned long long block, random;
-  unsigned current, next, atomics;
+  bool has_fibers;
+  unsigned current, atomics;
+  Fiber* next;
   List ready, at_barrier, yielded;
   // The votes of those at the barrier, and of the barrier that last opened.
   unsigned votes, votes_counted;
   // The warps in which some lanes wait for others.
   unsigned meeting;
-  Context caller, contexts[max_threads + 1];
+  // The system thread, the fibers that loop over blocks and over rounds, and any that has ended.
+  Fiber caller, driver, rounds, ended;
+  Fiber at_meeting[max_threads], lists[3][max_threads];
   uint3 indices[max_threads];
-  unsigned lists[3][max_threads];
   Warp warps[32];
+
+  void begin(Job* begun, void (*thread_entry)()) {
+    job = begun, start_thread = thread_entry;
+    ready = {}, meeting = votes = 0;
+  }
 
   // Gives a fiber to each thread from `first` on.
   [[gnu::noinline]] void make_fibers(unsigned first) {
-    const uint3 size = blockDim;
+    const uint3 size = job->block_size;
     const unsigned threads = size.x * size.y * size.z;
-    if (!ready.threads) {
-      ready = {lists[0], 0}, at_barrier = {lists[1], 0}, yielded = {lists[2], 0};
+    if (!ready.begin) {
+      ready.begin = lists[0], at_barrier = {lists[1], lists[1]}, yielded = {lists[2], lists[2]};
       for (unsigned t = 0; t < threads; ++t)
         indices[t] = {t % size.x, t / size.x % size.y, t / size.x / size.y};
     }
-    ready.size = next = 0;
-    for (unsigned thread = first; thread < threads; ++thread) {
-      contexts[thread] = starting_at(start_thread, job->stacks + (thread + 2) * job->stack_bytes);
-      ready.add(thread);
-    }
+    Fiber* fiber = next = ready.begin;
+    char* const stacks = job->stacks;
+    const unsigned long long bytes = job->stack_bytes;
+    for (unsigned thread = first; thread < threads; ++thread)
+      *fiber++ = {starting_at(start_thread, stacks + (thread + 3) * bytes), thread};
+    ready.end = fiber;
     shuffle();
-    has_fibers = true;
+    has_fibers = left_loop = true;
   }
 
-  // The running thread, which from here on has a fiber.
+  // The running thread's number in its block.
+  unsigned rank() const {
+    if (has_fibers) return current;
+    return index_in_loop.x + blockDim.x * (index_in_loop.y + blockDim.y * index_in_loop.z);
+  }
+
+  // The same, for a thread that is about to wait.
   unsigned self() {
-    if (__builtin_expect(!has_fibers, false)) make_fibers((current = thread_rank()) + 1);
+    if (__builtin_expect(!has_fibers, false)) make_fibers((current = rank()) + 1);
     return current;
   }
 
-  // Runs other threads, until a round has this one ready again.
-  [[gnu::always_inline]] void suspend(unsigned thread) {
-    if (__builtin_expect(next == ready.size, false)) next_round();
-    current = ready.threads[next++];
-    switch_to(&contexts[thread], &contexts[current]);
+  // Leaves the running fiber in `parked`, and runs others until a round has it ready again.
+  [[gnu::always_inline]] void suspend(Fiber& parked, unsigned thread) {
+    parked.thread = thread;
+    Fiber* const following = __builtin_expect(next == ready.end, false) ? &rounds : next++;
+    current = following->thread;
+    switch_to(&parked.context, &following->context);
+  }
+
+  // Runs as a fiber of its own, so that every thread has been saved before any is moved.
+  [[noreturn]] void make_rounds() {
+    for (;;) {
+      next_round();
+      suspend(rounds, 0);
+    }
   }
 
   [[noreturn]] void fault(const char* message, unsigned thread) {
     job->fault = message, job->fault_block = block, job->fault_thread = thread;
     for (Warp& warp : warps) warp.at_lanes = warp.at_convergence = 0;
-    switch_to(&contexts[driver], &caller);
+    switch_to(&ended.context, &caller.context);
     __builtin_unreachable();
   }
 
  private:
-  [[gnu::noinline]] void next_round() {
-    ready.size = next = 0;
+  void next_round() {
+    ready.end = ready.begin;
     if (meeting) end_meetings();
-    for (unsigned k = 0; k < yielded.size; ++k) ready.add(yielded.threads[k]);
-    yielded.size = 0;
-    if (!ready.size && meeting) {
+    while (!yielded.is_empty()) *ready.end++ = *--yielded.end;
+    if (ready.is_empty() && meeting) {
       const unsigned warp = __builtin_ctz(meeting);
       fault("a warp function waits for lanes of its mask that never reach it",
             32 * warp + __builtin_ctz(warps[warp].at_lanes));
     }
-    if (!ready.size) {
+    if (ready.is_empty()) {
       const List spare = ready;
       ready = at_barrier, at_barrier = spare;
       votes_counted = votes, votes = 0;
     }
-    if (!ready.size) ready.add(driver);
+    if (ready.is_empty()) *ready.end++ = driver;
+    next = ready.begin;
     shuffle();
   }
 
@@ -136,8 +164,8 @@ struct Scheduler {
   void end_meetings() {
     unsigned elsewhere[32] = {};
     for (const List* list : {&at_barrier, &yielded})
-      for (unsigned k = 0; k < list->size; ++k)
-        elsewhere[list->threads[k] / 32] |= 1u << list->threads[k] % 32;
+      for (const Fiber* fiber = list->begin; fiber != list->end; ++fiber)
+        elsewhere[fiber->thread / 32] |= 1u << fiber->thread % 32;
 
     for (unsigned rest = meeting; rest; rest &= rest - 1) {
       const unsigned number = __builtin_ctz(rest);
@@ -153,11 +181,11 @@ struct Scheduler {
         for (unsigned lanes = group; lanes; lanes &= lanes - 1) {
           const unsigned lane = __builtin_ctz(lanes);
           warp.values[lane] = warp.brought[lane], warp.met[lane] = group;
-          ready.add(32 * number + lane);
+          *ready.end++ = at_meeting[32 * number + lane];
         }
       };
 
-      const unsigned ready_before = ready.size;
+      const Fiber* const ready_before = ready.end;
       for (unsigned unmatched = warp.at_lanes; unmatched;) {
         const unsigned mask = warp.keys[__builtin_ctz(unmatched)];
         const unsigned group = unmatched & with_key(mask);
@@ -165,7 +193,7 @@ struct Scheduler {
         if (!(mask & live & ~group)) release(group);
       }
       // Lanes that are behind in the source go first, so that a split warp comes together again.
-      if (warp.at_convergence && ready.size == ready_before) {
+      if (warp.at_convergence && ready.end == ready_before) {
         unsigned line = ~0u;
         for (unsigned lane = 0; lane < 32; ++lane)
           if (warp.at_convergence >> lane & 1 && warp.keys[lane] < line) line = warp.keys[lane];
@@ -176,15 +204,16 @@ struct Scheduler {
   }
 
   void shuffle() {
-    for (unsigned left = job->order ? ready.size : 0; left > 1; --left) {
+    for (unsigned left = job->order ? ready.end - ready.begin : 0; left > 1; --left) {
       random = random * 6364136223846793005 + 1442695040888963407;
-      unsigned &chosen = ready.threads[(random >> 32) * left >> 32], &last = ready.threads[left - 1];
-      const unsigned thread = chosen;
-      chosen = last, last = thread;
+      std::swap(ready.begin[(random >> 32) * left >> 32], ready.begin[left - 1]);
     }
   }
 };
 
-static thread_local Scheduler scheduler;
+// Found from the stack pointer, which is several times quicker than a `thread_local` in a library.
+[[gnu::always_inline]] inline Scheduler& scheduler() {
+  return *reinterpret_cast<Scheduler*>(stack_pointer() & -arena_alignment);
+}
 
 }  // namespace branchstat::cpu

@@ -5,56 +5,61 @@
 
 namespace branchstat::cpu {
 
-inline unsigned lane() { return thread_rank() % 32; }
+inline unsigned lane() { return scheduler().rank() % 32; }
 
-// `park` puts the thread where a later round will find it.
-template <class Park>
-[[gnu::always_inline]] inline void wait(Park park) {
-  const uint3 own_index = threadIdx;
-  const unsigned thread = scheduler.self();
-  park(thread);
-  scheduler.suspend(thread);
-  threadIdx = own_index;
+// Where the compiler can see that it is in the plain loop, nothing else is left of this.
+[[gnu::always_inline]] inline uint3 thread_index() {
+  if (__builtin_constant_p(left_loop) && !left_loop) return index_in_loop;
+  const Scheduler& own = scheduler();
+  if (own.has_fibers) return own.indices[own.current];
+  return index_in_loop;
 }
 
-[[gnu::noinline]] inline void yield() {
-  wait([](unsigned thread) { scheduler.yielded.add(thread); });
+[[gnu::always_inline]] inline void wait_in(Scheduler::List Scheduler::*list) {
+  Scheduler& own = scheduler();
+  const unsigned thread = own.self();
+  own.suspend(*(own.*list).end++, thread);
 }
+
+[[gnu::noinline]] inline void yield() { wait_in(&Scheduler::yielded); }
 
 // Called by whatever a thread may spin on, so that the thread it waits for gets a turn. In a
 // random order, every such point is also a chance for a race.
 inline void may_spin() {
-  if (__builtin_expect(++scheduler.atomics % 65536 == 0 || scheduler.job->order, false)) yield();
+  Scheduler& own = scheduler();
+  if (__builtin_expect(++own.atomics % 65536 == 0 || own.job->order, false)) yield();
 }
 
 inline const Warp& meet(unsigned Warp::*reason, unsigned key, unsigned long long value) {
-  wait([=](unsigned thread) {
-    Warp& warp = scheduler.warps[thread / 32];
-    warp.*reason |= 1u << thread % 32;
-    warp.keys[thread % 32] = key, warp.brought[thread % 32] = value;
-    scheduler.meeting |= 1u << thread / 32;
-  });
-  return scheduler.warps[scheduler.current / 32];
+  Scheduler& own = scheduler();
+  const unsigned thread = own.self();
+  Warp& warp = own.warps[thread / 32];
+  warp.*reason |= 1u << thread % 32;
+  warp.keys[thread % 32] = key, warp.brought[thread % 32] = value;
+  own.meeting |= 1u << thread / 32;
+  own.suspend(own.at_meeting[thread], thread);
+  return warp;
 }
 
-[[noreturn]] inline void fault(const char* message) { scheduler.fault(message, thread_rank()); }
+[[noreturn]] inline void fault(const char* message) {
+  scheduler().fault(message, scheduler().rank());
+}
 
 }  // namespace branchstat::cpu
 
 using branchstat::cpu::blockDim;
 using branchstat::cpu::blockIdx;
 using branchstat::cpu::gridDim;
-using branchstat::cpu::threadIdx;
+#define threadIdx (::branchstat::cpu::thread_index())
 constexpr int warpSize = 32;
 
 [[gnu::always_inline]] inline void __syncthreads() {
-  using namespace branchstat::cpu;
-  wait([](unsigned thread) { scheduler.at_barrier.add(thread); });
+  branchstat::cpu::wait_in(&branchstat::cpu::Scheduler::at_barrier);
 }
 inline int __syncthreads_count(int predicate) {
-  branchstat::cpu::scheduler.votes += predicate != 0;
+  branchstat::cpu::scheduler().votes += predicate != 0;
   __syncthreads();
-  return branchstat::cpu::scheduler.votes_counted;
+  return branchstat::cpu::scheduler().votes_counted;
 }
 inline int __syncthreads_and(int predicate) { return __syncthreads_count(!predicate) == 0; }
 inline int __syncthreads_or(int predicate) { return __syncthreads_count(predicate) != 0; }

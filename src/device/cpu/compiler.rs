@@ -24,6 +24,8 @@ pub(super) const OPTIONS: &[&str] = &[
     // CUDA code commonly reads an array of floats through a `float4*`.
     "-fno-strict-aliasing",
     "-fPIC",
+    // One look-up then serves all of a function's thread-local variables.
+    "-ftls-model=local-dynamic",
     "-fvisibility=hidden",
 ];
 

@@ -110,7 +110,9 @@ impl Backend for Cpu {
             .saturating_mul(count)
             .min(rayon::current_num_threads() as u64);
         // Small enough to even out the cores, and large enough that taking one costs nothing.
-        let chunks_each = (cores * 16).div_ceil(count).min(blocks);
+        let chunks_each = (cores * 16)
+            .div_ceil(count)
+            .clamp(blocks.div_ceil(scheduler::MAX_BLOCKS), blocks);
         let (chunk, next) = (blocks.div_ceil(chunks_each), AtomicU64::new(0));
         let work = || {
             let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));

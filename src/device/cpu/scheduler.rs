@@ -10,10 +10,20 @@ use super::LIMITS;
 use crate::device::shape::Geometry;
 use crate::{Error, ErrorKind, Result};
 
-/// Twice CUDA's limit on a thread's local memory. The odd cache lines keep the tops of the stacks,
+/// The most blocks in one call of [`run`]. The narrow counters of `cpu/counters.h` rely on it.
+pub(super) const MAX_BLOCKS: u64 = 4096;
+
+/// Matches `arena_alignment` in `cpu/scheduler.h`. An arena has the scheduler, a guard and the stacks.
+const ARENA_BYTES: usize = 1 << 30;
+const SCHEDULER_BYTES: usize = 1 << 20;
+/// Nearly twice CUDA's limit on a thread's local memory. The odd cache lines keep the tops of the stacks,
 /// which are used in turn, from all falling in one cache set.
-const STACK_BYTES: usize = (1 << 20) + 5 * 64;
-const GUARD_BYTES: usize = 64 << 10;
+const STACK_BYTES: usize = (960 << 10) + 5 * 64;
+const GUARD_BYTES: usize = 1 << 20;
+const _: () = assert!(
+    SCHEDULER_BYTES + GUARD_BYTES + (LIMITS.block_threads as usize + 2) * STACK_BYTES
+        <= ARENA_BYTES
+);
 
 /// A kernel's entry point, from `BRANCHSTAT_EXPORT`.
 pub(super) type Enter = unsafe extern "C" fn(&mut Job);
@@ -26,6 +36,7 @@ pub(super) struct Job {
     first_block: u64,
     end_block: u64,
     arguments: *const u64,
+    arena: *mut u8,
     stacks: *mut u8,
     stack_bytes: usize,
     order: u64,
@@ -43,19 +54,20 @@ pub(super) fn run(
     blocks: Range<u64>,
     order: u64,
 ) -> Result<()> {
-    thread_local!(static STACKS: RefCell<Option<MmapMut>> = const { RefCell::new(None) });
-    STACKS.with_borrow_mut(|slot| {
-        let stacks = match slot {
-            Some(stacks) => stacks,
-            None => slot.insert(map_stacks()?),
-        };
+    thread_local!(static MEMORY: RefCell<Option<MmapMut>> = const { RefCell::new(None) });
+    MEMORY.with_borrow_mut(|slot| {
+        let arena = arena(match slot {
+            Some(memory) => memory,
+            None => slot.insert(map_memory()?),
+        });
         let mut job = Job {
             grid_size: geometry.grid,
             block_size: geometry.block,
             first_block: blocks.start,
             end_block: blocks.end,
             arguments: arguments.as_ptr(),
-            stacks: stacks[GUARD_BYTES..].as_mut_ptr(),
+            arena: arena.as_mut_ptr(),
+            stacks: arena[SCHEDULER_BYTES + GUARD_BYTES..].as_mut_ptr(),
             stack_bytes: STACK_BYTES,
             order,
             fault: std::ptr::null(),
@@ -63,7 +75,7 @@ pub(super) fn run(
             fault_thread: 0,
         };
         // SAFETY: the arguments were checked against the kernel's signature, and there is a stack
-        // for each thread and one more. A fault's message is a string literal.
+        // for each thread and two more. A fault's message is a string literal.
         let fault = unsafe {
             enter(&mut job);
             (!job.fault.is_null()).then(|| CStr::from_ptr(job.fault).to_string_lossy())
@@ -78,12 +90,18 @@ pub(super) fn run(
     })
 }
 
-/// One mapping for all of them, of which only the pages in use take memory. A guard under each
-/// would pass the kernel's limit on mappings on a machine with many cores, so runaway recursion
-/// ends at the one guard at the bottom.
-fn map_stacks() -> Result<MmapMut> {
-    let bytes = GUARD_BYTES + (LIMITS.block_threads as usize + 1) * STACK_BYTES;
-    let memory = MmapOptions::new().len(bytes).no_reserve_swap().map_anon();
+fn arena(memory: &mut MmapMut) -> &mut [u8] {
+    let start = memory.as_ptr().align_offset(ARENA_BYTES);
+    &mut memory[start..][..ARENA_BYTES]
+}
+
+/// Only the pages in use take memory. A guard under each stack would pass the kernel's limit on
+/// mappings on a machine with many cores, so runaway recursion ends at the one guard at the bottom.
+fn map_memory() -> Result<MmapMut> {
+    let memory = MmapOptions::new()
+        .len(2 * ARENA_BYTES)
+        .no_reserve_swap()
+        .map_anon();
     let mut memory = memory.map_err(|cause| {
         let message =
             format!("cannot reserve addresses for thread stacks: {cause}; check `ulimit -v`");
@@ -91,7 +109,8 @@ fn map_stacks() -> Result<MmapMut> {
     })?;
     // Only advice: with huge pages, touching a stack would make all of it resident.
     _ = memory.advise(Advice::NoHugePage);
-    // SAFETY: the pages are the start of a mapping that we own.
-    unsafe { libc::mprotect(memory.as_mut_ptr().cast(), GUARD_BYTES, libc::PROT_NONE) };
+    let guard = arena(&mut memory)[SCHEDULER_BYTES..].as_mut_ptr();
+    // SAFETY: the pages are within a mapping that we own.
+    unsafe { libc::mprotect(guard.cast(), GUARD_BYTES, libc::PROT_NONE) };
     Ok(memory)
 }
