@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use polars::prelude::*;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::chart::Content;
@@ -104,7 +105,10 @@ impl Results {
         subjects.push(("convergence".to_owned(), Subject::Convergence));
 
         let mut plots = Vec::<(String, Figure)>::new();
-        for (name, subject) in subjects {
+        let figures = subjects
+            .into_par_iter()
+            .map(|(name, subject)| Ok((name, self.plot(subject)?)));
+        for (name, figure) in figures.collect::<Result<Vec<_>>>()? {
             let mut name = name.replace(|c: char| !c.is_alphanumeric(), "_");
             while plots
                 .iter()
@@ -112,7 +116,7 @@ impl Results {
             {
                 name.push('_');
             }
-            plots.push((name, self.plot(subject)?));
+            plots.push((name, figure));
         }
         Ok(plots)
     }

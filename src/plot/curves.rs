@@ -207,18 +207,19 @@ impl Curves {
             if site.is_rate { y.up_to_one() } else { y },
         );
 
-        let spacing =
-            (panel.area.width() / (self.categories.len() * (curves.len() + 1)) as f64).min(9.0);
+        // Series stand a little apart, so that none hides another.
+        let spacing = match self.categories.len() {
+            0 => (0.06 * panel.area.width() / curves.len() as f64).min(3.0),
+            slots => (panel.area.width() / (slots * (curves.len() + 1)) as f64).min(9.0),
+        };
         for (series, curve) in curves.iter().enumerate() {
             let (colour, is_dense) = (style.colour(series), self.is_dense(curve));
-            let shift = match self.categories.is_empty() {
-                true => {
-                    join(canvas, &panel, curve, colour, is_dense);
-                    0.0
-                }
-                false => spacing * (series as f64 - (curves.len() - 1) as f64 / 2.0),
-            };
-            mark(canvas, &panel, curve, colour, shift, is_dense);
+            let shift = spacing * (series as f64 - (curves.len() - 1) as f64 / 2.0);
+            let panel = panel.shifted(if is_dense { 0.0 } else { shift });
+            if self.categories.is_empty() {
+                join(canvas, &panel, curve, colour, is_dense);
+            }
+            mark(canvas, &panel, curve, colour, is_dense);
         }
     }
 }
@@ -297,16 +298,9 @@ fn join(canvas: &mut Canvas, panel: &Panel, curve: &Curve, colour: RGBColor, wit
     }
 }
 
-fn mark(
-    canvas: &mut Canvas,
-    panel: &Panel,
-    curve: &Curve,
-    colour: RGBColor,
-    shift: f64,
-    is_dense: bool,
-) {
+fn mark(canvas: &mut Canvas, panel: &Panel, curve: &Curve, colour: RGBColor, is_dense: bool) {
     for (position, mark) in marked(curve, is_dense) {
-        let at = |value| (panel.x.pixel(position) + shift, panel.y.pixel(value));
+        let at = |value| panel.point(position, value);
         if let Some(ends) = mark.interval() {
             canvas.line([at(ends.low), at(ends.high)], colour, 1.5);
         }

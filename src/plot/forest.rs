@@ -20,6 +20,8 @@ use crate::{Comparison, Result, Results};
 
 const LOWER: Point = (-1.0, 0.0);
 const AXIS_HEIGHT: f64 = 48.0;
+/// A plot with more rows than this has its scale above as well as below.
+const LONG_FROM: usize = 25;
 /// With many sites, groups are pooled to stay under this many marks.
 const MAX_MARKS: usize = 600;
 const RATIO_MEANINGS: [(Marker, &str); 4] = [
@@ -207,13 +209,20 @@ impl Chart for Forest {
             area.left + MARGIN + widest + 12.0,
             area.right - 2.0 * MARGIN,
         );
-        let (top, bottom) = (area.top, area.bottom - AXIS_HEIGHT);
+        let is_long = shown > LONG_FROM;
+        let (top, bottom) = (
+            area.top + if is_long { 18.0 } else { 0.0 },
+            area.bottom - AXIS_HEIGHT,
+        );
 
         let axis = self.axis(shown, style).between(left, right);
         if self.marks(shown).next().is_some() {
             for (x, label) in axis.ticks(|label| text_width(label, TEXT_SIZE) + 24.0) {
                 canvas.line([(x, top), (x, bottom)], RULE, 1.0);
                 canvas.centred(&label, (x, bottom + 12.0), area, INK);
+                if is_long {
+                    canvas.centred(&label, (x, top - 11.0), area, INK);
+                }
             }
             if self.is_ratio && axis.holds(1.0) {
                 canvas.line(

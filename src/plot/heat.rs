@@ -223,15 +223,15 @@ impl HeatMaps {
                 },
                 style,
             );
+            let unit = if site.is_event { "per run" } else { "rate" };
+            canvas.text(
+                unit,
+                (bar.left, cell.top + 30.0),
+                HPos::Left,
+                TEXT_SIZE,
+                FAINT_INK,
+            );
         }
-        let note = if site.is_event { "per run" } else { "rate" };
-        canvas.text(
-            note,
-            (panel.area.right + 6.0, cell.top + 30.0),
-            HPos::Left,
-            TEXT_SIZE,
-            FAINT_INK,
-        );
     }
 }
 

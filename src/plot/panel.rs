@@ -134,6 +134,19 @@ impl Panel {
         Self { x, y, area }
     }
 
+    /// The same panel, drawing so many pixels further right.
+    pub fn shifted(&self, pixels: f64) -> Self {
+        let x = self
+            .x
+            .clone()
+            .between(self.area.left + pixels, self.area.right + pixels);
+        Self {
+            x,
+            y: self.y.clone(),
+            area: self.area,
+        }
+    }
+
     pub fn point(&self, x: f64, y: f64) -> Point {
         (self.x.pixel(x), self.y.pixel(y))
     }

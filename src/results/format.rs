@@ -27,7 +27,12 @@ pub(crate) fn rate(rate: f64) -> String {
 
 /// Two digits, or as many as it takes not to round a share to 100%.
 pub(crate) fn percent(share: f64) -> String {
-    let mut shown = (2..=17).map(|digits| significant(100.0 * share, digits));
+    let in_full = |shown: String| {
+        shown
+            .parse::<f64>()
+            .map_or(shown, |rounded| rounded.to_string())
+    };
+    let mut shown = (2..=17).map(|digits| in_full(significant(100.0 * share, digits)));
     shown
         .find(|shown| shown != "100" || share >= 1.0)
         .unwrap_or_default()
@@ -101,6 +106,7 @@ mod tests {
     fn numbers_are_short() {
         assert_eq!(rate(0.000_123_456), "1.23e-4");
         assert_eq!(percent(0.003_682), "0.37%");
+        assert_eq!(percent(3.69e-6), "0.00037%");
         assert_eq!(count(1_234_567_u64), "1,234,567");
     }
 }

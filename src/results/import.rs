@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use polars::prelude::*;
+use rayon::prelude::*;
 
 use super::rows::{Failure, Rows, RunRow};
 use super::{Manifest, Results, is_column_name, lookalikes};
@@ -36,18 +37,23 @@ pub(super) fn read(path: &Path) -> Result<Results> {
         "site".into(),
         Vec::from_iter(rows.sites.keys().cloned()),
     ))?);
-    if !counts["run"].u64()?.into_no_null_iter().is_sorted() {
+    let mut starts = changes(&counts["run"])?;
+    if !counts["run"]
+        .take_slice(&starts)?
+        .u64()?
+        .into_no_null_iter()
+        .is_sorted()
+    {
         counts = counts.sort(
             ["run"],
             SortMultipleOptions::default().with_maintain_order(true),
         )?;
+        starts = changes(&counts["run"])?;
     }
-
-    let (starts, run_of_row) = find_runs(&counts, &mut rows)?;
-    let firsts = counts.take(&starts)?;
     let is_of_run = |name: &str| {
-        let repeated = firsts[name].take(&run_of_row);
-        repeated.is_ok_and(|repeated| repeated.equals_missing(&counts[name]))
+        let mut starts = starts.iter();
+        changes(&counts[name])
+            .is_ok_and(|rows| rows.iter().all(|row| starts.any(|start| start == row)))
     };
     if sheet.has("seed") && !is_of_run("seed") {
         return Err(invalid!(
@@ -55,13 +61,10 @@ pub(super) fn read(path: &Path) -> Result<Results> {
             path.display()
         ));
     }
-    for (run, seed) in rows.runs.iter_mut().zip(firsts["seed"].u64()?.iter()) {
-        run.seed = seed;
-    }
-    let parameters = firsts.select(further.into_iter().filter(|name| is_of_run(name)))?;
-    let complete = rows.runs.iter().map(|run| run.failure.is_none());
-    let complete = BooleanChunked::from_iter_values("complete".into(), complete);
-    counts.with_column(complete.take(&run_of_row)?.into_column())?;
+    let parameters = counts.select(further.into_iter().filter(|name| is_of_run(name)))?;
+    let starts = IdxCa::from_vec("".into(), starts);
+    let parameters = parameters.take(&starts)?;
+    rows.runs = find_runs(&mut counts, &starts)?;
 
     let manifest = Manifest {
         name: path
@@ -198,30 +201,57 @@ fn find_sites(sheet: &Sheet, counts: &DataFrame, rows: &mut Rows) -> Result<()> 
     Ok(())
 }
 
-/// Gives the first row of each run, and the run of each row.
-fn find_runs(counts: &DataFrame, rows: &mut Rows) -> Result<(IdxCa, IdxCa)> {
-    let (mut starts, mut run_of_row) = (Vec::new(), Vec::with_capacity(counts.height()));
-    for (row, id) in (0..).zip(counts["run"].u64()?.into_no_null_iter()) {
-        if rows.runs.last().is_none_or(|run| run.id != id) {
-            let point = starts.len() as IdxSize;
-            rows.runs.push(RunRow {
-                id,
-                seed: None,
-                point,
-                failure: None,
-            });
-            starts.push(row);
+/// The runs that start at these rows. One that has a row marked as failed gets all its rows marked.
+fn find_runs(counts: &mut DataFrame, starts: &IdxCa) -> Result<Vec<RunRow>> {
+    let (ids, is_complete) = (counts["run"].u64()?, counts["complete"].bool()?);
+    let failed: PlHashSet<_> = ids.filter(&!is_complete)?.into_no_null_iter().collect();
+    let firsts = counts.select(["run", "seed"])?.take(starts)?;
+    let runs = firsts["run"]
+        .u64()?
+        .into_no_null_iter()
+        .zip(firsts["seed"].u64()?.iter());
+    let runs = runs.zip(0..).map(|((id, seed), point)| {
+        let failure = failed.contains(&id).then(|| {
+            let message = "the file marks it as not finished".to_owned();
+            Box::new(Failure {
+                status: "error",
+                message,
+            })
+        });
+        RunRow {
+            id,
+            seed,
+            point,
+            failure,
         }
-        run_of_row.push(starts.len() as IdxSize - 1);
+    });
+    let runs = runs.collect();
+    if !failed.is_empty() {
+        let complete = ids.into_no_null_iter().map(|id| !failed.contains(&id));
+        counts.with_column(
+            BooleanChunked::from_iter_values("complete".into(), complete).into_column(),
+        )?;
     }
-    let run_of_row = IdxCa::from_vec("".into(), run_of_row);
-    let is_complete = counts["complete"].bool()?;
-    for run in run_of_row.filter(&!is_complete)?.into_no_null_iter() {
-        let message = "the file marks it as not finished".to_owned();
-        rows.runs[run as usize].failure = Some(Box::new(Failure {
-            status: "error",
-            message,
-        }));
-    }
-    Ok((IdxCa::from_vec("".into(), starts), run_of_row))
+    Ok(runs)
+}
+
+/// The first row, and each that differs from the one above.
+fn changes(column: &Column) -> Result<Vec<IdxSize>> {
+    // In blocks, so that no copy of the whole column is made.
+    const BLOCK: usize = 1 << 13;
+    let blocks = (1..column.len())
+        .into_par_iter()
+        .step_by(BLOCK)
+        .map(|start| {
+            let rows = column.slice(start as i64, BLOCK);
+            let differs = rows.not_equal_missing(&column.slice(start as i64 - 1, rows.len()))?;
+            let differs = differs.rechunk();
+            let rows = differs.downcast_as_array().values().true_idx_iter();
+            Ok(Vec::from_iter(rows.map(|row| (start + row) as IdxSize)))
+        });
+    let blocks: Vec<_> = blocks.collect::<Result<_>>()?;
+    Ok([0]
+        .into_iter()
+        .chain(blocks.into_iter().flatten())
+        .collect())
 }

@@ -5,6 +5,7 @@ mod check;
 mod compare;
 mod export;
 pub(crate) mod format;
+mod gather;
 mod groups;
 mod import;
 mod key;

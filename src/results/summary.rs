@@ -4,11 +4,12 @@ use polars::prelude::*;
 
 use super::Results;
 use super::format::{between, count, counted, or_blank, percent, rate};
+use super::gather::Cell;
 use super::listing::Listing;
 use super::overview::Align::{Left, Right};
 use super::overview::{Overview, print_as};
 use super::reading::{reading, share};
-use super::tallies::{Cell, Tallies};
+use super::tallies::Tallies;
 use crate::Result;
 use crate::error::{invalid, listed};
 use crate::stats::Estimate;

@@ -89,7 +89,12 @@ impl Spread {
             let n = run.visits as f64;
             let residual = run.residual(p, q);
             let noise = (noise_scale * n).sqrt();
-            scatter += residual * residual * total / (visits - u128::from(run.visits)) as f64;
+            // Exact either way, but converting 128 bits is slow.
+            let others = match visits < 1 << 53 {
+                true => total - n,
+                false => (visits - u128::from(run.visits)) as f64,
+            };
+            scatter += residual * residual * total / others;
             squared_visits += n * n;
             above = above.max(residual - noise);
             below = below.max(-residual - noise);

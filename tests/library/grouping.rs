@@ -103,6 +103,33 @@ fn any_grouping_agrees_with_polars_summing_each_run() -> Outcome {
 }
 
 #[test]
+fn a_run_whose_rows_are_read_by_two_threads_counts_once() -> Outcome {
+    let results = Experiment::new("long")
+        .runs(3)
+        .run(&Device::cpu()?, |sim| {
+            for step in 0..70_001 {
+                sim.record("parity", f64::from(step % 2));
+                sim.add_counts("a", sim.run(), 2)?;
+                sim.next_step();
+            }
+            Ok(())
+        })?;
+    assert_eq!(
+        integers(&results.worst_runs(9)?.table(), "hits"),
+        [140_002, 70_001]
+    );
+    let by_parity = results.summary_by(&["parity"])?;
+    assert_eq!(
+        (
+            integers(&by_parity, "runs"),
+            integers(&by_parity, "runs_with_hits")
+        ),
+        (vec![3; 2], vec![2; 2])
+    );
+    Ok(())
+}
+
+#[test]
 fn continuous_parameters_are_put_in_bins() -> Outcome {
     let results = results()?;
     let bins = |key| of_site(results.summary_by(&[key])?, "level");

@@ -1,0 +1,230 @@
+//! The one pass over `counts`, which sorts its rows into groups and sums them by run.
+
+use std::ops::Range;
+
+use polars::prelude::*;
+use rayon::prelude::*;
+
+use super::Results;
+use super::key::Key;
+use super::tallies::SiteName;
+use crate::error::invalid;
+use crate::stats::Tally;
+use crate::{Error, Result};
+
+/// The most groups times sites.
+const MAX_CELLS: usize = 20_000_000;
+/// Fewer rows than this are not worth another thread.
+const MIN_ROWS: usize = 100_000;
+
+type ByCode = PlIndexMap<u64, Group>;
+
+pub(super) struct Group {
+    /// Its finished runs, as rows of `runs`.
+    pub runs: Vec<u32>,
+    /// The failed runs that have its parameters.
+    pub failed: u64,
+    pub cells: Vec<Cell>,
+}
+
+/// The runs of a group that counted something at a site.
+#[derive(Clone, Default)]
+pub(crate) struct Cell {
+    pub runs: Vec<u32>,
+    /// An event has as many visits as hits.
+    pub tallies: Vec<Tally>,
+    pub(super) has_rows: bool,
+}
+
+/// The groups in order of their codes.
+pub(super) fn gather(results: &Results, keys: &[Key], sites: &[SiteName]) -> Result<ByCode> {
+    let pass = Pass::new(results, keys, sites)?;
+    let height = pass.counts.height();
+    let share = height.div_ceil(rayon::current_num_threads()).max(MIN_ROWS);
+    let starts = Vec::from_iter((0..height).step_by(share));
+    let parts = starts
+        .into_par_iter()
+        .map(|start| pass.read(start..height.min(start + share)));
+    let parts = parts.collect::<Result<Vec<_>>>()?;
+
+    let mut groups = ByCode::default();
+    if pass.of_row.is_none() {
+        // A run with no rows belongs to its group all the same.
+        for (run, &code) in pass.of_run.iter().enumerate() {
+            pass.enter(&mut groups, code, run)?;
+        }
+    }
+    for (code, later) in parts.into_iter().flatten() {
+        match groups.get_mut(&code) {
+            Some(group) => group.append(later)?,
+            None => _ = groups.insert(code, later),
+        }
+    }
+    groups.sort_unstable_keys();
+    Ok(groups)
+}
+
+struct Pass<'a> {
+    counts: DataFrame,
+    sites: PlIndexSet<&'a str>,
+    ids: Vec<u64>,
+    is_finished: Vec<bool>,
+    /// A group's code is that of its run, plus that of its row if any key varies within a run.
+    of_run: Vec<u64>,
+    of_row: Option<Vec<u64>>,
+    /// The failed runs with each code.
+    failed: PlHashMap<u64, u64>,
+}
+
+impl<'a> Pass<'a> {
+    fn new(results: &Results, keys: &[Key], sites: &'a [SiteName]) -> Result<Self> {
+        let (mut of_run, mut of_row) = (vec![0; results.runs.height()], None);
+        let mut stride = 1u64;
+        for key in keys.iter().rev() {
+            let next = stride
+                .checked_mul(key.levels.len() as u64)
+                .ok_or_else(too_many_groups)?;
+            let sums = match key.is_of_run {
+                true => &mut of_run,
+                false => of_row.get_or_insert_with(|| vec![0; key.codes.len()]),
+            };
+            for (sum, &code) in sums.iter_mut().zip(&key.codes) {
+                *sum += stride * u64::from(code);
+            }
+            stride = next;
+        }
+        let (is_finished, mut failed) = (results.is_finished()?, PlHashMap::default());
+        for (&code, _) in of_run
+            .iter()
+            .zip(&is_finished)
+            .filter(|&(_, &finished)| !finished)
+        {
+            *failed.entry(code).or_default() += 1;
+        }
+        let mut counts = results.counts.select(["run", "site", "hits", "visits"])?;
+        counts.align_chunks_par();
+        Ok(Self {
+            counts,
+            sites: sites.iter().map(|site| site.name.as_str()).collect(),
+            ids: results.runs["run"].u64()?.into_no_null_iter().collect(),
+            is_finished,
+            of_run,
+            of_row,
+            failed,
+        })
+    }
+
+    fn read(&self, rows: Range<usize>) -> Result<ByCode> {
+        let damaged = |what| invalid!("the results are damaged: `counts` has {what}");
+        let mut groups = ByCode::default();
+        let (mut row, mut run, mut site) = (rows.start, 0, 0);
+        let (mut latest, mut group) = (None, 0);
+        // Iterating over one array is several times faster than over a chain of them.
+        for chunk in self
+            .counts
+            .slice(rows.start as i64, rows.len())
+            .split_chunks()
+        {
+            let integers = |name: &str| Ok::<_, Error>(chunk[name].u64()?.downcast_as_array());
+            let (runs, hits, visits) = (integers("run")?, integers("hits")?, integers("visits")?);
+            let names = chunk["site"].str()?.downcast_as_array().values_iter();
+            let numbers = runs.values_iter().zip(hits.values_iter()).zip(visits);
+            for (((id, &hits), visits), name) in numbers.zip(names) {
+                let ahead = self.ids[run..].iter().position(|known| known == id);
+                run += ahead.ok_or_else(|| damaged("an unknown run"))?;
+                // Sites mostly come round in order and groups mostly repeat, which saves hashing.
+                site = if site + 1 < self.sites.len() {
+                    site + 1
+                } else {
+                    0
+                };
+                if self.sites.get_index(site) != Some(&name) {
+                    site = self
+                        .sites
+                        .get_index_of(name)
+                        .ok_or_else(|| damaged("an unknown site"))?;
+                }
+                let code = self.of_run[run] + self.of_row.as_ref().map_or(0, |codes| codes[row]);
+                if latest.replace((run, code)) != Some((run, code)) {
+                    group = self.enter(&mut groups, code, run)?;
+                }
+                row += 1;
+
+                let (cell, visits) = (
+                    &mut groups[group].cells[site],
+                    visits.copied().unwrap_or(hits),
+                );
+                cell.has_rows = true;
+                if hits > visits {
+                    return Err(damaged("more hits than visits"));
+                } else if visits > 0 && self.is_finished[run] {
+                    cell.add(run as u32, Tally { hits, visits })?;
+                }
+            }
+        }
+        Ok(groups)
+    }
+
+    /// Notes that a run is in a group, and gives the group's position.
+    fn enter(&self, groups: &mut ByCode, code: u64, run: usize) -> Result<usize> {
+        let entry = groups.entry(code);
+        let position = entry.index();
+        if position * self.sites.len() > MAX_CELLS {
+            return Err(too_many_groups());
+        }
+        let group = entry.or_insert_with(|| Group {
+            runs: Vec::new(),
+            failed: self.failed.get(&self.of_run[run]).copied().unwrap_or(0),
+            cells: vec![Cell::default(); self.sites.len()],
+        });
+        if self.is_finished[run] && group.runs.last() < Some(&(run as u32)) {
+            group.runs.push(run as u32);
+        }
+        Ok(position)
+    }
+}
+
+impl Group {
+    fn append(&mut self, later: Self) -> Result<()> {
+        let last = self.runs.last().copied();
+        self.runs
+            .extend(later.runs.into_iter().filter(|&run| Some(run) > last));
+        let cells = self.cells.par_iter_mut().zip(later.cells);
+        cells.try_for_each(|(cell, later)| cell.append(later))
+    }
+}
+
+impl Cell {
+    #[inline]
+    fn add(&mut self, run: u32, tally: Tally) -> Result<()> {
+        match self.tallies.last_mut() {
+            Some(sum) if self.runs.last() == Some(&run) => {
+                let overflow = || invalid!("the counts of one run do not fit in 64 bits");
+                sum.visits = sum.visits.checked_add(tally.visits).ok_or_else(overflow)?;
+                sum.hits += tally.hits;
+            }
+            _ => {
+                self.runs.push(run);
+                self.tallies.push(tally);
+            }
+        }
+        Ok(())
+    }
+
+    fn append(&mut self, later: Self) -> Result<()> {
+        self.has_rows |= later.has_rows;
+        if self.runs.is_empty() {
+            (self.runs, self.tallies) = (later.runs, later.tallies);
+        } else if let Some(&first) = later.runs.first() {
+            // That run may have rows on both sides of the cut.
+            self.add(first, later.tallies[0])?;
+            self.runs.extend(&later.runs[1..]);
+            self.tallies.extend(&later.tallies[1..]);
+        }
+        Ok(())
+    }
+}
+
+fn too_many_groups() -> Error {
+    invalid!("groups times sites are over the limit of {MAX_CELLS}. Group by less, or use bins")
+}
