@@ -168,7 +168,11 @@ fn drop_repeats(
             if other.changes(manifest).is_some() {
                 continue;
             }
-            let mut repeats = repeats(&prints[earlier], &prints[later]);
+            let mut repeats = repeats(
+                &prints[earlier],
+                &prints[later],
+                other.name == manifest.name,
+            );
             repeats.retain(|&(run, _)| std::mem::take(&mut is_new[run]));
             if !repeats.is_empty() {
                 let runs = counted(repeats.len() as u64, "run");
@@ -233,9 +237,14 @@ impl Fingerprint {
 
 /// The later runs that repeat an earlier one, each with whether its counts are the same.
 ///
-/// Without seeds only the ids are left, and everyone numbers from 0. Single runs often have equal
-/// counts by chance, so they are taken for repeats only if all that share an id agree.
-fn repeats(earlier: &[Fingerprint], later: &[Fingerprint]) -> Vec<(usize, bool)> {
+/// Seeds settle it within one experiment. But two experiments can share their seeds, and files with
+/// none all number their runs from 0. Single runs often have equal counts by chance, so such runs
+/// are taken for repeats only if all of them agree.
+fn repeats(
+    earlier: &[Fingerprint],
+    later: &[Fingerprint],
+    is_one_experiment: bool,
+) -> Vec<(usize, bool)> {
     let have_seeds = earlier.iter().chain(later).all(|run| run.seed.is_some());
     let identity = |run: &Fingerprint| {
         (
@@ -251,7 +260,7 @@ fn repeats(earlier: &[Fingerprint], later: &[Fingerprint]) -> Vec<(usize, bool)>
     let repeats =
         runs.filter_map(|(row, run)| Some((row, *known.get(&identity(run))? == run.counts)));
     let repeats: Vec<_> = repeats.collect();
-    match have_seeds || repeats.iter().all(|&(_, is_equal)| is_equal) {
+    match (have_seeds && is_one_experiment) || repeats.iter().all(|&(_, is_equal)| is_equal) {
         true => repeats,
         false => Vec::new(),
     }

@@ -71,6 +71,22 @@ fn a_different_source_is_named_and_kept_apart() -> Outcome {
 }
 
 #[test]
+fn shared_seeds_make_repeats_only_within_an_experiment() -> Outcome {
+    let first = dice(Experiment::new("dice").runs(5).seed(1))?;
+    let with_other_counts = |name| {
+        let other = Experiment::new(name)
+            .runs(5)
+            .seed(1)
+            .run(&Device::cpu()?, |sim| sim.add_counts("six", 9, 100))?;
+        Results::merge([("a", &first), ("b", &other)])
+    };
+    assert_eq!(with_other_counts("coins")?.runs().height(), 10);
+    let same = with_other_counts("dice")?;
+    assert!(same.runs().height() == 5 && same.overview()?.contains("5 of those had other counts"));
+    Ok(())
+}
+
+#[test]
 fn a_fixed_parameter_that_differs_becomes_a_sweep() -> Outcome {
     let fixed = |x: f64| dice(Experiment::new("dice").runs(4).param("x", x).param("n", 7));
     let merged = Results::merge([
