@@ -12,6 +12,8 @@ use crate::error::invalid;
 use crate::sheet::Sheet;
 use crate::source::{Site, SiteKind};
 
+/// Columns are searched in blocks of so many rows, on all cores and with no copy of the whole.
+const BLOCK: usize = 1 << 14;
 /// What a `status` column says of a run that did not finish.
 const FAILED: [&str; 4] = ["fault", "timeout", "error", "failed"];
 
@@ -168,35 +170,38 @@ fn refuse_first(
 
 /// A site is an event if its rows have no visits.
 fn find_sites(sheet: &Sheet, counts: &DataFrame, rows: &mut Rows) -> Result<()> {
-    let kinds = DataFrame::new(
-        counts.height(),
-        vec![
-            counts["site"].clone(),
-            counts["visits"].is_null().into_column(),
-        ],
-    )?;
-    let kinds = kinds.with_row_index("row".into(), None)?.lazy();
-    let firsts = kinds
-        .group_by_stable([col("site"), col("visits")])
-        .agg([col("row").first()])
-        .collect()?;
-    let kinds = firsts["visits"]
-        .bool()?
-        .iter()
-        .zip(firsts["row"].idx()?.into_no_null_iter());
-    for (name, (is_event, row)) in firsts["site"].str()?.iter().flatten().zip(kinds) {
-        if rows.sites.contains_key(name) {
-            return Err(sheet.error(
-                row as usize,
-                format_args!("`{name}` has visits in only some rows"),
-            ));
-        }
-        let kind = if is_event == Some(true) {
+    let (names, visits) = (counts["site"].str()?, counts["visits"].is_null());
+    let blocks = (0..counts.height())
+        .into_par_iter()
+        .step_by(BLOCK)
+        .map(|start| {
+            let (names, is_event) = (
+                names.slice(start as i64, BLOCK),
+                visits.slice(start as i64, BLOCK),
+            );
+            let (names, is_event) = (names.rechunk(), is_event.rechunk());
+            let sites = names
+                .downcast_as_array()
+                .values_iter()
+                .zip(is_event.downcast_as_array().values());
+            let mut firsts = PlIndexMap::default();
+            for (site, row) in sites.zip(start..) {
+                firsts.entry(site).or_insert(row);
+            }
+            Vec::from_iter(
+                firsts
+                    .into_iter()
+                    .map(|((name, is_event), row)| (name.to_owned(), is_event, row)),
+            )
+        });
+    for (name, is_event, row) in blocks.collect::<Vec<_>>().into_iter().flatten() {
+        let kind = if is_event {
             SiteKind::Event
         } else {
             SiteKind::Named
         };
-        rows.site(&Site::on_host(name, kind))?;
+        let mixed = |_| sheet.error(row, format_args!("`{name}` has visits in only some rows"));
+        rows.site(&Site::on_host(&name, kind)).map_err(mixed)?;
     }
     Ok(())
 }
@@ -237,8 +242,6 @@ fn find_runs(counts: &mut DataFrame, starts: &IdxCa) -> Result<Vec<RunRow>> {
 
 /// The first row, and each that differs from the one above.
 fn changes(column: &Column) -> Result<Vec<IdxSize>> {
-    // In blocks, so that no copy of the whole column is made.
-    const BLOCK: usize = 1 << 13;
     let blocks = (1..column.len())
         .into_par_iter()
         .step_by(BLOCK)
