@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use branchstat::Results;
 
 use crate::input::{Grouping, load_aloud};
 use crate::output::{TableFile, print};
-use crate::plot::StyleArgs;
+use crate::plot::{CANNOT_KEEP, StyleArgs};
 
 #[derive(clap::Args)]
 #[command(mut_group("StyleArgs", |group| group.requires("plot")))]
@@ -46,7 +46,7 @@ pub fn compare(args: CompareArgs) -> anyhow::Result<()> {
     args.file.write(&comparison.table(), &[&args.a, &args.b])?;
     if let Some(file) = &args.plot {
         let figure = match args.style.keeps(file) {
-            true => comparison.plot()?.styled_like(file)?,
+            true => comparison.plot()?.styled_like(file).context(CANNOT_KEEP)?,
             false => comparison.plot()?,
         };
         args.style.save(figure, file)?;

@@ -3,10 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use anyhow::ensure;
+use anyhow::{Context, ensure};
 use branchstat::{Figure, Results};
 
 use crate::input::Input;
+
+pub const CANNOT_KEEP: &str = "cannot keep the settings of a figure (--reset replaces it)";
 
 #[derive(clap::Args)]
 pub struct PlotArgs {
@@ -82,12 +84,14 @@ pub fn plot(args: PlotArgs) -> anyhow::Result<()> {
     let Some(folder) = &args.out else {
         return Ok(());
     };
-    let has_own_subject = args.against.is_some() || args.heat_map.is_some();
+    // What is asked for now comes before what a saved figure showed.
+    let is_specified =
+        args.against.is_some() || args.heat_map.is_some() || args.input.grouping.is_chosen();
     for (name, figure) in args.figures(&results)? {
         let file = folder.join(format!("{name}.{}", args.format));
         let figure = match args.style.keeps(&file) {
-            true if has_own_subject => figure.styled_like(&file)?,
-            true => results.redraw(&file)?,
+            true if is_specified => figure.styled_like(&file).context(CANNOT_KEEP)?,
+            true => results.redraw(&file).context(CANNOT_KEEP)?,
             false => figure,
         };
         args.style.save(figure, &file)?;

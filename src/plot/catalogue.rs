@@ -10,7 +10,7 @@ use super::chart::Content;
 use super::figure::{Figure, Origin};
 use super::grid::MAX_CATEGORIES;
 use super::recipe::Recipe;
-use super::{curves, forest, heat, histogram};
+use super::{curves, heat, histogram, site_rows};
 use crate::error::invalid;
 use crate::{Comparison, Result, Results};
 
@@ -44,7 +44,7 @@ impl Subject {
     /// Only the sites that are shown are estimated, so choosing others starts from here again.
     pub fn content(&self, results: &Results, sites: &[String]) -> Result<Content> {
         match self {
-            Self::Rates => forest::of_rates(results, sites),
+            Self::Rates => site_rows::of_rates(results, sites),
             Self::Against(x) => curves::along_key(results, x, sites),
             Self::HeatMap(x, y) => heat::over_keys(results, [x, y], sites),
             Self::HitsPerRun => histogram::of_hits(results, sites),
@@ -138,7 +138,7 @@ impl Results {
         };
         if recipe.filters != self.manifest().filters {
             return Err(invalid!(
-                "{} shows runs chosen by another filter. Draw it again from those, or start afresh (`--reset`)",
+                "{} shows runs chosen by another filter; draw it again from those",
                 path.display()
             ));
         }

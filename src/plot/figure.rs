@@ -10,7 +10,7 @@ use super::catalogue::Subject;
 use super::chart::Content;
 use super::recipe::Recipe;
 use super::style::{Style, checked_limits, parse_colour};
-use super::{forest, heading};
+use super::{heading, site_rows};
 use crate::{Comparison, Error, Result, Results};
 
 const WIDTH: u32 = 860;
@@ -51,7 +51,7 @@ impl Figure {
             ),
             Origin::Comparison(comparison) => (
                 comparison.findings.overview.heading.clone(),
-                forest::of_ratios(comparison, &style.sites)?,
+                site_rows::of_ratios(comparison, &style.sites)?,
             ),
         };
         Ok(Self {

@@ -1,29 +1,20 @@
 //! A row for each site, and in it an interval for each group: rates, or ratios of rates.
 
-use std::sync::Arc;
-
 use plotters::style::text_anchor::HPos;
-use rayon::prelude::*;
 
 use super::axis::Axis;
 use super::canvas::{
     Canvas, FAINT_INK, INK, MARGIN, Marker, Point, RULE, Rect, TEXT_SIZE, fitted, text_width,
 };
-use super::chart::{Chart, Content, MAX_ROWS, choose_sites};
-use super::grid::Grid;
+use super::chart::Chart;
 use super::heading::Legend;
-use super::mark::{Mark, absence, meanings};
+use super::mark::{Mark, meanings};
 use super::style::Style;
-use crate::results::find_site;
-use crate::results::format::rate;
-use crate::{Comparison, Result, Results};
 
-const LOWER: Point = (-1.0, 0.0);
+pub(super) const LOWER: Point = (-1.0, 0.0);
 const AXIS_HEIGHT: f64 = 48.0;
 /// A plot with more rows than this has its scale above as well as below.
 const LONG_FROM: usize = 25;
-/// With many sites, groups are pooled to stay under this many marks.
-const MAX_MARKS: usize = 600;
 const RATIO_MEANINGS: [(Marker, &str); 4] = [
     (Marker::Dot, "changed, with 95% interval"),
     (Marker::Ring, "no clear change"),
@@ -31,126 +22,18 @@ const RATIO_MEANINGS: [(Marker, &str); 4] = [
     (Marker::Arrow((1.0, 0.0)), "no hits in A: lower bound"),
 ];
 
-struct Forest {
-    series: Vec<String>,
-    rows: Vec<Row>,
-    is_ratio: bool,
+pub(super) struct Forest {
+    pub series: Vec<String>,
+    pub rows: Vec<Row>,
+    pub is_ratio: bool,
 }
 
-struct Row {
-    name: String,
+pub(super) struct Row {
+    pub name: String,
     /// One for each series.
-    marks: Vec<Mark>,
+    pub marks: Vec<Mark>,
     /// Stands in place of marks that cannot be drawn.
-    words: Option<String>,
-}
-
-pub(super) fn of_rates(results: &Results, named: &[String]) -> Result<Content> {
-    let rows = if named.is_empty() {
-        results.sites().height()
-    } else {
-        named.len()
-    };
-    let Grid {
-        tallies,
-        series,
-        subtitle,
-        ..
-    } = Grid::new(results, None, MAX_MARKS / rows.max(1))?;
-    let row = |site: usize| {
-        let mark = |group| match tallies.has(group, site) {
-            true => Mark::of(&tallies.estimate(group, site)),
-            false => Mark::Absent("not probed"),
-        };
-        let marks: Vec<_> = (0..series.len()).map(mark).collect();
-        let words = absence(marks.iter().copied())
-            .map(str::to_owned)
-            .or_else(|| {
-                let values = marks.iter().map(|mark| {
-                    mark.marker(LOWER)
-                        .map_or("-".to_owned(), |(_, hits)| rate(hits))
-                });
-                let words = || {
-                    format!(
-                        "an event; hits per run: {}",
-                        Vec::from_iter(values).join(", ")
-                    )
-                };
-                tallies.sites[site].is_event.then(words)
-            });
-        Row {
-            name: tallies.sites[site].name.to_string(),
-            marks,
-            words,
-        }
-    };
-    let rows = choose_sites(&tallies, named, MAX_ROWS)?
-        .into_par_iter()
-        .map(row)
-        .collect();
-    Ok(Content::new(
-        Forest {
-            series,
-            rows,
-            is_ratio: false,
-        },
-        subtitle,
-        &tallies,
-        named,
-    ))
-}
-
-pub(super) fn of_ratios(comparison: &Comparison, named: &[String]) -> Result<Content> {
-    let listing = &comparison.listing;
-    let named = named.iter().map(|name| find_site(&listing.sites, name));
-    let named = named.collect::<Result<Vec<_>>>()?;
-    let mut lines = Vec::from_iter(
-        listing
-            .lines
-            .iter()
-            .filter(|line| named.is_empty() || named.contains(&line.site)),
-    );
-    let wanted = lines.len();
-    lines.sort_by_key(|line| {
-        let is_dispensable = wanted > MAX_ROWS && !line.answer.is_flagged();
-        (
-            is_dispensable,
-            named.iter().position(|&site| site == line.site),
-            line.site,
-        )
-    });
-    let rows = lines.into_iter().take(MAX_ROWS).map(|line| {
-        let (found, group) = (line.answer.ratio, listing.groups.describe(line.group));
-        let mark = match (found.ratio, found.interval) {
-            (Some(0.0), Some(ends)) => Mark::Below(ends.high),
-            (Some(f64::INFINITY), Some(ends)) if ends.low > 0.0 => Mark::Above(ends.low),
-            (Some(value), interval @ Some(_)) if value.is_finite() => Mark::Value {
-                value,
-                interval,
-                is_solid: line.answer.is_flagged(),
-            },
-            _ => Mark::Absent(""),
-        };
-        let site = &listing.sites[line.site].name;
-        Row {
-            name: if group.is_empty() {
-                site.to_string()
-            } else {
-                format!("{site}, {group}")
-            },
-            marks: vec![mark],
-            words: matches!(mark, Mark::Absent(_)).then(|| line.answer.reading()),
-        }
-    });
-    Ok(Content {
-        chart: Arc::new(Forest {
-            series: vec![String::new()],
-            rows: rows.collect(),
-            is_ratio: true,
-        }),
-        subtitle: comparison.headline.clone(),
-        wanted,
-    })
+    pub words: Option<String>,
 }
 
 impl Forest {

@@ -13,7 +13,7 @@ pub(super) fn overview(overview: &Overview, most: usize) -> String {
     overview
         .remarks
         .iter()
-        .fold(table, |html, remark| html + &element("p", remark))
+        .fold(table, |html, remark| html + &paragraph(remark))
 }
 
 pub(super) fn frame(frame: &DataFrame, most: usize) -> String {
@@ -34,6 +34,22 @@ pub(super) fn frame(frame: &DataFrame, most: usize) -> String {
         cells.collect()
     };
     table(&header.collect::<Vec<_>>(), frame.height(), row, most)
+}
+
+/// Names in backticks are set as code.
+fn paragraph(text: &str) -> String {
+    if text.matches('`').count() % 2 == 1 {
+        return element("p", text);
+    }
+    let parts = text.split('`').zip([false, true].into_iter().cycle());
+    let parts = parts.map(|(part, is_name)| {
+        if is_name {
+            element("code", part)
+        } else {
+            escaped(part)
+        }
+    });
+    format!("<p>{}</p>", String::from_iter(parts))
 }
 
 pub(super) fn element(tag: &str, text: &str) -> String {

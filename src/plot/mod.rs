@@ -19,9 +19,11 @@ mod mark;
 mod panel;
 mod recipe;
 mod report;
+mod site_rows;
 mod style;
 #[cfg(test)]
 mod tests;
+mod trace;
 
 pub use display::NotebookDisplay;
 pub use figure::Figure;

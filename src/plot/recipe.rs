@@ -33,7 +33,7 @@ impl Recipe {
         };
         let json = json.ok_or_else(|| {
             invalid!(
-                "{} was not saved by branchstat, or has been edited since. Move it away, or replace it (`--reset`)",
+                "{} was not saved by branchstat, or has been edited since, so it holds no settings",
                 path.display()
             )
         })?;

@@ -6,7 +6,7 @@ use std::path::Path;
 use polars::prelude::*;
 
 use super::html::{self, element};
-use crate::error::invalid;
+use crate::error::{invalid, listed};
 use crate::files::{extension, write_whole};
 use crate::{Manifest, Result, Results};
 
@@ -125,7 +125,10 @@ fn manifest_section(manifest: &Manifest) -> Result<String> {
         add(name, value.to_string());
     }
     for (name, values) in &manifest.swept {
-        add(name, format!("swept over {}", crate::error::listed(values)));
+        add(
+            name,
+            format!("swept over {}", listed(values).replace('`', "")),
+        );
     }
     if let Some(samples) = &manifest.samples {
         add(

@@ -128,6 +128,11 @@ fn plots_keep_their_settings_when_drawn_again() {
     run("plot before.csv --redraw plots/rate_by_dt.svg");
     let redrawn = folder.read("plots/rate_by_dt.svg");
     assert!(redrawn != kept && redrawn.contains("Again"));
+    fs::write(folder.0.path().join("plots/rates.svg"), "<svg>mine</svg>").unwrap();
+    assert_refused(
+        &mut folder.command("plot before.csv --out plots"),
+        "--reset",
+    );
     run("plot before.csv --out plots --reset --against dt");
     assert!(!folder.read("plots/rate_by_dt.svg").contains("Mine"));
     assert_refused(
