@@ -9,6 +9,18 @@
 
 #include <branchstat.cuh>
 
+// Two remedies for a singular matrix, both off unless defined. The third notebook tries them.
+
+// Added to the matrix's diagonal, so that no pivot is zero.
+#ifndef RIDGE
+#define RIDGE 0.0
+#endif
+
+// The most that a step may change a parameter, as a fraction of its size. 0 is no limit.
+#ifndef MAX_CHANGE
+#define MAX_CHANGE 0.0
+#endif
+
 // The problem near one point: the residual sum of squares, and the normal equations
 // J'J step = J'r, of which only the lower triangle is filled.
 template <int N>
@@ -38,7 +50,7 @@ template <int N>
 __device__ bool solve_damped(const Linearised<N>& at, double damping, double (&step)[N]) {
   double lower[N][N];
   for (int i = 0; i < N; ++i) {
-    double pivot = (1 + damping) * at.matrix[i][i];
+    double pivot = (1 + damping) * at.matrix[i][i] + RIDGE;
     step[i] = at.right[i];
     for (int j = 0; j < i; ++j) {
       double entry = at.matrix[i][j];
@@ -77,7 +89,8 @@ __device__ double levenberg_marquardt(const double* x, const double* y, int poin
 
     bool is_negligible = true;
     for (int i = 0; i < N; ++i) {
-      trial[i] = b[i] + step[i];
+      const double most = MAX_CHANGE * fabs(b[i]);
+      trial[i] = b[i] + (MAX_CHANGE > 0 ? fmax(-most, fmin(step[i], most)) : step[i]);
       is_negligible &= fabs(step[i]) <= step_tolerance * fabs(b[i]);
     }
     if (is_negligible) break;
