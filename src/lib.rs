@@ -34,7 +34,7 @@ mod sheet;
 mod source;
 pub mod stats;
 
-pub use device::{Arg, Args, Buffer, Device, DeviceInfo, Dim, Element, Module, Shape};
+pub use device::{Arg, Args, Buffer, Device, DeviceInfo, Dim, Element, Module, Shape, Struct};
 pub use error::{Error, ErrorKind, Result};
 pub use experiment::{Experiment, ExperimentFile, IfExists, ProbeCost, Sim, Timing, Value};
 pub use files::cache_dir;
@@ -58,6 +58,6 @@ pub mod prelude {
     pub use crate::stats::Precision;
     pub use crate::{
         Arg, Budget, Buffer, Device, Error, Experiment, ExperimentFile, Figure, IfExists, Module,
-        NotebookDisplay, Results, Shape, Sim, Source, Table, Verdict,
+        NotebookDisplay, Results, Shape, Sim, Source, Struct, Table, Verdict,
     };
 }

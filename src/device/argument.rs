@@ -1,9 +1,12 @@
-//! What the user passes to a kernel.
+//! What the user passes to a kernel, or writes to a variable.
+
+use std::fmt;
 
 use super::handle::{Buffer, RawBuffer};
 use crate::number::Number;
 
-/// One kernel argument: a `&Buffer`, a number, a `bool`, or an array for a type such as `float3`.
+/// One kernel argument: a `&Buffer`, a number, a `bool`, a [`Struct`], or an array, slice or `Vec`
+/// of those for a type such as `float3`.
 ///
 /// Tuples make these for you. A `Vec<Arg>` serves when the list is only known at run time.
 #[derive(Clone, Debug)]
@@ -12,8 +15,89 @@ pub struct Arg<'a>(pub(crate) Given<'a>);
 #[derive(Clone, Debug)]
 pub(crate) enum Given<'a> {
     Buffer(&'a RawBuffer),
+    Null,
     Number(Number),
-    Vector(Vec<Number>),
+    List(Vec<Self>),
+    Struct(Vec<(String, Self)>),
+    Bytes(Vec<u8>),
+}
+
+impl Arg<'_> {
+    /// A null pointer.
+    pub const NULL: Self = Self(Given::Null);
+
+    /// A value as the device lays it out, for a type that a [`Struct`] cannot fill, such as a class
+    /// with private fields. Only the length is checked.
+    pub fn bytes(bytes: impl Into<Vec<u8>>) -> Self {
+        Self(Given::Bytes(bytes.into()))
+    }
+}
+
+/// A C++ struct, given field by field. The compiler says where each goes and what type it has.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let device = Device::cpu()?;
+/// let module = device.load(Source::code("
+///     struct Scaling { float* values; double factor; };
+///     __global__ void scale(Scaling s) { s.values[threadIdx.x] *= s.factor; }"))?;
+/// let values = device.upload(&[1f32, 2.])?;
+/// let scaling = Struct::new().field("values", &values).field("factor", 3);
+/// device.launch(&module, "scale", 2, (scaling,))?;
+/// assert_eq!(device.read(&values)?, [3., 6.]);
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug, Default)]
+pub struct Struct<'a>(Vec<(String, Given<'a>)>);
+
+impl<'a> Struct<'a> {
+    /// A struct with no fields yet. All must be given before it is used.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Gives a field its value, which may be anything that an argument may.
+    pub fn field(mut self, name: &str, value: impl Into<Arg<'a>>) -> Self {
+        self.0.push((name.to_owned(), value.into().0));
+        self
+    }
+}
+
+impl<'a> Given<'a> {
+    /// What it holds, with lists flattened.
+    pub fn leaves(&self) -> Vec<&Self> {
+        match self {
+            Self::List(items) => items.iter().flat_map(Self::leaves).collect(),
+            leaf => vec![leaf],
+        }
+    }
+
+    /// The same value with some of its buffers swapped for others.
+    pub fn with_buffers(&self, swap: &impl Fn(&RawBuffer) -> Option<&'a RawBuffer>) -> Self {
+        match self {
+            Self::Buffer(buffer) => Self::Buffer(swap(buffer).unwrap_or(buffer)),
+            Self::List(items) => Self::List(items.iter().map(|i| i.with_buffers(swap)).collect()),
+            Self::Struct(fields) => {
+                let swapped =
+                    |(name, value): &(String, Self)| (name.clone(), value.with_buffers(swap));
+                Self::Struct(fields.iter().map(swapped).collect())
+            }
+            other => other.clone(),
+        }
+    }
+}
+
+impl fmt::Display for Given<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Buffer(_) => write!(f, "a buffer"),
+            Self::Null => write!(f, "a null pointer"),
+            Self::Number(_) => write!(f, "a number"),
+            Self::List(items) => write!(f, "a list of {}", items.len()),
+            Self::Struct(_) => write!(f, "a struct"),
+            Self::Bytes(bytes) => write!(f, "{} bytes", bytes.len()),
+        }
+    }
 }
 
 impl<'a, T> From<&'a Buffer<T>> for Arg<'a> {
@@ -22,17 +106,42 @@ impl<'a, T> From<&'a Buffer<T>> for Arg<'a> {
     }
 }
 
+impl<'a> From<Struct<'a>> for Arg<'a> {
+    fn from(fields: Struct<'a>) -> Self {
+        Self(Given::Struct(fields.0))
+    }
+}
+
+impl<'a> From<&Struct<'a>> for Arg<'a> {
+    fn from(fields: &Struct<'a>) -> Self {
+        fields.clone().into()
+    }
+}
+
+impl<'a, T: Into<Self>> From<Vec<T>> for Arg<'a> {
+    fn from(items: Vec<T>) -> Self {
+        let items = items.into_iter().map(|item| item.into().0);
+        Self(Given::List(items.collect()))
+    }
+}
+
+impl<'a, T: Into<Self>, const N: usize> From<[T; N]> for Arg<'a> {
+    fn from(items: [T; N]) -> Self {
+        Vec::from(items).into()
+    }
+}
+
+impl<'a, T: Into<Self> + Clone> From<&[T]> for Arg<'a> {
+    fn from(items: &[T]) -> Self {
+        items.to_vec().into()
+    }
+}
+
 macro_rules! numbers {
     ($variant:ident as $wide:ty: $($rust:ty),*) => {$(
         impl From<$rust> for Arg<'_> {
             fn from(number: $rust) -> Self {
                 Self(Given::Number(Number::$variant(number as $wide)))
-            }
-        }
-
-        impl<const N: usize> From<[$rust; N]> for Arg<'_> {
-            fn from(numbers: [$rust; N]) -> Self {
-                Self(Given::Vector(numbers.map(|n| Number::$variant(n as $wide)).into()))
             }
         }
     )*};

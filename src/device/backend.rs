@@ -29,8 +29,10 @@ pub(super) enum Fill<'a> {
 pub(super) struct Build<Code> {
     pub code: Code,
     pub interface: Interface,
-    /// The variables that its kernels may change, by symbol.
+    /// The variables that its kernels or the host may change, by symbol.
     pub variables: Vec<(String, Region)>,
+    /// Where each of `Program::variables` is.
+    pub named: Vec<Region>,
 }
 
 /// Launches of one kernel in one shape by independent runs, which may therefore overlap.

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::command::{Action, Collected, Command, Contents, Host, Id, Interface, Launch, Reply};
+use super::command::{
+    Action, Collected, Command, Contents, Host, Id, Interface, Launch, Reply, Span,
+};
 use crate::Result;
 use crate::source::Program;
 
@@ -49,6 +51,9 @@ impl Channel {
         {
             self.queued_bytes += bytes.len();
         }
+        if let Action::WriteVariable { span, .. } = &action {
+            self.queued_bytes += span.bytes;
+        }
         self.post(action);
         if self.run.is_none() || self.queued_bytes > MAX_QUEUED_BYTES {
             self.flush()?;
@@ -85,7 +90,15 @@ impl Channel {
     }
 
     pub fn read(&mut self, buffer: Id) -> Result<Vec<u8>> {
-        match self.ask(self.run, Action::Read(buffer))? {
+        self.ask_for_bytes(Action::Read(buffer))
+    }
+
+    pub fn read_variable(&mut self, span: Span) -> Result<Vec<u8>> {
+        self.ask_for_bytes(Action::ReadVariable(span))
+    }
+
+    fn ask_for_bytes(&mut self, action: Action) -> Result<Vec<u8>> {
+        match self.ask(self.run, action)? {
             Reply::Bytes(bytes) => Ok(bytes),
             other => unreachable!("reading gave {other:?}"),
         }

@@ -4,9 +4,11 @@ use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::argument::{Arg, Given};
+use super::argument::Arg;
+use super::binding::Binding;
 use super::channel::Channel;
 use super::command::{Action, Collected, Contents, Host, Id, IdMap, Launch};
+use super::globals::HeldPointer;
 use super::handle::{Buffer, Handle, Module, RawBuffer, Released};
 use super::module::{Kernel, ModuleState};
 use super::scalar::{Element, Scalar};
@@ -16,20 +18,23 @@ use crate::error::invalid;
 use crate::source::{Program, Source};
 
 pub(crate) struct Client {
-    channel: Channel,
+    pub(super) channel: Channel,
     released: Arc<Released>,
     next_id: Id,
-    modules: IdMap<ModuleState>,
+    pub(super) modules: IdMap<ModuleState>,
     /// The words of counts that launches have claimed since the last collection.
     claimed_words: usize,
     /// The seed of the run in progress.
-    seed: Option<u64>,
+    pub seed: Option<u64>,
     /// The run's own buffers: each that it made, and its copy of each shared one that it wrote to.
-    private: IdMap<Id>,
+    pub(super) private: IdMap<Id>,
     /// Modules whose variables have been saved in this experiment.
     saved: HashSet<Id>,
     /// Modules whose variables this run may have changed.
     changed: Vec<Id>,
+    /// The pointers in variables, and what they were before this run, if it has changed them.
+    pub(super) held: Vec<HeldPointer>,
+    pub(super) held_before_run: Option<Vec<HeldPointer>>,
 }
 
 /// A queued launch, and where its counts will be.
@@ -50,6 +55,8 @@ impl Client {
             private: IdMap::default(),
             saved: HashSet::new(),
             changed: Vec::new(),
+            held: Vec::new(),
+            held_before_run: None,
         }
     }
 
@@ -194,35 +201,22 @@ impl Client {
             let cause = "it uses `extern __shared__` memory, so give its size as `shared_bytes`";
             return Err(refused(cause.to_owned()));
         }
-        let parameters = &kernel.prototype.parameters;
-        if args.len() != parameters.len() {
-            let (wanted, given) = (parameters.len(), args.len());
-            return Err(refused(format!("it takes {wanted} arguments, not {given}")));
+        let Binding {
+            words, pointers, ..
+        } = kernel.bind(args, self.seed).map_err(refused)?;
+        for output in pointers.iter().filter(|pointer| pointer.may_write) {
+            self.make_private(output.buffer)?;
         }
-
-        let mut words = Vec::with_capacity(parameters.len());
-        let mut buffers = Vec::new();
-        for (index, (parameter, Arg(given))) in parameters.iter().zip(args).enumerate() {
-            let start = words.len();
-            words.resize(start + parameter.words(), 0);
-            parameter
-                .bind(given, self.seed, &mut words[start..])
-                .map_err(|cause| refused(format!("argument {}: {cause}", index + 1)))?;
-            if let Given::Buffer(buffer) = given {
-                buffers.push((start, *buffer));
-                if parameter.may_write() {
-                    self.make_private(buffer)?;
-                }
-            }
-        }
+        let module = module.handle.id;
+        self.follow_held_pointers(module)?;
         // Only now, so that a buffer passed as both input and output is one buffer.
-        let pointers = buffers
-            .into_iter()
-            .map(|(word, buffer)| Ok((word, self.resolve(buffer)?)));
+        let pointers = pointers.iter();
+        let pointers = pointers.map(|pointer| Ok((pointer.word, self.resolve(pointer.buffer)?)));
         let pointers = pointers.collect::<Result<_>>()?;
 
-        let module = module.handle.id;
-        self.protect_variables(module);
+        if self.modules[&module].has_variables {
+            self.protect_variables(module);
+        }
         let slot = self.claimed_words;
         self.claimed_words += 2 * kernel.places.len();
         let launch = Launch {
@@ -252,6 +246,9 @@ impl Client {
         for module in self.changed.drain(..) {
             self.channel.post(Action::RestoreVariables(module));
         }
+        if let Some(held) = self.held_before_run.take() {
+            self.held = held;
+        }
         self.free_released();
         for (_, buffer) in self.private.drain() {
             self.channel.post(Action::Free(buffer));
@@ -269,9 +266,8 @@ impl Client {
         _ = self.collect();
     }
 
-    fn protect_variables(&mut self, module: Id) {
-        let in_run = self.channel.run.is_some();
-        if in_run && self.modules[&module].has_variables && !self.changed.contains(&module) {
+    pub(super) fn protect_variables(&mut self, module: Id) {
+        if self.channel.run.is_some() && !self.changed.contains(&module) {
             if self.saved.insert(module) {
                 self.channel.post(Action::SaveVariables(module));
             }
@@ -281,20 +277,24 @@ impl Client {
 
     /// Gives the run its own copy of a shared buffer, before the first write to it.
     fn make_private(&mut self, buffer: &RawBuffer) -> Result<()> {
-        let id = self.resolve(buffer)?;
-        if self.channel.run.is_none() || self.private.contains_key(&buffer.handle.id) {
+        self.resolve(buffer)?;
+        self.copy_for_run(buffer.handle.id, buffer.bytes())
+    }
+
+    pub(super) fn copy_for_run(&mut self, id: Id, bytes: usize) -> Result<()> {
+        if self.channel.run.is_none() || self.private.contains_key(&id) {
             return Ok(());
         }
         let copy = self.new_id();
         self.private.insert(id, copy);
         self.channel.send(Action::Allocate {
             buffer: copy,
-            bytes: buffer.bytes(),
+            bytes,
             contents: Contents::CopyOf(id),
         })
     }
 
-    fn resolve(&self, buffer: &RawBuffer) -> Result<Id> {
+    pub(super) fn resolve(&self, buffer: &RawBuffer) -> Result<Id> {
         let id = self.own(&buffer.handle)?;
         match self.private.get(&id) {
             Some(&private) => Ok(private),
@@ -306,7 +306,7 @@ impl Client {
         }
     }
 
-    fn own(&self, handle: &Handle) -> Result<Id> {
+    pub(super) fn own(&self, handle: &Handle) -> Result<Id> {
         match Arc::ptr_eq(&handle.released, &self.released) {
             true => Ok(handle.id),
             false => Err(invalid!(
@@ -329,8 +329,12 @@ impl Client {
         self.next_id
     }
 
-    fn free_released(&mut self) {
+    pub(super) fn free_released(&mut self) {
         while let Some((id, is_local)) = self.released.pop() {
+            let held = self.held_before_run.iter_mut().flatten();
+            for pointer in held.chain(&mut self.held) {
+                pointer.is_dangling |= pointer.buffer == id;
+            }
             if let Some(private) = self.private.remove(&id) {
                 self.channel.post(Action::Free(private));
             }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::shape::{Geometry, Limits};
-use super::signature::Parameter;
+use super::signature::Layout;
 use crate::source::Program;
 use crate::{Error, Result};
 
@@ -57,7 +57,14 @@ pub(crate) enum Action {
     Launch(Launch),
     /// Launches, and tells how long the device took.
     Time(Launch),
-    /// Notes the values of a module's `__device__` variables.
+    /// Sets some of a variable to the first of these bytes. Pointers are as in a launch.
+    WriteVariable {
+        span: Span,
+        words: Vec<u64>,
+        pointers: Vec<(usize, Id)>,
+    },
+    ReadVariable(Span),
+    /// Notes the values of a module's variables.
     SaveVariables(Id),
     /// Sets them back to the values noted.
     RestoreVariables(Id),
@@ -70,6 +77,23 @@ pub(crate) enum Contents {
     Zeros,
     Bytes(Vec<u8>),
     CopyOf(Id),
+}
+
+/// Some bytes of a module's variable.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub(crate) struct Span {
+    pub module: Id,
+    /// A position in `Program::variables`.
+    pub variable: usize,
+    pub offset: usize,
+    pub bytes: usize,
+}
+
+impl Span {
+    pub fn contains(self, other: Self) -> bool {
+        (self.module, self.variable) == (other.module, other.variable)
+            && (self.offset..self.offset + self.bytes).contains(&other.offset)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -101,12 +125,21 @@ pub(crate) struct Interface {
     pub kernels: Vec<Prototype>,
     /// The words that identify each probe's place, in the order of their counts.
     pub places: Vec<Vec<u64>>,
+    /// The type of each of `Program::variables`.
+    pub variables: Vec<Declared>,
+    /// Whether it has any variable that a kernel can change.
     pub has_variables: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Declared {
+    pub layout: Layout,
+    pub is_const: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Prototype {
-    pub parameters: Vec<Parameter>,
+    pub parameters: Vec<Layout>,
     pub limits: Limits,
     /// For each thread, on a GPU.
     pub registers: Option<u32>,

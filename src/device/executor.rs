@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 
 use super::backend::{Backend, Build, Fill, Launches, MAX_OVERLAP, Region};
-use super::command::{Action, Collected, Command, Contents, Host, Id, IdMap, Launch, Reply};
+use super::command::{Action, Collected, Command, Contents, Host, Id, IdMap, Launch, Reply, Span};
 use super::pool::Pool;
 use super::variables::Variables;
 use crate::error::invalid;
@@ -178,6 +178,19 @@ impl<B: Backend> Executor<B> {
                     .read(*find(&self.buffers, *buffer)?)
                     .map(Reply::Bytes);
             }
+            Action::WriteVariable {
+                span,
+                words,
+                pointers,
+            } => {
+                let mut words = words.clone();
+                add_addresses(&mut words, pointers, &self.buffers)?;
+                let bytes = Fill::Bytes(&bytemuck::cast_slice(&words)[..span.bytes]);
+                self.backend.fill(&[(self.region_of(*span)?, bytes)])?;
+            }
+            Action::ReadVariable(span) => {
+                return self.backend.read(self.region_of(*span)?).map(Reply::Bytes);
+            }
             Action::Time(timed) => {
                 let mut work = |backend: &mut B| {
                     let fault = launch(
@@ -199,6 +212,18 @@ impl<B: Backend> Executor<B> {
             }
         }
         Ok(Reply::Done)
+    }
+
+    fn region_of(&self, span: Span) -> Result<Region> {
+        let whole = find(&self.modules, span.module)?.build.named[span.variable];
+        assert!(
+            span.offset + span.bytes <= whole.bytes,
+            "{span:?} was checked"
+        );
+        Ok(Region {
+            address: whole.address + span.offset as u64,
+            bytes: span.bytes,
+        })
     }
 
     fn failure_of(&self, run: Option<u64>) -> Option<&Error> {
@@ -272,9 +297,7 @@ fn launch<'a, B: Backend>(
     for launch in alike.clone() {
         let start = words.len();
         words.extend(&launch.words);
-        for &(word, buffer) in &launch.pointers {
-            words[start + word] += find(buffers, buffer)?.address;
-        }
+        add_addresses(&mut words[start..], &launch.pointers, buffers)?;
         slots.push(launch.slot);
     }
     let &Launch {
@@ -290,6 +313,17 @@ fn launch<'a, B: Backend>(
         slots: &slots,
     };
     backend.launch(&find(modules, module)?.build.code, &launches)
+}
+
+fn add_addresses(
+    words: &mut [u64],
+    pointers: &[(usize, Id)],
+    buffers: &IdMap<Region>,
+) -> Result<()> {
+    for &(word, buffer) in pointers {
+        words[word] += find(buffers, buffer)?.address;
+    }
+    Ok(())
 }
 
 impl<B: Backend> Drop for Executor<B> {

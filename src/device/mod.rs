@@ -5,6 +5,7 @@
 
 mod argument;
 mod backend;
+mod binding;
 mod cache;
 mod channel;
 mod client;
@@ -12,6 +13,7 @@ mod command;
 #[cfg(target_os = "linux")]
 mod cpu;
 mod executor;
+mod globals;
 mod gpu;
 mod handle;
 mod headers;
@@ -30,7 +32,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use serde::{Deserialize, Serialize};
 
 pub(crate) use argument::Given;
-pub use argument::{Arg, Args};
+pub use argument::{Arg, Args, Struct};
 pub(crate) use client::{Client, Launched};
 pub(crate) use handle::RawBuffer;
 pub use handle::{Buffer, Module};

@@ -5,7 +5,10 @@ use std::sync::Arc;
 
 use indexmap::IndexSet;
 
-use super::command::{Interface, Prototype};
+use super::argument::Arg;
+use super::binding::Binding;
+use super::command::{Declared, Interface, Prototype};
+use super::handle::RawBuffer;
 use crate::error::{invalid, listed};
 use crate::source::syntax::base_name;
 use crate::source::{Outline, Program, Site};
@@ -19,6 +22,8 @@ pub(super) struct ModuleState {
     program: Arc<Program>,
     outline: Outline,
     pub kernels: Vec<Arc<Kernel>>,
+    /// The type of each of the program's variables.
+    variables: Vec<Declared>,
     pub has_variables: bool,
 }
 
@@ -50,10 +55,20 @@ impl Kernel {
         names.into_iter().collect()
     }
 
-    /// The positions of the arguments that it may write through.
-    pub fn outputs(&self) -> impl Iterator<Item = usize> {
-        let parameters = self.prototype.parameters.iter().enumerate();
-        parameters.filter_map(|(position, parameter)| parameter.may_write().then_some(position))
+    /// The buffers among these arguments that it may write to. None if they do not suit it.
+    pub fn outputs<'a>(&self, args: &[Arg<'a>], seed: Option<u64>) -> Vec<&'a RawBuffer> {
+        let pointers = self.bind(args, seed).into_iter().flat_map(|b| b.pointers);
+        let outputs = pointers.filter(|pointer| pointer.may_write);
+        outputs.map(|pointer| pointer.buffer).collect()
+    }
+
+    pub(super) fn bind<'a>(
+        &self,
+        args: &[Arg<'a>],
+        seed: Option<u64>,
+    ) -> Result<Binding<'a>, String> {
+        let values = args.iter().map(|Arg(given)| given);
+        Binding::of_arguments(&self.prototype.parameters, values, seed)
     }
 }
 
@@ -63,18 +78,50 @@ impl ModuleState {
             outline: Outline::of(&program),
             program: Arc::new(program),
             kernels: Vec::new(),
+            variables: Vec::new(),
             has_variables: false,
         };
-        // The guess saves a compile for each kernel, but the preprocessor may prove it wrong.
-        let guess = module.outline.plain_kernels();
-        let guessed = !guess.is_empty();
-        match module.build(guess, &mut compile) {
+        // The guess saves a compile for each name, but the preprocessor may prove it wrong.
+        let (kernels, variables) = (module.outline.plain_kernels(), module.outline.variables());
+        let guessed = !kernels.is_empty() || !variables.is_empty();
+        match module.build(kernels, variables, &mut compile) {
             Err(error) if guessed && error.kind() == ErrorKind::Compile => {
-                module.build(Vec::new(), &mut compile)?;
+                module.build(Vec::new(), Vec::new(), &mut compile)?;
             }
             outcome => outcome?,
         }
         Ok(module)
+    }
+
+    /// Looks up a variable and its number, building the module again if this is its first use.
+    pub fn variable(
+        &mut self,
+        name: &str,
+        mut compile: impl Compile,
+    ) -> Result<(usize, &Declared)> {
+        let known = &self.program.variables;
+        let number = known.iter().position(|known| known == name);
+        let number = number.unwrap_or(known.len());
+        if number == known.len() {
+            let (file, declared) = (self.program.name(), self.outline.variables());
+            let unknown = invalid!(
+                "{file} has no `__constant__` or `__device__` variable `{name}`. Its variables: {}",
+                listed(declared.iter().filter(|&other| other != name))
+            );
+            if !is_name(name) || !self.outline.may_be_variable(name) {
+                return Err(unknown);
+            }
+            let variables = known.iter().cloned().chain([name.to_owned()]).collect();
+            match self.build(self.kernel_names(), variables, &mut compile) {
+                Err(error) if error.kind() == ErrorKind::Compile => return Err(unknown),
+                outcome => outcome?,
+            }
+        }
+        Ok((number, &self.variables[number]))
+    }
+
+    fn kernel_names(&self) -> Vec<String> {
+        self.kernels.iter().map(|k| k.name.clone()).collect()
     }
 
     pub fn find(&self, name: &str) -> Option<&Arc<Kernel>> {
@@ -89,13 +136,12 @@ impl ModuleState {
 
     /// Builds the module again with one more kernel, such as an instance of a template.
     pub fn add(&mut self, name: &str, mut compile: impl Compile) -> Result<()> {
-        let is_name = |c: char| c.is_alphanumeric() || "_:<>,*-() ".contains(c);
-        if name.is_empty() || !name.chars().all(is_name) || self.outline.is_device_function(name) {
+        if !is_name(name) || self.outline.is_device_function(name) {
             return Err(self.unknown(name));
         }
-        let known = self.kernels.iter().map(|kernel| kernel.name.clone());
-        let names = known.chain([name.to_owned()]).collect();
-        self.build(names, &mut compile).map_err(|error| {
+        let (mut names, variables) = (self.kernel_names(), self.program.variables.clone());
+        names.push(name.to_owned());
+        self.build(names, variables, &mut compile).map_err(|error| {
             let is_defined = self.outline.parameters(name).is_some();
             match error.kind() {
                 ErrorKind::Compile if !is_defined => self.unknown(name),
@@ -114,8 +160,17 @@ impl ModuleState {
         invalid!("{file} has no kernel `{name}`. Its kernels: {kernels}")
     }
 
-    fn build(&mut self, names: Vec<String>, compile: &mut impl Compile) -> Result<()> {
-        let interface = compile(&self.program, names.clone())?;
+    fn build(
+        &mut self,
+        names: Vec<String>,
+        variables: Vec<String>,
+        compile: &mut impl Compile,
+    ) -> Result<()> {
+        let mut program = Program::clone(&self.program);
+        program.variables = variables;
+        let program = Arc::new(program);
+        let interface = compile(&program, names.clone())?;
+        (self.program, self.variables) = (program, interface.variables);
         let mut places = Vec::new();
         for (position, place) in interface.places.iter().enumerate() {
             places.push((Site::decode(place, &self.program, &self.outline)?, position));
@@ -142,4 +197,12 @@ impl ModuleState {
         }
         Ok(())
     }
+}
+
+/// Names are pasted into C++, so nothing else may pass for one.
+fn is_name(name: &str) -> bool {
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_:<>,*-() ".contains(c))
 }

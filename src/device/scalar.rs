@@ -37,6 +37,11 @@ impl Scalar {
         matches!(self, Self::F32 | Self::F64)
     }
 
+    /// Whether values of this type can be held in a buffer of `element`. Bytes are all alike.
+    pub(crate) fn is_stored_as(self, element: Self) -> bool {
+        self == element || (self.bytes(), element.bytes()) == (1, 1)
+    }
+
     /// The bits of `number` in this type, if it fits. A real may be rounded to `f32`, but not to
     /// zero or infinity; a whole number must be held exactly.
     pub(crate) fn encode(self, number: Number) -> Option<u64> {

@@ -1,29 +1,93 @@
-//! A kernel's real parameter types, and the check of arguments against them.
+//! The real types of parameters and variables, as `branchstat/signature.h` has the compiler tell them.
 
-use std::fmt;
+use std::fmt::{self, Write};
 
 use serde::{Deserialize, Serialize};
 
-use super::argument::Given;
-use super::handle::RawBuffer;
+use super::command::Declared;
 use super::scalar::Scalar;
-use crate::number::Number;
+use crate::error::listed;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Parameter {
-    /// What the value, or what it points to, is made of. Unknown for a struct or `void`.
-    scalar: Option<Scalar>,
-    /// The size of the value, or of what it points to.
-    size: usize,
-    is_pointer: bool,
-    is_const: bool,
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Layout {
+    pub(super) size: usize,
+    alignment: usize,
+    pub(super) form: Form,
 }
 
-impl Parameter {
-    /// Reads a word from `branchstat/signature.h`.
-    pub fn decode(word: u64) -> Self {
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) enum Form {
+    /// One number, or several of one type, as in `float3` or `int[4][4]`.
+    Numbers(Scalar),
+    Pointer(Target),
+    Array(Box<Layout>),
+    /// Its public fields, by offset.
+    Struct(Vec<Field>),
+    Opaque,
+}
+
+/// What a pointer points to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Target {
+    /// Unknown for a struct or `void`.
+    pub scalar: Option<Scalar>,
+    pub size: usize,
+    pub is_const: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Field {
+    pub name: String,
+    pub offset: usize,
+    pub layout: Layout,
+}
+
+/// C++ that lets structs be described, given every name that a field may have. It goes after the
+/// user's source, and before any description.
+pub(super) fn field_list<'a>(names: impl Iterator<Item = &'a str>) -> String {
+    let (mut fields, mut calls) = (String::new(), String::new());
+    for (number, name) in names.enumerate() {
+        _ = writeln!(
+            fields,
+            "#ifndef {name}\nBRANCHSTAT_FIELD({number}, {name})\n#endif"
+        );
+        _ = writeln!(
+            calls,
+            "Field<Record, {number}>::describe(branchstat_writer);"
+        );
+    }
+    format!(
+        "namespace branchstat::signature {{\n{fields}template <class Record>\n\
+         constexpr void describe_fields(Writer& branchstat_writer) {{\n{calls}}}\n}}\n"
+    )
+}
+
+/// The C++ type of the description of a variable, which [`Declared::decode`] reads.
+pub(super) fn description_of(variable: &str) -> String {
+    // Only what a pointer points to is told to be `const` or not.
+    format!("::branchstat::signature::Description<decltype({variable}), decltype(&{variable})>")
+}
+
+impl Declared {
+    pub(super) fn decode(words: &[u64]) -> Option<Self> {
+        let [layout, address] = Layout::decode_all(words).try_into().ok()?;
+        let is_const = matches!(address.form, Form::Pointer(target) if target.is_const);
+        Some(Self { layout, is_const })
+    }
+}
+
+impl Layout {
+    /// The types in the words of a `Description`, without its leading count.
+    pub fn decode_all(words: &[u64]) -> Vec<Self> {
+        let mut words = words.iter().copied();
+        std::iter::from_fn(|| Self::decode(&mut words)).collect()
+    }
+
+    fn decode(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
         use Scalar::*;
-        let [class, scalar_size, passing, ..] = word.to_le_bytes();
+        let word = words.next()?;
+        let [class, scalar_size, flags, alignment, ..] = word.to_le_bytes();
+        let (mut size, mut alignment) = ((word >> 32) as usize, usize::from(alignment));
         let family: &[Scalar] = match class {
             1 => &[I8, I16, I32, I64],
             2 => &[U8, U16, U32, U64],
@@ -31,95 +95,137 @@ impl Parameter {
             4 => &[Bool],
             _ => &[],
         };
-        Self {
-            scalar: family
-                .iter()
-                .copied()
-                .find(|s| s.bytes() == usize::from(scalar_size)),
-            size: (word >> 32) as usize,
-            is_pointer: passing & 1 != 0,
-            is_const: passing & 2 != 0,
-        }
+        let mut family = family.iter().copied();
+        let scalar = family.find(|scalar| scalar.bytes() == usize::from(scalar_size));
+        let form = match class {
+            _ if flags & 1 != 0 => Form::Pointer(Target {
+                scalar,
+                size: std::mem::replace(&mut size, 8),
+                is_const: flags & 2 != 0,
+            }),
+            5 => {
+                let element = Self::decode(words)?;
+                alignment = element.alignment;
+                match element.form {
+                    Form::Numbers(scalar) => Form::Numbers(scalar),
+                    _ => Form::Array(Box::new(element)),
+                }
+            }
+            6 => {
+                let mut fields: Vec<_> = std::iter::from_fn(|| Field::decode(words)).collect();
+                fields.sort_by_key(|field| field.offset);
+                Form::Struct(fields)
+            }
+            _ => scalar.map_or(Form::Opaque, Form::Numbers),
+        };
+        Some(Self {
+            size,
+            alignment,
+            form,
+        })
     }
 
     /// How many 8-byte words its argument takes in a launch.
     pub fn words(&self) -> usize {
-        if self.is_pointer {
-            1
-        } else {
-            self.size.div_ceil(8)
-        }
+        self.size.div_ceil(8)
     }
 
-    pub fn may_write(&self) -> bool {
-        self.is_pointer && !self.is_const
+    /// Whether these fields, with the padding that they need, make up the whole struct.
+    pub(super) fn is_covered_by(&self, fields: &[Field]) -> bool {
+        let mut end = 0_usize;
+        for Field { offset, layout, .. } in fields {
+            // A field may ask for more alignment than its type does.
+            let aligned = end.next_multiple_of(layout.alignment.max(1));
+            let is_over_aligned = fields.iter().all(|f| f.layout.alignment < self.alignment)
+                && *offset == end.next_multiple_of(self.alignment);
+            if *offset > aligned && !is_over_aligned {
+                return false;
+            }
+            end = end.max(offset + layout.size);
+        }
+        end.max(1).next_multiple_of(self.alignment.max(1)) >= self.size
     }
 
-    /// Checks an argument and writes it to `words`, which stay zero for a buffer. Of all numbers
-    /// only `seed` may be cut, to its low 32 bits.
-    pub fn bind(&self, given: &Given, seed: Option<u64>, words: &mut [u64]) -> Result<(), String> {
-        let numbers = match (given, self.is_pointer) {
-            (Given::Buffer(buffer), true) => return self.check_buffer(buffer),
-            (Given::Buffer(_), false) => return Err(format!("expected {self}, got a buffer")),
-            (_, true) => return Err(format!("expected {self}, got a number")),
-            (Given::Number(number), false) => std::slice::from_ref(number),
-            (Given::Vector(numbers), false) => numbers,
-        };
-        let Some(scalar) = self.scalar else {
-            return Err("a struct cannot be passed by value; pass its fields".to_owned());
-        };
-        if numbers.len() * scalar.bytes() != self.size {
-            return Err(format!("expected {self}, got {} numbers", numbers.len()));
-        }
-        for (index, &number) in numbers.iter().enumerate() {
-            let is_seed = seed.is_some_and(|seed| number == Number::Integer(seed.into()));
-            let bits = match (scalar, seed) {
-                (Scalar::I32 | Scalar::U32, Some(seed)) if is_seed => seed & 0xffff_ffff,
-                (Scalar::I64, Some(seed)) if is_seed => seed,
-                _ => scalar
-                    .encode(number)
-                    .ok_or_else(|| format!("{number} does not fit in {scalar}"))?,
+    /// The offset and layout of the part that a path such as `.walls[2].height` leads to.
+    pub fn part(&self, path: &str) -> Result<(usize, &Self), String> {
+        let (mut offset, mut layout) = (0, self);
+        for step in path.split(['.', '[']).skip(1).map(str::trim) {
+            let index = step.strip_suffix(']').map(str::parse::<usize>);
+            let (within, part) = match (&layout.form, index) {
+                (Form::Struct(fields), None) => {
+                    Field::named(fields, step).map(|field| (field.offset, &field.layout))?
+                }
+                (Form::Array(element), Some(Ok(index))) if index < layout.size / element.size => {
+                    (index * element.size, &**element)
+                }
+                (_, None) => return Err(format!("{layout} has no field `{step}`")),
+                (Form::Numbers(_), _) => return Err(format!("{layout} is taken whole")),
+                _ => return Err(format!("{layout} has no element [{step}")),
             };
-            let byte = index * scalar.bytes();
-            words[byte / 8] |= bits << (byte % 8 * 8);
+            (offset, layout) = (offset + within, part);
         }
-        Ok(())
+        Ok((offset, layout))
     }
 
-    fn check_buffer(&self, buffer: &RawBuffer) -> Result<(), String> {
-        let as_bytes = |scalar| match scalar {
-            Scalar::Bool | Scalar::I8 => Scalar::U8,
-            other => other,
-        };
-        if self
-            .scalar
-            .is_some_and(|scalar| as_bytes(scalar) != as_bytes(buffer.element))
-        {
-            return Err(format!(
-                "expected {self}, got a buffer of {}",
-                buffer.element
-            ));
+    /// The one type of number that it consists of, with no gaps.
+    pub(super) fn scalar(&self) -> Option<Scalar> {
+        match &self.form {
+            Form::Numbers(scalar) => Some(*scalar),
+            Form::Array(element) => element.scalar(),
+            Form::Struct(fields) => {
+                let first = fields.first()?.layout.scalar()?;
+                let is_uniform = fields.iter().all(|f| f.layout.scalar() == Some(first));
+                let bytes: usize = fields.iter().map(|field| field.layout.size).sum();
+                (is_uniform && bytes == self.size).then_some(first)
+            }
+            Form::Pointer(_) | Form::Opaque => None,
         }
-        if !buffer.bytes().is_multiple_of(self.size) {
-            let (len, element, size) = (buffer.len, buffer.element, self.size);
-            return Err(format!(
-                "{len} {element} are not a whole number of {size}-byte elements"
-            ));
-        }
-        Ok(())
     }
 }
 
-impl fmt::Display for Parameter {
+impl Field {
+    fn decode(words: &mut impl Iterator<Item = u64>) -> Option<Self> {
+        let length = words.next().filter(|&length| length > 0)?;
+        let name = words.by_ref().take(length as usize);
+        let name: Vec<_> = name.map(|byte| byte as u8).collect();
+        Some(Self {
+            name: String::from_utf8_lossy(&name).into_owned(),
+            offset: words.next()? as usize,
+            layout: Layout::decode(words)?,
+        })
+    }
+
+    pub fn named<'a>(fields: &'a [Self], name: &str) -> Result<&'a Self, String> {
+        let found = fields.iter().find(|field| field.name == name);
+        found.ok_or_else(|| {
+            let known = listed(fields.iter().map(|field| &field.name));
+            format!("there is no field `{name}`. The fields: {known}")
+        })
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let ends_after = |a: &Self, b: &Self| a.offset + a.layout.size > b.offset;
+        ends_after(self, other) && ends_after(other, self)
+    }
+}
+
+impl fmt::Display for Layout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (self.scalar, self.is_pointer) {
-            (Some(scalar), true) => write!(f, "a buffer of {scalar}"),
-            (None, true) => write!(f, "a buffer"),
-            (Some(scalar), false) if self.size == scalar.bytes() => write!(f, "one {scalar}"),
-            (Some(scalar), false) => {
-                write!(f, "an array of {} {scalar}", self.size / scalar.bytes())
+        match &self.form {
+            Form::Pointer(target) => match target.scalar {
+                Some(scalar) => write!(f, "a buffer of {scalar}"),
+                None => write!(f, "a buffer"),
+            },
+            Form::Numbers(scalar) => match self.size / scalar.bytes() {
+                1 => write!(f, "one {scalar}"),
+                len => write!(f, "an array of {len} {scalar}"),
+            },
+            Form::Array(element) => write!(f, "a list of {}", self.size / element.size),
+            Form::Struct(fields) => {
+                let names = listed(fields.iter().map(|field| &field.name));
+                write!(f, "a struct (fields: {names})")
             }
-            (None, false) => write!(f, "a struct"),
+            Form::Opaque => write!(f, "{} bytes", self.size),
         }
     }
 }

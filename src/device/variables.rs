@@ -1,4 +1,4 @@
-//! A module's `__device__` variables: setting them back after a run, and keeping their values when
+//! A module's variables: setting them back after a run, and keeping their values when
 //! the module is built again for a new template instance.
 
 use std::collections::HashMap;
@@ -43,7 +43,7 @@ impl Variables {
             .try_for_each(|v| backend.copy(v.saved, v.live))
     }
 
-    /// Takes over what kernels changed in an earlier build. Unchanged variables keep their own
+    /// Takes over what was changed in an earlier build. Unchanged variables keep their own
     /// initial values, which may be addresses in this build.
     pub fn inherit(&self, backend: &mut impl Backend, earlier: &Self) -> Result<()> {
         for (symbol, new) in &self.0 {

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use super::Timing;
-use crate::device::{Client, Given, RawBuffer};
+use crate::device::{Client, RawBuffer};
 use crate::error::listed;
 use crate::{Arg, Args, Device, Module, Result, Shape, Source};
 
@@ -73,18 +73,14 @@ impl ProbeCost {
         shape: Shape,
         args: &[Arg],
     ) -> Result<Self> {
-        let outputs: Vec<_> = client.kernel(&modules[0], kernel)?.outputs().collect();
-        let outputs = outputs
-            .into_iter()
-            .filter_map(|position| match args.get(position)? {
-                Arg(Given::Buffer(buffer)) => Some(*buffer),
-                _ => None,
-            });
+        let outputs = client
+            .kernel(&modules[0], kernel)?
+            .outputs(args, client.seed);
         let trial = Trial {
             kernel,
             shape,
             args,
-            outputs: outputs.collect(),
+            outputs,
         };
 
         // These also warm up.
@@ -128,17 +124,14 @@ impl Trial<'_> {
             .iter()
             .map(|&buffer| client.duplicate(buffer))
             .collect::<Result<_>>()?;
-        let copy_of = |buffer| {
-            self.outputs
-                .iter()
-                .position(|&output| std::ptr::eq(output, buffer))
+        let copy_of = |buffer: &RawBuffer| {
+            let is_it = |&output: &&RawBuffer| std::ptr::eq(output, buffer);
+            self.outputs.iter().position(is_it).map(|at| &copies[at])
         };
-        let args = self.args.iter().map(|arg| match arg.0 {
-            Given::Buffer(buffer) if let Some(copy) = copy_of(buffer) => {
-                Arg(Given::Buffer(&copies[copy]))
-            }
-            _ => arg.clone(),
-        });
+        let args = self
+            .args
+            .iter()
+            .map(|arg| Arg(arg.0.with_buffers(&copy_of)));
         let timed = client.time(module, self.kernel, self.shape, &args.collect::<Vec<_>>());
         Ok((Timing::collect(client, timed)?, copies))
     }

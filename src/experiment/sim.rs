@@ -12,7 +12,7 @@ use crate::number::Number;
 use crate::results::rows::{RecordRow, intern};
 use crate::source::SiteKind;
 use crate::stats::Tally;
-use crate::{Args, Buffer, Element, Module, Result, Shape};
+use crate::{Arg, Args, Buffer, Element, Module, Result, Shape};
 
 /// One run of an experiment, as its closure sees it.
 ///
@@ -88,6 +88,22 @@ impl Sim {
     /// A buffer's values, once the launches so far have ended.
     pub fn read<T: Element>(&self, buffer: &Buffer<T>) -> Result<Vec<T>> {
         self.client.borrow_mut().read(buffer)
+    }
+
+    /// Sets a variable for the rest of this run. See [`Device::write_variable`](crate::Device::write_variable).
+    pub fn write_variable<'a>(
+        &self,
+        module: &Module,
+        name: &str,
+        value: impl Into<Arg<'a>>,
+    ) -> Result<()> {
+        let mut client = self.client.borrow_mut();
+        client.write_variable(module, name, &value.into())
+    }
+
+    /// The numbers in a variable or a part of one, once the launches so far have ended.
+    pub fn read_variable<T: Element>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
+        self.client.borrow_mut().read_variable(module, name)
     }
 
     /// Queues a kernel, named as in the source: `"paths"` or `"geo::shade<float, 5>"`.

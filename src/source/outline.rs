@@ -6,6 +6,7 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
+use indexmap::{IndexMap, IndexSet};
 use tree_sitter::Node;
 
 use super::syntax::{self, Call, EXTERN_SHARED, base_name, descendants, on_one_line, words};
@@ -15,6 +16,9 @@ use super::{Program, SourceFile};
 pub(crate) struct Outline {
     functions: Vec<Function>,
     macros: HashSet<String>,
+    /// Each device variable, and whether it is `__constant__`.
+    variables: IndexMap<String, bool>,
+    fields: IndexSet<String>,
     /// Functions, types, macros and arrays that are, or lead to, `extern __shared__` memory.
     dynamic_shared: HashSet<String>,
     probes: HashMap<String, Vec<Probe>>,
@@ -99,6 +103,14 @@ impl Outline {
             "struct_specifier" | "class_specifier" => {
                 field(node, "body").and(field(node, "name").map(base_name))
             }
+            "field_identifier" => {
+                self.fields.insert(code[node.byte_range()].to_owned());
+                None
+            }
+            "declaration" => {
+                self.declare(node, code);
+                None
+            }
             "preproc_def" | "preproc_function_def" => {
                 field(node, "name").inspect(|&name| _ = self.macros.insert(name.to_owned()))
             }
@@ -126,6 +138,57 @@ impl Outline {
             }
             _ => None,
         }
+    }
+
+    fn declare(&mut self, node: Node, code: &str) {
+        let has = |wanted| words(&code[node.byte_range()]).any(|word| word == wanted);
+        let outer: Vec<_> = std::iter::successors(node.parent(), Node::parent).collect();
+        let is_within = |kind| outer.iter().any(|node| node.kind() == kind);
+        if !["__constant__", "__device__", "__managed__"]
+            .into_iter()
+            .any(has)
+            || ["extern", "__shared__"].into_iter().any(has)
+            || ["compound_statement", "template_declaration"]
+                .into_iter()
+                .any(is_within)
+        {
+            return;
+        }
+        let namespaces = outer.iter().rev();
+        let namespaces = namespaces.filter(|node| node.kind() == "namespace_definition");
+        let names = namespaces.filter_map(|node| node.child_by_field_name("name"));
+        let scope: String = names
+            .map(|name| code[name.byte_range()].to_owned() + "::")
+            .collect();
+        for declarator in node.children_by_field_name("declarator", &mut node.walk()) {
+            let is_telling =
+                |part: &Node| ["identifier", "function_declarator"].contains(&part.kind());
+            if let Some(name) = descendants(declarator)
+                .find(is_telling)
+                .filter(|n| n.kind() == "identifier")
+            {
+                let name = format!("{scope}{}", &code[name.byte_range()]);
+                *self.variables.entry(name).or_insert(true) &= has("__constant__");
+            }
+        }
+    }
+
+    /// The `__constant__` and `__device__` variables that can probably be named as they stand.
+    pub fn variables(&self) -> Vec<String> {
+        self.variables.keys().cloned().collect()
+    }
+
+    pub fn may_be_variable(&self, name: &str) -> bool {
+        self.variables.contains_key(name)
+    }
+
+    pub fn is_constant_memory(&self, variable: &str) -> bool {
+        self.variables.get(variable) == Some(&true)
+    }
+
+    /// Every name that a field of a struct may have.
+    pub fn field_names(&self) -> impl Iterator<Item = &str> {
+        self.fields.iter().map(String::as_str)
     }
 
     fn kernels(&self) -> impl Iterator<Item = &Function> {

@@ -27,6 +27,8 @@ pub(crate) struct Program {
     pub files: Vec<SourceFile>,
     /// Each is `NAME=value`.
     pub defines: Vec<String>,
+    /// The variables that the host can reach, as the source names them.
+    pub variables: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -83,6 +85,7 @@ impl Program {
         Ok(Self {
             files,
             defines: source.defines.clone(),
+            variables: Vec::new(),
         })
     }
 

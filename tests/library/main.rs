@@ -18,5 +18,6 @@ mod random_kernels;
 mod simulations;
 mod statistics;
 mod storage;
+mod structs;
 mod support;
 mod threads;

@@ -8,7 +8,7 @@ use regex::Regex;
 
 use super::rewrite;
 use crate::device::cache::cached;
-use crate::device::headers;
+use crate::device::{headers, signature};
 use crate::error::AtPath;
 use crate::files::folder_of;
 use crate::source::{Outline, Program};
@@ -87,7 +87,7 @@ impl Compiler {
         let outline = Outline::of(program);
         let mut files = program.snapshots(|file| rewrite::edits(&file.text, &outline));
         files.extend(headers::for_cpu().map(|(name, text)| (name.to_owned(), text.to_owned())));
-        files.push((MAIN.to_owned(), main_file(kernels)));
+        files.push((MAIN.to_owned(), main_file(program, &outline, kernels)));
         let inputs = (&self.identity, OPTIONS, &program.defines, &files);
         cached(&inputs, || self.build(program, &files))
     }
@@ -103,7 +103,15 @@ impl Compiler {
             .start()
             .current_dir(folder.path())
             .args(program.defines.iter().map(|define| format!("-D{define}")))
-            .args(["-I.", "-shared", "-Wl,-z,defs", MAIN, "-o", "kernels.so"])
+            .args([
+                "-I.",
+                "-Wno-invalid-offsetof",
+                "-shared",
+                "-Wl,-z,defs",
+                MAIN,
+                "-o",
+                "kernels.so",
+            ])
             .output()?;
         let log = String::from_utf8_lossy(&output.stderr);
         // `__asm__` can only be warned about, because the system's headers use it too.
@@ -125,10 +133,19 @@ impl Compiler {
     }
 }
 
-fn main_file(kernels: &[String]) -> String {
+fn main_file(program: &Program, outline: &Outline, kernels: &[String]) -> String {
     let user = Program::snapshot_name(0);
     let mut text =
         format!("#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n#include <{user}>\n");
+    text += &signature::field_list(outline.field_names());
+    for (number, variable) in program.variables.iter().enumerate() {
+        let export = "extern \"C\" __attribute__((visibility(\"default\")))";
+        let description = signature::description_of(variable);
+        text += &format!(
+            "{export} const {description} branchstat_type_{number} = {{}};\n\
+             {export} const volatile void* const branchstat_variable_{number} = &{variable};\n"
+        );
+    }
     for (number, kernel) in kernels.iter().enumerate() {
         text += &format!("BRANCHSTAT_EXPORT({number}, {kernel})\n");
     }

@@ -7,9 +7,10 @@ use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
 use super::LIMITS;
 use super::scheduler::Enter;
 use crate::device::backend::{Build, Region};
-use crate::device::command::{Interface, Prototype};
-use crate::device::signature::Parameter;
+use crate::device::command::{Declared, Interface, Prototype};
+use crate::device::signature::Layout;
 use crate::error::AtPath;
+use crate::source::{Outline, Program};
 use crate::{Error, Result};
 
 const LIST_PLACES: &str = "branchstat_places";
@@ -32,7 +33,7 @@ pub(in crate::device) struct Library {
 }
 
 impl Library {
-    pub fn load(bytes: &[u8], names: &[String]) -> Result<Build<Self>> {
+    pub fn load(bytes: &[u8], program: &Program, names: &[String]) -> Result<Build<Self>> {
         // The loader shares a file that it has seen before, and each module needs its own variables.
         let file = tempfile::Builder::new()
             .prefix("branchstat-")
@@ -60,18 +61,16 @@ impl Library {
 
         let (mut kernels, mut prototypes) = (Vec::new(), Vec::new());
         for (number, name) in names.iter().enumerate() {
-            // SAFETY: `BRANCHSTAT_EXPORT` defines an `Enter`, and a count followed by as many words.
+            // SAFETY: `BRANCHSTAT_EXPORT` defines an `Enter` and a description.
             let (enter, words) = unsafe {
-                let count: *const u64 = symbol(&loaded, &format!("branchstat_signature_{number}"))?;
-                let words = std::slice::from_raw_parts(count.add(1), *count as usize);
                 (
                     symbol(&loaded, &format!("branchstat_enter_{number}"))?,
-                    words,
+                    description(&loaded, &format!("branchstat_signature_{number}"))?,
                 )
             };
             kernels.push((name.clone(), enter));
             prototypes.push(Prototype {
-                parameters: words.iter().copied().map(Parameter::decode).collect(),
+                parameters: Layout::decode_all(words),
                 limits: LIMITS,
                 registers: None,
                 portable_places: Vec::new(),
@@ -79,6 +78,17 @@ impl Library {
         }
 
         let variables = variables(bytes, list as usize as u64).map_err(Error::other)?;
+        let (declared, named): (_, Vec<_>) = named_variables(&loaded, program)?.into_iter().unzip();
+        // The host compiler has no constant memory, so only the source tells what is in it.
+        let outline = Outline::of(program);
+        let is_constant = |address| {
+            let mut named = program.variables.iter().zip(&named);
+            named
+                .any(|(name, region)| region.address == address && outline.is_constant_memory(name))
+        };
+        let has_variables = variables
+            .iter()
+            .any(|(_, region)| !is_constant(region.address));
         let library = Self {
             kernels,
             drains,
@@ -91,9 +101,11 @@ impl Library {
             interface: Interface {
                 kernels: prototypes,
                 places,
-                has_variables: !variables.is_empty(),
+                variables: declared,
+                has_variables,
             },
             variables,
+            named,
         })
     }
 
@@ -122,6 +134,36 @@ unsafe fn symbol<T: Copy>(library: &libloading::Library, name: &str) -> Result<T
     // SAFETY: left to the caller.
     let symbol = unsafe { library.get::<T>(name) };
     symbol.map(|symbol| *symbol).map_err(Error::other)
+}
+
+/// # Safety
+///
+/// The symbol must be a `Description` from `branchstat/signature.h`.
+unsafe fn description<'a>(library: &'a libloading::Library, name: &str) -> Result<&'a [u64]> {
+    // SAFETY: it is a count followed by as many words.
+    unsafe {
+        let count: *const u64 = symbol(library, name)?;
+        Ok(std::slice::from_raw_parts(count.add(1), *count as usize))
+    }
+}
+
+fn named_variables(
+    library: &libloading::Library,
+    program: &Program,
+) -> Result<Vec<(Declared, Region)>> {
+    let variables = (0..program.variables.len()).map(|number| {
+        // SAFETY: the main file defines a description and an address for each variable.
+        let (words, address) = unsafe {
+            (
+                description(library, &format!("branchstat_type_{number}"))?,
+                *symbol::<*const u64>(library, &format!("branchstat_variable_{number}"))?,
+            )
+        };
+        let declared = Declared::decode(words).ok_or("a variable has no description")?;
+        let bytes = declared.layout.size;
+        Ok((declared, Region { address, bytes }))
+    });
+    variables.collect()
 }
 
 /// The user's writable variables, found in the symbol table so that static ones are among them.

@@ -54,7 +54,7 @@ impl Backend for Cpu {
     type Code = Library;
 
     fn compile(&mut self, program: &Program, kernels: &[String]) -> Result<Build<Library>> {
-        Library::load(&self.compiler.compile(program, kernels)?, kernels)
+        Library::load(&self.compiler.compile(program, kernels)?, program, kernels)
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Region> {

@@ -8,7 +8,7 @@ use super::ptx::{self, Counting, Request};
 use crate::Result;
 use crate::device::backend::Build;
 use crate::device::command::{Interface, Prototype};
-use crate::device::signature::Parameter;
+use crate::device::signature::Layout;
 use crate::source::Program;
 
 pub(in crate::device) struct Code {
@@ -69,6 +69,16 @@ pub(super) fn build(
         let region = driver.global(&code.module, &symbol)?;
         variables.push((symbol, region));
     }
+    let has_variables = !variables.is_empty();
+    let (mut named, mut declared) = (Vec::new(), Vec::new());
+    for (symbol, variable) in image.named {
+        let region = driver.global(&code.module, &symbol)?;
+        if !variable.is_const && variables.iter().all(|(known, _)| *known != symbol) {
+            variables.push((symbol, region));
+        }
+        named.push(region);
+        declared.push(variable);
+    }
     let prototypes =
         image
             .kernels
@@ -83,12 +93,14 @@ pub(super) fn build(
     let interface = Interface {
         kernels: prototypes.collect(),
         places: image.places.into_iter().map(|(_, words)| words).collect(),
-        has_variables: !variables.is_empty(),
+        variables: declared,
+        has_variables,
     };
     Ok(Build {
         code,
         interface,
         variables,
+        named,
     })
 }
 
@@ -159,7 +171,7 @@ impl Builder<'_> {
                     .address;
             }
             let hidden = std::iter::repeat_n(1, if counting.flushed > 0 { 2 } else { 0 });
-            let sizes = parameters.iter().map(Parameter::words).chain(hidden);
+            let sizes = parameters.iter().map(Layout::words).chain(hidden);
             let starts = sizes.scan(0, |next, words| {
                 Some(std::mem::replace(next, *next + words))
             });

@@ -8,9 +8,10 @@ use super::install::{CUDA_MAJORS, include_folders, nvrtc_libraries};
 use super::nvrtc::{Job, Nvrtc};
 use super::ptx::{self, Global};
 use crate::device::cache::cached;
+use crate::device::command::Declared;
 use crate::device::headers;
-use crate::device::signature::Parameter;
-use crate::source::Program;
+use crate::device::signature::{self, Layout};
+use crate::source::{Outline, Program};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Compiler {
@@ -36,10 +37,13 @@ pub(super) struct Image {
     /// A cubin, or PTX that ends in a NUL.
     #[serde(skip)]
     pub code: Vec<u8>,
-    pub kernels: Vec<(String, Vec<Parameter>)>,
+    pub kernels: Vec<(String, Vec<Layout>)>,
     /// The symbol of each place's counters, and the words of that place.
     pub places: Vec<(String, Vec<u64>)>,
+    /// The symbols of the variables that kernels may change.
     pub variables: Vec<String>,
+    /// The symbol and type of each of `Program::variables`.
+    pub named: Vec<(String, Declared)>,
 }
 
 impl Image {
@@ -141,10 +145,11 @@ impl Compiler {
                 .map(|folder| format!("-I{}", folder.display())),
         );
         let job = Job {
-            main: main_file(kernels),
+            main: main_file(program, kernels),
             headers,
             options,
             kernels: kernels.to_vec(),
+            variables: program.variables.clone(),
         };
 
         // An entry is one line of JSON, then the code.
@@ -164,20 +169,19 @@ impl Compiler {
     fn build(&self, job: &Job) -> Result<Image> {
         let output = self.nvrtc.compile(job)?;
         let globals = ptx::globals(&output.ptx);
-        let signature = |number| {
-            let symbol = format!("{SIGNATURE}{number}");
-            let words = globals
-                .iter()
-                .find(|global| global.symbol == symbol)
-                .map(Global::words);
-            words
-                .unwrap_or_default()
-                .into_iter()
-                .skip(1)
-                .map(Parameter::decode)
-                .collect()
+        let description = |symbol: String| {
+            let found = globals.iter().find(|global| global.symbol == symbol);
+            let words = found.map(Global::words).unwrap_or_default();
+            words.into_iter().skip(1).collect::<Vec<_>>()
         };
-        let kernels = output.symbols.into_iter().enumerate();
+        let signature = |number| Layout::decode_all(&description(format!("{SIGNATURE}{number}")));
+        let mut symbols = output.symbols;
+        let named = symbols.split_off(job.kernels.len()).into_iter().enumerate();
+        let named = named.map(|(number, symbol)| {
+            let declared = Declared::decode(&description(format!("{TYPE}{number}")));
+            Ok((symbol, declared.ok_or("a variable has no description")?))
+        });
+        let kernels = symbols.into_iter().enumerate();
         let places = globals
             .iter()
             .filter_map(|g| Some((g.symbol.to_owned(), g.place()?)));
@@ -188,6 +192,7 @@ impl Compiler {
                 .collect(),
             places: places.collect(),
             variables: variables.map(|global| global.symbol.to_owned()).collect(),
+            named: named.collect::<Result<_>>()?,
             code: match output.cubin.is_empty() {
                 true => [output.ptx.as_bytes(), b"\0"].concat(),
                 false => output.cubin,
@@ -197,12 +202,18 @@ impl Compiler {
 }
 
 const SIGNATURE: &str = "branchstat_signature_";
+const TYPE: &str = "branchstat_type_";
 
-fn main_file(kernels: &[String]) -> String {
+fn main_file(program: &Program, kernels: &[String]) -> String {
     let user = Program::snapshot_name(0);
     let mut text = format!(
         "#include <nvrtc/standard.h>\n#include <branchstat/signature.h>\n#include <{user}>\n"
     );
+    text += &signature::field_list(Outline::of(program).field_names());
+    for (number, variable) in program.variables.iter().enumerate() {
+        let description = signature::description_of(variable);
+        text += &format!("__device__ {description} {TYPE}{number} = {{}};\n");
+    }
     for (number, kernel) in kernels.iter().enumerate() {
         text += &format!(
             "__device__ ::branchstat::signature::Of<decltype(&{kernel})> {SIGNATURE}{number} = {{}};\n"

@@ -5,7 +5,6 @@ use std::process::Command;
 
 use super::*;
 use crate::Source;
-use crate::source::Outline;
 
 const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
     ("nist_fit.cu", "fit<Rat43>"),
@@ -54,7 +53,8 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
 
     for compiler in compilers() {
         for file in &files {
-            let program = Program::read(&Source::file(file)).unwrap();
+            let mut program = Program::read(&Source::file(file)).unwrap();
+            program.variables = Outline::of(&program).variables();
             let mut kernels = Outline::of(&program).plain_kernels();
             let instances = TEMPLATE_INSTANCES
                 .iter()
@@ -194,7 +194,26 @@ fn an_image_lists_its_places_and_the_variables_that_can_change() {
             image.places[0].1[2..5],
             [9, 4, u64::from_le_bytes(*b"site\0\0\0\0")]
         );
-        let parameters = image.kernels[0].1.iter().map(Parameter::to_string);
+        let parameters = image.kernels[0].1.iter().map(Layout::to_string);
         assert!(parameters.eq(["a buffer of f32", "one i16"]));
+    }
+}
+
+#[test]
+fn an_image_describes_structs_and_the_variables_asked_for() {
+    let mut program = Program::read(&Source::file("tests/kernels/structs.cu")).unwrap();
+    program.variables = ["weights", "tuning::gain", "primes"]
+        .map(String::from)
+        .into();
+    for compiler in compilers() {
+        let image = compiler.compile(&program, &["advance".into()], Form::MarkedPtx);
+        let image = image.unwrap();
+        let (offset, spacing) = image.kernels[0].1[0].part(".grid.spacing").unwrap();
+        assert_eq!((offset, spacing.to_string().as_str()), (32, "one f64"));
+        for (symbol, _) in &image.named {
+            assert!(image.text().contains(symbol), "{symbol}");
+        }
+        let is_const = image.named.iter().map(|(_, declared)| declared.is_const);
+        assert!(is_const.eq([false, false, true]));
     }
 }

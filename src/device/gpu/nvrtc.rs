@@ -41,13 +41,15 @@ pub(super) struct Job {
     pub options: Vec<String>,
     /// Kernels to instantiate, as written in the source.
     pub kernels: Vec<String>,
+    /// Variables to find, likewise.
+    pub variables: Vec<String>,
 }
 
 pub(super) struct Output {
     pub ptx: String,
     /// Empty when compiling for a virtual architecture.
     pub cubin: Vec<u8>,
-    /// The symbol of each kernel asked for.
+    /// The symbol of each kernel asked for, then of each variable.
     pub symbols: Vec<String>,
 }
 
@@ -105,7 +107,12 @@ impl Nvrtc {
     ///
     /// `program` must be newly created.
     unsafe fn run(&self, program: RawProgram, job: &Job) -> Result<Output> {
-        let kernels = CStrings::new(job.kernels.iter().map(String::as_str))?;
+        let addresses: Vec<_> = job
+            .variables
+            .iter()
+            .map(|name| format!("&{name}"))
+            .collect();
+        let names = CStrings::new(job.kernels.iter().chain(&addresses).map(String::as_str))?;
         let options = CStrings::new(job.options.iter().map(String::as_str))?;
         // SAFETY: the types are those of nvrtc.h, and each buffer has the size that NVRTC gave.
         unsafe {
@@ -122,8 +129,8 @@ impl Nvrtc {
                     .to_owned())
             };
 
-            for &kernel in &kernels.pointers {
-                call!(self.library, "nvrtcAddNameExpression", program => RawProgram, kernel => *const c_char);
+            for &name in &names.pointers {
+                call!(self.library, "nvrtcAddNameExpression", program => RawProgram, name => *const c_char);
             }
             let status = call!(self.library, "nvrtcCompileProgram",
                 program => RawProgram,
@@ -134,10 +141,10 @@ impl Nvrtc {
             }
 
             let mut symbols = Vec::new();
-            for &kernel in &kernels.pointers {
+            for &name in &names.pointers {
                 let mut symbol = c"".as_ptr();
                 call!(self.library, "nvrtcGetLoweredName",
-                    program => RawProgram, kernel => *const c_char, &mut symbol => *mut *const c_char);
+                    program => RawProgram, name => *const c_char, &mut symbol => *mut *const c_char);
                 symbols.push(CStr::from_ptr(symbol).to_string_lossy().into_owned());
             }
             Ok(Output {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::term::Term;
-use crate::device::{Given, RawBuffer};
+use crate::device::RawBuffer;
 use crate::error::invalid;
 use crate::{Arg, Dim, Module, Result, Shape, Sim};
 
@@ -26,22 +26,10 @@ impl LaunchSpec {
         module: &Module,
         buffer: impl Fn(&str) -> Option<&'a RawBuffer>,
     ) -> Result<()> {
-        let argument = |term: &Term| match term {
-            Term::Name(name) if let Some(buffer) = buffer(name) => Ok(Given::Buffer(buffer)),
-            Term::Name(name) if !sim.plan.has(name) && name != "seed" && name != "run" => Err(
-                invalid!("the argument `{name}` is not a buffer, a parameter, `seed` or `run`"),
-            ),
-            Term::List(items) => items
-                .iter()
-                .map(|item| item.number(sim))
-                .collect::<Result<_>>()
-                .map(Given::Vector),
-            _ => term.number(sim).map(Given::Number),
-        };
         let args: Result<Vec<_>> = self
             .args
             .iter()
-            .map(|term| argument(term).map(Arg))
+            .map(|term| term.given(sim, &buffer).map(Arg))
             .collect();
         let prepared = args.and_then(|args| Ok((self.shape(sim)?, args)));
         let (shape, args) =

@@ -1,7 +1,9 @@
-//! A number, or the name of one, in an experiment file.
+//! A value, or the name of one, in an experiment file.
 
+use indexmap::IndexMap;
 use serde::Deserialize;
 
+use crate::device::{Given, RawBuffer};
 use crate::error::invalid;
 use crate::number::Number;
 use crate::{Result, Sim};
@@ -9,7 +11,7 @@ use crate::{Result, Sim};
 #[derive(Clone, Debug, Deserialize)]
 #[serde(
     untagged,
-    expecting = "expected a number, a name in quotes, or a list of those"
+    expecting = "expected a number, a name in quotes, or a list or table of those"
 )]
 pub(super) enum Term {
     Integer(i64),
@@ -18,6 +20,7 @@ pub(super) enum Term {
     Flag(bool),
     Name(String),
     List(Vec<Term>),
+    Table(IndexMap<String, Term>),
 }
 
 impl Term {
@@ -27,7 +30,7 @@ impl Term {
             Self::Large(integer) => Some(Number::Integer(integer.into())),
             Self::Real(real) => Some(Number::Real(real)),
             Self::Flag(flag) => Some(Number::Integer(flag.into())),
-            Self::Name(_) | Self::List(_) => None,
+            Self::Name(_) | Self::List(_) | Self::Table(_) => None,
         }
     }
 
@@ -39,7 +42,39 @@ impl Term {
             Self::Name(name) => sim.number(name),
             _ => self
                 .literal()
-                .ok_or_else(|| invalid!("expected one number, not a list")),
+                .ok_or_else(|| invalid!("expected one number, not a list or table")),
+        }
+    }
+
+    /// Its value as an argument in this run. A table is a struct.
+    pub fn given<'a>(
+        &self,
+        sim: &Sim,
+        buffer: &impl Fn(&str) -> Option<&'a RawBuffer>,
+    ) -> Result<Given<'a>> {
+        match self {
+            Self::Name(name) if let Some(buffer) = buffer(name) => Ok(Given::Buffer(buffer)),
+            Self::Name(name) if sim.plan.has(name) || name == "seed" || name == "run" => {
+                self.number(sim).map(Given::Number)
+            }
+            Self::Name(name) if name == "null" => Ok(Given::Null),
+            Self::Name(name) => Err(invalid!(
+                "the argument `{name}` is not a buffer, a parameter, `seed` or `run`"
+            )),
+            Self::List(items) => {
+                let items = items.iter().map(|item| item.given(sim, buffer));
+                items.collect::<Result<_>>().map(Given::List)
+            }
+            Self::Table(fields) => {
+                let field =
+                    |(name, term): (&String, &Self)| Ok((name.clone(), term.given(sim, buffer)?));
+                fields
+                    .iter()
+                    .map(field)
+                    .collect::<Result<_>>()
+                    .map(Given::Struct)
+            }
+            _ => self.number(sim).map(Given::Number),
         }
     }
 

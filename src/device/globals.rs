@@ -1,0 +1,170 @@
+//! A module's `__constant__` and `__device__` variables, as the host reads and writes them.
+
+use super::argument::Arg;
+use super::binding::Binding;
+use super::client::Client;
+use super::command::{Action, Id, Span};
+use super::handle::Module;
+use super::scalar::{Element, Scalar};
+use super::signature::Layout;
+use crate::error::invalid;
+use crate::{Device, Result};
+
+/// A pointer that the host has put in a variable. Any kernel of the module may follow it.
+#[derive(Clone)]
+pub(super) struct HeldPointer {
+    span: Span,
+    /// The variable as the user named it.
+    path: String,
+    pub buffer: Id,
+    bytes: usize,
+    may_write: bool,
+    /// The buffer itself, or a run's copy of it.
+    points_to: Id,
+    pub is_dangling: bool,
+}
+
+impl Device {
+    /// Sets a `__constant__` or `__device__` variable, or a part such as `"walls[2].height"`.
+    ///
+    /// The value is checked as a kernel's argument is, but an array may be given just its first
+    /// elements. Every run of a later experiment starts with it.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// let device = Device::cpu()?;
+    /// let module = device.load(Source::code("
+    ///     __constant__ int weights[3];
+    ///     __device__ int total;
+    ///     __global__ void add() { atomicAdd(&total, weights[threadIdx.x]); }"))?;
+    /// device.write_variable(&module, "weights", [1, 20, 300])?;
+    /// device.launch(&module, "add", 3, ())?;
+    /// assert_eq!(device.read_variable::<i32>(&module, "total")?, [321]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn write_variable<'a>(
+        &self,
+        module: &Module,
+        name: &str,
+        value: impl Into<Arg<'a>>,
+    ) -> Result<()> {
+        self.with_client(|client| client.write_variable(module, name, &value.into()))
+    }
+
+    /// The numbers in a variable, or in a part such as `"stats.failures"`. Any can be read as `u8`.
+    pub fn read_variable<T: Element>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
+        self.with_client(|client| client.read_variable(module, name))
+    }
+}
+
+impl Client {
+    pub fn write_variable(&mut self, module: &Module, path: &str, value: &Arg) -> Result<()> {
+        let refused = |cause| invalid!("cannot write `{path}`: {cause}");
+        let (mut span, layout, is_const) = self.locate(module, path)?;
+        if is_const {
+            return Err(refused("it is declared `const`".to_owned()));
+        }
+        let (binding, bytes) =
+            Binding::of_variable(&layout, &value.0, self.seed).map_err(refused)?;
+        span.bytes = bytes;
+
+        let mut held = Vec::new();
+        for pointer in &binding.pointers {
+            held.push(HeldPointer {
+                span: Span {
+                    offset: span.offset + 8 * pointer.word,
+                    bytes: 8,
+                    ..span
+                },
+                path: path.to_owned(),
+                buffer: pointer.buffer.handle.id,
+                bytes: pointer.buffer.bytes(),
+                may_write: pointer.may_write,
+                points_to: self.resolve(pointer.buffer)?,
+                is_dangling: false,
+            });
+        }
+        let words = binding.pointers.iter().map(|pointer| pointer.word);
+        let pointers = words.zip(held.iter().map(|held| held.points_to)).collect();
+        self.held_mut().retain(|old| !span.contains(old.span));
+        self.held_mut().extend(held);
+        self.overwrite(span, binding.words, pointers)
+    }
+
+    pub fn read_variable<T: Element>(&mut self, module: &Module, path: &str) -> Result<Vec<T>> {
+        let (span, layout, _) = self.locate(module, path)?;
+        let fits = layout.scalar().is_some_and(|s| s.is_stored_as(T::SCALAR));
+        if !fits && T::SCALAR != Scalar::U8 {
+            let wanted = T::SCALAR;
+            return Err(invalid!("cannot read `{path}` as {wanted}: it is {layout}"));
+        }
+        let bytes = self.channel.read_variable(span)?;
+        Ok(bytemuck::pod_collect_to_vec(&bytes))
+    }
+
+    /// Before a launch, points the module's variables at this run's copies of their buffers.
+    pub(super) fn follow_held_pointers(&mut self, module: Id) -> Result<()> {
+        if !self.held.is_empty() {
+            self.free_released();
+        }
+        for index in 0..self.held.len() {
+            let held = self.held[index].clone();
+            if held.span.module != module {
+                continue;
+            }
+            if held.is_dangling {
+                return Err(invalid!(
+                    "the variable `{}` points to a buffer that has been dropped; keep the buffer, \
+                     or write `Arg::NULL` in its place",
+                    held.path
+                ));
+            }
+            if held.may_write {
+                self.copy_for_run(held.buffer, held.bytes)?;
+            }
+            let current = *self.private.get(&held.buffer).unwrap_or(&held.buffer);
+            if current != held.points_to {
+                self.held_mut()[index].points_to = current;
+                self.overwrite(held.span, vec![0], vec![(0, current)])?;
+            }
+        }
+        Ok(())
+    }
+
+    fn overwrite(&mut self, span: Span, words: Vec<u64>, pointers: Vec<(usize, Id)>) -> Result<()> {
+        self.protect_variables(span.module);
+        self.channel.send(Action::WriteVariable {
+            span,
+            words,
+            pointers,
+        })
+    }
+
+    /// What a run changes here is undone when it ends, as the variables themselves are.
+    fn held_mut(&mut self) -> &mut Vec<HeldPointer> {
+        if self.channel.run.is_some() && self.held_before_run.is_none() {
+            self.held_before_run = Some(self.held.clone());
+        }
+        &mut self.held
+    }
+
+    /// Where a variable or a part of one is, its type, and whether it is `const`.
+    fn locate(&mut self, module: &Module, path: &str) -> Result<(Span, Layout, bool)> {
+        let (name, steps) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
+        let id = self.own(&module.handle)?;
+        let state = self.modules.get_mut(&id);
+        let state = state.expect("a live handle has a module");
+        let (variable, declared) = state.variable(name.trim(), |program: &_, kernels| {
+            self.channel.compile(id, program, kernels)
+        })?;
+        let part = declared.layout.part(steps);
+        let (offset, layout) = part.map_err(|cause| invalid!("in `{path}`: {cause}"))?;
+        let span = Span {
+            module: id,
+            variable,
+            offset,
+            bytes: layout.size,
+        };
+        Ok((span, layout.clone(), declared.is_const))
+    }
+}
