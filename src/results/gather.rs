@@ -39,14 +39,6 @@ pub(crate) struct Cell {
 /// The groups in order of their codes.
 pub(super) fn gather(results: &Results, keys: &[Key], sites: &[SiteName]) -> Result<ByCode> {
     let pass = Pass::new(results, keys, sites)?;
-    let height = pass.counts.height();
-    let share = height.div_ceil(rayon::current_num_threads()).max(MIN_ROWS);
-    let starts = Vec::from_iter((0..height).step_by(share));
-    let parts = starts
-        .into_par_iter()
-        .map(|start| pass.read(start..height.min(start + share)));
-    let parts = parts.collect::<Result<Vec<_>>>()?;
-
     let mut groups = ByCode::default();
     if pass.of_row.is_none() {
         // A run with no rows belongs to its group all the same.
@@ -54,6 +46,28 @@ pub(super) fn gather(results: &Results, keys: &[Key], sites: &[SiteName]) -> Res
             pass.enter(&mut groups, code, run)?;
         }
     }
+
+    let height = pass.counts.height();
+    let share = height.div_ceil(rayon::current_num_threads()).max(MIN_ROWS);
+    // Where most runs have rows for few of the sites, room for every run would be wasted.
+    let density = (height as f64 / (pass.ids.len() * sites.len()) as f64).min(1.0);
+    let starts = Vec::from_iter((0..height).step_by(share));
+    let parts = starts.into_par_iter().map(|start| {
+        // Growing the cells took longer than filling them. The first part will take in the others.
+        let fraction = if start == 0 {
+            1.0
+        } else {
+            1.05 * share as f64 / height as f64
+        };
+        let room = |code| {
+            groups
+                .get(&code)
+                .map_or(0.0, |group| density * fraction * group.runs.len() as f64)
+                as usize
+        };
+        pass.read(start..height.min(start + share), &room)
+    });
+    let parts = parts.collect::<Result<Vec<_>>>()?;
     for (code, later) in parts.into_iter().flatten() {
         match groups.get_mut(&code) {
             Some(group) => group.append(later)?,
@@ -114,7 +128,8 @@ impl<'a> Pass<'a> {
         })
     }
 
-    fn read(&self, rows: Range<usize>) -> Result<ByCode> {
+    /// `room` gives the runs to expect in the group with a code.
+    fn read(&self, rows: Range<usize>, room: &dyn Fn(u64) -> usize) -> Result<ByCode> {
         let damaged = |what| invalid!("the results are damaged: `counts` has {what}");
         let mut groups = ByCode::default();
         let (mut row, mut run, mut site) = (rows.start, 0, 0);
@@ -154,7 +169,9 @@ impl<'a> Pass<'a> {
                     &mut groups[group].cells[site],
                     visits.copied().unwrap_or(hits),
                 );
-                cell.has_rows = true;
+                if !cell.has_rows {
+                    *cell = Cell::with_room(room(code));
+                }
                 if hits > visits {
                     return Err(damaged("more hits than visits"));
                 } else if visits > 0 && self.is_finished[run] {
@@ -186,15 +203,24 @@ impl<'a> Pass<'a> {
 
 impl Group {
     fn append(&mut self, later: Self) -> Result<()> {
-        let last = self.runs.last().copied();
-        self.runs
-            .extend(later.runs.into_iter().filter(|&run| Some(run) > last));
+        let known = later
+            .runs
+            .partition_point(|run| Some(run) <= self.runs.last());
+        self.runs.extend(&later.runs[known..]);
         let cells = self.cells.par_iter_mut().zip(later.cells);
         cells.try_for_each(|(cell, later)| cell.append(later))
     }
 }
 
 impl Cell {
+    fn with_room(runs: usize) -> Self {
+        Self {
+            runs: Vec::with_capacity(runs),
+            tallies: Vec::with_capacity(runs),
+            has_rows: true,
+        }
+    }
+
     #[inline]
     fn add(&mut self, run: u32, tally: Tally) -> Result<()> {
         match self.tallies.last_mut() {
@@ -213,7 +239,7 @@ impl Cell {
 
     fn append(&mut self, later: Self) -> Result<()> {
         self.has_rows |= later.has_rows;
-        if self.runs.is_empty() {
+        if self.runs.capacity() == 0 {
             (self.runs, self.tallies) = (later.runs, later.tallies);
         } else if let Some(&first) = later.runs.first() {
             // That run may have rows on both sides of the cut.

@@ -184,9 +184,19 @@ fn find_sites(sheet: &Sheet, counts: &DataFrame, rows: &mut Rows) -> Result<()> 
                 .downcast_as_array()
                 .values_iter()
                 .zip(is_event.downcast_as_array().values());
-            let mut firsts = PlIndexMap::default();
+            let mut firsts = PlIndexMap::<(&str, bool), usize>::default();
+            let mut next = 0;
             for (site, row) in sites.zip(start..) {
-                firsts.entry(site).or_insert(row);
+                // Sites mostly come round in order, which saves hashing.
+                if firsts
+                    .get_index(next)
+                    .is_none_or(|(&expected, _)| expected != site)
+                {
+                    let entry = firsts.entry(site);
+                    next = entry.index();
+                    entry.or_insert(row);
+                }
+                next = if next + 1 < firsts.len() { next + 1 } else { 0 };
             }
             Vec::from_iter(
                 firsts
