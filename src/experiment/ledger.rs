@@ -6,7 +6,6 @@ use std::sync::Arc;
 use polars::prelude::{DataFrame, IdxSize};
 
 use crate::device::{Client, Kernel, Launched};
-use crate::files::content_hash;
 use crate::results::Compiled;
 use crate::results::rows::{CountRow, Failure, Rows, intern};
 use crate::source::{Site, SiteKind};
@@ -17,7 +16,7 @@ use crate::{Error, ErrorKind, Result};
 const HOST: &str = "(host)";
 
 #[derive(Default)]
-pub(super) struct Ledger {
+pub(crate) struct Ledger {
     pub rows: Rows,
     pub sources: Vec<Compiled>,
     /// What has been counted since the last collection, in order.
@@ -167,13 +166,7 @@ impl Ledger {
             let site = self.rows.site(site)?;
             accounts.push(self.account(&kernel.name, site));
         }
-        let files = kernel.program.files.iter();
-        let source = Compiled {
-            files: files
-                .map(|f| (f.name.clone(), content_hash(f.text.as_bytes())))
-                .collect(),
-            defines: kernel.program.defines.clone(),
-        };
+        let source = Compiled::of(&kernel.program);
         if !self.sources.contains(&source) {
             self.sources.push(source);
         }

@@ -8,6 +8,7 @@ mod plan;
 mod runner;
 mod seed;
 mod sim;
+mod subject;
 mod until;
 mod value;
 
@@ -28,8 +29,11 @@ use crate::error::{AtPath, invalid};
 use crate::results::{Destination, holds_results};
 use crate::stats::Precision;
 use crate::{Device, Result, Results};
-use plan::Plan;
+pub(crate) use ledger::Ledger;
+pub(crate) use plan::Plan;
 use runner::Runner;
+use subject::Simulation;
+pub(crate) use subject::Subject;
 
 /// Many independent runs of one simulation.
 ///
@@ -195,6 +199,15 @@ impl Experiment {
         device: &Device,
         simulate: &mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Results> {
+        self.conduct(self.plan()?, |plan| Simulation::new(plan, device, simulate))
+    }
+
+    pub(crate) fn time_limit(&self) -> Option<Duration> {
+        self.timeout
+    }
+
+    /// The plan, with the hashes of the input files.
+    pub(crate) fn plan(&self) -> Result<Plan> {
         let mut plan = Plan::of(self)?;
         for (name, path) in &self.inputs {
             let mut hash = blake3::Hasher::new();
@@ -204,15 +217,24 @@ impl Experiment {
                 .inputs
                 .insert(name.clone(), hash.finalize().to_hex().to_string());
         }
+        Ok(plan)
+    }
+
+    /// Runs a plan and stores its results. `start` is not called if they can be loaded.
+    pub(crate) fn conduct<S: Subject>(
+        &self,
+        plan: Plan,
+        start: impl FnOnce(Plan) -> Result<S>,
+    ) -> Result<Results> {
         let Some((folder, if_exists)) = &self.store else {
-            return Runner::new(self, plan, device)?.run(simulate);
+            return Runner::new(self, start(plan)?).run();
         };
         if *if_exists == IfExists::Load && holds_results(folder) {
             return load_same(folder, &plan);
         }
 
         let destination = Destination::prepare(folder, *if_exists == IfExists::Replace)?;
-        match Runner::new(self, plan, device)?.run(simulate) {
+        match Runner::new(self, start(plan)?).run() {
             Ok(results) => match destination.commit(&results) {
                 Ok(()) => Ok(results),
                 Err(error) => Err(error.keeping(results)),

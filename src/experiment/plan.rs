@@ -16,7 +16,7 @@ const MAX_RUNS: u64 = u32::MAX as u64;
 const MAX_POINTS: u64 = 10_000_000;
 
 /// A checked experiment. Its points are the grid of sweeps, times the samples.
-pub(super) struct Plan {
+pub(crate) struct Plan {
     parameters: IndexMap<String, Parameter>,
     /// A row for each point, and a column for each parameter that is swept or sampled.
     pub table: DataFrame,
@@ -157,6 +157,10 @@ impl Plan {
             .with_column(column.take(&IdxCa::from_vec("".into(), positions.collect()))?)?;
         self.parameters.insert(column.name().to_string(), parameter);
         Ok(())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.parameters.keys().map(String::as_str)
     }
 
     pub fn has(&self, name: &str) -> bool {

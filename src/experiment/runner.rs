@@ -1,13 +1,13 @@
 //! The loop over an experiment's runs.
 
-use std::cell::{Cell, RefCell};
+use std::mem::take;
 use std::time::{Duration, Instant};
 
 use super::ledger::Ledger;
 use super::plan::Plan;
-use super::{Experiment, Sim, seed, until};
+use super::{Experiment, Subject, seed, until};
 use crate::results::rows::RunRow;
-use crate::{Device, Error, ErrorKind, Result, Results};
+use crate::{Error, ErrorKind, Result, Results};
 
 /// Runs are collected in batches that take about this long: enough to hide the cost of waiting,
 /// and soon enough for progress and errors to show.
@@ -16,47 +16,43 @@ const MAX_BATCH: u32 = 16_384;
 /// If this many runs fail before any succeeds, the rest are not worth trying.
 const MIN_TRIES: u32 = 8;
 
-pub(super) struct Runner<'a> {
+pub(super) struct Runner<'a, S> {
     experiment: &'a Experiment,
-    sim: Sim,
+    subject: S,
     /// The runs whose counts have all been collected.
     finished: u32,
     any_succeeded: bool,
     latest_error: Option<(u64, Error)>,
 }
 
-impl<'a> Runner<'a> {
-    pub fn new(experiment: &'a Experiment, mut plan: Plan, device: &Device) -> Result<Self> {
-        plan.manifest.device = Some(device.info().clone());
-        let sim = Sim {
-            client: RefCell::new(device.lease()?),
-            ledger: RefCell::new(Ledger::default()),
-            plan,
-            run: 0,
-            seed: 0,
-            step: Cell::new(0),
-            asked_identity: Cell::new(false),
-        };
-        Ok(Self {
+impl<'a, S: Subject> Runner<'a, S> {
+    pub fn new(experiment: &'a Experiment, subject: S) -> Self {
+        Self {
             experiment,
-            sim,
+            subject,
             finished: 0,
             any_succeeded: false,
             latest_error: None,
-        })
+        }
+    }
+
+    fn plan(&mut self) -> &Plan {
+        self.subject.books().0
+    }
+
+    fn ledger(&mut self) -> &mut Ledger {
+        self.subject.books().1
     }
 
     /// An error that ends the experiment early carries the runs that had finished.
-    pub fn run(mut self, simulate: &mut dyn FnMut(&Sim) -> Result<()>) -> Result<Results> {
-        match self.run_all(simulate) {
+    pub fn run(mut self) -> Result<Results> {
+        match self.run_all() {
             Ok(()) => self.into_results(None),
             // A mistake in the request leaves nothing worth keeping.
             Err(error) if !self.any_succeeded || is_mistake(&error) => Err(error),
             Err(error) => {
-                let stop = format!(
-                    "stopped after {} of {} runs",
-                    self.finished, self.sim.plan.runs
-                );
+                let total = self.plan().runs;
+                let stop = format!("stopped after {} of {total} runs", self.finished);
                 let error = error.within(stop);
                 let finished = self.into_results(Some(&error))?;
                 Err(error.keeping(finished))
@@ -64,17 +60,16 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn run_all(&mut self, simulate: &mut dyn FnMut(&Sim) -> Result<()>) -> Result<()> {
+    fn run_all(&mut self) -> Result<()> {
+        let total = self.plan().runs;
         let Some(precision) = &self.experiment.until else {
-            return self.run_up_to(self.sim.plan.runs, simulate);
+            return self.run_up_to(total);
         };
         loop {
-            self.run_up_to(
-                until::next_check(precision, &self.sim.plan, self.finished),
-                simulate,
-            )?;
-            let (plan, rows) = (&mut self.sim.plan, &self.sim.ledger.get_mut().rows);
-            let so_far = rows.to_results(plan.manifest.clone(), &plan.table)?;
+            let target = until::next_check(precision, self.subject.books().0, self.finished);
+            self.run_up_to(target)?;
+            let (plan, ledger) = self.subject.books();
+            let so_far = ledger.rows.to_results(plan.manifest.clone(), &plan.table)?;
             let (is_precise, note) = until::assess(precision, &so_far)?;
             if is_precise || self.finished == plan.runs {
                 plan.manifest.is_precise = is_precise;
@@ -84,20 +79,16 @@ impl<'a> Runner<'a> {
         }
     }
 
-    fn run_up_to(
-        &mut self,
-        target: u32,
-        simulate: &mut dyn FnMut(&Sim) -> Result<()>,
-    ) -> Result<()> {
-        let total = self.sim.plan.runs;
+    fn run_up_to(&mut self, target: u32) -> Result<()> {
+        let total = self.plan().runs;
         let mut batch = 1;
         while self.finished < target {
             let began = Instant::now();
             let end = target.min(self.finished.saturating_add(batch));
-            (self.finished..end).try_for_each(|run| self.run_one(run, simulate))?;
+            (self.finished..end).try_for_each(|run| self.run_one(run))?;
             self.collect()?;
 
-            let runs = &self.sim.ledger.get_mut().rows.runs[self.finished as usize..];
+            let runs = &self.subject.books().1.rows.runs[self.finished as usize..];
             self.any_succeeded |= runs.iter().any(|run| run.failure.is_none());
             self.finished = end;
             self.check_for_success()?;
@@ -112,39 +103,33 @@ impl<'a> Runner<'a> {
         Ok(())
     }
 
-    fn run_one(&mut self, run: u32, simulate: &mut dyn FnMut(&Sim) -> Result<()>) -> Result<()> {
-        let sim = &mut self.sim;
-        (sim.run, sim.seed) = (run, seed::of_run(sim.plan.manifest.seed, run));
-        sim.step.set(0);
-        sim.ledger.get_mut().rows.runs.push(RunRow {
+    fn run_one(&mut self, run: u32) -> Result<()> {
+        let (plan, ledger) = self.subject.books();
+        let seed = seed::of_run(plan.manifest.seed, run);
+        ledger.rows.runs.push(RunRow {
             id: run.into(),
-            seed: Some(sim.seed),
-            point: run % sim.plan.points,
+            seed: Some(seed),
+            point: run % plan.points,
             failure: None,
         });
         let began = self.experiment.timeout.map(|limit| (Instant::now(), limit));
-        sim.client.get_mut().begin_run(run.into(), sim.seed);
-        let outcome = simulate(sim);
-        sim.client.get_mut().end_run();
+        let outcome = self.subject.perform(run, seed);
 
         if let Err(error) = outcome {
             // Once every point has been tried, such an error depends on the run's own data.
-            if is_mistake(&error) && run < sim.plan.grid_points {
+            if is_mistake(&error) && run < self.plan().grid_points {
                 return Err(error);
             }
             // A failure on the device comes first, since it is the likelier cause.
             self.collect()?;
-            self.sim.ledger.get_mut().fail_with(run as usize, &error);
+            self.ledger().fail_with(run as usize, &error);
             self.latest_error = Some((run.into(), error));
         }
         if let Some((began, limit)) = began {
             self.collect()?;
             if began.elapsed() > limit {
                 let message = format!("it took longer than the limit of {limit:?}");
-                self.sim
-                    .ledger
-                    .get_mut()
-                    .fail(run as usize, "timeout", message.clone());
+                self.ledger().fail(run as usize, "timeout", message.clone());
                 self.latest_error = Some((run.into(), Error::other(message)));
             }
         }
@@ -152,12 +137,12 @@ impl<'a> Runner<'a> {
     }
 
     fn collect(&mut self) -> Result<()> {
-        self.latest_error = self.sim.collect()?.or(self.latest_error.take());
+        self.latest_error = self.subject.collect()?.or(self.latest_error.take());
         Ok(())
     }
 
     fn check_for_success(&mut self) -> Result<()> {
-        let plan = &self.sim.plan;
+        let (plan, _) = self.subject.books();
         if self.any_succeeded || self.finished < plan.runs.min(MIN_TRIES.max(plan.grid_points)) {
             return Ok(());
         }
@@ -169,24 +154,14 @@ impl<'a> Runner<'a> {
         )))
     }
 
-    fn into_results(self, stopped_by: Option<&Error>) -> Result<Results> {
-        let Sim {
-            ledger,
-            plan,
-            asked_identity,
-            ..
-        } = self.sim;
-        let (mut ledger, mut manifest) = (ledger.into_inner(), plan.manifest);
+    fn into_results(mut self, stopped_by: Option<&Error>) -> Result<Results> {
+        self.subject.finish();
+        let (plan, ledger) = self.subject.books();
+        let (mut ledger, mut manifest) = (take(ledger), take(&mut plan.manifest));
         manifest.sources = ledger.sources;
         if let Some(error) = stopped_by {
             ledger.rows.truncate(self.finished as usize);
             manifest.notes.push(format!("The experiment {error}."));
-        }
-        if manifest.repeats > 1 && !asked_identity.get() {
-            let note = "Nothing used the seed, so the runs at each point cannot differ. Pass the \
-                        seed to whatever draws the random input.";
-            eprintln!("{note}");
-            manifest.notes.push(note.to_owned());
         }
         ledger.rows.into_results(manifest, &plan.table)
     }

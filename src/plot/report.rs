@@ -112,6 +112,9 @@ fn manifest_section(manifest: &Manifest) -> Result<String> {
         "compiler",
         format!("{} {}", device.compiler, device.compiler_options.join(" ")),
     );
+    if !manifest.command.is_empty() {
+        add("command", manifest.command.join(" "));
+    }
     add("seed", manifest.seed.to_string());
     add(
         if manifest.until.is_some() {

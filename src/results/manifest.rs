@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::DeviceInfo;
 use crate::error::listed;
+use crate::files::content_hash;
+use crate::source::Program;
 use crate::stats::Precision;
 
 /// What was run, with what and on what.
@@ -23,6 +25,9 @@ pub struct Manifest {
     pub swept: IndexMap<String, Vec<serde_json::Value>>,
     /// The table of sampled parameters, whose values are in `runs`.
     pub samples: Option<Samples>,
+    /// The program that was repeated and its arguments, with their placeholders.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub command: Vec<String>,
     /// Each module that was launched.
     pub sources: Vec<Compiled>,
     /// The BLAKE3 hash of each input file.
@@ -67,6 +72,18 @@ pub struct Compiled {
     pub defines: Vec<String>,
 }
 
+impl Compiled {
+    pub(crate) fn of(program: &Program) -> Self {
+        let files = program.files.iter();
+        Self {
+            files: files
+                .map(|file| (file.name.clone(), content_hash(file.text.as_bytes())))
+                .collect(),
+            defines: program.defines.clone(),
+        }
+    }
+}
+
 impl Manifest {
     /// The first way in which `other` was asked to do something else.
     pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
@@ -78,6 +95,7 @@ impl Manifest {
             (self.fixed != other.fixed, "fixed parameter"),
             (!self.swept.iter().eq(&other.swept), "sweep"),
             (self.samples != other.samples, "table of samples"),
+            (self.command != other.command, "command"),
             (self.inputs != other.inputs, "input file"),
         ];
         differences
