@@ -29,6 +29,8 @@ mod experiment;
 mod files;
 mod number;
 mod plot;
+#[cfg(target_os = "linux")]
+mod program;
 mod results;
 mod sheet;
 mod source;
@@ -41,6 +43,8 @@ pub use files::cache_dir;
 pub use plot::{Figure, NotebookDisplay};
 pub use plotters;
 pub use polars;
+#[cfg(target_os = "linux")]
+pub use program::{Executable, Nvcc};
 pub use results::{
     Budget, Check, Comparison, Compiled, Findings, Manifest, Results, Samples, Table, Verdict,
     export, write_csv,

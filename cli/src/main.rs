@@ -2,8 +2,13 @@
 
 mod check;
 mod compare;
+mod conduct;
+#[cfg(target_os = "linux")]
+mod exec;
 mod input;
 mod notebook;
+#[cfg(target_os = "linux")]
+mod nvcc;
 mod output;
 mod plot;
 mod results;
@@ -23,6 +28,12 @@ enum Command {
     Lab(notebook::LabArgs),
     /// Run an experiment file, and store its results.
     Run(run::RunArgs),
+    /// Stand in for nvcc, so that `exec` can count the program that it builds.
+    #[cfg(target_os = "linux")]
+    Nvcc(nvcc::NvccArgs),
+    /// Repeat a program that `branchstat nvcc` built, and store its results.
+    #[cfg(target_os = "linux")]
+    Exec(exec::ExecArgs),
     /// Print the summary of stored results.
     Summary(results::SummaryArgs),
     /// Write a table as CSV or Parquet.
@@ -48,6 +59,10 @@ fn main() -> ExitCode {
         Command::Notebook(args) => notebook::run(args),
         Command::Lab(args) => notebook::lab(args),
         Command::Run(args) => run::run(args),
+        #[cfg(target_os = "linux")]
+        Command::Nvcc(args) => nvcc::nvcc(args),
+        #[cfg(target_os = "linux")]
+        Command::Exec(args) => exec::exec(args),
         Command::Summary(args) => results::summary(args),
         Command::Export(args) => results::export(args),
         Command::Plot(args) => plot::plot(args),

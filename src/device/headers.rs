@@ -49,3 +49,19 @@ pub(super) fn for_nvrtc() -> impl Iterator<Item = Header> {
         .chain(stand_ins)
         .chain([traits])
 }
+
+/// The headers that a user's own code includes.
+#[cfg(target_os = "linux")]
+pub(crate) fn for_users() -> impl Iterator<Item = Header> {
+    embed!("": "branchstat.cuh", "branchstat/marks.h").into_iter()
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) fn for_nvcc() -> impl Iterator<Item = Header> {
+    let recorder = embed!("":
+        "branchstat/program/channel.h", "branchstat/program/detour.h",
+        "branchstat/program/driver.h", "branchstat/program/hooks.h",
+        "branchstat/program/recorder.h",
+    );
+    COMMON.into_iter().chain(for_users()).chain(recorder)
+}

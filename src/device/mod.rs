@@ -16,7 +16,7 @@ mod executor;
 mod globals;
 mod gpu;
 mod handle;
-mod headers;
+pub(crate) mod headers;
 mod module;
 mod pool;
 mod scalar;

@@ -93,6 +93,17 @@ impl Value {
     }
 }
 
+/// A real number has the fewest digits that give it back exactly.
+impl std::fmt::Display for Value {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.0 {
+            Kind::Number(number) => number.fmt(f),
+            Kind::Flag(flag) => flag.fmt(f),
+            Kind::Text(text) => text.fmt(f),
+        }
+    }
+}
+
 macro_rules! values {
     ($($rust:ty),* => |$value:ident| $kind:expr) => {$(
         impl From<$rust> for Value {

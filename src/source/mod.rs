@@ -8,8 +8,8 @@ pub(crate) mod syntax;
 use std::path::{Path, PathBuf};
 
 pub(crate) use outline::Outline;
-pub(crate) use program::{Edit, Program, SourceFile};
-pub(crate) use site::{Site, SiteKind};
+pub(crate) use program::{Edit, Program, SourceFile, relative_name};
+pub(crate) use site::{Site, SiteKind, fnv1a, place_of_symbol};
 
 /// CUDA source, and how to compile it. [`Device::load`](crate::Device::load) also takes a path.
 ///

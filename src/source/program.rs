@@ -21,7 +21,7 @@ pub(crate) type Edit = (Range<usize>, String);
 
 const PROBE_HEADER: &str = "branchstat.cuh";
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Program {
     /// The main file comes first.
     pub files: Vec<SourceFile>,
@@ -135,7 +135,7 @@ fn includes(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     })
 }
 
-fn relative_name(path: &Path, root: &Path) -> String {
+pub(crate) fn relative_name(path: &Path, root: &Path) -> String {
     let pairs = path.components().zip(root.components());
     let shared = pairs.take_while(|(ours, roots)| ours == roots).count();
     let up = root.components().skip(shared).map(|_| Component::ParentDir);

@@ -107,8 +107,15 @@ impl Site {
     }
 }
 
+/// The template arguments in the symbol of a `branchstat::counters`, if that is what it is.
+pub(crate) fn place_of_symbol(symbol: &str) -> Option<Vec<u64>> {
+    let arguments = symbol.strip_prefix("_ZN10branchstat8countersIJ")?;
+    let words = arguments.split("Ly").map(|word| word.trim_end_matches('E'));
+    Some(words.filter_map(|word| word.parse().ok()).collect())
+}
+
 /// Matches `fnv1a` in `branchstat.cuh`.
-fn fnv1a(text: &str) -> u64 {
+pub(crate) fn fnv1a(text: &str) -> u64 {
     text.bytes().fold(0xcbf2_9ce4_8422_2325, |hash, byte| {
         (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
     })

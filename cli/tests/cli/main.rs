@@ -2,4 +2,7 @@
 
 mod analysis;
 mod commands;
+mod exec;
 mod notebook;
+mod nvcc;
+mod own_program;

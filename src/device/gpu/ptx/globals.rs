@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::source::place_of_symbol;
+
 pub(in crate::device::gpu) struct Global<'ptx> {
     pub symbol: &'ptx str,
     /// The declared length of a byte array.
@@ -57,11 +59,7 @@ impl Global<'_> {
 
     /// The template arguments of `branchstat::counters`, if that is what this is.
     pub fn place(&self) -> Option<Vec<u64>> {
-        let arguments = self.symbol.strip_prefix("_ZN10branchstat8countersIJ")?;
-        let arguments = arguments
-            .split("Ly")
-            .map(|argument| argument.trim_end_matches('E'));
-        Some(numbers(arguments).collect())
+        place_of_symbol(self.symbol)
     }
 
     /// PTX does not mark what is constant, so this leaves out only what is known to be: string

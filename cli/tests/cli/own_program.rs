@@ -1,0 +1,167 @@
+//! Programs that go through `nvcc` and `exec`, and count on a GPU.
+#![cfg(target_os = "linux")]
+
+use std::path::Path;
+use std::process::Command;
+
+use branchstat::{Device, Table};
+
+use crate::commands::{assert_refused, branchstat, stdout};
+use crate::exec::rows;
+use crate::nvcc::{linking, nvcc, skip, workshop, write_wrapper};
+
+const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/programs");
+const BRANCHSTAT: &str = env!("CARGO_BIN_EXE_branchstat");
+
+/// With `BRANCHSTAT_DEVICE=gpu` nothing is skipped.
+fn has_gpu() -> bool {
+    let is_required = std::env::var("BRANCHSTAT_DEVICE").is_ok_and(|device| device == "gpu");
+    let has_gpu = is_required || Device::gpu().is_ok();
+    if !has_gpu {
+        skip("no usable GPU to run on");
+    }
+    has_gpu
+}
+
+fn exec(folder: &Path, arguments: &str) -> Command {
+    let mut command = branchstat(folder, &["exec", "--out", "out", "--replace"]);
+    command.args(arguments.split(' '));
+    command
+}
+
+fn build_two_files(folder: &Path, settings: &[&str]) {
+    let cmake = |arguments: &[&str]| {
+        stdout(
+            linking(&mut Command::new("cmake"))
+                .current_dir(folder)
+                .args(arguments),
+        )
+    };
+    let source = format!("{PROGRAMS}/two_files");
+    cmake(&[&["-S", &source, "-B", "."], settings].concat());
+    cmake(&["--build", "."]);
+    assert!(!cmake(&["--build", "."]).contains("Building"));
+}
+
+/// Runs `two_files`, and compares every named count with what its seed implies.
+fn check_two_files(folder: &Path) {
+    let alone = stdout(Command::new(folder.join("two_files")).args(["0", "10"]));
+    assert_eq!(alone, "100 multiples and 32 squares: right\n");
+
+    stdout(&mut exec(
+        folder,
+        "--runs 2 --sweep divisor=7,300 -- ./two_files {seed} {divisor}",
+    ));
+    let counts = rows(folder, Table::Counts, "run site hits visits complete");
+    let runs = rows(folder, Table::Runs, "run divisor seed");
+    assert_eq!(runs.len(), 4);
+    for run in runs {
+        let numbers: Vec<u64> = run.split(' ').map(|n| n.parse().unwrap()).collect();
+        let (run, divisor, first) = (numbers[0], numbers[1], numbers[2] % 10_000);
+        let searched = first..first + 1000;
+        let multiples = searched.clone().filter(|n| n % divisor == 0).count();
+        let squares = searched.filter(|n| n.isqrt().pow(2) == *n).count();
+        for expected in [
+            format!("{run} spare_thread 48 2048 true"),
+            format!("{run} multiple {multiples} 1000 true"),
+            format!("{run} square {squares} null true"),
+            format!("{run} unused 0 null true"),
+        ] {
+            assert!(counts.contains(&expected), "no {expected} in {counts:#?}");
+        }
+    }
+    let sites = rows(folder, Table::Sites, "site file line");
+    assert!(sites.contains(&"spare_thread include/range.cuh 13".to_owned()));
+}
+
+#[test]
+fn cmake_builds_through_a_launcher() {
+    let Some(folder) = workshop(&["nvcc", "cmake", "make"]) else {
+        return;
+    };
+    let launcher = format!("-DCMAKE_CUDA_COMPILER_LAUNCHER={BRANCHSTAT};nvcc");
+    build_two_files(folder.path(), &[&launcher]);
+    if has_gpu() {
+        check_two_files(folder.path());
+    } else {
+        assert_refused(&mut exec(folder.path(), "./two_files 1 2"), "did not start");
+    }
+}
+
+#[test]
+fn cmake_takes_it_as_the_compiler_with_separate_compilation() {
+    let Some(folder) = workshop(&["nvcc", "cmake", "make"]).filter(|_| has_gpu()) else {
+        return;
+    };
+    let wrapper = folder.path().join("counting-nvcc");
+    write_wrapper(&wrapper);
+    let compiler = format!("-DCMAKE_CUDA_COMPILER={}", wrapper.display());
+    let separate = "-DCMAKE_CUDA_SEPARABLE_COMPILATION=ON";
+    let release = "-DCMAKE_BUILD_TYPE=Release";
+    build_two_files(folder.path(), &[&compiler, separate, release]);
+    check_two_files(folder.path());
+}
+
+#[test]
+fn shared_libraries_are_counted() {
+    let Some(scratch) = workshop(&["nvcc"]).filter(|_| has_gpu()) else {
+        return;
+    };
+    let (folder, source) = (scratch.path(), format!("{PROGRAMS}/two_files"));
+    let build = |arguments: &str, file: &str| {
+        let mut command = nvcc(folder, &format!("-cudart shared {arguments}"));
+        stdout(command.args([format!("-I{source}/include"), format!("{source}/{file}")]))
+    };
+    for name in ["multiples", "squares"] {
+        let shared = format!("-shared -Xcompiler -fPIC -o lib{name}.so");
+        build(&shared, &format!("{name}.cu"));
+    }
+    let libraries = format!(
+        "-L. -lmultiples -lsquares -Xlinker -rpath={}",
+        folder.display()
+    );
+    build(&format!("{libraries} -o two_files"), "main.cpp");
+    check_two_files(folder);
+}
+
+#[test]
+fn however_a_program_ends_its_counts_are_whole_or_its_run_fails() {
+    let Some(scratch) = workshop(&["nvcc"]).filter(|_| has_gpu()) else {
+        return;
+    };
+    let folder = scratch.path();
+    stdout(nvcc(folder, "-o endings").arg(format!("{PROGRAMS}/endings.cu")));
+    let endings = [
+        ("return", "ok null", Some(1)),
+        ("no_chevrons", "ok null", Some(1)),
+        ("fork", "ok null", Some(1)),
+        ("reset_midway", "ok null", Some(2)),
+        ("launch_at_exit", "ok null", Some(2)),
+        ("exit_on_thread", "ok null", Some(2)),
+        ("graph", "ok null", Some(3)),
+        ("fault", "fault the GPU failed: an illegal", Some(1)),
+        ("abort", "fault the program ended with signal: 6", Some(1)),
+        ("no_handlers", "error the program ended before", None),
+        ("driver_reset", "error a CUDA context was destroyed", None),
+    ];
+    let names = endings.map(|(name, ..)| name).join(",");
+    stdout(&mut exec(
+        folder,
+        &format!("--timeout 20 --sweep how={names} ./endings {{how}}"),
+    ));
+    let runs = rows(folder, Table::Runs, "status message");
+    for (run, (name, ending, _)) in runs.iter().zip(endings) {
+        assert!(run.starts_with(ending), "{name} in {runs:#?}");
+    }
+    let expected = endings.iter().filter_map(|&(name, _, launches)| {
+        Some(format!("{name} {} {}", 3 * launches?, 32 * launches?))
+    });
+    let counts = rows(folder, Table::Counts, "how hits visits");
+    assert_eq!(counts, Vec::from_iter(expected));
+
+    stdout(&mut exec(folder, "--sweep lanes=5,9 ./endings marks"));
+    assert_eq!(
+        rows(folder, Table::Counts, "run step hits visits"),
+        ["0 0 5 32", "0 1 3 32", "1 0 9 32", "1 1 3 32"]
+    );
+}

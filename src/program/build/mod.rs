@@ -1,0 +1,184 @@
+//! A stand-in for nvcc.
+
+mod dependencies;
+mod invocation;
+mod prelude;
+mod project;
+
+use std::ffi::{OsStr, OsString};
+use std::fs;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitStatus, Stdio};
+
+use super::unit::Unit;
+use crate::device::headers;
+use crate::error::{AtPath, invalid};
+use crate::files::folder_of;
+use crate::{Error, ErrorKind, Result};
+use invocation::{Invocation, Product};
+
+/// Set for nvcc, in case it is a script that leads back here.
+const NESTED: &str = "BRANCHSTAT_IN_NVCC";
+/// The headers need this standard, so an older one gives way.
+const STANDARD: &str = "c++14";
+const OLDER_STANDARDS: [&str; 2] = ["c++03", "c++11"];
+
+/// Runs nvcc so that what it builds can be counted as an [`Executable`](crate::Executable).
+///
+/// No source file is changed, and on its own the program behaves as before.
+///
+/// ```no_run
+/// # use branchstat::Nvcc;
+/// let status = Nvcc::find()?.run(["-O3", "solver.cu", "-o", "solver"])?;
+/// # Ok::<(), branchstat::Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Nvcc {
+    compiler: PathBuf,
+    root: Option<PathBuf>,
+}
+
+impl Nvcc {
+    /// The nvcc on the `PATH`, or else under `CUDA_HOME`, `CUDA_PATH` or `/usr/local/cuda`.
+    pub fn find() -> Result<Self> {
+        let toolkits = ["CUDA_HOME", "CUDA_PATH"].map(std::env::var_os);
+        let toolkits = toolkits.into_iter().flatten();
+        let mut compilers = toolkits
+            .chain(["/usr/local/cuda".into()])
+            .map(|toolkit| Path::new(&toolkit).join("bin/nvcc"));
+        let found = which::which("nvcc").ok();
+        let found = found.or_else(|| compilers.find(|compiler| compiler.is_file()));
+        found.map(Self::at).ok_or_else(|| {
+            let message = "nvcc is not on the PATH. Install the CUDA toolkit, or set CUDA_HOME";
+            Error::new(ErrorKind::Unavailable, message)
+        })
+    }
+
+    /// This nvcc.
+    pub fn at(compiler: impl AsRef<Path>) -> Self {
+        Self {
+            compiler: compiler.as_ref().to_owned(),
+            root: None,
+        }
+    }
+
+    /// The folder that results name files from. The default is the outermost one above each source
+    /// with a Makefile or `CMakeLists.txt`, within its Git checkout.
+    pub fn root(mut self, folder: impl AsRef<Path>) -> Self {
+        self.root = Some(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Copies `branchstat.cuh` and `branchstat/marks.h` into a folder, for compilers that are not
+    /// run through this. A file that is there already must be the same.
+    pub fn write_headers(folder: impl AsRef<Path>) -> Result<()> {
+        for (name, text) in headers::for_users() {
+            let path = folder.as_ref().join(name);
+            if path.exists() && fs::read(&path).at("read", &path)? != text.as_bytes() {
+                let path = path.display();
+                return Err(invalid!("{path} exists and differs; remove it first"));
+            }
+            write(&path, text)?;
+        }
+        Ok(())
+    }
+
+    /// Runs nvcc with these arguments, and gives its exit status. Its messages pass through.
+    pub fn run(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<ExitStatus> {
+        if std::env::var_os(NESTED).is_some() {
+            return Err(invalid!(
+                "the nvcc that `branchstat nvcc` ran leads back to it. Name the real one, as in \
+                 `branchstat nvcc /usr/local/cuda/bin/nvcc ...`"
+            ));
+        }
+        let arguments = arguments.into_iter().map(|word| word.as_ref().to_owned());
+        let mut arguments: Vec<OsString> = arguments.collect();
+        let invocation = Invocation::read(&arguments)?;
+        let scratch = tempfile::tempdir().at("write to", &std::env::temp_dir())?;
+        for (name, text) in headers::for_nvcc() {
+            write(&scratch.path().join(name), text)?;
+        }
+
+        let mut command = self.command();
+        command.arg("-I").arg(scratch.path());
+        if let Some(first) = invocation.sources().next() {
+            raise_standard(&invocation, &mut arguments);
+            match invocation.product() {
+                Product::HostCode => {
+                    let prelude = scratch.path().join("branchstat_prelude.h");
+                    write(&prelude, &prelude::text(&self.units(&invocation)?)?)?;
+                    command.arg("-include").arg(prelude);
+                }
+                Product::DeviceCode => eprintln!(
+                    "branchstat: {} is built as device code alone, so `exec` cannot count it",
+                    first.display()
+                ),
+                Product::Text => {}
+            }
+        }
+        if !invocation.prints_dependencies() {
+            command.stdout(Stdio::inherit());
+        }
+        command.stdin(Stdio::inherit()).stderr(Stdio::inherit());
+        let output = command.args(arguments).output().at("run", &self.compiler)?;
+
+        let scratch_name = scratch.path().file_name().unwrap_or_default();
+        let scratch_name = scratch_name.to_string_lossy();
+        std::io::stdout().write_all(&dependencies::without(&scratch_name, &output.stdout)?)?;
+        for file in invocation.dependency_files() {
+            dependencies::clean_file(&scratch_name, &file)?;
+        }
+        Ok(output.status)
+    }
+
+    fn units(&self, invocation: &Invocation) -> Result<Vec<Unit>> {
+        let compiler = self.version()?;
+        let units = invocation.sources().map(|file| {
+            let (program, files) = project::read(file, invocation, self.root.as_deref())?;
+            Ok(Unit {
+                compiler: compiler.clone(),
+                options: invocation.recorded_options(),
+                program,
+                files,
+                outline: Default::default(),
+            })
+        });
+        units.collect()
+    }
+
+    fn version(&self) -> Result<String> {
+        let output = self.command().arg("--version").output();
+        let output = output.at("run", &self.compiler)?;
+        let printed = String::from_utf8_lossy(&output.stdout);
+        let version = printed.lines().find_map(|line| line.rsplit_once(", V"));
+        Ok(version.map_or("nvcc".to_owned(), |(_, version)| format!("nvcc {version}")))
+    }
+
+    fn command(&self) -> Command {
+        let mut command = Command::new(&self.compiler);
+        command.env(NESTED, "1");
+        command
+    }
+}
+
+fn raise_standard(invocation: &Invocation, arguments: &mut [OsString]) {
+    let Some(older) = invocation
+        .value("-std")
+        .filter(|asked| OLDER_STANDARDS.contains(asked))
+    else {
+        return;
+    };
+    for argument in arguments {
+        let start = argument.to_str().and_then(|word| word.strip_suffix(older));
+        if let Some(start @ ("" | "-std=" | "--std=")) = start {
+            *argument = format!("{start}{STANDARD}").into();
+        }
+    }
+}
+
+fn write(path: &Path, text: &str) -> Result<()> {
+    let folder = folder_of(path);
+    fs::create_dir_all(folder).at("create", folder)?;
+    fs::write(path, text).at("write", path)
+}

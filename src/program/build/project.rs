@@ -1,0 +1,64 @@
+//! A source file's place in its project.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use super::invocation::Invocation;
+use crate::error::AtPath;
+use crate::files::folder_of;
+use crate::source::{Program, fnv1a, relative_name};
+use crate::{Result, Source};
+
+const BUILD_FILES: [&str; 4] = ["CMakeLists.txt", "Makefile", "makefile", "GNUmakefile"];
+
+/// A source file and its local headers, named from `root` so that all units agree on the names.
+/// With them comes the file that each hash of `__FILE__` stands for.
+pub(super) fn read(
+    file: &Path,
+    invocation: &Invocation,
+    root: Option<&Path>,
+) -> Result<(Program, BTreeMap<u64, String>)> {
+    let source = invocation
+        .include_dirs()
+        .fold(Source::file(file), Source::include_dir);
+    let source = invocation
+        .defines()
+        .fold(source, |source, (name, value)| source.define(name, value));
+    let mut program = Program::read(&source)?;
+
+    let real = |folder: &Path| folder.canonicalize().at("read", folder);
+    let folder = real(folder_of(file))?;
+    let root = root.map_or_else(|| Ok(root_above(&folder)), real)?;
+    let starts = file.parent().into_iter().chain(invocation.include_dirs());
+    let starts: Vec<_> = starts
+        .filter_map(|start| Some((start, Path::new(".").join(start).canonicalize().ok()?)))
+        .collect();
+
+    let mut hashes = BTreeMap::new();
+    for own in &mut program.files {
+        let path = folder.join(&own.name);
+        let path = real(folder_of(&path))?.join(path.file_name().unwrap_or_default());
+        own.name = relative_name(&path, &root);
+        // The preprocessor spells a file's name from the folder that it found it through.
+        for (start, real_start) in &starts {
+            let spelling = start.join(relative_name(&path, real_start));
+            hashes.insert(fnv1a(&spelling.to_string_lossy()), own.name.clone());
+        }
+    }
+    hashes.insert(fnv1a(&file.to_string_lossy()), program.name().to_owned());
+    Ok((program, hashes))
+}
+
+/// The outermost folder with a build file, going no higher than the top of a Git checkout.
+fn root_above(folder: &Path) -> PathBuf {
+    let mut root = folder;
+    for above in folder.ancestors() {
+        if BUILD_FILES.iter().any(|name| above.join(name).exists()) {
+            root = above;
+        }
+        if above.join(".git").exists() {
+            break;
+        }
+    }
+    root.to_owned()
+}

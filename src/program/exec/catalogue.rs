@@ -1,0 +1,41 @@
+//! The tables of sites that a program has sent. They are decoded once, however often it starts.
+
+use std::collections::HashMap;
+
+use crate::Result;
+use crate::error::invalid;
+use crate::program::unit::{Pieces, Unit};
+use crate::source::{Outline, Program, Site, place_of_symbol};
+
+#[derive(Default)]
+pub(super) struct Catalogue {
+    pieces: Pieces,
+    pub units: Vec<Unit>,
+    sites: HashMap<String, Site>,
+}
+
+impl Catalogue {
+    pub fn add_piece(&mut self, piece: &str) -> Result<()> {
+        self.units.extend(self.pieces.add(piece)?);
+        Ok(())
+    }
+
+    /// The site that a counter's symbol stands for.
+    pub fn site(&mut self, symbol: &str) -> Result<&Site> {
+        if !self.sites.contains_key(symbol) {
+            let site = self.decode(symbol)?;
+            self.sites.insert(symbol.to_owned(), site);
+        }
+        Ok(&self.sites[symbol])
+    }
+
+    fn decode(&self, symbol: &str) -> Result<Site> {
+        let place = place_of_symbol(symbol).filter(|place| place.len() >= 4);
+        let place = place.ok_or_else(|| invalid!("the counter {symbol} is no probe's"))?;
+        match self.units.iter().find(|unit| unit.holds(&place)) {
+            Some(unit) => unit.site(&place),
+            // Its file was found in a way that the build did not follow, such as `-isystem`.
+            None => Site::decode(&place, &Program::default(), &Outline::default()),
+        }
+    }
+}

@@ -1,0 +1,229 @@
+//! Performs an experiment's runs by starting a program, and enters its counts in the ledger.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use indexmap::{IndexMap, IndexSet};
+
+use super::Executable;
+use super::catalogue::Catalogue;
+use super::process::Process;
+use super::running::{Halt, Running};
+use super::template::Settings;
+use super::transcript::Transcript;
+use crate::experiment::{Ledger, Plan, Subject};
+use crate::results::format::counted;
+use crate::results::rows::{CountRow, intern};
+use crate::stats::Tally;
+use crate::{DeviceInfo, Error, Result};
+
+/// The `kernel` of every count. Kernels that share a probe share its counter, and may run at once.
+const PROGRAM: &str = "(program)";
+
+pub(super) struct Repeater<'a> {
+    executable: &'a Executable,
+    timeout: Option<Duration>,
+    plan: Plan,
+    ledger: Ledger,
+    catalogue: Catalogue,
+    /// A program that waits in `next_run`.
+    waiting: Option<Running>,
+    gpus: IndexSet<String>,
+    visits_outside_runs: u64,
+}
+
+impl<'a> Repeater<'a> {
+    pub fn new(executable: &'a Executable, timeout: Option<Duration>, plan: Plan) -> Self {
+        Self {
+            executable,
+            timeout,
+            plan,
+            ledger: Ledger::default(),
+            catalogue: Catalogue::default(),
+            waiting: None,
+            gpus: IndexSet::new(),
+            visits_outside_runs: 0,
+        }
+    }
+
+    fn deadline(&self) -> Option<Instant> {
+        Instant::now().checked_add(self.timeout?)
+    }
+
+    /// Gives the run to the program that waits for one or to a new one, and follows it through.
+    fn carry_out(&mut self, settings: &Settings) -> Result<(Running, Halt)> {
+        let deadline = self.deadline();
+        let mut running = match self.waiting.take() {
+            Some(waiting) => waiting,
+            None => {
+                let command = self.executable.command(settings)?;
+                let mut running = Running {
+                    process: Process::start(command, self.executable.shows_output)?,
+                    transcript: Transcript::default(),
+                };
+                match running.follow(&mut self.catalogue, deadline)? {
+                    Halt::NextRun => self.set_aside(&mut running.transcript),
+                    end => return Ok((running, end)),
+                }
+                running
+            }
+        };
+        running.process.answer(settings.environment())?;
+        let halt = running.follow(&mut self.catalogue, deadline)?;
+        Ok((running, halt))
+    }
+
+    /// Tells a waiting program that no run is left for it, and lets it end.
+    fn dismiss(&mut self, mut running: Running) -> Result<()> {
+        let deadline = self.deadline();
+        loop {
+            running.process.answer([])?;
+            let halt = running.follow(&mut self.catalogue, deadline)?;
+            self.set_aside(&mut running.transcript);
+            match halt {
+                Halt::NextRun => {}
+                Halt::Ended(outcome) => return outcome,
+                Halt::Timeout => {
+                    let message = "the program did not end after its last run".to_owned();
+                    let last = self.ledger.rows.runs.len() - 1;
+                    self.ledger.fail(last, "timeout", message);
+                    return Ok(());
+                }
+            }
+        }
+    }
+
+    fn set_aside(&mut self, transcript: &mut Transcript) {
+        let steps = transcript.take_steps().into_values();
+        let tallies = steps.flat_map(HashMap::into_values);
+        self.visits_outside_runs += tallies.map(|tally| tally.visits).sum::<u64>();
+    }
+
+    /// Enters a row for every site in every step of the latest run, zeros included.
+    fn enter(&mut self, transcript: &mut Transcript, is_whole: bool) -> Result<()> {
+        self.gpus.extend(transcript.device.take());
+        let mut steps = transcript.take_steps();
+        if steps.is_empty() && is_whole {
+            steps.insert(0, HashMap::new());
+        } else if steps.is_empty() {
+            return Ok(());
+        }
+
+        let mut places = Vec::new();
+        for (place, symbol) in transcript.symbols.iter().enumerate() {
+            places.push((place, self.catalogue.site(symbol)?.clone()));
+        }
+        places.sort_by_cached_key(|(_, site)| {
+            let location = site.location.as_ref();
+            (
+                location.is_none(),
+                location.map(|at| (at.file.clone(), at.line)),
+            )
+        });
+        let rows = &mut self.ledger.rows;
+        let mut places_of_site = IndexMap::<_, Vec<_>>::new();
+        for (place, site) in places {
+            places_of_site
+                .entry(rows.site(&site)?)
+                .or_default()
+                .push(place);
+        }
+
+        let (run, kernel) = (rows.runs.len() - 1, intern(&mut rows.kernels, PROGRAM));
+        for (step, tallies) in steps {
+            for (&site, places) in &places_of_site {
+                let mut tally = Tally::default();
+                let own = places.iter().filter_map(|place| tallies.get(place));
+                own.for_each(|&more| tally += more);
+                rows.counts.push(CountRow {
+                    run: run as _,
+                    step,
+                    kernel,
+                    site,
+                    tally,
+                });
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether there were repeats, and each gave just the counts of the first at its point.
+    fn are_repeats_alike(&self) -> bool {
+        let rows = &self.ledger.rows;
+        let (mut firsts, mut repeats) = (HashMap::new(), 0);
+        for counts in rows.counts.chunk_by(|a, b| a.run == b.run) {
+            let tallies = |counts: &[CountRow]| Vec::from_iter(counts.iter().map(|row| row.tally));
+            match firsts.insert(rows.runs[counts[0].run as usize].point, counts) {
+                Some(earlier) if tallies(earlier) != tallies(counts) => return false,
+                Some(_) => repeats += 1,
+                None => {}
+            }
+        }
+        repeats > 0
+    }
+}
+
+impl Subject for Repeater<'_> {
+    fn books(&mut self) -> (&mut Plan, &mut Ledger) {
+        (&mut self.plan, &mut self.ledger)
+    }
+
+    fn perform(&mut self, run: u32, seed: u64) -> Result<()> {
+        let (mut running, halt) = self.carry_out(&Settings::of(&self.plan, run, seed)?)?;
+        let is_sound = running.transcript.problem.is_none();
+        let is_whole = is_sound && matches!(halt, Halt::NextRun | Halt::Ended(Ok(())));
+        self.enter(&mut running.transcript, is_whole)?;
+        match halt {
+            Halt::Ended(outcome) => outcome,
+            // Its time is over the limit, so the runner marks it.
+            Halt::Timeout => Ok(()),
+            // A started program cannot be given other arguments, nor use CUDA after a fault.
+            Halt::NextRun if self.executable.varies(&self.plan) || !is_sound => {
+                self.dismiss(running)
+            }
+            Halt::NextRun => {
+                self.waiting = Some(running);
+                Ok(())
+            }
+        }
+    }
+
+    fn collect(&mut self) -> Result<Option<(u64, Error)>> {
+        Ok(None)
+    }
+
+    fn finish(&mut self) {
+        // A program's own checks often come after its last run, which then answers for them.
+        if let Some(Err(error)) = self.waiting.take().map(|waiting| self.dismiss(waiting)) {
+            self.ledger
+                .fail_with(self.ledger.rows.runs.len() - 1, &error);
+        }
+        if self.are_repeats_alike() {
+            self.plan.manifest.notes.push(
+                "The runs at each point all gave the same counts. If they should differ, pass \
+                 `{seed}` in an argument, or read BRANCHSTAT_SEED."
+                    .to_owned(),
+            );
+        }
+        if self.visits_outside_runs > 0 {
+            self.plan.manifest.notes.push(format!(
+                "Left out: {} before a process's first `next_run` or after its last run.",
+                counted(self.visits_outside_runs, "visit")
+            ));
+        }
+
+        let units = &self.catalogue.units;
+        self.ledger.sources = units.iter().map(|unit| unit.compiled()).collect();
+        let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");
+        let options: IndexSet<_> = units.iter().flat_map(|unit| &unit.options).collect();
+        self.plan.manifest.device = Some(DeviceInfo {
+            kind: "gpu".to_owned(),
+            name: match self.gpus.is_empty() {
+                true => "none used".to_owned(),
+                false => joined(self.gpus.iter().map(String::as_str).collect()),
+            },
+            compiler: joined(units.iter().map(|unit| unit.compiler.as_str()).collect()),
+            compiler_options: options.into_iter().cloned().collect(),
+        });
+    }
+}

@@ -1,0 +1,11 @@
+//! A user's own CUDA program: built through [`Nvcc`], and repeated as an [`Executable`].
+//!
+//! The build puts a recorder (`kernels/include/branchstat/program`) and a table of sites into each
+//! object file. The recorder sleeps unless `exec` started the program, and then reports to it.
+
+mod build;
+mod exec;
+mod unit;
+
+pub use build::Nvcc;
+pub use exec::Executable;

@@ -1,0 +1,93 @@
+//! What a built program knows of each translation unit, so that it can be moved from its sources.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use crate::error::invalid;
+use crate::files::content_hash;
+use crate::results::Compiled;
+use crate::source::{Outline, Program, Site, fnv1a};
+use crate::{Error, Result};
+
+/// With its heading, a piece fits in one atomic write to a pipe.
+const PIECE_BYTES: usize = 3000;
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Unit {
+    pub compiler: String,
+    /// Those of its options that can change a count.
+    pub options: Vec<String>,
+    pub program: Program,
+    /// The file that each hash of `__FILE__` stands for.
+    pub files: BTreeMap<u64, String>,
+    #[serde(skip)]
+    pub outline: OnceLock<Outline>,
+}
+
+impl Unit {
+    pub fn holds(&self, place: &[u64]) -> bool {
+        self.file_of(place).is_some()
+    }
+
+    pub fn site(&self, place: &[u64]) -> Result<Site> {
+        let mut renamed = place.to_vec();
+        if let Some(file) = self.file_of(place) {
+            renamed[1] = fnv1a(file);
+        }
+        let outline = self.outline.get_or_init(|| Outline::of(&self.program));
+        Site::decode(&renamed, &self.program, outline)
+    }
+
+    fn file_of(&self, place: &[u64]) -> Option<&String> {
+        self.files.get(place.get(1)?)
+    }
+
+    pub fn compiled(&self) -> Compiled {
+        Compiled::of(&self.program)
+    }
+
+    /// Lines of `KEY INDEX COUNT TEXT`, which [`Pieces`] joins.
+    pub fn pieces(&self) -> Result<Vec<String>> {
+        let json = serde_json::to_string(self).map_err(Error::other)?;
+        let key = &content_hash(json.as_bytes())[..16];
+        let (mut rest, mut texts) = (json.as_str(), Vec::new());
+        while !rest.is_empty() {
+            let text;
+            (text, rest) = rest.split_at(rest.floor_char_boundary(PIECE_BYTES));
+            texts.push(text);
+        }
+        let numbered = texts.iter().enumerate();
+        Ok(numbered
+            .map(|(index, text)| format!("{key} {index} {} {text}", texts.len()))
+            .collect())
+    }
+}
+
+/// Units as they arrive. Several processes may be sending the same one.
+#[derive(Default)]
+pub(super) struct Pieces(HashMap<String, BTreeMap<usize, String>>);
+
+impl Pieces {
+    /// The unit, if this was the last piece that it lacked.
+    pub fn add(&mut self, piece: &str) -> Result<Option<Unit>> {
+        let unreadable = || {
+            invalid!(
+                "the program's table of sites is unreadable; build it again with this \
+                 `branchstat nvcc`, after removing its old object files"
+            )
+        };
+        let [key, index, count, text] = piece.splitn(4, ' ').collect::<Vec<_>>()[..] else {
+            return Err(unreadable());
+        };
+        let number = |digits: &str| digits.parse::<usize>().map_err(|_| unreadable());
+        let texts = self.0.entry(key.to_owned()).or_default();
+        let is_new = texts.insert(number(index)?, text.to_owned()).is_none();
+        if !is_new || texts.len() < number(count)? {
+            return Ok(None);
+        }
+        let json: String = texts.values().map(String::as_str).collect();
+        serde_json::from_str(&json).map_err(|_| unreadable())
+    }
+}
