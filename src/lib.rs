@@ -49,7 +49,7 @@ pub use results::{
     Budget, Check, Comparison, Compiled, Findings, Manifest, Results, Samples, Table, Verdict,
     export, write_csv,
 };
-pub use source::Source;
+pub use source::{Auto, Source, Unprobed};
 
 /// What a notebook needs, with the everyday names of polars.
 pub mod prelude {
@@ -61,7 +61,7 @@ pub mod prelude {
 
     pub use crate::stats::Precision;
     pub use crate::{
-        Arg, Budget, Buffer, Device, Error, Experiment, ExperimentFile, Figure, IfExists, Module,
-        NotebookDisplay, Results, Shape, Sim, Source, Struct, Table, Verdict,
+        Arg, Auto, Budget, Buffer, Device, Error, Experiment, ExperimentFile, Figure, IfExists,
+        Module, NotebookDisplay, Results, Shape, Sim, Source, Struct, Table, Verdict,
     };
 }

@@ -1,5 +1,7 @@
 //! The headers under `kernels/include`, embedded so that the library needs no files.
 
+use crate::source::DeviceCode;
+
 /// The name that a compiler knows a header by, and its text.
 type Header = (&'static str, &'static str);
 
@@ -9,7 +11,8 @@ macro_rules! embed {
     };
 }
 
-const COMMON: [Header; 2] = embed!("": "branchstat.cuh", "branchstat/signature.h");
+const COMMON: [Header; 3] =
+    embed!("": "branchstat.cuh", "branchstat/automatic.cuh", "branchstat/signature.h");
 
 /// Headers of CUDA's host side, which kernel files include out of habit.
 const RUNTIME: [&str; 7] = [
@@ -29,25 +32,69 @@ pub(super) fn for_cpu() -> impl Iterator<Item = Header> {
         "curand_philox.h", "curand_xorwow.h", "curand_xorwow_jumps.h", "integers.h", "intrinsics.h",
         "fiber.h", "launch.h", "scheduler.h", "math_constants.h", "maths.h", "minmax.h", "refuse.h", "rewrites.h",
         "rounding.h", "special.h", "standard.h", "threads.h", "unsupported.h", "unsupported_simd.h",
-        "vectors.h", "warp.h",
+        "vectors.h", "warp.h", "cooperative_groups.h", "cooperative_groups/reduce.h",
+        "cooperative_groups/scan.h",
     );
     let aliases = [("cassert", "#include <assert.h>"), ("curand.h", "")];
     let runtime = RUNTIME.map(|name| (name, ""));
     COMMON.into_iter().chain(own).chain(aliases).chain(runtime)
 }
 
-pub(super) fn for_nvrtc() -> impl Iterator<Item = Header> {
+/// `has_libcu` tells whether the code uses libcu++, which stands in for nothing then.
+pub(super) fn for_nvrtc(has_libcu: bool) -> impl Iterator<Item = Header> {
     const STANDARD: &str = "assert.h cassert cfloat climits cmath cstddef cstdint cstdio cstdlib \
         cstring float.h limits.h math.h memory.h stdbool.h stddef.h stdint.h stdio.h stdlib.h string.h";
-    let own = embed!("": "nvrtc/standard.h", "nvrtc/type_traits.h");
+    let own =
+        embed!("": "nvrtc/standard.h", "nvrtc/type_traits.h", "nvrtc/cub.h", "nvrtc/algorithm.h");
     let names = STANDARD.split_whitespace().chain(RUNTIME);
     let stand_ins = names.map(|name| (name, "#include <nvrtc/standard.h>"));
     let traits = ("cuda/std/type_traits", "#include <nvrtc/type_traits.h>");
-    COMMON
-        .into_iter()
-        .chain(own)
-        .chain(stand_ins)
-        .chain([traits])
+    let cub = ("cub/cub.cuh", "#include <nvrtc/cub.h>");
+    let own = COMMON.into_iter().chain(own).chain(stand_ins).chain([cub]);
+    own.chain((!has_libcu).then_some(traits))
+}
+
+/// The parts of the C++ library that device code can use, and the names in each.
+const STANDARD_LIBRARY: [(&str, &str); 9] = [
+    ("algorithm", "clamp max min"),
+    ("array", "array"),
+    ("complex", "arg complex conj imag norm polar real"),
+    (
+        "functional",
+        "divides equal_to greater less minus multiplies plus",
+    ),
+    ("initializer_list", "initializer_list"),
+    ("limits", "numeric_limits"),
+    ("tuple", "get make_tuple tie tuple"),
+    (
+        "type_traits",
+        "bool_constant common_type conditional decay enable_if false_type integral_constant \
+         is_arithmetic is_base_of is_const is_convertible is_enum is_floating_point is_integral \
+         is_pointer is_same is_signed is_trivially_copyable is_unsigned is_void make_signed \
+         make_unsigned remove_const remove_cv remove_pointer remove_reference true_type \
+         underlying_type void_t",
+    ),
+    (
+        "utility",
+        "declval forward index_sequence integer_sequence make_index_sequence make_pair move pair swap",
+    ),
+];
+
+/// The standard headers that this code needs, whatever it includes, and the names that it uses.
+pub(super) fn standard_library(
+    code: &DeviceCode,
+) -> impl Iterator<Item = (&'static str, Vec<String>)> {
+    let headers = STANDARD_LIBRARY.into_iter().map(|(header, names)| {
+        let names = names.split_whitespace();
+        let names = names.flat_map(|name| ["", "_t", "_v"].map(|suffix| format!("{name}{suffix}")));
+        (
+            header,
+            names
+                .filter(|name| code.takes_from_std(name))
+                .collect::<Vec<_>>(),
+        )
+    });
+    headers.filter(|(_, names)| !names.is_empty())
 }
 
 /// The headers that a user's own code includes.

@@ -10,7 +10,7 @@ use super::binding::Binding;
 use super::command::{Declared, Interface, Prototype};
 use super::handle::RawBuffer;
 use crate::error::{invalid, listed};
-use crate::source::syntax::base_name;
+use crate::source::syntax::{base_name, words};
 use crate::source::{Outline, Program, Site};
 use crate::{Error, ErrorKind, Result};
 
@@ -81,16 +81,49 @@ impl ModuleState {
             variables: Vec::new(),
             has_variables: false,
         };
-        // The guess saves a compile for each name, but the preprocessor may prove it wrong.
-        let (kernels, variables) = (module.outline.plain_kernels(), module.outline.variables());
-        let guessed = !kernels.is_empty() || !variables.is_empty();
-        match module.build(kernels, variables, &mut compile) {
-            Err(error) if guessed && error.kind() == ErrorKind::Compile => {
-                module.build(Vec::new(), Vec::new(), &mut compile)?;
+        match module.build_first(&mut compile) {
+            Err(refusal) if is_refusal(&refusal) => {
+                module.build_part(&mut compile).ok_or(refusal)?
             }
             outcome => outcome?,
         }
         Ok(module)
+    }
+
+    /// Guessing the names saves a compile for each, but the preprocessor may prove some wrong.
+    fn build_first(&mut self, compile: &mut impl Compile) -> Result<()> {
+        let (mut kernels, mut variables) = (self.outline.plain_kernels(), self.outline.variables());
+        for may_guess_again in [true, false] {
+            let guesses = kernels.len() + variables.len();
+            let error = match self.build(kernels.clone(), variables.clone(), compile) {
+                Err(error)
+                    if guesses > 0 && error.kind() == ErrorKind::Compile && !is_refusal(&error) =>
+                {
+                    error.to_string()
+                }
+                outcome => return outcome,
+            };
+            let is_blameless = |name: &String| !words(&error).any(|word| word == base_name(name));
+            kernels.retain(is_blameless);
+            variables.retain(is_blameless);
+            if !may_guess_again || kernels.len() + variables.len() == guesses {
+                break;
+            }
+        }
+        self.build(Vec::new(), Vec::new(), compile)
+    }
+
+    /// One kernel that needs what the back end lacks does not keep the others from running. Each is
+    /// then compiled, or refused, when it is first launched.
+    fn build_part(&mut self, compile: &mut impl Compile) -> Option<()> {
+        Arc::make_mut(&mut self.program).is_partial = true;
+        let plain = self.outline.plain_kernels();
+        let has_others = self.outline.kernel_names().count() > plain.len();
+        let mut choices = plain
+            .into_iter()
+            .map(|kernel| vec![kernel])
+            .chain(has_others.then(Vec::new));
+        choices.find_map(|kernels| self.build(kernels, Vec::new(), compile).ok())
     }
 
     /// Looks up a variable and its number, building the module again if this is its first use.
@@ -144,6 +177,7 @@ impl ModuleState {
         self.build(names, variables, &mut compile).map_err(|error| {
             let is_defined = self.outline.parameters(name).is_some();
             match error.kind() {
+                _ if is_refusal(&error) => error,
                 ErrorKind::Compile if !is_defined => self.unknown(name),
                 ErrorKind::Compile => error.within(format!(
                     "cannot launch `{name}` (a template needs all its arguments, as in \
@@ -168,8 +202,20 @@ impl ModuleState {
     ) -> Result<()> {
         let mut program = Program::clone(&self.program);
         program.variables = variables;
-        let program = Arc::new(program);
-        let interface = compile(&program, names.clone())?;
+        let mut program = Arc::new(program);
+        let interface = loop {
+            let error = match compile(&program, names.clone()) {
+                Ok(interface) => break interface,
+                Err(error) => error,
+            };
+            // An automatic probe must never be why a file does not load.
+            let automatic = Arc::make_mut(&mut program).automatic.as_mut();
+            if is_refusal(&error)
+                || !automatic.is_some_and(|all| all.withdraw_blamed(&error.to_string()))
+            {
+                return Err(error);
+            }
+        };
         (self.program, self.variables) = (program, interface.variables);
         let mut places = Vec::new();
         for (position, place) in interface.places.iter().enumerate() {
@@ -205,4 +251,9 @@ fn is_name(name: &str) -> bool {
         && name
             .chars()
             .all(|c| c.is_alphanumeric() || "_:<>,*-() ".contains(c))
+}
+
+/// Whether the source uses a feature that the back end lacks.
+fn is_refusal(error: &Error) -> bool {
+    error.kind() == ErrorKind::Compile && error.to_string().contains(" back end lacks ")
 }

@@ -143,7 +143,7 @@ impl Layout {
             }
             end = end.max(offset + layout.size);
         }
-        end.max(1).next_multiple_of(self.alignment.max(1)) >= self.size
+        end.next_multiple_of(self.alignment.max(1)).max(1) >= self.size
     }
 
     /// The offset and layout of the part that a path such as `.walls[2].height` leads to.

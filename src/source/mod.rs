@@ -1,14 +1,25 @@
 //! A `.cu` file: its includes, its kernels and its sites.
 
+mod automatic;
+mod declarator;
+mod device_code;
+mod includes;
+mod items;
+mod macros;
 mod outline;
 mod program;
 mod site;
 pub(crate) mod syntax;
+mod tokens;
 
 use std::path::{Path, PathBuf};
 
+pub use automatic::{Auto, Unprobed};
+#[allow(unused_imports)]
+pub(crate) use automatic::{Rewritten, SiteTable};
+pub(crate) use device_code::DeviceCode;
 pub(crate) use outline::Outline;
-pub(crate) use program::{Edit, Program, SourceFile, relative_name};
+pub(crate) use program::{Edit, Program, edited, relative_name};
 pub(crate) use site::{Site, SiteKind, fnv1a, place_of_symbol};
 
 /// CUDA source, and how to compile it. [`Device::load`](crate::Device::load) also takes a path.
@@ -29,6 +40,8 @@ pub struct Source {
     text: Option<String>,
     defines: Vec<String>,
     include_dirs: Vec<PathBuf>,
+    auto: Option<Auto>,
+    may_fuse: bool,
 }
 
 impl Source {
@@ -39,6 +52,8 @@ impl Source {
             text: None,
             defines: Vec::new(),
             include_dirs: Vec::new(),
+            auto: None,
+            may_fuse: true,
         }
     }
 
@@ -59,6 +74,19 @@ impl Source {
     /// Looks for headers in `folder` too, as `-I` does.
     pub fn include_dir(mut self, folder: impl AsRef<Path>) -> Self {
         self.include_dirs.push(folder.as_ref().to_owned());
+        self
+    }
+
+    /// Adds automatic probes to what is compiled. No file is changed.
+    pub fn auto(mut self, choice: Auto) -> Self {
+        self.auto = Some(choice);
+        self
+    }
+
+    /// Keeps a GPU from fusing multiplies and adds, as `--fmad=false` does. Results then do not
+    /// depend on where the probes are. The CPU back end never fuses.
+    pub fn unfused(mut self) -> Self {
+        self.may_fuse = false;
         self
     }
 }

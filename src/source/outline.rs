@@ -1,4 +1,4 @@
-//! What can be read off a program's text: its functions, what they mention, and its probes.
+//! What can be read off a program's text: its declarations, what they mention, and its probes.
 //!
 //! The preprocessor has not run, so this guides and words things. The compiler has the last word on
 //! which kernels and sites exist.
@@ -6,33 +6,26 @@
 use std::collections::{HashMap, HashSet};
 use std::ops::RangeInclusive;
 
-use indexmap::{IndexMap, IndexSet};
-use tree_sitter::Node;
+use indexmap::IndexSet;
 
-use super::syntax::{self, Call, EXTERN_SHARED, base_name, descendants, on_one_line, words};
-use super::{Program, SourceFile};
+use super::Program;
+use super::declarator::Shape;
+use super::items::{Item, Splitter};
+use super::macros::Macros;
+use super::syntax::{EXTERN_SHARED, base_name};
+use super::tokens::{Lines, Token, Tokens, after_group, outermost, spelled, within};
 
 #[derive(Debug, Default)]
 pub(crate) struct Outline {
-    functions: Vec<Function>,
-    macros: HashSet<String>,
-    /// Each device variable, and whether it is `__constant__`.
-    variables: IndexMap<String, bool>,
-    fields: IndexSet<String>,
+    pub(super) items: Vec<Item>,
+    pub macros: Macros,
+    /// The parameter list of each kernel, as written.
+    parameters: HashMap<String, String>,
     /// Functions, types, macros and arrays that are, or lead to, `extern __shared__` memory.
     dynamic_shared: HashSet<String>,
+    /// Device functions that may change something other than their own variables.
+    with_effects: HashSet<String>,
     probes: HashMap<String, Vec<Probe>>,
-}
-
-#[derive(Debug)]
-struct Function {
-    /// With its namespaces.
-    name: String,
-    /// The parameter list, as written.
-    parameters: String,
-    is_kernel: bool,
-    is_device: bool,
-    is_template: bool,
 }
 
 #[derive(Debug)]
@@ -47,194 +40,207 @@ pub(crate) struct Probe {
 impl Outline {
     pub fn of(program: &Program) -> Self {
         let mut outline = Self::default();
-        let mut mentioned_by = HashMap::new();
-        for file in &program.files {
-            outline.add(file, &mut mentioned_by);
+        let files: Vec<_> = program.files.iter().map(|f| Tokens::of(&f.text)).collect();
+        for option in &program.defines {
+            outline.macros.define_as_option(option);
         }
-        let mut unvisited: Vec<_> = outline.dynamic_shared.iter().cloned().collect();
-        while let Some(name) = unvisited.pop() {
-            for user in mentioned_by.remove(&name).unwrap_or_default() {
-                outline.dynamic_shared.insert(user.clone());
-                unvisited.push(user);
-            }
+        // Headers first, since a macro is judged by those that it uses.
+        let directives = files.iter().rev().flat_map(|tokens| &tokens.directives);
+        for definition in directives.filter(|directive| directive.name == "define") {
+            outline.macros.define(&definition.operands);
         }
+        for (number, tokens) in files.iter().enumerate() {
+            outline.add(program, number, tokens);
+        }
+        let variables = outline
+            .device_variables()
+            .filter(|v| !v.is("const") && !v.is("__constant__"));
+        let variables: Vec<_> = variables
+            .flat_map(|item| item.declarator.names.clone())
+            .collect();
+        outline.with_effects.extend(variables);
+        outline.with_effects = outline.with_users(&outline.with_effects);
+        outline.dynamic_shared = outline.with_users(&outline.dynamic_shared);
         outline
     }
 
-    fn add(&mut self, file: &SourceFile, mentioned_by: &mut HashMap<String, HashSet<String>>) {
-        let tree = syntax::parse(&file.text);
-        let mut code = file.text.clone();
-        for comment in descendants(tree.root_node()).filter(|node| node.kind() == "comment") {
-            let range = comment.byte_range();
-            code.replace_range(range.clone(), &" ".repeat(range.len()));
+    fn add(&mut self, program: &Program, number: usize, tokens: &Tokens) {
+        let (file, first) = (&program.files[number], self.items.len());
+        let encloses = |item: &Item| {
+            let mut includes = program.files[item.file].includes.iter();
+            includes.any(|i| i.file == Some(number) && item.range.contains(&i.name_range.start))
+        };
+        let whole = self.items.iter().rposition(encloses);
+        let mut splitter = Splitter {
+            file: number,
+            tokens,
+            macros: &self.macros,
+            items: &mut self.items,
+        };
+        match whole {
+            Some(whole) => splitter.take_as_fragment(whole),
+            None => splitter.split_file(file.text.len()),
         }
-        let mut shared: Vec<_> = EXTERN_SHARED.captures_iter(&code).collect();
+        self.probes
+            .insert(file.name.clone(), Probe::all(&tokens.code, &file.text));
 
-        for node in descendants(tree.root_node()) {
-            if let Some(probe) = Call::at(node).and_then(|call| Probe::at(&call, &code)) {
-                self.probes
-                    .entry(file.name.clone())
-                    .or_default()
-                    .push(probe);
+        for item in self.items[first..].iter().filter(|item| item.is_device()) {
+            let parameters = within(&tokens.code, &item.declarator.parameters);
+            if item.is_kernel() {
+                self.parameters
+                    .entry(item.full_name())
+                    .or_insert(spelled(parameters));
             }
-            let Some(name) = self.define(node, &code) else {
-                continue;
-            };
-            for word in words(&code[node.byte_range()]) {
-                let users = mentioned_by.entry(word.to_owned()).or_default();
-                users.insert(name.to_owned());
+            let own = within(&tokens.code, &item.range);
+            if item.mentions.contains("__shared__") && EXTERN_SHARED.is_match(&spelled(own)) {
+                self.dynamic_shared
+                    .extend(item.declarator.names.iter().cloned());
             }
-            shared.retain(|array| {
-                let inside = node.byte_range().contains(&array.get_match().start());
-                if inside {
-                    self.dynamic_shared.insert(name.to_owned());
+            if item.shape() == Shape::Function && has_own_effects(item, parameters, own) {
+                self.with_effects.insert(item.name().to_owned());
+            }
+        }
+        for definition in tokens.directives.iter().filter(|d| d.name == "define") {
+            if EXTERN_SHARED.is_match(&spelled(&definition.operands)) {
+                self.dynamic_shared
+                    .insert(definition.operands[0].text.to_owned());
+            }
+        }
+    }
+
+    /// These names, and those of the device functions and types that lead to any of them.
+    fn with_users(&self, names: &HashSet<String>) -> HashSet<String> {
+        let (mut found, mut unvisited) = (
+            names.clone(),
+            Vec::from_iter(names.iter().map(String::as_str)),
+        );
+        let users: Vec<_> = self.items.iter().filter(|item| item.is_device()).collect();
+        while let Some(name) = unvisited.pop() {
+            for user in users.iter().filter(|user| user.mentions.contains(name)) {
+                // An operator has no name to be called by, so its struct stands for it.
+                let owner = user.parent.filter(|_| user.name() == "operator");
+                let user = owner.map_or(user.name(), |owner| self.items[owner].name());
+                if found.insert(user.to_owned()) {
+                    unvisited.push(user);
                 }
-                !inside
-            });
-        }
-        let at_file_scope = shared.iter().map(|array| array[3].to_owned());
-        self.dynamic_shared.extend(at_file_scope);
-    }
-
-    /// Notes a definition of a function, type or macro, and gives its name.
-    fn define<'code>(&mut self, node: Node, code: &'code str) -> Option<&'code str> {
-        let field = |node: Node, name| Some(&code[node.child_by_field_name(name)?.byte_range()]);
-        match node.kind() {
-            "struct_specifier" | "class_specifier" => {
-                field(node, "body").and(field(node, "name").map(base_name))
-            }
-            "field_identifier" => {
-                self.fields.insert(code[node.byte_range()].to_owned());
-                None
-            }
-            "declaration" => {
-                self.declare(node, code);
-                None
-            }
-            "preproc_def" | "preproc_function_def" => {
-                field(node, "name").inspect(|&name| _ = self.macros.insert(name.to_owned()))
-            }
-            "function_definition" => {
-                let declarator = descendants(node.child_by_field_name("declarator")?)
-                    .find(|part| part.kind() == "function_declarator")?;
-                let name = field(declarator, "declarator")?;
-                let specifiers = &code[node.start_byte()..declarator.start_byte()];
-                let outer: Vec<_> = std::iter::successors(node.parent(), Node::parent).collect();
-                let namespaces = outer.iter().rev();
-                let namespaces = namespaces.filter(|node| node.kind() == "namespace_definition");
-                let path = namespaces
-                    .filter_map(|&node| field(node, "name"))
-                    .chain([name]);
-                self.functions.push(Function {
-                    name: path.collect::<Vec<_>>().join("::"),
-                    parameters: on_one_line(field(declarator, "parameters")?),
-                    is_kernel: words(specifiers).any(|word| word == "__global__"),
-                    is_device: words(specifiers).any(|word| word == "__device__"),
-                    is_template: outer
-                        .iter()
-                        .any(|node| node.kind() == "template_declaration"),
-                });
-                Some(base_name(name))
-            }
-            _ => None,
-        }
-    }
-
-    fn declare(&mut self, node: Node, code: &str) {
-        let has = |wanted| words(&code[node.byte_range()]).any(|word| word == wanted);
-        let outer: Vec<_> = std::iter::successors(node.parent(), Node::parent).collect();
-        let is_within = |kind| outer.iter().any(|node| node.kind() == kind);
-        if !["__constant__", "__device__", "__managed__"]
-            .into_iter()
-            .any(has)
-            || ["extern", "__shared__"].into_iter().any(has)
-            || ["compound_statement", "template_declaration"]
-                .into_iter()
-                .any(is_within)
-        {
-            return;
-        }
-        let namespaces = outer.iter().rev();
-        let namespaces = namespaces.filter(|node| node.kind() == "namespace_definition");
-        let names = namespaces.filter_map(|node| node.child_by_field_name("name"));
-        let scope: String = names
-            .map(|name| code[name.byte_range()].to_owned() + "::")
-            .collect();
-        for declarator in node.children_by_field_name("declarator", &mut node.walk()) {
-            let is_telling =
-                |part: &Node| ["identifier", "function_declarator"].contains(&part.kind());
-            if let Some(name) = descendants(declarator)
-                .find(is_telling)
-                .filter(|n| n.kind() == "identifier")
-            {
-                let name = format!("{scope}{}", &code[name.byte_range()]);
-                *self.variables.entry(name).or_insert(true) &= has("__constant__");
             }
         }
+        found
     }
 
-    /// The `__constant__` and `__device__` variables that can probably be named as they stand.
-    pub fn variables(&self) -> Vec<String> {
-        self.variables.keys().cloned().collect()
+    fn functions(&self) -> impl Iterator<Item = &Item> {
+        self.items
+            .iter()
+            .filter(|item| item.shape() == Shape::Function)
     }
 
-    pub fn may_be_variable(&self, name: &str) -> bool {
-        self.variables.contains_key(name)
-    }
-
-    pub fn is_constant_memory(&self, variable: &str) -> bool {
-        self.variables.get(variable) == Some(&true)
-    }
-
-    /// Every name that a field of a struct may have.
-    pub fn field_names(&self) -> impl Iterator<Item = &str> {
-        self.fields.iter().map(String::as_str)
-    }
-
-    fn kernels(&self) -> impl Iterator<Item = &Function> {
-        self.functions.iter().filter(|function| function.is_kernel)
+    fn kernels(&self) -> impl Iterator<Item = &Item> {
+        self.functions().filter(|function| function.is_kernel())
     }
 
     /// Kernels that can probably be named as they stand: no templates and no overloads.
     pub fn plain_kernels(&self) -> Vec<String> {
-        let definitions = |name| self.kernels().filter(|other| &other.name == name).count();
-        self.kernels()
-            .filter(|kernel| !kernel.is_template && definitions(&kernel.name) == 1)
-            .map(|kernel| kernel.name.clone())
+        let definitions = |name: &str| self.kernels().filter(|k| k.full_name() == name).count();
+        let plain = self.kernels().filter(|kernel| {
+            kernel.declarator.template_parameters.is_none() && !self.macros.has(kernel.name())
+        });
+        plain
+            .map(Item::full_name)
+            .filter(|name| definitions(name) == 1)
             .collect()
     }
 
     /// Every kernel, as a message should list it.
     pub fn kernel_names(&self) -> impl Iterator<Item = String> {
-        self.kernels().map(|kernel| match kernel.is_template {
-            true => format!("{}<...>", kernel.name),
-            false => kernel.name.clone(),
-        })
+        self.kernels()
+            .map(|kernel| match kernel.declarator.template_parameters {
+                Some(_) => format!("{}<...>", kernel.full_name()),
+                None => kernel.full_name(),
+            })
     }
 
     /// The parameter list of a kernel, as written.
     pub fn parameters(&self, kernel: &str) -> Option<&str> {
-        let wanted = kernel.split('<').next()?.trim();
-        let found = self.kernels().find(|known| known.name == wanted);
-        found.map(|kernel| kernel.parameters.as_str())
+        self.parameters
+            .get(kernel.split('<').next()?.trim())
+            .map(String::as_str)
     }
 
     pub fn is_device_function(&self, name: &str) -> bool {
         let wanted = name.split('<').next().unwrap_or(name).trim();
-        let mut named = self.functions.iter().filter(|known| known.name == wanted);
-        self.parameters(name).is_none() && named.any(|function| function.is_device)
+        let mut named = self.functions().filter(|known| known.full_name() == wanted);
+        self.parameters(name).is_none() && named.any(Item::is_device)
+    }
+
+    /// Whether there is a function of this name, and only for the host.
+    pub fn is_host_function(&self, name: &str) -> bool {
+        let named = || self.functions().filter(|function| function.name() == name);
+        named().next().is_some() && !named().any(|f| f.is_device() || f.is("constexpr"))
+    }
+
+    /// Whether a function of this name may take an argument by reference.
+    pub fn may_take_references(&self, name: &str) -> bool {
+        self.functions()
+            .any(|f| f.name() == name && f.mentions.contains("&"))
+    }
+
+    pub fn has_operators(&self) -> bool {
+        self.functions()
+            .any(|f| f.name() == "operator" && f.is_device())
     }
 
     pub fn uses_dynamic_shared(&self, kernel: &str) -> bool {
         self.dynamic_shared.contains(base_name(kernel))
     }
 
-    pub fn function_names(&self) -> HashSet<&str> {
-        self.functions.iter().map(|f| base_name(&f.name)).collect()
+    /// Whether calling this function, or using this macro, may change something.
+    pub fn has_effects(&self, name: &str) -> bool {
+        let mut words = self.macros.expand([name]).into_iter();
+        words.any(|word| {
+            self.with_effects.contains(word) || is_effect(word) || matches!(word, "++" | "--")
+        })
+    }
+
+    fn device_variables(&self) -> impl Iterator<Item = &Item> {
+        let variables = self.items.iter().filter(|item| item.is_variable());
+        variables.filter(|item| item.is_device() && item.parent.is_none())
+    }
+
+    /// The `__constant__` and `__device__` variables that can probably be named as they stand.
+    pub fn variables(&self) -> Vec<String> {
+        let plain = self.device_variables().filter(|item| {
+            let unnamable = ["extern", "__shared__", "template", "constexpr"];
+            !unnamable.into_iter().any(|word| item.is(word))
+        });
+        let names: IndexSet<_> = plain.flat_map(full_names).collect();
+        names.into_iter().collect()
+    }
+
+    /// A macro may declare a variable where it cannot be seen.
+    pub fn may_be_variable(&self, name: &str) -> bool {
+        let mut marked = self
+            .items
+            .iter()
+            .filter(|item| item.is_device() && !item.is_function());
+        marked.any(|item| {
+            item.declarator
+                .names
+                .iter()
+                .any(|own| own == base_name(name))
+        })
+    }
+
+    pub fn is_constant_memory(&self, variable: &str) -> bool {
+        let named = || {
+            self.device_variables()
+                .filter(|item| full_names(item).any(|name| name == variable))
+        };
+        named().next().is_some()
+            && named().all(|item| item.is("__constant__") && !item.is("__managed__"))
     }
 
     pub fn is_macro(&self, name: &str) -> bool {
-        self.macros.contains(name) || Probe::MACROS.contains(&name)
+        self.macros.has(name) || name.starts_with("BRANCHSTAT_") || Probe::MACROS.contains(&name)
     }
 
     /// The probe called `name` that spans `line`. Compilers differ on which line they report.
@@ -245,21 +251,55 @@ impl Outline {
     }
 }
 
-impl Probe {
-    const MACROS: [&str; 2] = ["COUNT_IF", "COUNT_EVENT"];
+fn full_names(item: &Item) -> impl Iterator<Item = String> {
+    let names = item.declarator.names.iter();
+    names.map(|name| format!("{}{name}", item.scope))
+}
 
-    fn at(call: &Call, code: &str) -> Option<Self> {
-        let text = |node: &Node| &code[node.byte_range()];
-        let shown = match text(&call.callee) {
-            "COUNT_IF" => call.arguments.get(1)?,
-            "COUNT_EVENT" => &call.node,
-            _ => return None,
-        };
-        let (start, end) = (call.node.start_position(), call.node.end_position());
-        Some(Self {
-            lines: start.row as u32 + 1..=end.row as u32 + 1,
-            literal: text(call.arguments.first()?).to_owned(),
-            text: on_one_line(text(shown)),
-        })
+fn is_effect(word: &str) -> bool {
+    word.starts_with("curand") || word.starts_with("atomic") || matches!(word, "printf" | "asm")
+}
+
+/// Whether a function can reach anything to change: through a parameter, `this` or a static.
+fn has_own_effects(function: &Item, parameters: &[Token], own: &[Token]) -> bool {
+    let lends = parameters
+        .split(|token| token.text == ",")
+        .any(|parameter| {
+            let has = |text| parameter.iter().any(|token| token.text == text);
+            (has("*") || has("&")) && !has("const")
+        });
+    let after_parameters = own
+        .iter()
+        .find(|t| t.start >= function.declarator.parameters.end);
+    let is_member = function.parent.is_some() || !function.declarator.qualifier.is_empty();
+    let has_this =
+        is_member && !function.is("static") && after_parameters.is_some_and(|t| t.text != "const");
+    let has_static = function.mentions.contains("__shared__")
+        || (function.mentions.contains("static") && !function.is("static"));
+    lends || has_this || has_static || function.mentions.iter().any(|word| is_effect(word))
+}
+
+impl Probe {
+    pub const MACROS: [&str; 2] = ["COUNT_IF", "COUNT_EVENT"];
+
+    fn all(code: &[Token], text: &str) -> Vec<Self> {
+        let lines = Lines::of(text);
+        let starts = (0..code.len()).filter(|&at| Self::MACROS.contains(&code[at].text));
+        let probes = starts.filter_map(|at| {
+            let call = &code[at..after_group(code, at + 1)];
+            let arguments = call.get(2..call.len() - 1)?;
+            let mut commas = outermost(arguments).filter(|(_, token)| token.text == ",");
+            let mut next_comma = || commas.next().map_or(arguments.len(), |(at, _)| at);
+            let (first, second) = (next_comma(), next_comma());
+            Some(Self {
+                lines: lines.at(call[0].start)..=lines.at(call.last()?.start),
+                literal: spelled(&arguments[..first]),
+                text: spelled(match call[0].text {
+                    "COUNT_IF" => arguments.get(first + 1..second)?,
+                    _ => call,
+                }),
+            })
+        });
+        probes.collect()
     }
 }

@@ -6,12 +6,12 @@
 use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde::{Deserialize, Serialize};
 
-use super::Source;
+use super::automatic::{Automatic, Unprobed};
+use super::includes::{Include, PROBE_HEADER, is_toolkit};
+use super::{Site, Source};
 use crate::Result;
 use crate::error::AtPath;
 use crate::files::{folder_of, read_text};
@@ -19,16 +19,19 @@ use crate::files::{folder_of, read_text};
 /// Replaces a range of bytes with text that has as many lines.
 pub(crate) type Edit = (Range<usize>, String);
 
-const PROBE_HEADER: &str = "branchstat.cuh";
-
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Program {
     /// The main file comes first.
     pub files: Vec<SourceFile>,
     /// Each is `NAME=value`.
     pub defines: Vec<String>,
+    /// Whether a GPU may fuse multiplies and adds.
+    pub may_fuse: bool,
     /// The variables that the host can reach, as the source names them.
     pub variables: Vec<String>,
+    /// Whether only the kernels that are asked for are compiled, because not all of them can be.
+    pub is_partial: bool,
+    pub automatic: Option<Automatic>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -36,61 +39,38 @@ pub(crate) struct SourceFile {
     /// Relative to the main file's folder, so that results name no machine's paths.
     pub name: String,
     pub text: String,
-    /// Point its local includes at their snapshots.
-    redirections: Vec<Edit>,
+    pub(super) includes: Vec<Include>,
 }
 
 impl Program {
     pub fn read(source: &Source) -> Result<Self> {
-        let main_text = match &source.text {
-            Some(text) => text.clone(),
-            None => read_text(&source.path)?,
-        };
-        let folder = folder_of(&source.path);
-        let root = folder.canonicalize().at("read", folder)?;
-        let main = root.join(source.path.file_name().unwrap_or_default());
-
-        let mut numbers = HashMap::from([(main.clone(), 0)]);
-        let mut found = vec![(main, main_text)];
-        let mut files = Vec::new();
-        while let Some((path, text)) = found.get(files.len()).cloned() {
-            let mut redirections = Vec::new();
-            for (range, wanted) in includes(&text) {
-                // A vendored copy of the probe header may be of another version than this library.
-                if Path::new(wanted).ends_with(PROBE_HEADER) {
-                    redirections.push((range, format!("<{PROBE_HEADER}>")));
-                    continue;
-                }
-                let beside = text[range.clone()]
-                    .starts_with('"')
-                    .then(|| folder_of(&path));
-                let folders = source.include_dirs.iter().map(PathBuf::as_path);
-                let mut candidates = beside.into_iter().chain(folders).map(|f| f.join(wanted));
-                let Some(header) = candidates.find(|candidate| candidate.is_file()) else {
-                    continue;
-                };
-                let header = header.canonicalize().at("read", &header)?;
-                let number = *numbers.entry(header.clone()).or_insert(found.len());
-                if number == found.len() {
-                    found.push((header.clone(), read_text(&header)?));
-                }
-                redirections.push((range, format!("<{}>", Self::snapshot_name(number))));
-            }
-            files.push(SourceFile {
-                name: relative_name(&path, &root),
-                text,
-                redirections,
-            });
-        }
-        Ok(Self {
-            files,
+        let mut program = Self {
+            files: read_files(source)?,
             defines: source.defines.clone(),
+            may_fuse: source.may_fuse,
             variables: Vec::new(),
-        })
+            is_partial: false,
+            automatic: None,
+        };
+        let is_off = source
+            .defines
+            .iter()
+            .any(|d| d.starts_with("BRANCHSTAT_OFF="));
+        if let Some(choice) = source.auto.as_ref().filter(|_| !is_off) {
+            program.automatic = Some(Automatic::place(&program, choice)?);
+        }
+        Ok(program)
     }
 
     pub fn name(&self) -> &str {
         &self.files[0].name
+    }
+
+    /// What automatic probes do not count, given the sites that the compiled code has.
+    pub fn unprobed<'a>(&self, compiled: impl Iterator<Item = &'a Site>) -> Vec<Unprobed> {
+        self.automatic
+            .as_ref()
+            .map_or_else(Vec::new, |all| all.unprobed(compiled))
     }
 
     /// What a compiler calls file `number`.
@@ -98,41 +78,93 @@ impl Program {
         format!("branchstat_source_{number}.h")
     }
 
-    /// The name and text of each file as a compiler should see it, after a back end's own edits.
-    pub fn snapshots(&self, edits: impl Fn(&SourceFile) -> Vec<Edit>) -> Vec<(String, String)> {
-        let files = self.files.iter().enumerate();
-        files
-            .map(|(number, file)| (Self::snapshot_name(number), file.edited(edits(file))))
-            .collect()
+    /// The name and text of each file as a compiler should see it, with its automatic probes and
+    /// with any further edits, which prevail.
+    pub fn snapshots(
+        &self,
+        mut edits: impl FnMut(usize, &SourceFile) -> Vec<Edit>,
+    ) -> Vec<(String, String)> {
+        let snapshots = self.files.iter().enumerate().map(|(number, file)| {
+            let mut edits = edits(number, file);
+            edits.extend(file.redirections());
+            let mut text = String::new();
+            if let Some(automatic) = &self.automatic {
+                edits.extend(automatic.edits(number));
+                text += "#include <branchstat/automatic.cuh>\n";
+            }
+            let name = file.name.replace('\\', r"\\").replace('"', r#"\""#);
+            text += &format!("#line 1 \"{name}\"\n{}\n", edited(&file.text, edits));
+            (Self::snapshot_name(number), text)
+        });
+        snapshots.collect()
     }
 }
 
 impl SourceFile {
-    /// Edits at one position apply in the order given.
-    fn edited(&self, mut edits: Vec<Edit>) -> String {
-        edits.extend(self.redirections.iter().cloned());
-        edits.sort_by_key(|(range, _)| range.start);
-        let name = self.name.replace('\\', r"\\").replace('"', r#"\""#);
-        let mut edited = format!("#line 1 \"{name}\"\n");
-        let mut copied = 0;
-        for (range, replacement) in edits {
-            edited += &self.text[copied..range.start.max(copied)];
-            edited += &replacement;
-            copied = range.end.max(copied);
-        }
-        edited + &self.text[copied..] + "\n"
+    /// Point its local includes at their snapshots.
+    fn redirections(&self) -> impl Iterator<Item = Edit> {
+        self.includes.iter().filter_map(|include| {
+            // A vendored copy of the probe header may be of another version than this library.
+            let name = match include.is_probe_header() {
+                true => PROBE_HEADER.to_owned(),
+                false => Program::snapshot_name(include.file?),
+            };
+            Some((include.name_range.clone(), format!("<{name}>")))
+        })
     }
 }
 
-/// The range of each included name with its quotes or brackets, and the name.
-fn includes(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
-    static INCLUDE: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"(?m)^[ \t]*#[ \t]*include[ \t]*(["<][^">\n]+[">])"#).expect("a valid pattern")
-    });
-    INCLUDE.captures_iter(text).filter_map(|captures| {
-        let quoted = captures.get(1)?;
-        Some((quoted.range(), &quoted.as_str()[1..quoted.len() - 1]))
-    })
+/// Edits at one position apply in the order given, and one within an earlier one is dropped.
+pub(crate) fn edited(text: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|(range, _)| (range.start, !range.is_empty()));
+    let (mut edited, mut copied) = (String::new(), 0);
+    for (range, replacement) in edits {
+        if range.start >= copied {
+            edited += &text[copied..range.start];
+            edited += &replacement;
+            copied = range.end;
+        }
+    }
+    edited + &text[copied..]
+}
+
+fn read_files(source: &Source) -> Result<Vec<SourceFile>> {
+    let main_text = match &source.text {
+        Some(text) => text.clone(),
+        None => read_text(&source.path)?,
+    };
+    let folder = folder_of(&source.path);
+    let root = folder.canonicalize().at("read", folder)?;
+    let main = root.join(source.path.file_name().unwrap_or_default());
+    let folders = source.include_dirs.iter().map(PathBuf::as_path);
+    let folders: Vec<_> = folders.filter(|folder| !is_toolkit(folder)).collect();
+
+    let mut numbers = HashMap::from([(main.clone(), 0)]);
+    let mut found = vec![(main, main_text)];
+    let mut files = Vec::new();
+    while let Some((path, text)) = found.get(files.len()).cloned() {
+        let mut includes = Include::all(&text);
+        for include in includes.iter_mut().filter(|i| !i.is_probe_header()) {
+            let beside = include.is_quoted.then(|| folder_of(&path));
+            let folders = beside.iter().chain(&folders);
+            let mut candidates = folders.map(|folder| folder.join(&include.name));
+            let Some(header) = candidates.find(|candidate| candidate.is_file()) else {
+                continue;
+            };
+            let header = header.canonicalize().at("read", &header)?;
+            let number = *numbers.entry(header.clone()).or_insert(found.len());
+            if number == found.len() {
+                found.push((header.clone(), read_text(&header)?));
+            }
+            include.file = Some(number);
+        }
+        files.push(SourceFile {
+            name: relative_name(&path, &root),
+            text,
+            includes,
+        });
+    }
+    Ok(files)
 }
 
 pub(crate) fn relative_name(path: &Path, root: &Path) -> String {

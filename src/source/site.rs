@@ -1,38 +1,57 @@
 //! Sites, decoded from the words by which `branchstat.cuh` identifies a probe's place.
 
+use serde::{Deserialize, Serialize};
+
 use super::syntax::on_one_line;
 use super::{Outline, Program};
 use crate::Result;
 use crate::error::invalid;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// In the order of `Kind` in `branchstat.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum SiteKind {
     Named,
     Event,
+    If,
+    Ternary,
+    Clamp,
+    Nonfinite,
 }
 
 impl SiteKind {
+    pub const AUTOMATIC: [Self; 4] = [Self::If, Self::Ternary, Self::Clamp, Self::Nonfinite];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Named => "named",
             Self::Event => "event",
+            Self::If => "if",
+            Self::Ternary => "ternary",
+            Self::Clamp => "clamp",
+            Self::Nonfinite => "nonfinite",
         }
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Site {
     pub name: String,
     pub kind: SiteKind,
+    /// Whether it is an automatic site that only asks where a thread is, such as `i < n`.
+    pub is_guard: bool,
     /// Absent for a site that host code counts.
     pub location: Option<Location>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Location {
-    file_number: usize,
+    pub(super) file_number: usize,
     pub line: u32,
+    /// Orders the automatic sites of one line.
+    pub(super) byte: usize,
     pub file: String,
+    /// Known for an automatic site.
+    pub function: Option<String>,
     pub text: String,
 }
 
@@ -41,6 +60,7 @@ impl Site {
         Self {
             name: name.to_owned(),
             kind,
+            is_guard: false,
             location: None,
         }
     }
@@ -52,6 +72,12 @@ impl Site {
         let bytes = name.iter().flat_map(|word| word.to_le_bytes());
         let bytes: Vec<u8> = bytes.take(length as usize).collect();
         let name = String::from_utf8_lossy(&bytes).into_owned();
+        let kind = match (kind, &program.automatic) {
+            (0, _) => SiteKind::Named,
+            (1, _) => SiteKind::Event,
+            (_, Some(automatic)) => return automatic.site(&name).cloned(),
+            (_, None) => return Err(invalid!("{} has a malformed probe", program.name())),
+        };
 
         let mut files = program.files.iter().enumerate();
         let file = files.find(|(_, file)| fnv1a(&file.name) == file_hash);
@@ -67,17 +93,16 @@ impl Site {
             Location {
                 file_number,
                 line,
+                byte: 0,
+                function: None,
                 file: file.name.clone(),
                 text,
             }
         });
-        let kind = match kind {
-            0 => SiteKind::Named,
-            _ => SiteKind::Event,
-        };
         Ok(Self {
             name,
             kind,
+            is_guard: false,
             location,
         })
     }
@@ -89,7 +114,7 @@ impl Site {
         }
         let (event, condition) = match self.kind {
             SiteKind::Event => (self, other),
-            SiteKind::Named => (other, self),
+            _ => (other, self),
         };
         Err(invalid!(
             "`{}` names both a condition ({}) and an event ({}); rename one of them",

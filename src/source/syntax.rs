@@ -2,6 +2,8 @@
 
 use tree_sitter::{Node, Parser, Tree};
 
+use super::Outline;
+
 pub(crate) fn parse(text: &str) -> Tree {
     let mut parser = Parser::new();
     parser
@@ -14,11 +16,19 @@ pub(crate) fn parse(text: &str) -> Tree {
 
 /// `root` and everything under it, parents first.
 pub(crate) fn descendants(root: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+    descendants_while(root, |_| true)
+}
+
+/// The same, but nothing under a node that fails the test.
+pub(crate) fn descendants_while<'tree>(
+    root: Node<'tree>,
+    mut may_enter: impl FnMut(Node<'tree>) -> bool,
+) -> impl Iterator<Item = Node<'tree>> {
     let mut cursor = Some(root.walk());
     std::iter::from_fn(move || {
         let walker = cursor.as_mut()?;
         let node = walker.node();
-        if !walker.goto_first_child() {
+        if !may_enter(node) || !walker.goto_first_child() {
             while !walker.goto_next_sibling() {
                 if !walker.goto_parent() {
                     cursor = None;
@@ -27,6 +37,47 @@ pub(crate) fn descendants(root: Node<'_>) -> impl Iterator<Item = Node<'_>> {
             }
         }
         Some(node)
+    })
+}
+
+pub(crate) fn ancestors(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
+    std::iter::successors(node.parent(), Node::parent)
+}
+
+/// The names that a declaration of variables or of a parameter declares.
+pub(crate) fn declared_names<'text>(node: Node, text: &'text str) -> Vec<&'text str> {
+    let mut cursor = node.walk();
+    let names = node
+        .children_by_field_name("declarator", &mut cursor)
+        .filter_map(|declarator| {
+            descendants(declarator)
+                .find(|part| matches!(part.kind(), "identifier" | "field_identifier"))
+        });
+    names.map(|name| &text[name.byte_range()]).collect()
+}
+
+/// Whether evaluating an expression may change something.
+pub(crate) fn may_have_effects(expression: Node, text: &str, outline: &Outline) -> bool {
+    // Calling a variable, such as a generator, runs code that its name does not show.
+    let is_variable = |name: &str| {
+        let function = ancestors(expression).find(|outer| outer.kind() == "function_definition");
+        let mut nodes = function.into_iter().flat_map(descendants);
+        nodes.any(|node| {
+            node.kind().ends_with("declaration") && declared_names(node, text).contains(&name)
+        })
+    };
+    descendants(expression).any(|node| match node.kind() {
+        "update_expression" | "assignment_expression" => true,
+        "identifier" => {
+            outline.macros.has(&text[node.byte_range()])
+                && outline.has_effects(&text[node.byte_range()])
+        }
+        _ => Call::at(node).is_some_and(|call| {
+            let name = base_name(&text[call.callee.byte_range()]);
+            let is_unknown = call.arguments.is_empty() && !outline.is_device_function(name);
+            outline.has_effects(name)
+                || (call.callee.kind() == "identifier" && (is_unknown || is_variable(name)))
+        }),
     })
 }
 

@@ -1,5 +1,6 @@
 //! The library, through its public interface. One binary, because each takes long to link.
 
+mod automatic;
 mod budgets;
 mod comparing;
 mod counting;

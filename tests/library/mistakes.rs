@@ -220,7 +220,10 @@ fn the_cpu_refuses_what_it_lacks_by_name() -> Outcome {
         "__global__ void k(float* x) { *x = tex2D<float>(0, 0, 0); }",
         "tex2D",
     );
-    refused("#include <cooperative_groups.h>", "cooperative_groups.h");
+    refused(
+        "#include <cuda_fp16.h>\n__global__ void k(half* x) {}",
+        "cuda_fp16.h",
+    );
     Ok(())
 }
 

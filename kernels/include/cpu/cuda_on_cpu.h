@@ -23,6 +23,10 @@
 // Kernels take the paths that they would take on a card with independently scheduled threads.
 #define __CUDACC__ 1
 #define __CUDA_ARCH__ 700
+#define __CUDACC_VER_MAJOR__ 12
+#define __CUDACC_VER_MINOR__ 0
+#define CUDA_VERSION 12000
+#define CUDART_VERSION 12000
 
 #define __global__
 #define __device__

@@ -89,8 +89,6 @@ struct __attribute__((unavailable(
 #define __nv_fp8_e4m3 BRANCHSTAT_LACKS(8-bit floats, __nv_fp8_e4m3)
 #define __nv_fp8_e5m2 BRANCHSTAT_LACKS(8-bit floats, __nv_fp8_e5m2)
 
-#define cooperative_groups BRANCHSTAT_LACKS(cooperative groups, cooperative_groups)
-
 #define nvcuda BRANCHSTAT_LACKS(tensor cores, nvcuda)
 
 #define cudaLaunchDevice BRANCHSTAT_LACKS(device-side launches, cudaLaunchDevice)

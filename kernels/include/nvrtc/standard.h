@@ -8,9 +8,19 @@
 #ifndef BRANCHSTAT_NVRTC_STANDARD_H
 #define BRANCHSTAT_NVRTC_STANDARD_H
 
+// libcu++ declares the same types, some of them as `long long`, so where it is used its own stand.
+#ifdef BRANCHSTAT_LIBCU
+#include <cuda/std/cfloat>
+#include <cuda/std/climits>
+#include <cuda/std/cstdint>
+#define BRANCHSTAT_TYPEDEF(T, name) using ::cuda::std::name;
+#else
+#define BRANCHSTAT_TYPEDEF(T, name) typedef T name;
+#endif
+
 #define BRANCHSTAT_INTEGER(name, T) \
-  typedef signed T name;            \
-  typedef unsigned T u##name;       \
+  BRANCHSTAT_TYPEDEF(signed T, name) \
+  BRANCHSTAT_TYPEDEF(unsigned T, u##name) \
   namespace std {                   \
   using ::name;                     \
   using ::u##name;                  \
@@ -30,6 +40,10 @@ BRANCHSTAT_INTEGER(int_fast64_t, long)
 BRANCHSTAT_INTEGER(intptr_t, long)
 BRANCHSTAT_INTEGER(intmax_t, long)
 #undef BRANCHSTAT_INTEGER
+#undef BRANCHSTAT_TYPEDEF
+
+#define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
+#define CUDART_VERSION CUDA_VERSION
 
 // glibc's <stdlib.h> brings these, and much CUDA code relies on it.
 typedef unsigned short ushort;

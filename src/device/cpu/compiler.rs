@@ -11,7 +11,7 @@ use crate::device::cache::cached;
 use crate::device::{headers, signature};
 use crate::error::AtPath;
 use crate::files::folder_of;
-use crate::source::{Outline, Program};
+use crate::source::{DeviceCode, Outline, Program};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) const OPTIONS: &[&str] = &[
@@ -85,11 +85,15 @@ impl Compiler {
     /// The bytes of the shared library.
     pub fn compile(&self, program: &Program, kernels: &[String]) -> Result<Vec<u8>> {
         let outline = Outline::of(program);
-        let mut files = program.snapshots(|file| rewrite::edits(&file.text, &outline));
+        let code = DeviceCode::of(program, &outline, kernels);
+        let rewritten = |(name, text): &(String, String)| {
+            (name.clone(), rewrite::for_host_compiler(text, &outline))
+        };
+        let mut files: Vec<_> = code.files.iter().map(rewritten).collect();
         files.extend(headers::for_cpu().map(|(name, text)| (name.to_owned(), text.to_owned())));
-        files.push((MAIN.to_owned(), main_file(program, &outline, kernels)));
+        files.push((MAIN.to_owned(), main_file(program, &code, kernels)));
         let inputs = (&self.identity, OPTIONS, &program.defines, &files);
-        cached(&inputs, || self.build(program, &files))
+        cached(&inputs, || self.build(program, &files)).map_err(|error| code.with_hints(error))
     }
 
     fn build(&self, program: &Program, files: &[(String, String)]) -> Result<Vec<u8>> {
@@ -133,11 +137,16 @@ impl Compiler {
     }
 }
 
-fn main_file(program: &Program, outline: &Outline, kernels: &[String]) -> String {
+fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String {
+    let mut text = String::new();
+    for (header, _) in headers::standard_library(code) {
+        text += &format!("#include <{header}>\n");
+    }
     let user = Program::snapshot_name(0);
-    let mut text =
-        format!("#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n#include <{user}>\n");
-    text += &signature::field_list(outline.field_names());
+    text += &format!(
+        "#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n#include <{user}>\n"
+    );
+    text += &signature::field_list(code.fields.iter().map(String::as_str));
     for (number, variable) in program.variables.iter().enumerate() {
         let export = "extern \"C\" __attribute__((visibility(\"default\")))";
         let description = signature::description_of(variable);
@@ -156,8 +165,7 @@ fn main_file(program: &Program, outline: &Outline, kernels: &[String]) -> String
 fn explain(log: &str, program: &Program) -> String {
     const MAX_LINES: usize = 40;
     static LACKING_HEADER: LazyLock<Regex> = LazyLock::new(|| {
-        let libraries =
-            r"cuda[_/]|cooperative_groups|cub/|thrust/|mma\.h|cu(?:blas|fft|rand|sparse|solver)";
+        let libraries = r"cuda[_/]|cooperative_groups/|cuComplex|nv/|cub/|thrust/|mma\.h|cu(?:blas|fft|rand|sparse|solver)";
         let pattern = format!(r"fatal error: '?((?:{libraries})[\w/.]*)(?::|' file not found).*");
         Regex::new(&pattern).expect("a valid pattern")
     });

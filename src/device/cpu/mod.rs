@@ -2,6 +2,7 @@
 
 mod compiler;
 mod library;
+mod order;
 mod rewrite;
 mod scheduler;
 

@@ -1,16 +1,20 @@
-//! The two pieces of CUDA that macros cannot turn into C++. `cpu/rewrites.h` is their other half.
+//! The pieces of CUDA that macros cannot turn into C++. `cpu/rewrites.h` is their other half.
 
-use std::collections::HashSet;
+use std::ops::Range;
 
 use tree_sitter::Node;
 
-use crate::source::syntax::{self, Call, EXTERN_SHARED, base_name, descendants};
-use crate::source::{Edit, Outline};
+use super::order;
+use crate::source::syntax::{self, EXTERN_SHARED, ancestors, declared_names, descendants, words};
+use crate::source::{Edit, Outline, edited};
 
-pub(super) fn edits(text: &str, outline: &Outline) -> Vec<Edit> {
-    let mut edits = bind_dynamic_shared(text);
-    edits.extend(order_arguments(text, outline));
-    edits
+/// One file of device code, as the host compiler needs it.
+pub(super) fn for_host_compiler(text: &str, outline: &Outline) -> String {
+    let text = order::from_the_left(text, outline);
+    let mut edits = bind_dynamic_shared(&text);
+    edits.extend(refuse_launches(&text));
+    edits.extend(honour_volatile(&text));
+    edited(&text, edits)
 }
 
 /// All `extern __shared__` arrays are views of one block of memory.
@@ -30,68 +34,78 @@ fn bind_dynamic_shared(text: &str) -> Vec<Edit> {
     edits.collect()
 }
 
-/// CUDA evaluates `f(next(), next())` from the left and g++ from the right, so calls in which
-/// several arguments may have side effects go through a braced list, which has a fixed order.
-fn order_arguments(text: &str, outline: &Outline) -> Vec<Edit> {
-    let own_functions = outline.function_names();
+/// Host code is gone, so a launch that is left is a kernel's, or is in a macro that may go unused.
+fn refuse_launches(text: &str) -> impl Iterator<Item = Edit> {
+    let launches = text.match_indices("<<<");
+    launches.map(|(at, _)| (at..at, " BRANCHSTAT_LAUNCH_FROM_KERNEL ".to_owned()))
+}
+
+/// Threads talk through `volatile` memory with no barrier, trusting a warp to move in step and other
+/// warps to go on. Here they take turns, so such code must say when.
+fn honour_volatile(text: &str) -> Vec<Edit> {
+    if !text.contains("volatile") && !text.contains("atomic") {
+        return Vec::new();
+    }
     let tree = syntax::parse(text);
+    let spelled = |node: Node| &text[node.byte_range()];
+    let mut volatiles: Vec<(&str, Range<usize>)> = Vec::new();
     let mut edits = Vec::new();
-    for call in descendants(tree.root_node()).filter_map(Call::at) {
-        let callee = &text[call.callee.byte_range()];
-        let is_list = |argument: &Node| argument.kind() == "initializer_list";
-        let with_effects = call.arguments.iter();
-        let with_effects = with_effects.filter(|&&a| may_have_effects(a, text, &own_functions));
-        if with_effects.count() < 2
-            || call.node.has_error()
-            || outline.is_macro(callee)
-            || call.arguments.iter().any(is_list)
-            || callee.contains(['\n', '('])
-            || !is_run_in_a_function(call.node)
-        {
-            continue;
-        }
-        // A null pointer constant stops being one when it is forwarded, so constants stay put.
-        let mut parameters = Vec::new();
-        let mut passed = Vec::new();
-        for (index, argument) in call.arguments.iter().enumerate() {
-            parameters.push(format!("auto&& argument{index}"));
-            passed.push(match argument.kind() {
-                "number_literal" | "null" | "string_literal" => {
-                    text[argument.byte_range()].to_owned()
+    let mut wrap = |node: Node, opening: &str, closing: &str| {
+        let Range { start, end } = node.byte_range();
+        edits.extend([
+            (start..start, opening.to_owned()),
+            (end..end, closing.to_owned()),
+        ]);
+    };
+    for node in descendants(tree.root_node()) {
+        let part = |name| node.child_by_field_name(name);
+        let is_volatile = |word: &str| {
+            let mut known = volatiles.iter();
+            word == "volatile"
+                || known.any(|(name, scope)| *name == word && scope.contains(&node.start_byte()))
+        };
+        match node.kind() {
+            "declaration" | "parameter_declaration" | "field_declaration" => {
+                let before_value = spelled(node).split('=').next().unwrap_or_default();
+                if words(before_value).any(|word| word == "volatile") {
+                    let function =
+                        ancestors(node).find(|outer| outer.kind() == "function_definition");
+                    let scope = function.map_or(0..text.len(), |function| function.byte_range());
+                    volatiles.extend(
+                        declared_names(node, text)
+                            .into_iter()
+                            .map(|name| (name, scope.clone())),
+                    );
                 }
-                _ => format!("static_cast<decltype(argument{index})>(argument{index})"),
-            });
+            }
+            "while_statement" | "do_statement" | "for_statement" => {
+                let Some(condition) = part("condition").filter(|c| !c.has_error()) else {
+                    continue;
+                };
+                let is_polled = |word: &str| is_volatile(word) || word.starts_with("atomic");
+                if words(spelled(condition)).any(is_polled) {
+                    wrap(condition, "(BRANCHSTAT_STILL_WAITS(", "))");
+                }
+            }
+            "assignment_expression" => {
+                let Some((left, right)) = part("left").zip(part("right")) else {
+                    continue;
+                };
+                let is_statement = node
+                    .parent()
+                    .is_some_and(|p| p.kind() == "expression_statement");
+                let is_store = left.kind() == "subscript_expression"
+                    && words(spelled(left)).take(1).any(is_volatile);
+                if is_statement
+                    && is_store
+                    && !node.has_error()
+                    && right.kind() != "initializer_list"
+                {
+                    wrap(right, "::branchstat::cpu::in_step(", "), __activemask()");
+                }
+            }
+            _ => {}
         }
-        let (parameters, passed) = (parameters.join(", "), passed.join(", "));
-        let opening = format!(
-            "(::branchstat::cpu::InOrder{{[&]({parameters}) -> decltype(auto) \
-             {{ return {callee}({passed}); }}, "
-        );
-        let list = call.list.byte_range();
-        edits.push((call.node.start_byte()..list.start + 1, opening));
-        edits.push((list.end - 1..list.end, "}.get())".to_owned()));
     }
     edits
-}
-
-fn may_have_effects(expression: Node, text: &str, own_functions: &HashSet<&str>) -> bool {
-    descendants(expression).any(|node| match Call::at(node) {
-        Some(call) => {
-            let name = base_name(&text[call.callee.byte_range()]);
-            // A call with no arguments is there for its effects, as in `generator()`.
-            call.arguments.is_empty()
-                || own_functions.contains(name)
-                || name.starts_with("curand")
-                || name.starts_with("atomic")
-        }
-        None => matches!(node.kind(), "update_expression" | "assignment_expression"),
-    })
-}
-
-/// Only there may a lambda stand.
-fn is_run_in_a_function(call: Node) -> bool {
-    let unevaluated = ["template_argument_list", "decltype", "sizeof_expression"];
-    std::iter::successors(call.parent(), Node::parent)
-        .take_while(|outer| !unevaluated.contains(&outer.kind()))
-        .any(|outer| outer.kind() == "compound_statement")
 }

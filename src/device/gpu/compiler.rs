@@ -11,7 +11,7 @@ use crate::device::cache::cached;
 use crate::device::command::Declared;
 use crate::device::headers;
 use crate::device::signature::{self, Layout};
-use crate::source::{Outline, Program};
+use crate::source::{DeviceCode, Outline, Program};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Compiler {
@@ -134,10 +134,14 @@ impl Compiler {
     }
 
     pub fn compile(&self, program: &Program, kernels: &[String], form: Form) -> Result<Image> {
-        let mut headers = program.snapshots(|_| Vec::new());
-        headers.extend(headers::for_nvrtc().map(|(name, text)| (name.to_owned(), text.to_owned())));
+        let code = DeviceCode::of(program, &Outline::of(program), kernels);
+        let prelude = prelude(&code);
+        let own = headers::for_nvrtc(prelude.contains(LIBCU));
+        let mut headers = code.files.clone();
+        headers.extend(own.map(|(name, text)| (name.to_owned(), text.to_owned())));
         let mut options = self.options(form);
         options.extend(["-w", "-no-source-include"].map(str::to_owned));
+        options.extend((!program.may_fuse).then(|| "--fmad=false".to_owned()));
         options.extend(program.defines.iter().map(|define| format!("-D{define}")));
         options.extend(
             self.include_folders
@@ -145,7 +149,7 @@ impl Compiler {
                 .map(|folder| format!("-I{}", folder.display())),
         );
         let job = Job {
-            main: main_file(program, kernels),
+            main: prelude + &main_file(program, &code, kernels),
             headers,
             options,
             kernels: kernels.to_vec(),
@@ -154,7 +158,9 @@ impl Compiler {
 
         // An entry is one line of JSON, then the code.
         let entry = cached(&(self.nvrtc.version, &job), || {
-            let image = self.build(&job).map_err(|error| explain(&error, program))?;
+            let image = self
+                .build(&job)
+                .map_err(|error| code.with_hints(explain(&error, program)))?;
             let symbols = serde_json::to_vec(&image).map_err(Error::other)?;
             Ok([symbols, image.code].join(&b'\n'))
         })?;
@@ -204,12 +210,41 @@ impl Compiler {
 const SIGNATURE: &str = "branchstat_signature_";
 const TYPE: &str = "branchstat_type_";
 
-fn main_file(program: &Program, kernels: &[String]) -> String {
+/// Tells `nvrtc/standard.h` that libcu++ will declare the integer types.
+const LIBCU: &str = "#define BRANCHSTAT_LIBCU\n";
+
+/// NVRTC has no standard library. Ours has the C headers, and libcu++ the rest, where it is needed.
+fn prelude(code: &DeviceCode) -> String {
+    let mut standard = String::new();
+    for (header, names) in headers::standard_library(code) {
+        // Some releases of libcu++ lack this one, and CUDA has its own `min` and `max`.
+        let (header, owner) = match header {
+            "algorithm" => ("nvrtc/algorithm.h".to_owned(), "branchstat::nvrtc"),
+            _ => (format!("cuda/std/{header}"), "cuda::std"),
+        };
+        standard += &format!("#include <{header}>\n");
+        for name in names {
+            standard += &format!("namespace std {{ using ::{owner}::{name}; }}\n");
+        }
+    }
+    let built_on_libcu = [
+        "cooperative_groups",
+        "cub/",
+        "cuda/",
+        "cuda_awbarrier",
+        "cuda_pipeline",
+        "thrust/",
+    ];
+    let has_libcu =
+        standard.contains("cuda/") || built_on_libcu.into_iter().any(|l| code.includes(l));
+    let choice = if has_libcu { LIBCU } else { "" };
+    format!("{choice}#include <nvrtc/standard.h>\n{standard}")
+}
+
+fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String {
     let user = Program::snapshot_name(0);
-    let mut text = format!(
-        "#include <nvrtc/standard.h>\n#include <branchstat/signature.h>\n#include <{user}>\n"
-    );
-    text += &signature::field_list(Outline::of(program).field_names());
+    let mut text = format!("#include <branchstat/signature.h>\n#include <{user}>\n");
+    text += &signature::field_list(code.fields.iter().map(String::as_str));
     for (number, variable) in program.variables.iter().enumerate() {
         let description = signature::description_of(variable);
         text += &format!("__device__ {description} {TYPE}{number} = {{}};\n");

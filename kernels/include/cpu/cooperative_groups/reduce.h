@@ -1,0 +1,20 @@
+// The total over a tile, or over the lanes that arrive together. Every lane gets it.
+#pragma once
+
+#include <cooperative_groups/scan.h>
+
+namespace cooperative_groups {
+
+template <class T, class Combine>
+T reduce(const coalesced_group& group, T value, Combine combine) {
+  return group.shfl(inclusive_scan(group, value, combine), group.size() - 1);
+}
+
+// Pairs lanes as the GPU does, so that real numbers round alike.
+template <unsigned Size, class Parent, class T, class Combine>
+T reduce(const thread_block_tile<Size, Parent>& tile, T value, Combine combine) {
+  for (unsigned flip = Size / 2; flip > 0; flip /= 2) value = combine(value, tile.shfl_xor(value, flip));
+  return value;
+}
+
+}  // namespace cooperative_groups

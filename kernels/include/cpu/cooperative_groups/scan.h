@@ -1,0 +1,23 @@
+// Running totals over a tile, or over the lanes that arrive together.
+#pragma once
+
+#include <cooperative_groups.h>
+
+namespace cooperative_groups {
+
+template <class T, class Combine = plus<T>>
+T inclusive_scan(const coalesced_group& group, T value, Combine combine = {}) {
+  for (unsigned distance = 1; distance < group.size(); distance *= 2) {
+    const T earlier = group.shfl_up(value, distance);
+    if (group.thread_rank() >= distance) value = combine(value, earlier);
+  }
+  return value;
+}
+
+template <class T, class Combine = plus<T>>
+T exclusive_scan(const coalesced_group& group, T value, Combine combine = {}) {
+  const T earlier = group.shfl_up(inclusive_scan(group, value, combine), 1);
+  return group.thread_rank() == 0 ? T{} : earlier;
+}
+
+}  // namespace cooperative_groups

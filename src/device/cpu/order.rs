@@ -1,0 +1,199 @@
+//! CUDA evaluates `f(next(), next())` from the left and g++ from the right. Where that could matter,
+//! the operands go through a braced list, which has a fixed order.
+
+use tree_sitter::Node;
+
+use crate::source::syntax::{
+    self, Call, ancestors, base_name, descendants, may_have_effects, words,
+};
+use crate::source::{Edit, Outline, edited};
+
+const CLOSING: &str = "}.get())";
+
+pub(super) fn from_the_left(text: &str, outline: &Outline) -> String {
+    let text = edited(text, constructors_as_calls(text, outline));
+    edited(
+        &text,
+        Orderer {
+            text: &text,
+            outline,
+        }
+        .edits(true),
+    )
+}
+
+/// `Ray ray(next(s), next(s))` becomes `Ray ray = Ray(next(s), next(s))`. Without knowing what is a
+/// type, a parser may take it for a function's declaration, so this goes by its words.
+fn constructors_as_calls(text: &str, outline: &Outline) -> Vec<Edit> {
+    let tree = syntax::parse(text);
+    let declarations = descendants(tree.root_node()).filter(|node| node.kind() == "declaration");
+    let edits = declarations.filter_map(|node| {
+        let declarator = node.child_by_field_name("declarator")?;
+        let list = declarator
+            .child(1)
+            .filter(|list| matches!(list.kind(), "argument_list" | "parameter_list"))?;
+        let has_effects = |argument: &Node| {
+            let spelled = &text[argument.byte_range()];
+            spelled.contains("()")
+                || spelled.contains("++")
+                || words(spelled).any(|word| outline.has_effects(word))
+        };
+        let with_effects = list
+            .named_children(&mut list.walk())
+            .filter(has_effects)
+            .count();
+        let name = &text[node.child_by_field_name("type")?.byte_range()];
+        let is_wanted = with_effects > 1 && is_run_in_a_function(node) && !name.contains('\n');
+        is_wanted.then(|| (list.start_byte()..list.start_byte(), format!(" = {name}")))
+    });
+    edits.collect()
+}
+
+struct Orderer<'a> {
+    text: &'a str,
+    outline: &'a Outline,
+}
+
+impl Orderer<'_> {
+    fn edits(&self, enters_macros: bool) -> Vec<Edit> {
+        let (tree, has_operators) = (syntax::parse(self.text), self.outline.has_operators());
+        let edits = descendants(tree.root_node()).filter_map(|node| match node.kind() {
+            "preproc_arg" if enters_macros => Some(self.in_macro(node)),
+            _ if node.has_error() => None,
+            "binary_expression" if has_operators => self.operation(node),
+            _ => self.call(&Call::at(node)?),
+        });
+        edits.flatten().collect()
+    }
+
+    fn spelled(&self, node: Node) -> &str {
+        &self.text[node.byte_range()]
+    }
+
+    fn names_in(&self, node: Node) -> Vec<&str> {
+        let names = descendants(node).filter(|part| part.kind() == "identifier");
+        names.map(|name| self.spelled(name)).collect()
+    }
+
+    fn has_effects(&self, node: Node) -> bool {
+        may_have_effects(node, self.text, self.outline)
+    }
+
+    /// A macro's body is only text to the parser, so it is parsed again as that of a function.
+    fn in_macro(&self, body: Node) -> Vec<Edit> {
+        const OPENING: &str = "void f() {";
+        let spelled = self.spelled(body);
+        if !spelled.contains(',') || !words(spelled).any(|word| self.outline.has_effects(word)) {
+            return Vec::new();
+        }
+        let text = &format!("{OPENING}{}\n;}}", spelled.replace("\\\n", " \n"));
+        let moved = |byte: usize| body.start_byte() + byte - OPENING.len();
+        let edits = Orderer { text, ..*self }.edits(false).into_iter();
+        edits
+            .map(|(range, new)| (moved(range.start)..moved(range.end), new))
+            .collect()
+    }
+
+    fn call(&self, call: &Call) -> Option<Vec<Edit>> {
+        let arguments = Some(&call.arguments).filter(|arguments| arguments.len() > 1)?;
+        let with_effects: Vec<_> = arguments.iter().filter(|&&a| self.has_effects(a)).collect();
+        // Such as the first argument of `f(state.last, next(state))`.
+        let is_affected = |argument: &Node| {
+            let own = self.names_in(*argument);
+            let shares =
+                |&&other: &&Node| self.names_in(other).iter().any(|name| own.contains(name));
+            !with_effects.contains(&argument) && with_effects.iter().any(shares)
+        };
+        let callee = self.spelled(call.callee);
+        let is_probed = callee.starts_with("BRANCHSTAT_NONFINITE(");
+        let is_macro = self.outline.is_macro(callee)
+            && !self.outline.macros.any(callee, |m| m.is_like_function);
+        let is_list = |argument: &Node| {
+            matches!(
+                argument.kind(),
+                "initializer_list" | "parameter_pack_expansion"
+            )
+        };
+        if (with_effects.len() < 2 && !arguments.iter().any(is_affected))
+            || (!is_probed && (is_macro || callee.contains('(')))
+            || callee.contains('\n')
+            || arguments.iter().any(is_list)
+            || !is_run_in_a_function(call.node)
+        {
+            return None;
+        }
+
+        // A null pointer constant stops being one when it is forwarded, so constants stay put.
+        let passed = arguments
+            .iter()
+            .enumerate()
+            .map(|(index, &argument)| match argument.kind() {
+                "number_literal" | "null" | "string_literal" => self.spelled(argument).to_owned(),
+                _ => forwarded(index),
+            });
+        let called = format!("{callee}({})", passed.collect::<Vec<_>>().join(", "));
+        let list = call.list.byte_range();
+        let mut edits = vec![(
+            call.node.start_byte()..list.start + 1,
+            opening(arguments.len(), &called),
+        )];
+        if !self.outline.may_take_references(base_name(callee)) {
+            for range in arguments
+                .iter()
+                .filter(|&a| is_affected(a))
+                .map(Node::byte_range)
+            {
+                edits.push((
+                    range.start..range.start,
+                    "::branchstat::cpu::as_it_is_now(".to_owned(),
+                ));
+                edits.push((range.end..range.end, ")".to_owned()));
+            }
+        }
+        edits.push((list.end - 1..list.end, CLOSING.to_owned()));
+        Some(edits)
+    }
+
+    /// An overloaded operator is a call too.
+    fn operation(&self, node: Node) -> Option<Vec<Edit>> {
+        let part = |name| node.child_by_field_name(name);
+        let (left, operator, right) = (part("left")?, part("operator")?, part("right")?);
+        let is_unordered = matches!(operator.kind(), "+" | "-" | "*" | "/" | "^" | "&" | "|");
+        if !is_unordered
+            || !self.has_effects(right)
+            || !self.has_effects(left)
+            || !is_run_in_a_function(node)
+        {
+            return None;
+        }
+        let applied = format!("{} {} {}", forwarded(0), operator.kind(), forwarded(1));
+        let (start, end) = (node.start_byte(), node.end_byte());
+        Some(vec![
+            (start..start, opening(2, &applied)),
+            (operator.byte_range(), ",".to_owned()),
+            (end..end, CLOSING.to_owned()),
+        ])
+    }
+}
+
+fn opening(operands: usize, result: &str) -> String {
+    let parameters: Vec<_> = (0..operands)
+        .map(|index| format!("auto&& argument{index}"))
+        .collect();
+    let parameters = parameters.join(", ");
+    format!(
+        "(::branchstat::cpu::InOrder{{[&]({parameters}) -> decltype(auto) {{ return {result}; }}, "
+    )
+}
+
+fn forwarded(index: usize) -> String {
+    format!("static_cast<decltype(argument{index})>(argument{index})")
+}
+
+/// Only there may a lambda stand.
+fn is_run_in_a_function(node: Node) -> bool {
+    let unevaluated = ["template_argument_list", "decltype", "sizeof_expression"];
+    ancestors(node)
+        .take_while(|outer| !unevaluated.contains(&outer.kind()))
+        .any(|outer| outer.kind() == "compound_statement")
+}

@@ -1,0 +1,223 @@
+//! Automatic probes: edits that put the macros of `branchstat/automatic.cuh` into device code.
+
+mod body;
+mod choice;
+mod constants;
+mod finder;
+mod guards;
+mod rewritten;
+
+use std::collections::{HashMap, HashSet};
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+pub use choice::Auto;
+#[allow(unused_imports)]
+pub(crate) use rewritten::{Rewritten, SiteTable};
+
+use super::declarator::Shape;
+use super::items::Item;
+use super::site::Location;
+use super::tokens::{Lines, Tokens};
+use super::{Edit, Outline, Program, Site};
+use crate::Result;
+use crate::error::invalid;
+use crate::files::content_hash;
+use body::Body;
+use constants::Constants;
+use finder::{Finding, KEY};
+
+/// A site's name quotes at most this many characters of its code.
+const MAX_QUOTED: usize = 72;
+
+/// The automatic probes of a program.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Automatic {
+    /// By the short name that stands for the site's own in the compiled code.
+    probes: IndexMap<String, Placed>,
+    unprobed: Vec<Unprobed>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Placed {
+    site: Site,
+    last_line: u32,
+    edits: Vec<Edit>,
+}
+
+/// Code that automatic probes were asked for and do not count.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Unprobed {
+    /// Relative to the main file's folder.
+    pub file: String,
+    /// From 1.
+    pub line: u32,
+    /// The code.
+    pub text: String,
+    /// Why it has no probe.
+    pub reason: String,
+}
+
+impl Automatic {
+    pub(super) fn place(program: &Program, choice: &Auto) -> Result<Self> {
+        choice.check_kinds()?;
+        let outline = Outline::of(program);
+        let has_code = |item: &&Item| matches!(item.shape(), Shape::Function | Shape::Fragment);
+        let functions = || {
+            outline
+                .items
+                .iter()
+                .filter(has_code)
+                .filter(|item| item.is_device())
+        };
+        if !choice.may_miss {
+            let files: Vec<_> = program.files.iter().map(|file| file.name.clone()).collect();
+            choice.check_names(
+                &files,
+                &functions().map(Item::full_name).collect::<Vec<_>>(),
+            )?;
+        }
+
+        let constants = Constants::of(&outline);
+        let (mut automatic, mut repeats) = (Self::default(), HashMap::new());
+        for (file_number, file) in program.files.iter().enumerate() {
+            let (tokens, lines) = (Tokens::of(&file.text), Lines::of(&file.text));
+            for function in
+                functions().filter(|f| f.file == file_number && choice.has(&file.name, f))
+            {
+                let body = Body::parse(function, &tokens);
+                let findings = finder::find(&body, &outline, &constants);
+                for finding in findings.into_iter().filter(|f| choice.has_kind(f.kind)) {
+                    let location = Location {
+                        file_number,
+                        line: lines.at(finding.range.start),
+                        byte: finding.range.start,
+                        file: file.name.clone(),
+                        function: Some(function.full_name()),
+                        text: finding.text.clone(),
+                    };
+                    let last_line = lines.at(finding.range.end);
+                    automatic.add(finding, location, last_line, &mut repeats);
+                }
+            }
+        }
+        Ok(automatic)
+    }
+
+    fn add(
+        &mut self,
+        finding: Finding,
+        location: Location,
+        last_line: u32,
+        repeats: &mut HashMap<String, u32>,
+    ) {
+        let edits = match finding.edits {
+            Ok(edits) => edits,
+            Err(reason) => return self.unprobed.push(Unprobed::at(&location, reason)),
+        };
+        let mut quoted: String = location.text.chars().take(MAX_QUOTED).collect();
+        if quoted.len() < location.text.len() {
+            quoted += "...";
+        }
+        let function = location.function.as_deref().unwrap_or_default();
+        let mut name = format!("{}:{function}: {quoted}", location.file);
+        let repeat = repeats.entry(name.clone()).or_default();
+        *repeat += 1;
+        if *repeat > 1 {
+            name += &format!(" #{repeat}");
+        }
+
+        let key = content_hash(name.as_bytes())[..16].to_owned();
+        let edits = edits
+            .into_iter()
+            .map(|(at, text)| (at..at, text.replace(KEY, &format!("\"{key}\""))));
+        let placed = Placed {
+            edits: edits.collect(),
+            last_line,
+            site: Site {
+                name,
+                kind: finding.kind,
+                is_guard: finding.is_guard,
+                location: Some(location),
+            },
+        };
+        self.probes.insert(key, placed);
+    }
+
+    pub(super) fn edits(&self, file: usize) -> impl Iterator<Item = Edit> {
+        let own = self
+            .probes
+            .values()
+            .filter(move |p| p.location().file_number == file);
+        own.flat_map(|placed| placed.edits.iter().cloned())
+    }
+
+    pub(super) fn site(&self, key: &str) -> Result<&Site> {
+        let placed = self.probes.get(key).map(|placed| &placed.site);
+        placed.ok_or_else(|| invalid!("an automatic probe was compiled from other source"))
+    }
+
+    /// Takes out the probes on the lines that a compiler's log names, and tells if there were any.
+    pub fn withdraw_blamed(&mut self, log: &str) -> bool {
+        let is_blamed = |placed: &Placed| {
+            let Location { file, line, .. } = placed.location();
+            let forms = |line| {
+                [
+                    format!("{file}:{line}:"),
+                    format!("{file}({line})"),
+                    format!("line {line} of {file}"),
+                ]
+            };
+            (*line..=placed.last_line)
+                .flat_map(forms)
+                .any(|form| log.contains(&form))
+        };
+        let known = self.unprobed.len();
+        self.probes.retain(|_, placed| {
+            let withdrawn = is_blamed(placed)
+                .then(|| Unprobed::at(placed.location(), "the line does not compile with a probe"));
+            let is_kept = withdrawn.is_none();
+            self.unprobed.extend(withdrawn);
+            is_kept
+        });
+        self.unprobed.len() > known
+    }
+
+    /// All that is not counted, given the sites that the compiled code has.
+    pub fn unprobed<'a>(&self, compiled: impl Iterator<Item = &'a Site>) -> Vec<Unprobed> {
+        let compiled: HashSet<_> = compiled.map(|site| &site.name).collect();
+        let absent = self
+            .probes
+            .values()
+            .filter(|p| !compiled.contains(&p.site.name));
+        let absent = absent.map(|placed| Unprobed::at(placed.location(), Unprobed::NOT_COMPILED));
+        let mut all: Vec<_> = self.unprobed.iter().cloned().chain(absent).collect();
+        all.sort();
+        all
+    }
+}
+
+impl Placed {
+    fn location(&self) -> &Location {
+        self.site
+            .location
+            .as_ref()
+            .expect("it was placed somewhere")
+    }
+}
+
+impl Unprobed {
+    pub(crate) const NOT_COMPILED: &str =
+        "no compiled kernel uses it, or its operands are not plain numbers";
+
+    fn at(location: &Location, reason: &str) -> Self {
+        Self {
+            file: location.file.clone(),
+            line: location.line,
+            text: location.text.clone(),
+            reason: reason.to_owned(),
+        }
+    }
+}

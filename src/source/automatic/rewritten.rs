@@ -1,0 +1,68 @@
+//! A program with its probes in, for a compiler that we do not drive.
+#![allow(dead_code)]
+
+use std::sync::OnceLock;
+
+use serde::{Deserialize, Serialize};
+
+use super::Unprobed;
+use crate::Result;
+use crate::source::{Outline, Program, Site, Source};
+
+/// A source and its local headers, with host code kept and every line where it was.
+pub(crate) struct Rewritten {
+    /// The name and text of each, the main file first. They include one another by these names, in
+    /// angle brackets, and need `branchstat.cuh` and `branchstat/automatic.cuh` beside them.
+    pub files: Vec<(String, String)>,
+    pub table: SiteTable,
+}
+
+/// Turns the words of a place, named or automatic, into its site.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct SiteTable {
+    pub program: Program,
+    #[serde(skip)]
+    outline: OnceLock<Outline>,
+}
+
+impl Rewritten {
+    /// The source is taken to be one of several, so what its `auto` names may be elsewhere.
+    pub fn of(source: &Source) -> Result<Self> {
+        let mut source = source.clone();
+        if let Some(choice) = &mut source.auto {
+            choice.may_miss = true;
+        }
+        Program::read(&source).map(Self::from)
+    }
+
+    /// The same without the automatic probes on the lines that a compiler's log blames, if any.
+    pub fn without_blamed(self, log: &str) -> Option<Self> {
+        let mut program = self.table.program;
+        let is_changed = program.automatic.as_mut()?.withdraw_blamed(log);
+        is_changed.then(|| program.into())
+    }
+}
+
+impl From<Program> for Rewritten {
+    fn from(program: Program) -> Self {
+        Self {
+            files: program.snapshots(|_, _| Vec::new()),
+            table: SiteTable {
+                program,
+                outline: OnceLock::new(),
+            },
+        }
+    }
+}
+
+impl SiteTable {
+    pub fn decode(&self, place: &[u64]) -> Result<Site> {
+        let outline = self.outline.get_or_init(|| Outline::of(&self.program));
+        Site::decode(place, &self.program, outline)
+    }
+
+    /// What is not counted, given the sites that the compiled code has.
+    pub fn unprobed(&self, compiled: &[Site]) -> Vec<Unprobed> {
+        self.program.unprobed(compiled.iter())
+    }
+}
