@@ -14,6 +14,15 @@ macro_rules! embed {
 const COMMON: [Header; 3] =
     embed!("": "branchstat.cuh", "branchstat/automatic.cuh", "branchstat/signature.h");
 
+/// cuFFT is a host library, but kernels take its types.
+const FFT: [Header; 2] = [
+    (
+        "cufft.h",
+        include_str!("../../kernels/include/branchstat/fft_types.h"),
+    ),
+    ("cufftXt.h", "#include <cufft.h>"),
+];
+
 /// Headers of CUDA's host side, which kernel files include out of habit.
 const RUNTIME: [&str; 7] = [
     "cuda.h",
@@ -32,12 +41,17 @@ pub(super) fn for_cpu() -> impl Iterator<Item = Header> {
         "curand_philox.h", "curand_xorwow.h", "curand_xorwow_jumps.h", "integers.h", "intrinsics.h",
         "fiber.h", "launch.h", "scheduler.h", "math_constants.h", "maths.h", "minmax.h", "refuse.h", "rewrites.h",
         "rounding.h", "special.h", "standard.h", "threads.h", "unsupported.h", "unsupported_simd.h",
-        "vectors.h", "warp.h", "cooperative_groups.h", "cooperative_groups/reduce.h",
+        "vectors.h", "warp.h", "cuComplex.h", "cooperative_groups.h", "cooperative_groups/reduce.h",
         "cooperative_groups/scan.h",
     );
     let aliases = [("cassert", "#include <assert.h>"), ("curand.h", "")];
     let runtime = RUNTIME.map(|name| (name, ""));
-    COMMON.into_iter().chain(own).chain(aliases).chain(runtime)
+    COMMON
+        .into_iter()
+        .chain(own)
+        .chain(FFT)
+        .chain(aliases)
+        .chain(runtime)
 }
 
 /// `has_libcu` tells whether the code uses libcu++, which stands in for nothing then.
@@ -50,7 +64,12 @@ pub(super) fn for_nvrtc(has_libcu: bool) -> impl Iterator<Item = Header> {
     let stand_ins = names.map(|name| (name, "#include <nvrtc/standard.h>"));
     let traits = ("cuda/std/type_traits", "#include <nvrtc/type_traits.h>");
     let cub = ("cub/cub.cuh", "#include <nvrtc/cub.h>");
-    let own = COMMON.into_iter().chain(own).chain(stand_ins).chain([cub]);
+    let own = COMMON
+        .into_iter()
+        .chain(own)
+        .chain(stand_ins)
+        .chain(FFT)
+        .chain([cub]);
     own.chain((!has_libcu).then_some(traits))
 }
 

@@ -11,7 +11,7 @@ use super::tokens::{Tokens, extent};
 pub(super) const PROBE_HEADER: &str = "branchstat.cuh";
 
 /// How the headers of CUDA's device libraries begin, and how a word begins that shows them in use.
-const DEVICE_LIBRARIES: [(&str, &[&str]); 15] = [
+const DEVICE_LIBRARIES: [(&str, &[&str]); 16] = [
     ("assert.h", &["assert"]),
     ("cassert", &["assert"]),
     ("cooperative_groups", &["cooperative_groups"]),
@@ -28,6 +28,7 @@ const DEVICE_LIBRARIES: [(&str, &[&str]); 15] = [
         &["half", "__half", "__float2half", "__floats2half", "__nv_fp"],
     ),
     ("cuda_pipeline", &["nvcuda", "__pipeline"]),
+    ("cufft", &["cufft"]),
     ("curand_", &["curand"]),
     ("math_constants.h", &["CUDART_"]),
     ("mma.h", &["nvcuda", "half", "__half", "__nv_bfloat"]),
@@ -72,25 +73,12 @@ impl Include {
 
     /// Whether it belongs to the system or to the host's side of CUDA.
     fn is_for_host(&self) -> bool {
-        const CUDA: [&str; 13] = [
-            "cuda.h",
-            "cuda_",
-            "cudaGL",
-            "cublas",
-            "cufft",
-            "curand",
-            "cusolver",
-            "cusparse",
-            "device_",
-            "driver_",
-            "nvToolsExt",
-            "nvrtc",
-            "vector_",
-        ];
+        const CUDA: &str = "cuda.h cuda_ cudaD3D cudaEGL cudaGL cublas curand cusolver cusparse device_ \
+            driver_ nccl npp nvToolsExt nvml nvrtc nvtx vector_";
         const C: &str = "errno float limits math memory mpi omp stdarg stdbool stddef stdint stdio \
             stdlib string time unistd windows";
         let name = self.name.as_str();
-        CUDA.iter().any(|start| name.starts_with(start))
+        CUDA.split_whitespace().any(|start| name.starts_with(start))
             || name
                 .strip_suffix(".h")
                 .is_some_and(|stem| C.split_whitespace().any(|c| c == stem))
@@ -101,7 +89,9 @@ impl Include {
 }
 
 pub(super) enum Fate {
-    Kept,
+    /// One of the program's own files, or the probe header.
+    Local,
+    Library,
     Unneeded,
     /// It is nowhere to be found, and is taken to be a library of the host's.
     Missing,
@@ -116,12 +106,12 @@ pub(super) fn fate(include: &Include, mentions: &HashSet<&str>) -> Fate {
     };
     let mut libraries = DEVICE_LIBRARIES.iter();
     match libraries.find(|(start, _)| include.name.starts_with(start)) {
-        _ if include.file.is_some() || include.is_probe_header() => Fate::Kept,
-        Some((_, signs)) if signs.iter().any(is_used) => Fate::Kept,
+        _ if include.file.is_some() || include.is_probe_header() => Fate::Local,
+        Some((_, signs)) if signs.iter().any(is_used) => Fate::Library,
         Some(_) => Fate::Unneeded,
         None if include.is_for_host() => Fate::Unneeded,
         // The compiler will say that it is missing, unless the preprocessor passes it by.
-        None if include.is_quoted => Fate::Kept,
+        None if include.is_quoted => Fate::Library,
         None => Fate::Missing,
     }
 }

@@ -8,6 +8,7 @@ mod items;
 mod macros;
 mod outline;
 mod program;
+mod selection;
 mod site;
 pub(crate) mod syntax;
 mod tokens;

@@ -57,6 +57,7 @@ impl Program {
             .iter()
             .any(|d| d.starts_with("BRANCHSTAT_OFF="));
         if let Some(choice) = source.auto.as_ref().filter(|_| !is_off) {
+            choice.check_names(&program)?;
             program.automatic = Some(Automatic::place(&program, choice)?);
         }
         Ok(program)

@@ -8,8 +8,6 @@
 #include "refuse.h"
 #include "warp.h"
 
-#define BRANCHSTAT_LAUNCH_FROM_KERNEL BRANCHSTAT_LACKS(device-side launches, <<<)
-
 #define BRANCHSTAT_STILL_WAITS(...)                                                       \
   ::branchstat::cpu::still_waits(                                                         \
       (__VA_ARGS__) ? true : false,                                                       \

@@ -21,6 +21,7 @@
 #endif
 
 #define cudaTextureObject_t BRANCHSTAT_LACKS(textures, cudaTextureObject_t)
+#define CUtexObject BRANCHSTAT_LACKS(textures, CUtexObject)
 #define tex1Dfetch BRANCHSTAT_LACKS(textures, tex1Dfetch)
 #define tex2Dgather BRANCHSTAT_LACKS(textures, tex2Dgather)
 #define tex1D BRANCHSTAT_LACKS(textures, tex1D)

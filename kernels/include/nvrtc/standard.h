@@ -45,6 +45,14 @@ BRANCHSTAT_INTEGER(intmax_t, long)
 #define CUDA_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)
 #define CUDART_VERSION CUDA_VERSION
 
+// Files ask which system they are on, and some refuse to compile for one that they do not know.
+#define __linux 1
+#define __linux__ 1
+#define __unix__ 1
+
+// The driver API's names for what kernels take.
+typedef unsigned long long CUdeviceptr, CUtexObject, CUsurfObject;
+
 // glibc's <stdlib.h> brings these, and much CUDA code relies on it.
 typedef unsigned short ushort;
 typedef unsigned int uint;

@@ -85,7 +85,7 @@ impl Compiler {
     /// The bytes of the shared library.
     pub fn compile(&self, program: &Program, kernels: &[String]) -> Result<Vec<u8>> {
         let outline = Outline::of(program);
-        let code = DeviceCode::of(program, &outline, kernels);
+        let code = DeviceCode::of(program, &outline, kernels)?;
         let rewritten = |(name, text): &(String, String)| {
             (name.clone(), rewrite::for_host_compiler(text, &outline))
         };
@@ -165,7 +165,7 @@ fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String
 fn explain(log: &str, program: &Program) -> String {
     const MAX_LINES: usize = 40;
     static LACKING_HEADER: LazyLock<Regex> = LazyLock::new(|| {
-        let libraries = r"cuda[_/]|cooperative_groups/|cuComplex|nv/|cub/|thrust/|mma\.h|cu(?:blas|fft|rand|sparse|solver)";
+        let libraries = r"cuda[_/]|cooperative_groups/|nv/|cub/|thrust/|mma\.h|cu(?:blas|fft|rand|sparse|solver)";
         let pattern = format!(r"fatal error: '?((?:{libraries})[\w/.]*)(?::|' file not found).*");
         Regex::new(&pattern).expect("a valid pattern")
     });

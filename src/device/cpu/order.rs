@@ -60,8 +60,12 @@ impl Orderer<'_> {
         let edits = descendants(tree.root_node()).filter_map(|node| match node.kind() {
             "preproc_arg" if enters_macros => Some(self.in_macro(node)),
             _ if node.has_error() => None,
-            "binary_expression" if has_operators => self.operation(node),
-            _ => self.call(&Call::at(node)?),
+            "binary_expression" if has_operators => {
+                self.operation(node).filter(|_| !self.names_a_probe(node))
+            }
+            _ => self
+                .call(&Call::at(node)?)
+                .filter(|_| !self.names_a_probe(node)),
         });
         edits.flatten().collect()
     }
@@ -152,6 +156,14 @@ impl Orderer<'_> {
         }
         edits.push((list.end - 1..list.end, CLOSING.to_owned()));
         Some(edits)
+    }
+
+    /// Whether a macro makes a probe's name of this code's text.
+    fn names_a_probe(&self, node: Node) -> bool {
+        ancestors(node).filter_map(Call::at).any(|outer| {
+            let expansion = self.outline.macros.expand([self.spelled(outer.callee)]);
+            expansion.contains("#") && expansion.iter().any(|word| word.starts_with("COUNT_"))
+        })
     }
 
     /// An overloaded operator is a call too.

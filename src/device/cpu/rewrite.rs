@@ -12,7 +12,6 @@ use crate::source::{Edit, Outline, edited};
 pub(super) fn for_host_compiler(text: &str, outline: &Outline) -> String {
     let text = order::from_the_left(text, outline);
     let mut edits = bind_dynamic_shared(&text);
-    edits.extend(refuse_launches(&text));
     edits.extend(honour_volatile(&text));
     edited(&text, edits)
 }
@@ -32,12 +31,6 @@ fn bind_dynamic_shared(text: &str) -> Vec<Edit> {
         (declaration.get_match().range(), reference)
     });
     edits.collect()
-}
-
-/// Host code is gone, so a launch that is left is a kernel's, or is in a macro that may go unused.
-fn refuse_launches(text: &str) -> impl Iterator<Item = Edit> {
-    let launches = text.match_indices("<<<");
-    launches.map(|(at, _)| (at..at, " BRANCHSTAT_LAUNCH_FROM_KERNEL ".to_owned()))
 }
 
 /// Threads talk through `volatile` memory with no barrier, trusting a warp to move in step and other

@@ -134,13 +134,13 @@ impl Compiler {
     }
 
     pub fn compile(&self, program: &Program, kernels: &[String], form: Form) -> Result<Image> {
-        let code = DeviceCode::of(program, &Outline::of(program), kernels);
+        let code = DeviceCode::of(program, &Outline::of(program), kernels)?;
         let prelude = prelude(&code);
         let own = headers::for_nvrtc(prelude.contains(LIBCU));
         let mut headers = code.files.clone();
         headers.extend(own.map(|(name, text)| (name.to_owned(), text.to_owned())));
         let mut options = self.options(form);
-        options.extend(["-w", "-no-source-include"].map(str::to_owned));
+        options.push("-w".to_owned());
         options.extend((!program.may_fuse).then(|| "--fmad=false".to_owned()));
         options.extend(program.defines.iter().map(|define| format!("-D{define}")));
         options.extend(

@@ -4,10 +4,11 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+use super::device_functions;
 use crate::Result;
 use crate::error::{invalid, listed};
-use crate::source::SiteKind;
 use crate::source::items::Item;
+use crate::source::{Outline, Program, SiteKind};
 
 /// Where to place automatic probes, for [`Source::auto`](crate::Source::auto). A site must match
 /// each list that is given.
@@ -28,9 +29,6 @@ pub struct Auto {
     kinds: Vec<String>,
     files: Vec<String>,
     functions: Vec<String>,
-    /// In a build of many files, a chosen file or function need not be in each.
-    #[serde(skip)]
-    pub(super) may_miss: bool,
 }
 
 impl Auto {
@@ -79,7 +77,11 @@ impl Auto {
     }
 
     /// A misspelt name would otherwise look like code with nothing to count.
-    pub(super) fn check_names(&self, files: &[String], functions: &[String]) -> Result<()> {
+    pub(in crate::source) fn check_names(&self, program: &Program) -> Result<()> {
+        let files: &Vec<_> = &program.files.iter().map(|file| file.name.clone()).collect();
+        let functions: &Vec<_> = &device_functions(&Outline::of(program))
+            .map(Item::full_name)
+            .collect();
         check("file", &self.files, files, is_file)?;
         check("device function", &self.functions, functions, is_function)
     }

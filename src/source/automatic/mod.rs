@@ -64,28 +64,12 @@ impl Automatic {
     pub(super) fn place(program: &Program, choice: &Auto) -> Result<Self> {
         choice.check_kinds()?;
         let outline = Outline::of(program);
-        let has_code = |item: &&Item| matches!(item.shape(), Shape::Function | Shape::Fragment);
-        let functions = || {
-            outline
-                .items
-                .iter()
-                .filter(has_code)
-                .filter(|item| item.is_device())
-        };
-        if !choice.may_miss {
-            let files: Vec<_> = program.files.iter().map(|file| file.name.clone()).collect();
-            choice.check_names(
-                &files,
-                &functions().map(Item::full_name).collect::<Vec<_>>(),
-            )?;
-        }
-
         let constants = Constants::of(&outline);
         let (mut automatic, mut repeats) = (Self::default(), HashMap::new());
         for (file_number, file) in program.files.iter().enumerate() {
             let (tokens, lines) = (Tokens::of(&file.text), Lines::of(&file.text));
-            for function in
-                functions().filter(|f| f.file == file_number && choice.has(&file.name, f))
+            for function in device_functions(&outline)
+                .filter(|f| f.file == file_number && choice.has(&file.name, f))
             {
                 let body = Body::parse(function, &tokens);
                 let findings = finder::find(&body, &outline, &constants);
@@ -197,6 +181,15 @@ impl Automatic {
         all.sort();
         all
     }
+}
+
+fn device_functions(outline: &Outline) -> impl Iterator<Item = &Item> {
+    let has_code = |item: &&Item| matches!(item.shape(), Shape::Function | Shape::Fragment);
+    outline
+        .items
+        .iter()
+        .filter(has_code)
+        .filter(|item| item.is_device())
 }
 
 impl Placed {

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::Unprobed;
+use super::{Auto, Automatic, Unprobed};
 use crate::Result;
-use crate::source::{Outline, Program, Site, Source};
+use crate::source::{Outline, Program, Site};
 
 /// A source and its local headers, with host code kept and every line where it was.
 pub(crate) struct Rewritten {
@@ -26,13 +26,11 @@ pub(crate) struct SiteTable {
 }
 
 impl Rewritten {
-    /// The source is taken to be one of several, so what its `auto` names may be elsewhere.
-    pub fn of(source: &Source) -> Result<Self> {
-        let mut source = source.clone();
-        if let Some(choice) = &mut source.auto {
-            choice.may_miss = true;
-        }
-        Program::read(&source).map(Self::from)
+    /// Sites are named from the files' names as they are now. The program is taken to be one of
+    /// several, so the files and functions that `choice` names may be elsewhere.
+    pub fn of(mut program: Program, choice: &Auto) -> Result<Self> {
+        program.automatic = Some(Automatic::place(&program, choice)?);
+        Ok(program.into())
     }
 
     /// The same without the automatic probes on the lines that a compiler's log blames, if any.
