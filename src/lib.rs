@@ -49,7 +49,7 @@ pub use results::{
     Budget, Check, Comparison, Compiled, Findings, Manifest, Results, Samples, Table, Verdict,
     export, write_csv,
 };
-pub use source::{Auto, Source, Unprobed};
+pub use source::{Auto, Source};
 
 /// What a notebook needs, with the everyday names of polars.
 pub mod prelude {

@@ -1,5 +1,6 @@
 //! The `branchstat` command. Tables go to standard output, and messages to standard error.
 
+mod automatic;
 mod check;
 mod compare;
 mod conduct;
@@ -36,6 +37,10 @@ enum Command {
     Exec(exec::ExecArgs),
     /// Print the summary of stored results.
     Summary(results::SummaryArgs),
+    /// Print the source with each site's counts beside it.
+    Listing(automatic::ListingArgs),
+    /// List the code that automatic probes do not count, and why.
+    Unprobed(automatic::UnprobedArgs),
     /// Write a table as CSV or Parquet.
     Export(results::ExportArgs),
     /// Draw the plots of stored results.
@@ -64,6 +69,8 @@ fn main() -> ExitCode {
         #[cfg(target_os = "linux")]
         Command::Exec(args) => exec::exec(args),
         Command::Summary(args) => results::summary(args),
+        Command::Listing(args) => automatic::listing(args),
+        Command::Unprobed(args) => automatic::unprobed(args),
         Command::Export(args) => results::export(args),
         Command::Plot(args) => plot::plot(args),
         Command::Report(args) => results::report(args),

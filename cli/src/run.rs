@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use branchstat::{Device, ExperimentFile};
 
+use crate::automatic::AutoArgs;
 use crate::conduct::Conduct;
 
 #[derive(clap::Args)]
@@ -17,6 +18,8 @@ pub struct RunArgs {
     #[arg(long, value_name = "N")]
     runs: Option<u64>,
     #[command(flatten)]
+    auto: AutoArgs,
+    #[command(flatten)]
     conduct: Conduct,
 }
 
@@ -24,6 +27,9 @@ pub fn run(args: RunArgs) -> anyhow::Result<()> {
     let mut file = ExperimentFile::read(&args.file)?;
     if let Some(runs) = args.runs {
         file.experiment = file.experiment.runs(runs);
+    }
+    if let Some(choice) = args.auto.choice() {
+        file.source = file.source.auto(choice);
     }
     args.conduct.run(file.experiment.clone(), |experiment| {
         file.experiment = experiment;

@@ -73,8 +73,9 @@ pub(super) fn for_nvrtc(has_libcu: bool) -> impl Iterator<Item = Header> {
     own.chain((!has_libcu).then_some(traits))
 }
 
-/// The parts of the C++ library that device code can use, and the names in each.
-const STANDARD_LIBRARY: [(&str, &str); 9] = [
+/// The parts of the C++ library that device code can use, and the names in each. Both back ends
+/// always have `move`, `forward` and `initializer_list`.
+const STANDARD_LIBRARY: [(&str, &str); 8] = [
     ("algorithm", "clamp max min"),
     ("array", "array"),
     ("complex", "arg complex conj imag norm polar real"),
@@ -82,7 +83,6 @@ const STANDARD_LIBRARY: [(&str, &str); 9] = [
         "functional",
         "divides equal_to greater less minus multiplies plus",
     ),
-    ("initializer_list", "initializer_list"),
     ("limits", "numeric_limits"),
     ("tuple", "get make_tuple tie tuple"),
     (
@@ -95,7 +95,7 @@ const STANDARD_LIBRARY: [(&str, &str); 9] = [
     ),
     (
         "utility",
-        "declval forward index_sequence integer_sequence make_index_sequence make_pair move pair swap",
+        "declval index_sequence integer_sequence make_index_sequence make_pair pair swap",
     ),
 ];
 

@@ -11,7 +11,7 @@ use super::command::{Declared, Interface, Prototype};
 use super::handle::RawBuffer;
 use crate::error::{invalid, listed};
 use crate::source::syntax::{base_name, words};
-use crate::source::{Outline, Program, Site};
+use crate::source::{DeviceCode, Outline, Program, Site};
 use crate::{Error, ErrorKind, Result};
 
 /// Sends a list of kernels to the compiler.
@@ -86,6 +86,10 @@ impl ModuleState {
                 module.build_part(&mut compile).ok_or(refusal)?
             }
             outcome => outcome?,
+        }
+        let (program, outline) = (&module.program, &module.outline);
+        if let Some(doubt) = DeviceCode::of(program, outline, &[])?.doubt(program, outline) {
+            eprintln!("{doubt}");
         }
         Ok(module)
     }

@@ -3,7 +3,7 @@
 use polars::prelude::DataFrame;
 
 use super::html;
-use crate::results::Overview;
+use crate::results::{Align, Overview};
 use crate::{Check, Comparison, Figure, Findings, Results};
 
 /// A longer table shows its first and last rows only.
@@ -59,9 +59,15 @@ impl NotebookDisplay for Figure {
 }
 
 fn show_overview(overview: &Overview) {
+    // Source code makes no sense with its middle cut out.
+    let is_code = overview
+        .columns
+        .iter()
+        .any(|&(_, align)| align == Align::Code);
+    let most = if is_code { usize::MAX } else { MAX_ROWS };
     let (heading, body) = (
         html::element("b", &overview.heading),
-        html::overview(overview, MAX_ROWS),
+        html::overview(overview, most),
     );
     show("text/html", &format!("<p>{heading}</p>{body}"));
 }

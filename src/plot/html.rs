@@ -67,6 +67,7 @@ fn table(
             let style = match align {
                 Align::Right => "right;white-space:nowrap",
                 Align::Left => "left",
+                Align::Code => "left;white-space:pre;font-family:monospace;padding-block:0",
             };
             format!(
                 r#"<{tag} style="text-align:{style}">{}</{tag}>"#,

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use crate::DeviceInfo;
 use crate::error::listed;
 use crate::files::content_hash;
-use crate::source::Program;
+use crate::source::{Candidate, Program};
 use crate::stats::Precision;
 
 /// What was run, with what and on what.
@@ -70,6 +70,12 @@ pub struct Compiled {
     pub files: IndexMap<String, String>,
     /// Its macros, each as `NAME=value`.
     pub defines: Vec<String>,
+    /// Whether a GPU was kept from fusing multiplies and adds.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unfused: bool,
+    /// Each place that automatic probes were asked for. Those in `sites` have one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) candidates: Vec<Candidate>,
 }
 
 impl Compiled {
@@ -80,6 +86,12 @@ impl Compiled {
                 .map(|file| (file.name.clone(), content_hash(file.text.as_bytes())))
                 .collect(),
             defines: program.defines.clone(),
+            unfused: !program.may_fuse,
+            candidates: program
+                .automatic
+                .iter()
+                .flat_map(|all| all.candidates())
+                .collect(),
         }
     }
 }
@@ -111,6 +123,12 @@ impl Manifest {
         let changed: IndexSet<_> = changed.collect();
         let are_known = self.device.is_some() && other.device.is_some();
         (are_known && !changed.is_empty()).then(|| listed(changed))
+    }
+
+    /// Its modules, and those of what it was merged from.
+    pub(super) fn all_sources(&self) -> impl Iterator<Item = &Compiled> {
+        let merged = self.origins.values().flat_map(|origin| &origin.sources);
+        self.sources.iter().chain(merged)
     }
 
     /// Each name with its hash.

@@ -1,5 +1,6 @@
 //! The tables of an experiment, their statistics and their storage.
 
+mod annotated;
 mod budget;
 mod check;
 mod compare;
@@ -15,6 +16,8 @@ mod lookalikes;
 mod manifest;
 mod merge;
 mod overview;
+mod places;
+mod ranking;
 mod reading;
 pub(crate) mod rows;
 mod stack;
@@ -135,8 +138,9 @@ impl Results {
     }
 
     /// A row for each sweep point and site, with rates and 95% intervals. Samples are pooled.
+    /// With automatic probes, the sites of each point are ranked by their rarer side.
     pub fn summary(&self) -> Result<DataFrame> {
-        Summary::of(self)?.to_table()
+        Summary::of(self)?.ranked(self)?.to_table()
     }
 
     /// The summary in other groups: short for [`by`](Self::by) and then [`summary`](Self::summary).

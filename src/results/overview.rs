@@ -12,10 +12,12 @@ pub(crate) struct Overview {
     pub remarks: Vec<String>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Align {
     Left,
     Right,
+    /// To the left, with its spaces kept.
+    Code,
 }
 
 /// An answer as a DataFrame, and in words when it is printed or ends a notebook cell.
@@ -69,7 +71,7 @@ impl fmt::Display for Overview {
                 let padding = " ".repeat(width - cell.chars().count());
                 match align {
                     Align::Right => padding + cell,
-                    Align::Left => cell.clone() + &padding,
+                    Align::Left | Align::Code => cell.clone() + &padding,
                 }
             });
             writeln!(

@@ -148,6 +148,11 @@ impl Rows {
                 places().map(|place| Some(place?.line)).collect::<Vec<_>>(),
             ),
             texts("text", places().map(|place| Some(place?.text.as_str()))),
+            texts("function", places().map(|place| place?.function.as_deref())),
+            Column::new(
+                "guard".into(),
+                Vec::from_iter(self.sites.values().map(|site| site.is_guard)),
+            ),
         ];
         Ok(Results {
             manifest,

@@ -236,8 +236,11 @@ fn read_table(part: &Path, table: Table) -> Result<DataFrame> {
         Table::Sites | Table::Summary => &["site", "kind"],
     };
     let path = table_file(part, table);
-    let frame = read_parquet(&path)?;
+    let mut frame = read_parquet(&path)?;
     frame.select(needed.iter().copied()).at("read", &path)?;
+    if table == Table::Sites {
+        super::places::add_later_columns(&mut frame)?;
+    }
     Ok(frame)
 }
 

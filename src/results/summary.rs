@@ -103,7 +103,9 @@ impl Results {
     }
 
     pub(crate) fn summary_overview(&self) -> Result<Overview> {
-        let summary = Summary::of(self)?;
+        let mut summary = Summary::of(self)?.ranked(self)?;
+        let unseen = summary.unseen_remark();
+        let folded = summary.fold(self)?;
         let ids = self.runs["run"].u64()?;
         let words = |row: &Summarised| {
             let outlier = or_blank(row.outlier, |(run, share)| {
@@ -118,15 +120,15 @@ impl Results {
             .then(|| "Nothing was counted: there are no probes.".to_owned());
         let remarks = [
             self.failure_remark()?,
-            summary.unseen_remark(),
+            unseen,
             no_probes,
             self.pooling_remark(),
         ];
-        let remarks = remarks
+        let remarks = folded
             .into_iter()
-            .flatten()
+            .chain(remarks.into_iter().flatten())
             .chain(self.manifest.notes.clone());
-        Ok(summary.overview(
+        let mut overview = summary.overview(
             format!("{}: {}", self.manifest.name, self.headline()?),
             &[
                 ("hits", Right, &|row| count(row.estimate.hits)),
@@ -139,7 +141,9 @@ impl Results {
                 ("reading", Left, &words),
             ],
             remarks.collect(),
-        ))
+        );
+        summary.add_lines(self, &mut overview)?;
+        Ok(overview)
     }
 
     /// How many runs there were, on what, and how many failed.

@@ -14,7 +14,7 @@ use super::items::Item;
 use super::program::SourceFile;
 use super::selection::Selection;
 use super::syntax::words;
-use super::tokens::{Lines, Tokens, lex, within};
+use super::tokens::{Lines, Token, Tokens, lex, within};
 use super::{Edit, Outline, Program};
 use crate::error::listed;
 use crate::{Error, ErrorKind, Result};
@@ -106,6 +106,34 @@ impl DeviceCode {
     /// Whether it says `std::name`, or says `name` where only a `using namespace std` explains that.
     pub fn takes_from_std(&self, name: &str) -> bool {
         self.from_std.contains(name)
+    }
+
+    /// Says so if a header that was left out might have changed which code is compiled.
+    pub fn doubt(&self, program: &Program, outline: &Outline) -> Option<String> {
+        let header = self.missing.first()?;
+        let directives = program
+            .files
+            .iter()
+            .flat_map(|file| Tokens::of(&file.text).directives);
+        let conditions = directives.filter(|d| d.name.starts_with("if") || d.name == "elif");
+        let tested = conditions
+            .flat_map(|condition| condition.operands)
+            .filter(Token::is_word);
+        let is_open = |name: &&str| {
+            let is_predefined = ["_", "CUDA", "WIN", "defined"]
+                .iter()
+                .any(|start| name.starts_with(start));
+            !is_predefined && !outline.is_macro(name)
+        };
+        let open: IndexSet<_> = tested.map(|token| token.text).filter(is_open).collect();
+        (!open.is_empty()).then(|| {
+            format!(
+                "{}: <{header}> was not found and was left out, and these macros count as undefined: \
+                 {}. If it defines one, add its folder with `include_dir` or `include_dirs`",
+                program.name(),
+                listed(open)
+            )
+        })
     }
 
     /// Adds what a compiler's complaints may be due to.

@@ -11,11 +11,14 @@ mod program;
 mod selection;
 mod site;
 pub(crate) mod syntax;
+#[cfg(test)]
+mod tests;
 mod tokens;
 
 use std::path::{Path, PathBuf};
 
-pub use automatic::{Auto, Unprobed};
+pub use automatic::Auto;
+pub(crate) use automatic::Candidate;
 #[allow(unused_imports)]
 pub(crate) use automatic::{Rewritten, SiteTable};
 pub(crate) use device_code::DeviceCode;
@@ -82,6 +85,17 @@ impl Source {
     pub fn auto(mut self, choice: Auto) -> Self {
         self.auto = Some(choice);
         self
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The text of its main file.
+    pub(crate) fn read(&self) -> crate::Result<String> {
+        self.text
+            .clone()
+            .map_or_else(|| crate::files::read_text(&self.path), Ok)
     }
 
     /// Keeps a GPU from fusing multiplies and adds, as `--fmad=false` does. Results then do not

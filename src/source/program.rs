@@ -9,9 +9,9 @@ use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::automatic::{Automatic, Unprobed};
+use super::Source;
+use super::automatic::Automatic;
 use super::includes::{Include, PROBE_HEADER, is_toolkit};
-use super::{Site, Source};
 use crate::Result;
 use crate::error::AtPath;
 use crate::files::{folder_of, read_text};
@@ -65,13 +65,6 @@ impl Program {
 
     pub fn name(&self) -> &str {
         &self.files[0].name
-    }
-
-    /// What automatic probes do not count, given the sites that the compiled code has.
-    pub fn unprobed<'a>(&self, compiled: impl Iterator<Item = &'a Site>) -> Vec<Unprobed> {
-        self.automatic
-            .as_ref()
-            .map_or_else(Vec::new, |all| all.unprobed(compiled))
     }
 
     /// What a compiler calls file `number`.
@@ -130,10 +123,7 @@ pub(crate) fn edited(text: &str, mut edits: Vec<Edit>) -> String {
 }
 
 fn read_files(source: &Source) -> Result<Vec<SourceFile>> {
-    let main_text = match &source.text {
-        Some(text) => text.clone(),
-        None => read_text(&source.path)?,
-    };
+    let main_text = source.read()?;
     let folder = folder_of(&source.path);
     let root = folder.canonicalize().at("read", folder)?;
     let main = root.join(source.path.file_name().unwrap_or_default());

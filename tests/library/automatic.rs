@@ -101,7 +101,7 @@ fn names_survive_edits_elsewhere_and_repeats_are_numbered() -> Outcome {
     let kernel = "__global__ void k(int* x) { if (*x) *x = 0; if (*x) *x = 1; }";
     for before in [
         "",
-        "\n\n__device__ int other(int a) { if (a) return 1; return 0; }\n",
+        "\n\n__device__ int other(int a) { return a; }\n",
     ] {
         let module = device.load(Source::code(format!("{before}{kernel}")).auto(Auto::all()))?;
         let counts = device.launch(&module, "k", 1, &device.upload(&[1])?)?;
@@ -111,5 +111,155 @@ fn names_survive_edits_elsewhere_and_repeats_are_numbered() -> Outcome {
         );
         assert_eq!(integers(&counts, "hits"), [1, 0]);
     }
+    Ok(())
+}
+
+fn results_of(source: Source) -> branchstat::Result<Results> {
+    let device = Device::cpu()?;
+    let (module, x) = (
+        device.load(source.auto(Auto::all()))?,
+        device.upload(&INPUT)?,
+    );
+    Experiment::new("kinds").runs(2).run(&device, |sim| {
+        sim.launch(
+            &module,
+            "demo::kinds",
+            (1, 8),
+            (&x, &sim.zeros::<f32>(6)?, 6),
+        )
+    })
+}
+
+#[test]
+fn the_summary_ranks_sites_and_folds_the_dull_ones() -> Outcome {
+    let results = results_of(Source::file(PROGRAM))?;
+    let summary = results.summary()?;
+    let ranked = texts(&summary, "site");
+    let position = |text| ranked.iter().position(|site| site.ends_with(text)).unwrap();
+    let order = [
+        "kScale / x[i]",
+        "if (value < 0)",
+        "fminf(value, 3.f)",
+        "x[i] < 2 ?",
+        "if (n < 0)",
+        "if (i >= n)",
+        "kLargest / n",
+    ];
+    assert!(order.map(position).is_sorted(), "{ranked:#?}");
+
+    let overview = results.overview()?;
+    assert!(!overview.contains("kinds: if (i >= n)"), "{overview}");
+    for remark in [
+        "1 thread-index guard",
+        "`program.cu:demo::kinds (32)`",
+        "`program.cu:30`",
+    ] {
+        assert!(overview.contains(remark), "no {remark} in {overview}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_guard_asks_only_where_a_thread_is() -> Outcome {
+    let text = "__global__ void k(const int* x, int n, float limit) {
+        const int i = blockIdx.x * blockDim.x + threadIdx.x, loaded = x[i];
+        int found = 0;
+        if (loaded) ++found;
+        if (i < n - 1 && threadIdx.y == 0) return;
+        for (int step = 16; step; step /= 2) if (i % 32 < step) return;
+        if (i < loaded) return;
+        if (i < found) return;
+        if (i < limit) return;
+        if (n > 3) return;
+    }";
+    let device = Device::cpu()?;
+    let module = device.load(Source::code(text).auto(Auto::all()))?;
+    let results = Experiment::new("guards").runs(1).run(&device, |sim| {
+        sim.launch(&module, "k", 1, (&sim.zeros::<i32>(1)?, 1, 1))
+    })?;
+    let guards = results.sites().lazy().filter(col("guard")).collect()?;
+    assert_eq!(integers(&guards, "line"), [5, 6]);
+    Ok(())
+}
+
+#[test]
+fn what_has_no_probe_is_listed_with_its_reason() -> Outcome {
+    let scratch = Scratch::new();
+    results_of(Source::file(PROGRAM))?.save(scratch.path("out"))?;
+    let unprobed = Results::load(scratch.path("out"))?.unprobed()?.table();
+    let listed: Vec<_> = texts(&unprobed, "text")
+        .into_iter()
+        .zip(texts(&unprobed, "reason"))
+        .collect();
+    let expected = [
+        ("LARGER (ternary)", "inside a macro"),
+        ("if (int copy = i)", "declares a variable"),
+        ("next(state) * 8 / next(state)", "side effects"),
+        ("i > zero ?", "directive"),
+        ("Pair{6, 8} / (zero + 2.f)", "not plain numbers"),
+    ];
+    for (text, reason) in expected {
+        assert!(
+            listed
+                .iter()
+                .any(|row| row.0 == text && row.1.contains(reason)),
+            "no {text} in {listed:#?}"
+        );
+    }
+    assert!(listed.iter().all(|row| row.0 != "if (value < 0)"));
+    Ok(())
+}
+
+#[test]
+fn a_probe_that_does_not_compile_is_withdrawn() -> Outcome {
+    let text = "struct Bits { unsigned low : 5; };
+        __global__ void k(int* x) {
+            Bits bits = {20};
+            bits.low /= *x;
+            if (*x == 4) *x = bits.low;
+        }";
+    let device = Device::cpu()?;
+    let module = device.load(Source::code(text).auto(Auto::all()))?;
+    let results = Experiment::new("bits").runs(1).run(&device, |sim| {
+        let x = sim.upload(&[4])?;
+        sim.launch(&module, "k", 1, &x)?;
+        assert_eq!(sim.read(&x)?, [5]);
+        Ok(())
+    })?;
+    assert_eq!(texts(&results.sites(), "text"), ["if (*x == 4)"]);
+    assert_eq!(
+        texts(&results.unprobed()?.table(), "text"),
+        ["bits.low /= *x"]
+    );
+    Ok(())
+}
+
+#[test]
+fn the_listing_shows_counts_only_beside_unchanged_source() -> Outcome {
+    let scratch = Scratch::new();
+    let copy = |name| {
+        Ok::<_, Error>(scratch.write(
+            name,
+            std::fs::read(format!("tests/kernels/unedited/{name}"))?,
+        ))
+    };
+    let (main, _) = (copy("program.cu")?, copy("helpers.h")?);
+    let results = results_of(Source::file(&main))?;
+    let listing = results.listing(&main)?.to_string();
+    let row = listing
+        .lines()
+        .find(|line| line.contains("SQUARE_ROOT(x[i])"))
+        .unwrap();
+    let cells: Vec<_> = row.split_whitespace().take(6).collect();
+    assert_eq!(cells, ["27", "!", "2", "12", "0.167", "nonfinite"]);
+    assert!(listing.contains("// helpers.h"), "{listing}");
+    assert_eq!(results.listing(scratch.path(""))?.to_string(), listing);
+
+    assert_refused(
+        results.listing("Cargo.toml"),
+        &["not a source", "`program.cu`"],
+    );
+    scratch.write("helpers.h", "// Edited.");
+    assert_refused(results.listing(&main), &["helpers.h has changed"]);
     Ok(())
 }

@@ -16,6 +16,7 @@ mod plots;
 mod precision;
 mod probe_cost;
 mod random_kernels;
+mod real_files;
 mod simulations;
 mod statistics;
 mod storage;

@@ -1,6 +1,7 @@
 //! The command, run as a user runs it.
 
 mod analysis;
+mod automatic;
 mod commands;
 mod exec;
 mod notebook;

@@ -138,6 +138,8 @@ thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
   return thread_block_tile<Size, Parent>(tiled_partition(parent, Size));
 }
 
+#define block_tile_memory BRANCHSTAT_LACKS(tiles of more than 32 threads, block_tile_memory)
+
 struct grid_group {
   static unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
   static unsigned long long block_rank() {

@@ -8,6 +8,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include <new>
+
 #include "atomics.h"
 #include "intrinsics.h"
 #include "maths.h"

@@ -3,6 +3,7 @@
 mod buffer;
 mod launch;
 mod term;
+mod variables;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -15,9 +16,10 @@ use super::{Experiment, Value};
 use crate::error::invalid;
 use crate::files::{folder_of, read_text};
 use crate::stats::Precision;
-use crate::{Device, Result, Results, Source};
+use crate::{Auto, Device, Result, Results, Source};
 use buffer::BufferSpec;
 use launch::LaunchSpec;
+use variables::Variables;
 
 /// An experiment read from a TOML file. `docs/experiments.md` describes the form.
 ///
@@ -33,8 +35,10 @@ use launch::LaunchSpec;
 pub struct ExperimentFile {
     /// The file's runs, seed and parameters, to change or add to before running.
     pub experiment: Experiment,
+    /// The kernels' source, likewise.
+    pub source: Source,
     path: PathBuf,
-    source: Source,
+    variables: Variables,
     buffers: IndexMap<String, BufferSpec>,
     launches: Vec<LaunchSpec>,
 }
@@ -47,8 +51,9 @@ struct Form {
     seed: Option<u64>,
     timeout_s: Option<f64>,
     until: Option<Precision>,
+    auto: Option<toml::Value>,
     #[serde(default)]
-    auto: bool,
+    unfused: bool,
     #[serde(default)]
     include_dirs: Vec<PathBuf>,
     #[serde(default)]
@@ -57,6 +62,8 @@ struct Form {
     params: IndexMap<String, toml::Value>,
     #[serde(default)]
     buffers: IndexMap<String, BufferSpec>,
+    #[serde(default)]
+    variables: Variables,
     launch: Vec<LaunchSpec>,
 }
 
@@ -70,16 +77,24 @@ impl ExperimentFile {
     }
 
     fn of(form: Form, path: &Path) -> Result<Self> {
-        if form.auto {
-            return Err(invalid!(
-                "this release has no automatic probes; remove `auto` and use COUNT_IF"
-            ));
-        }
         if form.launch.is_empty() {
             return Err(invalid!("there is no [[launch]]"));
         }
         let folder = folder_of(path);
         let mut source = Source::file(folder.join(&form.source));
+        source = match form.auto {
+            None | Some(toml::Value::Boolean(false)) => source,
+            Some(toml::Value::Boolean(true)) => source.auto(Auto::all()),
+            Some(choice) => source.auto(choice.try_into().map_err(|cause: toml::de::Error| {
+                invalid!(
+                    "`auto` must be a bool, or a table of `kinds`, `files` and `functions`: {}",
+                    cause.message()
+                )
+            })?),
+        };
+        if form.unfused {
+            source = source.unfused();
+        }
         for include in &form.include_dirs {
             source = source.include_dir(folder.join(include));
         }
@@ -120,6 +135,7 @@ impl ExperimentFile {
             experiment,
             path: path.to_owned(),
             source,
+            variables: form.variables,
             buffers: form.buffers,
             launches: form.launch,
         })
@@ -148,6 +164,10 @@ impl ExperimentFile {
             });
             buffers.collect::<Result<Vec<_>>>()
         })?;
+        let shared_buffer = |name: &str| shared[self.buffers.get_index_of(name)?].as_ref();
+        let varying = self
+            .variables
+            .write_fixed(device, &module, &plan, shared_buffer)?;
 
         self.experiment.run(device, |sim| {
             let own = self
@@ -164,6 +184,7 @@ impl ExperimentFile {
                 let position = self.buffers.get_index_of(name)?;
                 shared[position].as_ref().or(own[position].as_ref())
             };
+            varying.write(sim, &module, buffer)?;
             self.launches
                 .iter()
                 .try_for_each(|launch| launch.queue(sim, &module, buffer))

@@ -37,44 +37,54 @@ impl Term {
     /// Its value in this run.
     pub fn number(&self, sim: &Sim) -> Result<Number> {
         match self {
-            Self::Name(name) if name == "seed" => Ok(Number::Integer(sim.seed().into())),
-            Self::Name(name) if name == "run" => Ok(Number::Integer(sim.run().into())),
-            Self::Name(name) => sim.number(name),
+            Self::Name(name) => number_named(name, sim),
             _ => self
                 .literal()
                 .ok_or_else(|| invalid!("expected one number, not a list or table")),
         }
     }
 
-    /// Its value as an argument in this run. A table is a struct.
+    /// Its value as an argument in this run.
     pub fn given<'a>(
         &self,
         sim: &Sim,
         buffer: &impl Fn(&str) -> Option<&'a RawBuffer>,
     ) -> Result<Given<'a>> {
-        match self {
-            Self::Name(name) if let Some(buffer) = buffer(name) => Ok(Given::Buffer(buffer)),
-            Self::Name(name) if sim.plan.has(name) || name == "seed" || name == "run" => {
-                self.number(sim).map(Given::Number)
+        self.with_names(&|name| match buffer(name) {
+            Some(buffer) => Ok(Given::Buffer(buffer)),
+            None if sim.plan.has(name) || name == "seed" || name == "run" => {
+                number_named(name, sim).map(Given::Number)
             }
-            Self::Name(name) if name == "null" => Ok(Given::Null),
-            Self::Name(name) => Err(invalid!(
+            None if name == "null" => Ok(Given::Null),
+            None => Err(invalid!(
                 "the argument `{name}` is not a buffer, a parameter, `seed` or `run`"
             )),
+        })
+    }
+
+    /// Its value, given that of each name. A table is a struct.
+    pub fn with_names<'a, E>(
+        &self,
+        named: &impl Fn(&str) -> Result<Given<'a>, E>,
+    ) -> Result<Given<'a>, E> {
+        match self {
+            Self::Name(name) => named(name),
             Self::List(items) => {
-                let items = items.iter().map(|item| item.given(sim, buffer));
-                items.collect::<Result<_>>().map(Given::List)
+                let items = items.iter().map(|item| item.with_names(named));
+                items.collect::<Result<_, E>>().map(Given::List)
             }
             Self::Table(fields) => {
                 let field =
-                    |(name, term): (&String, &Self)| Ok((name.clone(), term.given(sim, buffer)?));
+                    |(name, term): (&String, &Self)| Ok((name.clone(), term.with_names(named)?));
                 fields
                     .iter()
                     .map(field)
-                    .collect::<Result<_>>()
+                    .collect::<Result<_, E>>()
                     .map(Given::Struct)
             }
-            _ => self.number(sim).map(Given::Number),
+            _ => Ok(Given::Number(
+                self.literal().expect("the other terms are numbers"),
+            )),
         }
     }
 
@@ -91,5 +101,13 @@ impl Term {
             Self::List(items) => items,
             single => std::slice::from_ref(single),
         }
+    }
+}
+
+fn number_named(name: &str, sim: &Sim) -> Result<Number> {
+    match name {
+        "seed" => Ok(Number::Integer(sim.seed().into())),
+        "run" => Ok(Number::Integer(sim.run().into())),
+        _ => sim.number(name),
     }
 }

@@ -83,6 +83,16 @@ impl<'a> Constants<'a> {
         })
     }
 
+    /// A clamp's bound may also be in constant memory, as `limits.high` is.
+    pub fn is_bound(&self, expression: Node, body: &Body) -> bool {
+        let text = body.text(expression).trim_start_matches('-');
+        let name = text.split('.').next().unwrap_or(text);
+        let is_plain = !text.contains(|c: char| !c.is_alphanumeric() && !"._".contains(c));
+        let is_in_constant_memory =
+            !self.variables.contains(name) && self.outline.is_constant_memory(name);
+        (is_plain && is_in_constant_memory) || self.has(expression, body)
+    }
+
     pub fn has_name(&self, name: &str) -> bool {
         let macros = &self.outline.macros;
         let is_constant = |word: &str| {

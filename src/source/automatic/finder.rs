@@ -260,7 +260,11 @@ impl Finder<'_> {
             );
             return (!is_discarded).then(|| self.finding(SiteKind::Nonfinite, call.node, edits));
         }
-        let bound = |bound: Node| self.is_constant(bound).then(|| self.body.spelled(bound));
+        let bound = |bound: Node| {
+            self.constants
+                .is_bound(bound, self.body)
+                .then(|| self.body.spelled(bound))
+        };
         let (value, probe) = match (clamp_side(name), &call.arguments[..]) {
             (Some(side), &[a, b]) => {
                 let (value, bound) = bound(b)

@@ -7,7 +7,7 @@ mod finder;
 mod guards;
 mod rewritten;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
@@ -36,7 +36,7 @@ const MAX_QUOTED: usize = 72;
 pub(crate) struct Automatic {
     /// By the short name that stands for the site's own in the compiled code.
     probes: IndexMap<String, Placed>,
-    unprobed: Vec<Unprobed>,
+    unprobed: Vec<Candidate>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -46,18 +46,15 @@ struct Placed {
     edits: Vec<Edit>,
 }
 
-/// Code that automatic probes were asked for and do not count.
+/// Code that an automatic probe was asked for.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Unprobed {
-    /// Relative to the main file's folder.
+pub(crate) struct Candidate {
     pub file: String,
-    /// From 1.
     pub line: u32,
-    /// The code.
     pub text: String,
-    /// Why it has no probe.
-    pub reason: String,
+    /// Why it was given none. One that was may yet be absent from the compiled code.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub obstacle: Option<String>,
 }
 
 impl Automatic {
@@ -99,7 +96,7 @@ impl Automatic {
     ) {
         let edits = match finding.edits {
             Ok(edits) => edits,
-            Err(reason) => return self.unprobed.push(Unprobed::at(&location, reason)),
+            Err(reason) => return self.unprobed.push(Candidate::at(&location, Some(reason))),
         };
         let mut quoted: String = location.text.chars().take(MAX_QUOTED).collect();
         if quoted.len() < location.text.len() {
@@ -160,26 +157,20 @@ impl Automatic {
         };
         let known = self.unprobed.len();
         self.probes.retain(|_, placed| {
-            let withdrawn = is_blamed(placed)
-                .then(|| Unprobed::at(placed.location(), "the line does not compile with a probe"));
-            let is_kept = withdrawn.is_none();
-            self.unprobed.extend(withdrawn);
-            is_kept
+            let obstacle = is_blamed(placed).then_some("the line does not compile with a probe");
+            self.unprobed
+                .extend(obstacle.map(|_| Candidate::at(placed.location(), obstacle)));
+            obstacle.is_none()
         });
         self.unprobed.len() > known
     }
 
-    /// All that is not counted, given the sites that the compiled code has.
-    pub fn unprobed<'a>(&self, compiled: impl Iterator<Item = &'a Site>) -> Vec<Unprobed> {
-        let compiled: HashSet<_> = compiled.map(|site| &site.name).collect();
-        let absent = self
+    pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
+        let placed = self
             .probes
             .values()
-            .filter(|p| !compiled.contains(&p.site.name));
-        let absent = absent.map(|placed| Unprobed::at(placed.location(), Unprobed::NOT_COMPILED));
-        let mut all: Vec<_> = self.unprobed.iter().cloned().chain(absent).collect();
-        all.sort();
-        all
+            .map(|placed| Candidate::at(placed.location(), None));
+        placed.chain(self.unprobed.iter().cloned())
     }
 }
 
@@ -201,16 +192,13 @@ impl Placed {
     }
 }
 
-impl Unprobed {
-    pub(crate) const NOT_COMPILED: &str =
-        "no compiled kernel uses it, or its operands are not plain numbers";
-
-    fn at(location: &Location, reason: &str) -> Self {
+impl Candidate {
+    fn at(location: &Location, obstacle: Option<&str>) -> Self {
         Self {
             file: location.file.clone(),
             line: location.line,
             text: location.text.clone(),
-            reason: reason.to_owned(),
+            obstacle: obstacle.map(str::to_owned),
         }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Auto, Automatic, Unprobed};
+use super::{Auto, Automatic};
 use crate::Result;
 use crate::source::{Outline, Program, Site};
 
@@ -57,10 +57,5 @@ impl SiteTable {
     pub fn decode(&self, place: &[u64]) -> Result<Site> {
         let outline = self.outline.get_or_init(|| Outline::of(&self.program));
         Site::decode(place, &self.program, outline)
-    }
-
-    /// What is not counted, given the sites that the compiled code has.
-    pub fn unprobed(&self, compiled: &[Site]) -> Vec<Unprobed> {
-        self.program.unprobed(compiled.iter())
     }
 }
