@@ -64,6 +64,11 @@ impl Error {
         self.finished.as_deref()
     }
 
+    /// Whether the request was at fault, and not the data or the device.
+    pub(crate) fn is_mistake(&self) -> bool {
+        matches!(self.kind, ErrorKind::Invalid | ErrorKind::Compile)
+    }
+
     pub(crate) fn keeping(mut self, finished: Results) -> Self {
         self.finished = Some(Box::new(finished));
         self

@@ -38,7 +38,9 @@ pub mod stats;
 
 pub use device::{Arg, Args, Buffer, Device, DeviceInfo, Dim, Element, Module, Shape, Struct};
 pub use error::{Error, ErrorKind, Result};
-pub use experiment::{Experiment, ExperimentFile, IfExists, ProbeCost, Sim, Timing, Value};
+pub use experiment::{
+    Experiment, ExperimentFile, IfExists, ProbeCost, Replay, Replayed, Sim, Snapshot, Timing, Value,
+};
 pub use files::cache_dir;
 pub use plot::{Figure, NotebookDisplay};
 pub use plotters;
@@ -61,7 +63,7 @@ pub mod prelude {
 
     pub use crate::stats::Precision;
     pub use crate::{
-        Arg, Auto, Budget, Buffer, Device, Error, Experiment, ExperimentFile, Figure, IfExists,
-        Module, NotebookDisplay, Results, Shape, Sim, Source, Struct, Table, Verdict,
+        Arg, Args, Auto, Budget, Buffer, Device, Error, Experiment, ExperimentFile, Figure,
+        IfExists, Module, NotebookDisplay, Results, Shape, Sim, Source, Struct, Table, Verdict,
     };
 }

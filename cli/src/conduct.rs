@@ -6,6 +6,8 @@ use branchstat::stats::{Precision, RAREST_RUN};
 use branchstat::{Experiment, IfExists, Results};
 use indicatif::{ProgressBar, ProgressStyle};
 
+use crate::output::print;
+
 #[derive(clap::Args)]
 pub struct Conduct {
     /// The folder for the results.
@@ -58,6 +60,10 @@ impl Conduct {
         bar.finish_and_clear();
         let results = results?;
         eprintln!("Stored the results in {}", self.out.display());
-        crate::output::print(results.overview()?)
+        print(results.overview()?)?;
+        if results.has_divergence() {
+            print(format_args!("\n{}", results.divergence()?.overview()?))?;
+        }
+        Ok(())
     }
 }

@@ -21,6 +21,9 @@ pub struct Grouping {
     /// Pool all runs.
     #[arg(long, conflicts_with = "by")]
     pooled: bool,
+    /// Count warps and those that split, in place of threads and their hits.
+    #[arg(long)]
+    divergence: bool,
 }
 
 /// Says on standard error what a reader should know, for commands whose output has no room for it.
@@ -48,6 +51,11 @@ impl Grouping {
     }
 
     pub fn apply(&self, results: Results) -> branchstat::Result<Results> {
+        let results = if self.divergence {
+            results.divergence()?
+        } else {
+            results
+        };
         match self.is_chosen() {
             true => results.by(&Vec::from_iter(self.by.iter().map(String::as_str))),
             false => Ok(results),

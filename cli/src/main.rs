@@ -12,6 +12,7 @@ mod notebook;
 mod nvcc;
 mod output;
 mod plot;
+mod replay;
 mod results;
 mod run;
 
@@ -29,6 +30,10 @@ enum Command {
     Lab(notebook::LabArgs),
     /// Run an experiment file, and store its results.
     Run(run::RunArgs),
+    /// Run one stored run again, with the values behind its hits.
+    Replay(replay::ReplayArgs),
+    /// Time each launch of an experiment file with and without its probes.
+    Measure(run::MeasureArgs),
     /// Stand in for nvcc, so that `exec` can count the program that it builds.
     #[cfg(target_os = "linux")]
     Nvcc(nvcc::NvccArgs),
@@ -64,6 +69,8 @@ fn main() -> ExitCode {
         Command::Notebook(args) => notebook::run(args),
         Command::Lab(args) => notebook::lab(args),
         Command::Run(args) => run::run(args),
+        Command::Replay(args) => replay::replay(args),
+        Command::Measure(args) => run::measure(args),
         #[cfg(target_os = "linux")]
         Command::Nvcc(args) => nvcc::nvcc(args),
         #[cfg(target_os = "linux")]

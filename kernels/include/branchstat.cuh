@@ -1,10 +1,11 @@
 // One-line probes for branches that should be rare.
 //
 //   if (COUNT_IF("singular", fabsf(det) < 1e-12f)) ...    a visit, and a hit when true
-//   if (COUNT_IF("negative", v < 0, v, path)) ...         v and path are evaluated only on a hit
+//   if (COUNT_IF("negative", v < 0, v, path)) ...         also keeps v and path for the first hits
 //   COUNT_EVENT("gave_up", residual);                     a hit with no denominator
 //
-// A name is a string literal of 1 to 128 bytes, and probes with one name add up. In host code, in
+// A name is a string literal of 1 to 128 bytes, and probes with one name add up. Values are
+// evaluated only on a hit. In host code, in
 // a constant expression, or with -DBRANCHSTAT_OFF, COUNT_IF is just its condition.
 #ifndef BRANCHSTAT_CUH
 #define BRANCHSTAT_CUH
@@ -21,6 +22,8 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 
 enum Kind : u64 { named, event, branch, ternary, clamp, nonfinite };
+// Added to the kind of a place that stands for a probe's witnesses, or for its warps.
+enum Role : u64 { keeper_role = 0x100, warps_role = 0x200 };
 
 // A probe's place is a list of 64-bit words: its kind, a hash of its file's name, its line, the
 // length of its name, and the name. As template arguments they give each place its own counters
@@ -59,11 +62,16 @@ struct alignas(128) Shard {
 template <u64... Place>
 __device__ Shard counters[shard_count];
 
+__device__ __forceinline__ u32 lane() {
+  u32 lane;
+  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  return lane;
+}
+
 // Any thread may call this from any branch. The lanes that arrive together send one request, and
 // none waits for a lane that is elsewhere.
 __device__ __forceinline__ void count_in(Shard* shards, bool hit) {
-  u32 lane;
-  asm("mov.u32 %0, %%laneid;" : "=r"(lane));
+  const u32 lane = branchstat::lane();
   Shard& shard = shards[(blockIdx.x + blockIdx.y) % shard_count];
 
   const u32 visitors = __activemask(), hitters = __ballot_sync(visitors, hit);
@@ -120,20 +128,43 @@ BRANCHSTAT_INLINE constexpr bool counting() {
 #endif
 }
 
+#ifdef BRANCHSTAT_DIVERGENCE
+// A visit for the lanes that arrive together, and a hit if they go both ways.
 template <u64... Place>
+__device__ __forceinline__ void count_warp(bool hit) {
+#ifdef BRANCHSTAT_CPU
+  cpu::WarpCounter<Place...>::add(hit);
+#else
+  const u32 visitors = __activemask(), hitters = __ballot_sync(visitors, hit);
+  if (lane() == __ffs(visitors) - 1) count<Place...>(hitters && hitters != visitors);
+#endif
+}
+#endif
+
+template <u64 Kind, u64... Place>
 BRANCHSTAT_INLINE constexpr bool probe(bool hit) {
 #ifndef BRANCHSTAT_OFF
-  if (counting()) count<Place...>(hit);
+  if (counting()) count<Kind, Place...>(hit);
+#ifdef BRANCHSTAT_DIVERGENCE
+  if (counting() && Kind != event) count_warp<Kind | warps_role, Place...>(hit);
+#endif
 #endif
   return hit;
 }
 
-template <class... Values>
+}  // namespace branchstat
+
+// Only the library's own compile has somewhere to keep values. Elsewhere they are just evaluated.
+#if defined(BRANCHSTAT_WITNESSES) && !defined(BRANCHSTAT_OFF)
+#include <branchstat/witness.cuh>
+#else
+namespace branchstat {
+template <u64... Place, class... Values>
 BRANCHSTAT_INLINE constexpr bool witness(Values...) {
   return true;
 }
-
 }  // namespace branchstat
+#endif
 
 #define BRANCHSTAT_WORDS(name, first)                                             \
   ::branchstat::name_word(name, first), ::branchstat::name_word(name, first + 1), \
@@ -145,13 +176,12 @@ BRANCHSTAT_INLINE constexpr bool witness(Values...) {
       BRANCHSTAT_WORDS(name, 12)
 
 // `? :` converts the condition as `if` would, explicit operators included.
-#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                 \
+#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                   \
   (::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) && \
-   (!::branchstat::counting() || ::branchstat::witness(__VA_ARGS__)))
-#define BRANCHSTAT_EVENT(name, ...) ((void)BRANCHSTAT_PROBE(event, name, true, __VA_ARGS__))
+   (!::branchstat::counting() ||                                                       \
+    ::branchstat::witness<BRANCHSTAT_PLACE(kind, "" name)>(__VA_ARGS__)))
 
-// The trailing 0 keeps the list of values from being empty, which C++17 forbids.
-#define COUNT_IF(name, ...) BRANCHSTAT_PROBE(named, name, __VA_ARGS__, 0)
-#define COUNT_EVENT(...) BRANCHSTAT_EVENT(__VA_ARGS__, 0)
+#define COUNT_IF(name, ...) BRANCHSTAT_PROBE(named, name, __VA_ARGS__)
+#define COUNT_EVENT(name, ...) ((void)BRANCHSTAT_PROBE(event, name, true, __VA_ARGS__))
 
 #endif  // BRANCHSTAT_CUH

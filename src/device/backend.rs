@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::command::Interface;
+use super::command::{Collected, Interface};
 use super::shape::Geometry;
 use crate::source::Program;
 use crate::{Error, Result};
@@ -43,6 +43,7 @@ pub(super) struct Launches<'a> {
     pub words: &'a [u64],
     /// Where each launch's counts go.
     pub slots: &'a [usize],
+    pub order: u64,
 }
 
 impl Launches<'_> {
@@ -84,6 +85,6 @@ pub(super) trait Backend: Send {
     /// How long the device takes over what `work` gives it.
     fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration>;
 
-    /// The first `words` of the slots, which are then cleared.
-    fn collect(&mut self, words: usize) -> Result<Vec<u64>>;
+    /// The first `words` of the slots, and the witnesses. Both are then cleared.
+    fn collect(&mut self, words: usize) -> Result<Collected>;
 }

@@ -8,6 +8,7 @@ use super::argument::Arg;
 use super::binding::Binding;
 use super::channel::Channel;
 use super::command::{Action, Collected, Contents, Host, Id, IdMap, Launch};
+use super::detail::Detail;
 use super::globals::HeldPointer;
 use super::handle::{Buffer, Handle, Module, RawBuffer, Released};
 use super::module::{Kernel, ModuleState};
@@ -26,6 +27,9 @@ pub(crate) struct Client {
     claimed_words: usize,
     /// The seed of the run in progress.
     pub seed: Option<u64>,
+    /// What the probes of later launches are to note, and the order of their threads.
+    pub detail: Detail,
+    pub order: u64,
     /// The run's own buffers: each that it made, and its copy of each shared one that it wrote to.
     pub(super) private: IdMap<Id>,
     /// Modules whose variables have been saved in this experiment.
@@ -52,6 +56,8 @@ impl Client {
             modules: IdMap::default(),
             claimed_words: 0,
             seed: None,
+            detail: Detail::default(),
+            order: 0,
             private: IdMap::default(),
             saved: HashSet::new(),
             changed: Vec::new(),
@@ -78,6 +84,9 @@ impl Client {
             .modules
             .get_mut(&id)
             .expect("a live handle has a module");
+        state.set_detail(self.detail, |program: &_, kernels| {
+            self.channel.compile(id, program, kernels)
+        })?;
         loop {
             match state.find(name) {
                 Some(kernel) => return Ok(kernel.clone()),
@@ -218,7 +227,7 @@ impl Client {
             self.protect_variables(module);
         }
         let slot = self.claimed_words;
-        self.claimed_words += 2 * kernel.places.len();
+        self.claimed_words += kernel.slot_words;
         let launch = Launch {
             module,
             kernel: kernel.number,
@@ -226,6 +235,7 @@ impl Client {
             words,
             pointers,
             slot,
+            order: self.order,
         };
         Ok((launch, Launched { kernel, slot }))
     }
@@ -262,6 +272,7 @@ impl Client {
     pub(super) fn end_experiment(&mut self) {
         self.end_run();
         self.saved.clear();
+        self.order = 0;
         // An error here has been reported by the experiment, or will be by the next request.
         _ = self.collect();
     }

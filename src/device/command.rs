@@ -108,6 +108,8 @@ pub(crate) struct Launch {
     pub pointers: Vec<(usize, Id)>,
     /// Where among the collected words its counts go: hits and visits for each place.
     pub slot: usize,
+    /// If not 0, seeds a random order of blocks and threads, where the back end chooses it.
+    pub order: u64,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -148,8 +150,19 @@ pub(crate) struct Prototype {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Witness {
+    /// The slot of its launch, and the position of its keeper among the module's places.
+    pub slot: usize,
+    pub place: usize,
+    pub block: u64,
+    pub thread: u32,
+    pub values: Vec<u64>,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Collected {
     pub counts: Vec<u64>,
+    pub witnesses: Vec<Witness>,
     /// The runs that have failed since the last collection.
     pub failures: Vec<(u64, Error)>,
 }

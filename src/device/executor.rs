@@ -133,7 +133,9 @@ impl<B: Backend> Executor<B> {
                 .try_for_each(|run| self.fail(run, error.clone()))?;
         }
 
-        let kind = |&(_, launch): &(_, &Launch)| (launch.module, launch.kernel, launch.geometry);
+        let kind = |&(_, launch): &(_, &Launch)| {
+            (launch.module, launch.kernel, launch.geometry, launch.order)
+        };
         launches.sort_by_key(kind);
         for alike in launches.chunk_by(|a, b| kind(a) == kind(b)) {
             let alike_launches = alike.iter().map(|&(_, launch)| launch);
@@ -206,8 +208,8 @@ impl<B: Backend> Executor<B> {
             }
             Action::Collect(words) => {
                 return Ok(Reply::Collected(Collected {
-                    counts: self.backend.collect(*words)?,
                     failures: std::mem::take(&mut self.failures).into_iter().collect(),
+                    ..self.backend.collect(*words)?
                 }));
             }
         }
@@ -304,6 +306,7 @@ fn launch<'a, B: Backend>(
         module,
         kernel,
         geometry,
+        order,
         ..
     } = { alike }.next().expect("there is a launch");
     let launches = Launches {
@@ -311,6 +314,7 @@ fn launch<'a, B: Backend>(
         geometry,
         words: &words,
         slots: &slots,
+        order,
     };
     backend.launch(&find(modules, module)?.build.code, &launches)
 }

@@ -11,8 +11,7 @@ macro_rules! embed {
     };
 }
 
-const COMMON: [Header; 3] =
-    embed!("": "branchstat.cuh", "branchstat/automatic.cuh", "branchstat/signature.h");
+const COMMON: [Header; 4] = embed!("": "branchstat.cuh", "branchstat/automatic.cuh", "branchstat/signature.h", "branchstat/witness.cuh");
 
 /// cuFFT is a host library, but kernels take its types.
 const FFT: [Header; 2] = [

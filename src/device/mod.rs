@@ -12,6 +12,7 @@ mod client;
 mod command;
 #[cfg(target_os = "linux")]
 mod cpu;
+mod detail;
 mod executor;
 mod globals;
 mod gpu;
@@ -34,6 +35,8 @@ use serde::{Deserialize, Serialize};
 pub(crate) use argument::Given;
 pub use argument::{Arg, Args, Struct};
 pub(crate) use client::{Client, Launched};
+pub(crate) use command::Witness;
+pub(crate) use detail::Detail;
 pub(crate) use handle::RawBuffer;
 pub use handle::{Buffer, Module};
 pub(crate) use module::Kernel;

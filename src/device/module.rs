@@ -8,10 +8,11 @@ use indexmap::IndexSet;
 use super::argument::Arg;
 use super::binding::Binding;
 use super::command::{Declared, Interface, Prototype};
+use super::detail::Detail;
 use super::handle::RawBuffer;
 use crate::error::{invalid, listed};
 use crate::source::syntax::{base_name, words};
-use crate::source::{DeviceCode, Outline, Program, Site};
+use crate::source::{DeviceCode, Keeper, Outline, Program, Role, Site};
 use crate::{Error, ErrorKind, Result};
 
 /// Sends a list of kernels to the compiler.
@@ -25,6 +26,7 @@ pub(super) struct ModuleState {
     /// The type of each of the program's variables.
     variables: Vec<Declared>,
     pub has_variables: bool,
+    detail: Detail,
 }
 
 #[derive(Debug)]
@@ -33,11 +35,32 @@ pub(crate) struct Kernel {
     pub program: Arc<Program>,
     /// The site of each place in the module, with the position of its counts, in source order.
     pub places: Arc<[(Site, usize)]>,
+    /// Likewise for the places that count warps.
+    pub warps: Arc<[(String, usize)]>,
+    pub keepers: Arc<[KeeperPlace]>,
+    /// The words of counts in each launch.
+    pub(super) slot_words: usize,
     pub(super) number: usize,
     pub(super) prototype: Prototype,
     pub(super) uses_dynamic_shared: bool,
     /// Its name and parameter list, for messages.
     pub(super) declaration: String,
+}
+
+#[derive(Debug)]
+pub(crate) struct KeeperPlace {
+    pub position: usize,
+    pub site: String,
+    pub keeper: Keeper,
+    /// The text of each value.
+    pub names: Vec<String>,
+}
+
+pub(crate) struct GivenBuffer<'a> {
+    /// That of the parameter.
+    pub name: String,
+    pub buffer: &'a RawBuffer,
+    pub may_write: bool,
 }
 
 impl Kernel {
@@ -62,6 +85,44 @@ impl Kernel {
         outputs.map(|pointer| pointer.buffer).collect()
     }
 
+    /// Every buffer among these arguments.
+    pub fn buffers<'a>(&self, args: &[Arg<'a>], seed: Option<u64>) -> Vec<GivenBuffer<'a>> {
+        let parameters = &self.prototype.parameters;
+        let list = self
+            .declaration
+            .strip_prefix(&self.name)
+            .unwrap_or_default();
+        let names = list
+            .split(',')
+            .filter_map(|text| words(text.split(['[', '=']).next()?).next_back());
+        let names: Vec<_> = names.collect();
+        let starts = parameters.iter().scan(0, |next, p| {
+            Some(std::mem::replace(next, *next + p.words()))
+        });
+        let starts: Vec<usize> = starts.collect();
+        let pointers = self
+            .bind(args, seed)
+            .into_iter()
+            .flat_map(|binding| binding.pointers);
+        let buffers = pointers.map(|pointer| {
+            let position = starts.partition_point(|&start| start <= pointer.word) - 1;
+            let mut name = match names.get(position) {
+                Some(name) if names.len() == parameters.len() => name.to_string(),
+                _ => format!("argument_{}", position + 1),
+            };
+            // A struct may hold several.
+            if parameters[position].words() > 1 {
+                name += &format!("_at_{}", 8 * (pointer.word - starts[position]));
+            }
+            GivenBuffer {
+                name,
+                buffer: pointer.buffer,
+                may_write: pointer.may_write,
+            }
+        });
+        buffers.collect()
+    }
+
     pub(super) fn bind<'a>(
         &self,
         args: &[Arg<'a>],
@@ -80,6 +141,7 @@ impl ModuleState {
             kernels: Vec::new(),
             variables: Vec::new(),
             has_variables: false,
+            detail: Detail::default(),
         };
         match module.build_first(&mut compile) {
             Err(refusal) if is_refusal(&refusal) => {
@@ -157,6 +219,20 @@ impl ModuleState {
         Ok((number, &self.variables[number]))
     }
 
+    /// Builds the module again if its probes do not note what is now wanted.
+    pub fn set_detail(&mut self, detail: Detail, mut compile: impl Compile) -> Result<()> {
+        let earlier = std::mem::replace(&mut self.detail, detail);
+        if earlier == detail {
+            return Ok(());
+        }
+        let built = self.build(
+            self.kernel_names(),
+            self.program.variables.clone(),
+            &mut compile,
+        );
+        built.inspect_err(|_| self.detail = earlier)
+    }
+
     fn kernel_names(&self) -> Vec<String> {
         self.kernels.iter().map(|k| k.name.clone()).collect()
     }
@@ -206,25 +282,40 @@ impl ModuleState {
     ) -> Result<()> {
         let mut program = Program::clone(&self.program);
         program.variables = variables;
-        let mut program = Arc::new(program);
         let interface = loop {
-            let error = match compile(&program, names.clone()) {
+            let mut detailed = program.clone();
+            detailed.defines.extend(self.detail.defines());
+            let error = match compile(&Arc::new(detailed), names.clone()) {
                 Ok(interface) => break interface,
                 Err(error) => error,
             };
             // An automatic probe must never be why a file does not load.
-            let automatic = Arc::make_mut(&mut program).automatic.as_mut();
+            let automatic = program.automatic.as_mut();
             if is_refusal(&error)
                 || !automatic.is_some_and(|all| all.withdraw_blamed(&error.to_string()))
             {
                 return Err(error);
             }
         };
-        (self.program, self.variables) = (program, interface.variables);
-        let mut places = Vec::new();
+        (self.program, self.variables) = (Arc::new(program), interface.variables);
+        let (mut places, mut warps, mut keepers) = (Vec::new(), Vec::new(), Vec::new());
         for (position, place) in interface.places.iter().enumerate() {
-            places.push((Site::decode(place, &self.program, &self.outline)?, position));
+            let site = Site::decode(&Role::probe_of(place), &self.program, &self.outline)?;
+            match Role::of(place) {
+                Role::Counts => places.push((site, position)),
+                Role::Warps => warps.push((site.name, position)),
+                Role::Keeper(keeper) => {
+                    let names = site.value_names(&self.outline, keeper.values());
+                    keepers.push(KeeperPlace {
+                        position,
+                        site: site.name,
+                        keeper,
+                        names,
+                    });
+                }
+            }
         }
+        let (warps, keepers): (Arc<[_]>, Arc<[_]>) = (warps.into(), keepers.into());
         places.sort_by(|(a, _), (b, _)| (&a.location, &a.name).cmp(&(&b.location, &b.name)));
         let places: Arc<[_]> = places.into();
 
@@ -235,6 +326,9 @@ impl ModuleState {
             uses_dynamic_shared: self.outline.uses_dynamic_shared(&name),
             program: self.program.clone(),
             places: places.clone(),
+            warps: warps.clone(),
+            keepers: keepers.clone(),
+            slot_words: 2 * interface.places.len(),
             name,
             number,
             prototype,

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use polars::prelude::Column;
 use serde::{Deserialize, Serialize};
 
 use crate::number::Number;
@@ -35,6 +36,29 @@ impl Scalar {
 
     pub(crate) fn is_real(self) -> bool {
         matches!(self, Self::F32 | Self::F64)
+    }
+
+    /// The values in these bytes. Narrow integers are widened to 32 bits.
+    pub(crate) fn column(self, name: &str, bytes: &[u8]) -> Column {
+        fn values<T: bytemuck::Pod, Wide: From<T>>(bytes: &[u8]) -> Vec<Wide> {
+            bytemuck::pod_collect_to_vec::<u8, T>(bytes)
+                .into_iter()
+                .map(Wide::from)
+                .collect()
+        }
+        let name = name.into();
+        match self {
+            Self::I8 => Column::new(name, values::<i8, i32>(bytes)),
+            Self::I16 => Column::new(name, values::<i16, i32>(bytes)),
+            Self::I32 => Column::new(name, values::<i32, i32>(bytes)),
+            Self::I64 => Column::new(name, values::<i64, i64>(bytes)),
+            Self::Bool | Self::U8 => Column::new(name, values::<u8, u32>(bytes)),
+            Self::U16 => Column::new(name, values::<u16, u32>(bytes)),
+            Self::U32 => Column::new(name, values::<u32, u32>(bytes)),
+            Self::U64 => Column::new(name, values::<u64, u64>(bytes)),
+            Self::F32 => Column::new(name, values::<f32, f32>(bytes)),
+            Self::F64 => Column::new(name, values::<f64, f64>(bytes)),
+        }
     }
 
     /// Whether values of this type can be held in a buffer of `element`. Bytes are all alike.

@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::{Duration, Instant};
 
 use super::Timing;
-use crate::device::{Client, RawBuffer};
+use crate::device::{Client, Detail, RawBuffer};
 use crate::error::listed;
 use crate::{Arg, Args, Device, Module, Result, Shape, Source};
 
@@ -48,6 +48,7 @@ impl Device {
     ) -> Result<ProbeCost> {
         let (modules, shape) = (self.load_with_and_without(source.into())?, shape.into());
         self.with_client(|client| {
+            client.detail = Detail::default();
             args.lend(|args| ProbeCost::of(client, &modules, kernel, shape, args))
         })
     }

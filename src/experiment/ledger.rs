@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use polars::prelude::{DataFrame, IdxSize};
 
-use crate::device::{Client, Kernel, Launched};
+use super::witnesses::Sieve;
+use crate::device::{Client, Kernel, Launched, Witness};
 use crate::results::Compiled;
 use crate::results::rows::{CountRow, Failure, Rows, intern};
 use crate::source::{Site, SiteKind};
@@ -21,10 +22,17 @@ pub(crate) struct Ledger {
     pub sources: Vec<Compiled>,
     /// What has been counted since the last collection, in order.
     pending: Vec<Entry>,
-    /// Each kernel launched so far, with the account of each of its places.
-    kernels: Vec<(Arc<Kernel>, Vec<usize>)>,
+    kernels: Vec<Accounts>,
+    sieve: Sieve,
     accounts: Vec<Account>,
     account_numbers: HashMap<(IdxSize, IdxSize), usize>,
+}
+
+/// A kernel that has been launched, with the account of each place that counts threads or warps.
+struct Accounts {
+    kernel: Arc<Kernel>,
+    threads: Vec<usize>,
+    warps: Vec<usize>,
 }
 
 /// A kernel and a site, whose counts add up within a step.
@@ -33,6 +41,26 @@ struct Account {
     site: IdxSize,
     /// Its latest row in `counts`.
     row: Option<usize>,
+}
+
+impl Account {
+    /// Its row for this step, which is added if it has none yet.
+    fn row_in(&mut self, rows: &mut Rows, run: IdxSize, step: u32) -> usize {
+        let is_current =
+            |&row: &usize| (rows.counts[row].run, rows.counts[row].step) == (run, step);
+        let row = self.row.filter(is_current).unwrap_or_else(|| {
+            let (kernel, site, tally) = (self.kernel, self.site, Tally::default());
+            rows.counts.push(CountRow {
+                run,
+                step,
+                kernel,
+                site,
+                tally,
+            });
+            rows.counts.len() - 1
+        });
+        *self.row.insert(row)
+    }
 }
 
 struct Entry {
@@ -52,7 +80,7 @@ impl Ledger {
         let known = self
             .kernels
             .iter()
-            .rposition(|(known, _)| Arc::ptr_eq(known, &kernel));
+            .rposition(|known| Arc::ptr_eq(&known.kernel, &kernel));
         let kernel = known.map_or_else(|| self.open_accounts(kernel), Ok)?;
         let counts = Counts::Launch { kernel, slot };
         self.pending.push(Entry { run, step, counts });
@@ -97,42 +125,53 @@ impl Ledger {
 
     /// Waits for the device, and gives the runs that failed on it.
     pub fn collect(&mut self, client: &mut Client) -> Result<Vec<(u64, Error)>> {
-        let collected = client.collect()?;
-        let rows = &mut self.rows.counts;
+        let mut collected = client.collect()?;
+        collected
+            .witnesses
+            .sort_by_key(|witness| (witness.slot, witness.block, witness.thread));
+        let mut witnesses = collected.witnesses.as_slice();
         for Entry { run, step, counts } in self.pending.drain(..) {
-            let mut credit = |account: usize, tally| {
-                let Account { kernel, site, row } = &mut self.accounts[account];
-                match row.map(|row| &mut rows[row]) {
-                    Some(row) if (row.run, row.step) == (run, step) => row.tally += tally,
-                    _ => {
-                        *row = Some(rows.len());
-                        let (kernel, site) = (*kernel, *site);
-                        rows.push(CountRow {
-                            run,
-                            step,
-                            kernel,
-                            site,
-                            tally,
-                        });
-                    }
+            let rows = &mut self.rows;
+            let (kernel, slot) = match counts {
+                Counts::Launch { kernel, slot } => (kernel, slot),
+                Counts::Host { account, tally } => {
+                    let row = self.accounts[account].row_in(rows, run, step);
+                    rows.counts[row].tally += tally;
+                    continue;
                 }
             };
-            match counts {
-                Counts::Host { account, tally } => credit(account, tally),
-                Counts::Launch { kernel, slot } => {
-                    let (kernel, accounts) = &self.kernels[kernel];
-                    for ((_, position), &account) in kernel.places.iter().zip(accounts) {
-                        let words = &collected.counts[slot + 2 * position..];
-                        credit(
-                            account,
-                            Tally {
-                                hits: words[0],
-                                visits: words[1],
-                            },
-                        );
-                    }
+            let Accounts {
+                kernel,
+                threads,
+                warps,
+            } = &self.kernels[kernel];
+            let tally = |position: usize| {
+                let words = &collected.counts[slot + 2 * position..];
+                Tally {
+                    hits: words[0],
+                    visits: words[1],
                 }
+            };
+            for ((_, position), &account) in kernel.places.iter().zip(threads) {
+                let row = self.accounts[account].row_in(rows, run, step);
+                rows.counts[row].tally += tally(*position);
             }
+            for ((_, position), &account) in kernel.warps.iter().zip(warps) {
+                let row = self.accounts[account].row_in(rows, run, step);
+                let column = rows.warps.get_or_insert_default();
+                column.resize(column.len().max(row + 1), None);
+                *column[row].get_or_insert_default() += tally(*position);
+            }
+            // A launch with no places shares its slot with the next.
+            let is_own = |witness: &&Witness| witness.slot == slot && !kernel.keepers.is_empty();
+            let own = witnesses.iter().take_while(is_own).count();
+            self.sieve.add(
+                rows,
+                run,
+                step,
+                kernel,
+                witnesses.split_off(..own).unwrap_or_default(),
+            );
         }
         Ok(collected.failures)
     }
@@ -160,17 +199,42 @@ impl Ledger {
         Ok(DataFrame::new(own.len(), self.rows.count_columns(own)?)?)
     }
 
+    /// The collected hits of the latest run, at one site or at all.
+    pub fn hits_of(&self, run: IdxSize, site: Option<&str>) -> u64 {
+        let wanted = site.map(|site| self.rows.sites.get_index_of(site));
+        let own = self
+            .rows
+            .counts
+            .iter()
+            .rev()
+            .take_while(|row| row.run == run);
+        let chosen = own.filter(|row| wanted.is_none_or(|site| site == Some(row.site as usize)));
+        chosen.map(|row| row.tally.hits).sum()
+    }
+
     fn open_accounts(&mut self, kernel: Arc<Kernel>) -> Result<usize> {
-        let mut accounts = Vec::new();
+        let (mut threads, mut warps) = (Vec::new(), Vec::new());
         for (site, _) in kernel.places.iter() {
             let site = self.rows.site(site)?;
-            accounts.push(self.account(&kernel.name, site));
+            threads.push(self.account(&kernel.name, site));
+        }
+        for (name, _) in kernel.warps.iter() {
+            let site = self
+                .rows
+                .sites
+                .get_index_of(name)
+                .expect("its threads are counted too");
+            warps.push(self.account(&kernel.name, site as IdxSize));
         }
         let source = Compiled::of(&kernel.program);
         if !self.sources.contains(&source) {
             self.sources.push(source);
         }
-        self.kernels.push((kernel, accounts));
+        self.kernels.push(Accounts {
+            kernel,
+            threads,
+            warps,
+        });
         Ok(self.kernels.len() - 1)
     }
 

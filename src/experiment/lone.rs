@@ -5,7 +5,7 @@ use std::time::Duration;
 use polars::prelude::DataFrame;
 
 use super::ledger::Ledger;
-use crate::device::{Client, Launched};
+use crate::device::{Client, Detail, Launched};
 use crate::{Args, Device, Module, Result, Shape};
 
 /// What one launch cost.
@@ -20,6 +20,8 @@ pub struct Timing {
     pub portable_sites: Vec<String>,
     /// Its counts, as [`Device::launch`] gives them.
     pub counts: DataFrame,
+    /// The values kept at its first hits.
+    pub witnesses: DataFrame,
 }
 
 impl Device {
@@ -45,6 +47,7 @@ impl Device {
     ) -> Result<Timing> {
         let shape = shape.into();
         self.with_client(|client| {
+            client.detail = Detail::default();
             let timed = args.lend(|args| client.time(module, kernel, shape, args));
             Timing::collect(client, timed)
         })
@@ -71,6 +74,7 @@ impl Timing {
             registers: kernel.registers(),
             portable_sites: kernel.portable_sites(),
             counts: ledger.counts_of(0)?.drop("step")?,
+            witnesses: ledger.rows.witness_table()?.drop_many(["run", "step"]),
         })
     }
 }

@@ -5,12 +5,14 @@ mod file;
 mod ledger;
 mod lone;
 mod plan;
+mod replay;
 mod runner;
 mod seed;
 mod sim;
 mod subject;
 mod until;
 mod value;
+mod witnesses;
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -22,9 +24,11 @@ use polars::prelude::DataFrame;
 pub use cost::ProbeCost;
 pub use file::ExperimentFile;
 pub use lone::Timing;
+pub use replay::{Replay, Replayed, Snapshot};
 pub use sim::Sim;
 pub use value::Value;
 
+use crate::device::Detail;
 use crate::error::{AtPath, invalid};
 use crate::results::{Destination, holds_results};
 use crate::stats::Precision;
@@ -62,6 +66,9 @@ pub struct Experiment {
     swept: Vec<(String, Vec<Value>)>,
     samples: Option<DataFrame>,
     inputs: Vec<(String, PathBuf)>,
+    /// The experiment file that it was read from.
+    file: Option<PathBuf>,
+    detail: Detail,
     timeout: Option<Duration>,
     until: Option<Precision>,
     store: Option<(PathBuf, IfExists)>,
@@ -92,6 +99,8 @@ impl Experiment {
             swept: Vec::new(),
             samples: None,
             inputs: Vec::new(),
+            file: None,
+            detail: Detail::default(),
             timeout: None,
             until: None,
             store: None,
@@ -158,6 +167,19 @@ impl Experiment {
         self
     }
 
+    /// For how many hits of each site in each run a probe keeps the values that it lists. It is 8
+    /// unless set, and at most 10,000. Which hits are kept may vary when there are more.
+    pub fn witnesses(mut self, hits: u32) -> Self {
+        self.detail.witnesses = hits;
+        self
+    }
+
+    /// Also counts the warps that reach each site, and those that split. See [`Results::divergence`].
+    pub fn divergence(mut self) -> Self {
+        self.detail.divergence = true;
+        self
+    }
+
     /// Marks a run that takes longer as `timeout`, once it has ended. Runs are then not batched.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
@@ -199,7 +221,20 @@ impl Experiment {
         device: &Device,
         simulate: &mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Results> {
-        self.conduct(self.plan()?, |plan| Simulation::new(plan, device, simulate))
+        self.conduct(self.plan()?, |plan| {
+            Simulation::new(plan, self.detail, device, simulate)
+        })
+    }
+
+    /// Performs the first run alone, and keeps nothing of it.
+    fn first_run(
+        &self,
+        device: &Device,
+        simulate: &mut dyn FnMut(&Sim) -> Result<()>,
+    ) -> Result<()> {
+        let plan = Plan::of(self)?;
+        let seed = seed::of_run(plan.manifest.seed, 0);
+        Simulation::new(plan, self.detail, device, simulate)?.perform_alone(0, seed)
     }
 
     pub(crate) fn time_limit(&self) -> Option<Duration> {

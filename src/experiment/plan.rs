@@ -13,6 +13,7 @@ use crate::results::{Manifest, Samples, is_column_name};
 
 /// Run ids are 32-bit, so that their seeds can differ in their low halves.
 const MAX_RUNS: u64 = u32::MAX as u64;
+const MAX_WITNESSES: u32 = 10_000;
 const MAX_POINTS: u64 = 10_000_000;
 
 /// A checked experiment. Its points are the grid of sweeps, times the samples.
@@ -48,6 +49,11 @@ impl Plan {
         check_names(names.chain(sampled.iter().map(|column| column.name().as_str())))?;
 
         experiment.until.iter().try_for_each(until::validate)?;
+        if experiment.detail.witnesses > MAX_WITNESSES {
+            return Err(invalid!(
+                "at most {MAX_WITNESSES} witnesses can be kept for a site in a run"
+            ));
+        }
 
         let sizes = experiment
             .swept
@@ -85,6 +91,7 @@ impl Plan {
                     .unwrap_or_else(|| seed::of_name(&experiment.name)),
                 repeats: experiment.repeats,
                 until: experiment.until.clone(),
+                file: experiment.file.clone(),
                 ..Manifest::default()
             },
         };

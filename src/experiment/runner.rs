@@ -7,7 +7,7 @@ use super::ledger::Ledger;
 use super::plan::Plan;
 use super::{Experiment, Subject, seed, until};
 use crate::results::rows::RunRow;
-use crate::{Error, ErrorKind, Result, Results};
+use crate::{Error, Result, Results};
 
 /// Runs are collected in batches that take about this long: enough to hide the cost of waiting,
 /// and soon enough for progress and errors to show.
@@ -48,8 +48,7 @@ impl<'a, S: Subject> Runner<'a, S> {
     pub fn run(mut self) -> Result<Results> {
         match self.run_all() {
             Ok(()) => self.into_results(None),
-            // A mistake in the request leaves nothing worth keeping.
-            Err(error) if !self.any_succeeded || is_mistake(&error) => Err(error),
+            Err(error) if !self.any_succeeded => Err(error),
             Err(error) => {
                 let total = self.plan().runs;
                 let stop = format!("stopped after {} of {total} runs", self.finished);
@@ -117,7 +116,7 @@ impl<'a, S: Subject> Runner<'a, S> {
 
         if let Err(error) = outcome {
             // Once every point has been tried, such an error depends on the run's own data.
-            if is_mistake(&error) && run < self.plan().grid_points {
+            if error.is_mistake() && run < self.plan().grid_points {
                 return Err(error);
             }
             // A failure on the device comes first, since it is the likelier cause.
@@ -165,8 +164,4 @@ impl<'a, S: Subject> Runner<'a, S> {
         }
         ledger.rows.into_results(manifest, &plan.table)
     }
-}
-
-fn is_mistake(error: &Error) -> bool {
-    matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Compile)
 }

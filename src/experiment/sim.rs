@@ -6,6 +6,7 @@ use polars::prelude::DataFrame;
 
 use super::ledger::Ledger;
 use super::plan::Plan;
+use super::replay::Watch;
 use crate::device::Lease;
 use crate::error::invalid;
 use crate::number::Number;
@@ -22,6 +23,8 @@ pub struct Sim {
     pub(super) client: RefCell<Lease>,
     pub(super) ledger: RefCell<Ledger>,
     pub(super) plan: Plan,
+    pub(super) watch: Option<RefCell<Watch>>,
+    /// The position of this run in the ledger.
     pub(super) run: u32,
     pub(super) seed: u64,
     pub(super) step: Cell<u32>,
@@ -33,7 +36,7 @@ impl Sim {
     /// This run's id, from 0.
     pub fn run(&self) -> u64 {
         self.asked_identity.set(true);
-        self.run.into()
+        self.ledger.borrow().rows.runs[self.run as usize].id
     }
 
     /// This run's seed. As an argument it may be cut to its low 32 bits, which no other run shares.
@@ -118,8 +121,23 @@ impl Sim {
         args: impl Args<'a>,
     ) -> Result<()> {
         let shape = shape.into();
-        let launched =
-            args.lend(|args| self.client.borrow_mut().launch(module, kernel, shape, args))?;
+        args.lend(|args| match &self.watch {
+            None => self.queue(module, kernel, shape, args),
+            Some(watch) => watch.borrow_mut().launch(self, module, kernel, shape, args),
+        })
+    }
+
+    pub(super) fn queue(
+        &self,
+        module: &Module,
+        kernel: &str,
+        shape: Shape,
+        args: &[Arg],
+    ) -> Result<()> {
+        let launched = self
+            .client
+            .borrow_mut()
+            .launch(module, kernel, shape, args)?;
         self.ledger
             .borrow_mut()
             .add_launch(self.run, self.step(), launched)
@@ -184,25 +202,18 @@ impl Sim {
     /// This run's hits so far at a site, over all steps and kernels.
     pub fn hits(&self, site: &str) -> Result<u64> {
         self.wait()?;
-        let rows = &self.ledger.borrow().rows;
-        let unknown = || {
-            let known = crate::error::listed(rows.sites.keys());
-            invalid!("there is no site `{site}`. The sites so far: {known}")
-        };
-        let wanted = rows.sites.get_index_of(site).ok_or_else(unknown)?;
-        let own = rows
-            .counts
-            .iter()
-            .rev()
-            .take_while(|row| row.run == self.run);
-        Ok(own
-            .filter(|row| row.site as usize == wanted)
-            .map(|row| row.tally.hits)
-            .sum())
+        let ledger = self.ledger.borrow();
+        if !ledger.rows.sites.contains_key(site) {
+            let known = crate::error::listed(ledger.rows.sites.keys());
+            return Err(invalid!(
+                "there is no site `{site}`. The sites so far: {known}"
+            ));
+        }
+        Ok(ledger.hits_of(self.run, Some(site)))
     }
 
     /// Collects every queued run, and fails if this one has.
-    fn wait(&self) -> Result<()> {
+    pub(super) fn wait(&self) -> Result<()> {
         self.collect()?
             .filter(|&(run, _)| run == u64::from(self.run))
             .map_or(Ok(()), |(_, error)| Err(error))

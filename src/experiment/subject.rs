@@ -3,6 +3,8 @@
 use std::cell::{Cell, RefCell};
 
 use super::{Ledger, Plan, Sim};
+use crate::device::Detail;
+use crate::results::rows::RunRow;
 use crate::{Device, Error, Result};
 
 /// Performs the runs that the runner asks for, and enters their counts in a ledger.
@@ -21,19 +23,23 @@ pub(crate) trait Subject {
 
 /// A closure that runs on a device.
 pub(super) struct Simulation<'a> {
-    sim: Sim,
+    pub sim: Sim,
     simulate: &'a mut dyn FnMut(&Sim) -> Result<()>,
 }
 
 impl<'a> Simulation<'a> {
     pub fn new(
         mut plan: Plan,
+        detail: Detail,
         device: &Device,
         simulate: &'a mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Self> {
         plan.manifest.device = Some(device.info().clone());
+        let mut client = device.lease()?;
+        client.detail = detail;
         let sim = Sim {
-            client: RefCell::new(device.lease()?),
+            client: RefCell::new(client),
+            watch: None,
             ledger: RefCell::new(Ledger::default()),
             plan,
             run: 0,
@@ -42,6 +48,20 @@ impl<'a> Simulation<'a> {
             asked_identity: Cell::new(false),
         };
         Ok(Self { sim, simulate })
+    }
+
+    /// Performs one run at the first point, and waits for it.
+    pub fn perform_alone(&mut self, id: u64, seed: u64) -> Result<()> {
+        let run = RunRow {
+            id,
+            seed: Some(seed),
+            point: 0,
+            failure: None,
+        };
+        self.books().1.rows.runs.push(run);
+        let outcome = self.perform(0, seed);
+        // A failure on the device comes first, since it is the likelier cause.
+        self.sim.wait().and(outcome)
     }
 }
 

@@ -56,6 +56,21 @@ impl Value {
         json.map_or_else(|| number.to_string().into(), Into::into)
     }
 
+    pub(super) fn of_json(json: &serde_json::Value) -> Self {
+        let integer = json.as_number().and_then(serde_json::Number::as_i128);
+        let number = integer
+            .map(Number::Integer)
+            .or(json.as_f64().map(Number::Real));
+        match (number, json.as_str()) {
+            (Some(number), _) => Self(Kind::Number(number)),
+            (_, Some("inf")) => f64::INFINITY.into(),
+            (_, Some("-inf")) => f64::NEG_INFINITY.into(),
+            (_, Some("NaN")) => f64::NAN.into(),
+            (_, Some(text)) => text.into(),
+            (_, None) => json.as_bool().unwrap_or_default().into(),
+        }
+    }
+
     /// A column of the narrowest type that holds all the values exactly, if there is one.
     pub(super) fn column(name: &str, values: &[Self]) -> Option<Column> {
         fn all<'a, T>(values: &'a [Value], get: impl Fn(&'a Kind) -> Option<T>) -> Option<Vec<T>> {

@@ -130,6 +130,12 @@ impl Axis {
         self
     }
 
+    /// Allows ticks below zero.
+    pub fn signed(mut self) -> Self {
+        self.possible.0 = f64::MIN;
+        self
+    }
+
     pub fn has_scale(&self) -> bool {
         self.has_scale
     }

@@ -132,7 +132,7 @@ impl Results {
         let recipe = Recipe::read(path)?;
         let Some(subject) = recipe.subject else {
             return Err(invalid!(
-                "{} shows a comparison; draw it again with `compare`",
+                "{} shows a comparison or a table; draw it again as it was first drawn",
                 path.display()
             ));
         };

@@ -10,12 +10,10 @@ use super::heading::Legend;
 use super::mark::{Mark, absence, meanings};
 use super::panel::{Labels, Layout, MAX_PANELS, Panel, draw_absent, unit};
 use super::style::Style;
-use super::trace::{Curve, LOWER, join, mark, marked};
+use super::trace::{Curve, LOWER, MAX_DOTS, join, mark, marked};
 use crate::results::Key;
 use crate::{Result, Results};
 
-/// With more positions than this, intervals become a band and the dots are left out.
-const MAX_DOTS: usize = 24;
 /// How many times a converging estimate is taken, and after how many runs first.
 const CHECKPOINTS: i32 = 32;
 const FIRST_CHECKPOINT: usize = 5;

@@ -4,7 +4,7 @@ use polars::prelude::DataFrame;
 
 use super::html;
 use crate::results::{Align, Overview};
-use crate::{Check, Comparison, Figure, Findings, Results};
+use crate::{Check, Comparison, Figure, Findings, Replayed, Results};
 
 /// A longer table shows its first and last rows only.
 const MAX_ROWS: usize = 40;
@@ -24,6 +24,15 @@ impl NotebookDisplay for DataFrame {
 impl NotebookDisplay for Results {
     fn evcxr_display(&self) {
         match self.summary_overview() {
+            Ok(overview) => show_overview(&overview),
+            Err(error) => eprintln!("{error}"),
+        }
+    }
+}
+
+impl NotebookDisplay for Replayed {
+    fn evcxr_display(&self) {
+        match self.overview() {
             Ok(overview) => show_overview(&overview),
             Err(error) => eprintln!("{error}"),
         }

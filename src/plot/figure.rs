@@ -40,6 +40,8 @@ pub struct Figure {
 pub(super) enum Origin {
     Results(Results, Subject),
     Comparison(Comparison),
+    /// A table of the user's, with its title.
+    Table(String, Content),
 }
 
 impl Figure {
@@ -53,6 +55,7 @@ impl Figure {
                 comparison.findings.overview.heading.clone(),
                 site_rows::of_ratios(comparison, &style.sites)?,
             ),
+            Origin::Table(title, content) => (title.clone(), content.clone()),
         };
         Ok(Self {
             origin: Box::new(origin),

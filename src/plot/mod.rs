@@ -15,6 +15,7 @@ mod heat;
 mod histogram;
 mod html;
 mod image;
+mod lines;
 mod mark;
 mod panel;
 mod recipe;

@@ -18,7 +18,7 @@ const SVG_END: &str = "</metadata>";
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Recipe {
-    /// `None` for a comparison.
+    /// `None` for a comparison or a table.
     pub subject: Option<Subject>,
     pub by: Option<Vec<String>>,
     pub filters: Vec<String>,

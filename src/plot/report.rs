@@ -34,6 +34,10 @@ impl Results {
                 html::overview(&self.worst_runs(WORST_RUNS)?.overview, MAX_ROWS),
             ),
             ("Failed runs", table_section(&failed)),
+            (
+                "Witnesses",
+                table_section(&self.witnesses_kept()?) + &table_section(&self.witnesses()),
+            ),
             ("Sites", table_section(&self.sites())),
             ("What was run", manifest_section(self.manifest())?),
         ];

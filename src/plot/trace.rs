@@ -6,6 +6,8 @@ use super::canvas::{Canvas, Point};
 use super::mark::Mark;
 use super::panel::Panel;
 
+/// With more positions than this, intervals become a band and the dots are left out.
+pub(super) const MAX_DOTS: usize = 24;
 /// The direction of smaller values.
 pub(super) const LOWER: Point = (0.0, 1.0);
 const MAX_MARKERS: usize = 30;

@@ -1,13 +1,15 @@
 //! What was run: the JSON file of a results folder.
 
+use std::path::{Path, PathBuf};
+
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
-use crate::DeviceInfo;
 use crate::error::listed;
 use crate::files::content_hash;
 use crate::source::{Candidate, Program};
 use crate::stats::Precision;
+use crate::{Auto, DeviceInfo};
 
 /// What was run, with what and on what.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -46,6 +48,9 @@ pub struct Manifest {
     /// For merged results, what was run in each origin.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub origins: IndexMap<String, Manifest>,
+    /// The experiment file, if there was one. It is stored relative to the results folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<PathBuf>,
     /// What a reader of the results should know.
     pub notes: Vec<String>,
 }
@@ -73,6 +78,9 @@ pub struct Compiled {
     /// Whether a GPU was kept from fusing multiplies and adds.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfused: bool,
+    /// The automatic probes that were asked for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auto: Option<Auto>,
     /// Each place that automatic probes were asked for. Those in `sites` have one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) candidates: Vec<Candidate>,
@@ -87,6 +95,7 @@ impl Compiled {
                 .collect(),
             defines: program.defines.clone(),
             unfused: !program.may_fuse,
+            auto: program.automatic.as_ref().map(|all| all.choice.clone()),
             candidates: program
                 .automatic
                 .iter()
@@ -117,7 +126,7 @@ impl Manifest {
 
     /// The source files, macros and inputs that differ, in words. Counts from elsewhere record
     /// none, and so differ from nothing.
-    pub(super) fn changes(&self, other: &Self) -> Option<String> {
+    pub(crate) fn changes(&self, other: &Self) -> Option<String> {
         let (own, others) = (self.ingredients(), other.ingredients());
         let changed = own.symmetric_difference(&others).map(|&(name, _)| name);
         let changed: IndexSet<_> = changed.collect();
@@ -131,6 +140,30 @@ impl Manifest {
         self.sources.iter().chain(merged)
     }
 
+    /// Likewise for one run, which may use only some modules and may not know the inputs.
+    pub(crate) fn changes_in_part(&self, run: &Self) -> Option<String> {
+        let mut used = self.clone();
+        if run.inputs.is_empty() {
+            used.inputs.clear();
+        }
+        if run
+            .sources
+            .iter()
+            .all(|source| self.sources.contains(source))
+        {
+            used.sources.clone_from(&run.sources);
+        }
+        used.changes(run)
+    }
+
+    /// Changes the path of the experiment file, here and in every origin.
+    pub(super) fn move_file(&mut self, to: &impl Fn(&Path) -> PathBuf) {
+        self.file = self.file.as_deref().map(to);
+        self.origins
+            .values_mut()
+            .for_each(|origin| origin.move_file(to));
+    }
+
     /// Each name with its hash.
     fn ingredients(&self) -> IndexSet<(&str, &str)> {
         let files = self.sources.iter().flat_map(|source| &source.files);
@@ -140,6 +173,12 @@ impl Manifest {
         let defines = self.sources.iter().flat_map(|source| &source.defines);
         hashed
             .chain(defines.map(|define| (define.as_str(), "")))
+            .chain(
+                self.sources
+                    .iter()
+                    .any(|source| source.unfused)
+                    .then_some(("unfused", "")),
+            )
             .collect()
     }
 }

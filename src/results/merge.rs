@@ -118,7 +118,12 @@ impl Results {
                 self.runs
                     .filter(&self.runs[ORIGIN].str()?.equal(name.as_str()))?,
             )?;
-            for table in [&mut part.runs, &mut part.counts, &mut part.records] {
+            for table in [
+                &mut part.runs,
+                &mut part.counts,
+                &mut part.records,
+                &mut part.witnesses,
+            ] {
                 table.drop_in_place(ORIGIN)?;
             }
             part.manifest.swept.shift_remove(ORIGIN);
@@ -129,8 +134,12 @@ impl Results {
 
     fn with_origin(mut self, name: &str) -> Result<Self> {
         self.label(ORIGIN, text(name))?;
-        let origin = Column::new_scalar(ORIGIN.into(), text(name), self.records.height());
-        self.records.insert_column(1, origin)?;
+        for table in [&mut self.records, &mut self.witnesses] {
+            table.insert_column(
+                1,
+                Column::new_scalar(ORIGIN.into(), text(name), table.height()),
+            )?;
+        }
         Ok(self)
     }
 }

@@ -4,6 +4,7 @@ mod annotated;
 mod budget;
 mod check;
 mod compare;
+mod divergence;
 mod export;
 pub(crate) mod format;
 mod gather;
@@ -26,6 +27,7 @@ mod summary;
 mod table;
 mod tallies;
 mod trend;
+pub(crate) mod witnesses;
 mod worst;
 
 use std::path::Path;
@@ -72,6 +74,7 @@ pub struct Results {
     runs: DataFrame,
     records: DataFrame,
     sites: DataFrame,
+    witnesses: DataFrame,
 }
 
 impl Results {
@@ -90,7 +93,7 @@ impl Results {
     pub fn scan(path: impl AsRef<Path>, table: Table) -> Result<LazyFrame> {
         let path = path.as_ref();
         match table {
-            Table::Counts | Table::Runs | Table::Records if path.is_dir() => {
+            Table::Counts | Table::Runs | Table::Records | Table::Witnesses if path.is_dir() => {
                 store::scan(path, table)
             }
             _ => Ok(Self::load(path)?.table(table)?.lazy()),
@@ -188,6 +191,7 @@ impl Results {
             Table::Runs => self.runs(),
             Table::Records => self.records(),
             Table::Sites => self.sites(),
+            Table::Witnesses => self.witnesses(),
             Table::Summary => self.summary()?,
         })
     }
@@ -215,6 +219,7 @@ impl Results {
         Ok(Self {
             counts: of_kept_runs(&self.counts)?,
             records: of_kept_runs(&self.records)?,
+            witnesses: of_kept_runs(&self.witnesses)?,
             runs,
             ..self.clone()
         })
@@ -266,7 +271,7 @@ impl Results {
     }
 
     /// For each row of `runs`.
-    fn is_finished(&self) -> Result<Vec<bool>> {
+    pub(crate) fn is_finished(&self) -> Result<Vec<bool>> {
         Ok(self.runs["status"]
             .str()?
             .iter()

@@ -3,6 +3,7 @@
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
 
+use super::witnesses::WitnessRow;
 use super::{Manifest, Results};
 use crate::Result;
 use crate::source::{Site, SiteKind};
@@ -46,7 +47,11 @@ pub(crate) struct RunRow {
 pub(crate) struct Rows {
     pub runs: Vec<RunRow>,
     pub counts: Vec<CountRow>,
+    /// With divergence, the split warps and the warps of each row of `counts` that has any.
+    pub warps: Option<Vec<Option<Tally>>>,
     pub records: Vec<RecordRow>,
+    pub witnesses: Vec<WitnessRow>,
+    pub value_names: IndexSet<String>,
     pub sites: IndexMap<String, Site>,
     pub kernels: IndexSet<String>,
     pub record_names: IndexSet<String>,
@@ -65,6 +70,7 @@ impl Rows {
     pub fn truncate(&mut self, runs: usize) {
         self.runs.truncate(runs);
         self.counts.retain(|row| (row.run as usize) < runs);
+        self.witnesses.retain(|row| (row.run as usize) < runs);
         self.records.retain(|row| (row.run as usize) < runs);
     }
 
@@ -99,6 +105,21 @@ impl Rows {
             .iter()
             .map(|row| runs[row.run as usize].failure.is_none());
         counts.push(BooleanChunked::from_iter_values("complete".into(), complete).into_column());
+        if let Some(warps) = &self.warps {
+            let of_rows = || (0..self.counts.len()).map(|row| *warps.get(row)?);
+            counts.extend([
+                UInt64Chunked::from_iter_options(
+                    "warp_visits".into(),
+                    of_rows().map(|w| Some(w?.visits)),
+                )
+                .into_column(),
+                UInt64Chunked::from_iter_options(
+                    "divergent_warps".into(),
+                    of_rows().map(|w| Some(w?.hits)),
+                )
+                .into_column(),
+            ]);
+        }
 
         let failures = || runs.iter().map(|run| run.failure.as_deref());
         let mut run_table = keyed(&mut (0..runs.len() as IdxSize))?;
@@ -161,6 +182,7 @@ impl Rows {
             runs: DataFrame::new_infer_height(run_table)?,
             records: DataFrame::new_infer_height(records)?,
             sites: DataFrame::new_infer_height(sites)?,
+            witnesses: self.witness_table()?,
         })
     }
 
@@ -194,7 +216,7 @@ pub(crate) fn intern(names: &mut IndexSet<String>, name: &str) -> IdxSize {
     known.unwrap_or_else(|| names.insert_full(name.to_owned()).0) as IdxSize
 }
 
-fn column<T: NumericNative>(name: &str, values: Vec<T>) -> Column
+pub(super) fn column<T: NumericNative>(name: &str, values: Vec<T>) -> Column
 where
     T::PolarsType: PolarsNumericType<Native = T>,
 {
@@ -205,7 +227,7 @@ pub(super) fn texts<'a>(name: &str, values: impl Iterator<Item = Option<&'a str>
     StringChunked::from_iter_options(name.into(), values).into_column()
 }
 
-fn by_position<'a>(
+pub(super) fn by_position<'a>(
     name: &str,
     values: impl Iterator<Item = &'a String>,
     positions: impl Iterator<Item = IdxSize>,

@@ -59,6 +59,7 @@ pub(super) fn stack(all: &[Results]) -> Result<Results> {
             (&mut whole.runs, &results.runs),
             (&mut whole.counts, &results.counts),
             (&mut whole.records, &results.records),
+            (&mut whole.witnesses, &results.witnesses),
         ] {
             let mut part = part.clone();
             part.with_column((part["run"].u64()? + shift).into_column())?;

@@ -3,7 +3,7 @@
 //! ```text
 //! experiment.json                       the format version, and what was run
 //! parts/000000000000-000000000999/      whole runs, first to last; appears by one rename
-//!     counts.parquet  runs.parquet  records.parquet  sites.parquet
+//!     counts.parquet  runs.parquet  records.parquet  sites.parquet  witnesses.parquet
 //! ```
 
 use std::fs::{self, File};
@@ -17,12 +17,19 @@ use super::{Manifest, Results, Table};
 use crate::error::{AtPath, invalid};
 use crate::files::read_text;
 use crate::sheet::read_parquet;
+use crate::source::relative_name;
 use crate::{Error, ErrorKind, Result};
 
 const FORMAT: u64 = 1;
 const MANIFEST: &str = "experiment.json";
 const PARTS: &str = "parts";
-const STORED: [Table; 4] = [Table::Counts, Table::Runs, Table::Records, Table::Sites];
+const STORED: [Table; 5] = [
+    Table::Counts,
+    Table::Runs,
+    Table::Records,
+    Table::Sites,
+    Table::Witnesses,
+];
 
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
@@ -107,10 +114,15 @@ impl Destination {
                 Ok(ParquetWriter::new(file).finish(&mut frame).map(drop)?)
             })?;
         }
+        let (mut manifest, root) = (
+            results.manifest.clone(),
+            self.folder.canonicalize().at("open", &self.folder)?,
+        );
+        manifest.move_file(&|file| relative_name(file, &root).into());
         let manifest = Versioned {
             format: FORMAT,
             written_by: format!("branchstat {}", env!("CARGO_PKG_VERSION")),
-            manifest: &results.manifest,
+            manifest,
         };
         let text = serde_json::to_string_pretty(&manifest).map_err(Error::other)? + "\n";
         write_synced(&draft.path().join(MANIFEST), |file| {
@@ -146,9 +158,17 @@ fn write_synced(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Res
 }
 
 pub(super) fn load(folder: &Path) -> Result<Results> {
-    let manifest = read_manifest(folder)?;
+    let (mut manifest, root) = (
+        read_manifest(folder)?,
+        folder.canonicalize().at("open", folder)?,
+    );
+    manifest.move_file(&|file| {
+        root.join(file)
+            .canonicalize()
+            .unwrap_or_else(|_| root.join(file))
+    });
     let parts = parts(folder)?;
-    let [counts, runs, records, sites] = STORED.map(|table| {
+    let [counts, runs, records, sites, witnesses] = STORED.map(|table| {
         let mut whole = read_table(&parts[0], table)?;
         for part in &parts[1..] {
             whole
@@ -164,6 +184,7 @@ pub(super) fn load(folder: &Path) -> Result<Results> {
         counts: counts?,
         runs: runs?,
         records: records?,
+        witnesses: witnesses?,
         sites: sites?.unique_stable(Some(&["site".to_owned()]), first, None)?,
     })
 }
@@ -233,6 +254,9 @@ fn read_table(part: &Path, table: Table) -> Result<DataFrame> {
         Table::Counts => &["run", "step", "kernel", "site", "hits", "visits"],
         Table::Runs => &["run", "status", "message"],
         Table::Records => &["run", "step", "name", "value"],
+        Table::Witnesses => &[
+            "run", "step", "kernel", "site", "hit", "block", "thread", "name", "value", "integer",
+        ],
         Table::Sites | Table::Summary => &["site", "kind"],
     };
     let path = table_file(part, table);

@@ -123,6 +123,7 @@ impl Results {
             unseen,
             no_probes,
             self.pooling_remark(),
+            self.witness_remark()?,
         ];
         let remarks = folded
             .into_iter()

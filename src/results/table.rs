@@ -18,6 +18,8 @@ pub enum Table {
     Records,
     /// A row for each site.
     Sites,
+    /// A row for each value kept at a hit.
+    Witnesses,
     /// A row for each sweep point and site.
     Summary,
 }
@@ -29,6 +31,7 @@ impl Table {
         Self::Runs,
         Self::Records,
         Self::Sites,
+        Self::Witnesses,
         Self::Summary,
     ];
 
@@ -39,6 +42,7 @@ impl Table {
             Self::Runs => "runs",
             Self::Records => "records",
             Self::Sites => "sites",
+            Self::Witnesses => "witnesses",
             Self::Summary => "summary",
         }
     }

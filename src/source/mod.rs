@@ -8,6 +8,7 @@ mod items;
 mod macros;
 mod outline;
 mod program;
+mod role;
 mod selection;
 mod site;
 pub(crate) mod syntax;
@@ -24,6 +25,7 @@ pub(crate) use automatic::{Rewritten, SiteTable};
 pub(crate) use device_code::DeviceCode;
 pub(crate) use outline::Outline;
 pub(crate) use program::{Edit, Program, edited, relative_name};
+pub(crate) use role::{Keeper, Role};
 pub(crate) use site::{Site, SiteKind, fnv1a, place_of_symbol};
 
 /// CUDA source, and how to compile it. [`Device::load`](crate::Device::load) also takes a path.

@@ -35,6 +35,8 @@ pub(crate) struct Probe {
     literal: String,
     /// The condition, or all of an event.
     pub text: String,
+    /// The values that it lists.
+    pub values: Vec<String>,
 }
 
 impl Outline {
@@ -288,16 +290,19 @@ impl Probe {
         let probes = starts.filter_map(|at| {
             let call = &code[at..after_group(code, at + 1)];
             let arguments = call.get(2..call.len() - 1)?;
-            let mut commas = outermost(arguments).filter(|(_, token)| token.text == ",");
-            let mut next_comma = || commas.next().map_or(arguments.len(), |(at, _)| at);
-            let (first, second) = (next_comma(), next_comma());
+            let commas = outermost(arguments).filter(|(_, token)| token.text == ",");
+            let ends = commas.map(|(at, _)| at).chain([arguments.len()]);
+            let mut texts = ends.scan(0, |start, end| {
+                Some(spelled(&arguments[std::mem::replace(start, end + 1)..end]))
+            });
             Some(Self {
                 lines: lines.at(call[0].start)..=lines.at(call.last()?.start),
-                literal: spelled(&arguments[..first]),
-                text: spelled(match call[0].text {
-                    "COUNT_IF" => arguments.get(first + 1..second)?,
-                    _ => call,
-                }),
+                literal: texts.next()?,
+                text: match call[0].text {
+                    "COUNT_IF" => texts.next()?,
+                    _ => spelled(call),
+                },
+                values: texts.collect(),
             })
         });
         probes.collect()

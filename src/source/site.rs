@@ -107,6 +107,25 @@ impl Site {
         })
     }
 
+    /// The text of each value that its probe lists, or a number where the text does not show them.
+    pub fn value_names(&self, outline: &Outline, values: usize) -> Vec<String> {
+        let probe = self
+            .location
+            .as_ref()
+            .and_then(|at| outline.probe(&at.file, at.line, &self.name));
+        let noun = if self.kind == SiteKind::Nonfinite {
+            "operand"
+        } else {
+            "value"
+        };
+        match probe.filter(|probe| probe.values.len() == values) {
+            Some(probe) => probe.values.clone(),
+            None => (1..=values)
+                .map(|number| format!("{noun} {number}"))
+                .collect(),
+        }
+    }
+
     /// Probes with one name add up, which means nothing if only one of them counts visits.
     pub fn check_adds_to(&self, other: &Self) -> Result<()> {
         if self.kind == other.kind {
@@ -132,9 +151,12 @@ impl Site {
     }
 }
 
-/// The template arguments in the symbol of a `branchstat::counters`, if that is what it is.
+/// The template arguments in the symbol of a `branchstat::counters` or `keeper`, if it is either.
 pub(crate) fn place_of_symbol(symbol: &str) -> Option<Vec<u64>> {
-    let arguments = symbol.strip_prefix("_ZN10branchstat8countersIJ")?;
+    let name = symbol.strip_prefix("_ZN10branchstat")?;
+    let arguments = name
+        .strip_prefix("8countersIJ")
+        .or(name.strip_prefix("6keeperIJ"))?;
     let words = arguments.split("Ly").map(|word| word.trim_end_matches('E'));
     Some(words.filter_map(|word| word.parse().ok()).collect())
 }

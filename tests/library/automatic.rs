@@ -99,10 +99,7 @@ fn sites_are_chosen_by_kind_file_and_function() -> Outcome {
 fn names_survive_edits_elsewhere_and_repeats_are_numbered() -> Outcome {
     let device = Device::cpu()?;
     let kernel = "__global__ void k(int* x) { if (*x) *x = 0; if (*x) *x = 1; }";
-    for before in [
-        "",
-        "\n\n__device__ int other(int a) { return a; }\n",
-    ] {
+    for before in ["", "\n\n__device__ int other(int a) { return a; }\n"] {
         let module = device.load(Source::code(format!("{before}{kernel}")).auto(Auto::all()))?;
         let counts = device.launch(&module, "k", 1, &device.upload(&[1])?)?;
         assert_eq!(

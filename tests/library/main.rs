@@ -2,6 +2,7 @@
 
 mod automatic;
 mod budgets;
+mod classic;
 mod comparing;
 mod counting;
 mod cuda_library;
@@ -17,9 +18,11 @@ mod precision;
 mod probe_cost;
 mod random_kernels;
 mod real_files;
+mod replays;
 mod simulations;
 mod statistics;
 mod storage;
 mod structs;
 mod support;
 mod threads;
+mod witnesses;

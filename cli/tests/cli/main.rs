@@ -7,3 +7,4 @@ mod exec;
 mod notebook;
 mod nvcc;
 mod own_program;
+mod replay;

@@ -95,7 +95,7 @@ template <u64... Place>
 struct Site {
   template <class... Operands>
   static BRANCHSTAT_INLINE constexpr bool count(bool hit, const Operands&... operands) {
-    return probe<Place...>(hit) && (!counting() || witness(kept(operands)...));
+    return probe<Place...>(hit) && (!counting() || witness<Place...>(kept(operands)...));
   }
 
   // Hits where a NaN or an infinity is born. `&` keeps a branch out of the common path.
@@ -253,10 +253,9 @@ BRANCHSTAT_INLINE constexpr A&& operator%(A&& a, DividedInPlace<Site>) {
 #define BRANCHSTAT_SITE(kind, key) ::branchstat::automatic::Site<BRANCHSTAT_PLACE(kind, key)>
 
 // In parentheses, since the commas of a place must not split the arguments of a user's macro.
-#define BRANCHSTAT_IF(key, ...) \
-  (::branchstat::probe<BRANCHSTAT_PLACE(branch, key)>((__VA_ARGS__) ? true : false))
+#define BRANCHSTAT_IF(key, ...) (BRANCHSTAT_SITE(branch, key)::count((__VA_ARGS__) ? true : false))
 #define BRANCHSTAT_TERNARY(key, ...) \
-  (::branchstat::probe<BRANCHSTAT_PLACE(ternary, key)>((__VA_ARGS__) ? true : false))
+  (BRANCHSTAT_SITE(ternary, key)::count((__VA_ARGS__) ? true : false))
 
 #define BRANCHSTAT_LOW(limit) ::branchstat::automatic::bound<true>(limit)
 #define BRANCHSTAT_HIGH(limit) ::branchstat::automatic::bound<false>(limit)

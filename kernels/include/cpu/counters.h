@@ -1,6 +1,11 @@
 // Where probes count on the CPU: in plain variables of each system thread.
 #pragma once
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "threads.h"
+
 namespace branchstat::cpu {
 
 // A link in the list of all places in the file. Mirrors `Place` in `device/cpu/library.rs`.
@@ -13,6 +18,7 @@ struct Place {
 };
 
 static const Place* places;
+static unsigned place_count;
 // The probes that the running thread has passed. Only the compiler looks at it.
 static thread_local unsigned long long probes_passed;
 
@@ -20,13 +26,22 @@ static thread_local unsigned long long probes_passed;
 // touch the counters, and keeps them in registers.
 namespace {
 
+// Puts a place in the list, and gives how many were there before it.
+template <void (*drain)(unsigned long long*), unsigned long long... Words>
+unsigned enlist() {
+  static constexpr unsigned long long words[] = {Words...};
+  static const Place place = {places, words, sizeof...(Words), drain};
+  places = &place;
+  return place_count++;
+}
+
 template <unsigned long long... Words>
 struct Counter {
   static inline thread_local unsigned long long hits, visits;
   static inline thread_local unsigned narrow_hits;
 
   static void add(bool hit) {
-    (void)&listed;
+    (void)&number;
     // Narrow sums vectorise far better. They cannot overflow where the compiler can see that a
     // thread passes few probes, because a job has at most 2^22 threads.
     if (__builtin_constant_p(probes_passed < 1024) && probes_passed < 1024) {
@@ -44,9 +59,70 @@ struct Counter {
     hits = visits = narrow_hits = 0;
   }
 
-  static constexpr unsigned long long words[] = {Words...};
-  static inline Place place = {nullptr, words, sizeof...(Words), drain};
-  static inline const bool listed = (place.next = places, places = &place);
+  static inline const unsigned number = enlist<drain, Words...>();
+};
+
+// The model of a warp: 32 threads in a row, whose k-th visits to a place happen together.
+template <unsigned long long... Words>
+struct WarpCounter {
+  enum : unsigned char { missed = 1, was_hit = 2, split = 3 };
+
+  struct Block {
+    unsigned long long serial, visits[Scheduler::max_threads];
+    // For each warp, what its lanes did at each visit.
+    struct {
+      unsigned char* ways;
+      unsigned long long used, capacity;
+    } warps[32];
+
+    ~Block() {
+      for (auto& warp : warps) free(warp.ways);
+    }
+  };
+
+  static void add(bool hit) {
+    static thread_local Block block;
+    if (block.serial != scheduler().serial) {
+      block.serial = scheduler().serial;
+      memset(block.visits, 0, blockDim.x * blockDim.y * blockDim.z * sizeof *block.visits);
+      for (auto& warp : block.warps) warp.used = 0;
+    }
+    const unsigned thread = scheduler().rank();
+    auto& warp = block.warps[thread / 32];
+    const unsigned long long visit = block.visits[thread]++;
+    if (visit == warp.used) {
+      if (warp.used == warp.capacity) {
+        warp.ways = static_cast<unsigned char*>(realloc(warp.ways, warp.capacity = 2 * visit + 64));
+        if (!warp.ways) warp.used = warp.capacity = 0, fault("there is no memory to follow its warp");
+      }
+      warp.ways[warp.used++] = 0;
+      ++Counter<Words...>::visits;
+    }
+    const unsigned char before = warp.ways[visit];
+    Counter<Words...>::hits += (warp.ways[visit] |= hit ? was_hit : missed) == split && before != split;
+    (void)&Counter<Words...>::number;
+  }
+};
+
+// Appends witnesses to the job's journal: the place, block and thread, their number, the values.
+template <unsigned long long... Words>
+struct Keeper {
+  static inline thread_local unsigned kept;
+
+  template <class... Bits>
+  static void keep(unsigned limit, Bits... bits) {
+    if (__builtin_expect(kept >= limit, true)) return;
+    ++kept;
+    const Scheduler& own = scheduler();
+    const unsigned long long record[] = {place_count - 1 - number, own.block, own.rank(),
+                                         sizeof...(bits), bits...};
+    if (own.job->journal_end - own.job->journal < long(4 + sizeof...(bits))) return;
+    for (const unsigned long long word : record) *own.job->journal++ = word;
+  }
+
+  static void drain(unsigned long long*) { kept = 0; }
+
+  static inline const unsigned number = enlist<drain, Words...>();
 };
 
 }  // namespace

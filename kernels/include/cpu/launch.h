@@ -66,7 +66,7 @@ template <auto kernel>
   for (auto block = job.first_block; block < job.end_block; ++block) {
     const auto rows = block / gridDim.x;
     blockIdx = {unsigned(block % gridDim.x), unsigned(rows % gridDim.y), unsigned(rows / gridDim.y)};
-    own.block = block, own.atomics = 0, own.has_fibers = false;
+    ++own.serial, own.block = block, own.atomics = 0, own.has_fibers = false;
     if (job.order) {
       own.random = job.order + block * 0x9e3779b97f4a7c15;
       own.make_fibers(0);

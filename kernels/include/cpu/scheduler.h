@@ -26,6 +26,8 @@ struct Job {
   unsigned long long stack_bytes;
   // If not 0, seeds a random order of the threads.
   unsigned long long order;
+  // Where the next witness goes, and the end of the room for them.
+  unsigned long long *journal, *journal_end;
   // Set by a fault.
   const char* fault;
   unsigned long long fault_block;
@@ -67,6 +69,8 @@ struct Scheduler {
   Job* job;
   void (*start_thread)();
   unsigned long long block, random;
+  // Counts every block that this system thread has begun.
+  unsigned long long serial;
   bool has_fibers;
   unsigned current, atomics;
   Fiber* next;

@@ -12,8 +12,13 @@ use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+
 use super::DeviceInfo;
 use super::backend::{Backend, Build, Fill, Launches, Region};
+use super::command::{Collected, Witness};
 use super::shape::Limits;
 use crate::source::Program;
 use crate::{Error, ErrorKind, Result};
@@ -26,12 +31,15 @@ const LIMITS: Limits = Limits {
     shared_bytes: 227 * 1024,
 };
 
+/// In a random order each block is a chunk of its own, up to this many.
+const MAX_SHUFFLED_CHUNKS: u64 = 1 << 16;
+
 /// What `cudaMalloc` guarantees.
 const ALIGNMENT: usize = 256;
 
 pub(super) struct Cpu {
     compiler: Compiler,
-    slots: Vec<u64>,
+    collected: Collected,
 }
 
 impl Cpu {
@@ -46,8 +54,14 @@ impl Cpu {
             compiler: compiler.version.clone(),
             compiler_options: compiler::OPTIONS.iter().map(|&o| o.to_owned()).collect(),
         };
-        let slots = Vec::new();
-        Ok((Self { compiler, slots }, info))
+        let collected = Collected::default();
+        Ok((
+            Self {
+                compiler,
+                collected,
+            },
+            info,
+        ))
     }
 }
 
@@ -101,8 +115,9 @@ impl Backend for Cpu {
     fn launch(&mut self, library: &Library, launches: &Launches) -> Result<Vec<(usize, Error)>> {
         let words = 2 * library.place_count();
         let end = launches.slots.iter().max().map_or(0, |last| last + words);
-        self.slots.resize(end.max(self.slots.len()), 0);
-        let outcome = Mutex::new((&mut self.slots, BTreeMap::new()));
+        let counts = &mut self.collected.counts;
+        counts.resize(end.max(counts.len()), 0);
+        let outcome = Mutex::new((&mut self.collected, BTreeMap::new()));
         let outcome_so_far = || outcome.lock().expect("no holder panics");
 
         let (name, enter) = library.kernel(launches.kernel);
@@ -111,25 +126,53 @@ impl Backend for Cpu {
             .saturating_mul(count)
             .min(rayon::current_num_threads() as u64);
         // Small enough to even out the cores, and large enough that taking one costs nothing.
-        let chunks_each = (cores * 16)
+        let chunks = if launches.order == 0 {
+            cores * 16
+        } else {
+            MAX_SHUFFLED_CHUNKS
+        };
+        let chunks_each = chunks
             .div_ceil(count)
             .clamp(blocks.div_ceil(scheduler::MAX_BLOCKS), blocks);
+        let mut shuffled = Vec::from_iter((0..chunks_each).take_while(|_| launches.order != 0));
+        shuffled.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(launches.order));
         let (chunk, next) = (blocks.div_ceil(chunks_each), AtomicU64::new(0));
         let work = || {
             let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
             for number in taken.take_while(|&number| number < chunks_each * count) {
-                let (launch, first) = (
-                    (number / chunks_each) as usize,
-                    number % chunks_each * chunk,
-                );
+                let (launch, number) = ((number / chunks_each) as usize, number % chunks_each);
+                let first = shuffled.get(number as usize).unwrap_or(&number) * chunk;
                 if outcome_so_far().1.contains_key(&launch) {
                     continue;
                 }
                 let (arguments, blocks) =
                     (launches.arguments(launch), first..blocks.min(first + chunk));
-                let ran = scheduler::run(enter, launches.geometry, arguments, blocks, 0);
-                let (slots, faults) = &mut *outcome_so_far();
-                library.drain_counts(&mut slots[launches.slots[launch]..][..words]);
+                let slot = launches.slots[launch];
+                let keep = |record: &[u64]| {
+                    let (place, block, thread, values) = (
+                        record[0] as usize,
+                        record[1],
+                        record[2] as u32,
+                        record[4..].to_vec(),
+                    );
+                    outcome_so_far().0.witnesses.push(Witness {
+                        slot,
+                        place,
+                        block,
+                        thread,
+                        values,
+                    });
+                };
+                let ran = scheduler::run(
+                    enter,
+                    launches.geometry,
+                    arguments,
+                    blocks,
+                    launches.order,
+                    keep,
+                );
+                let (collected, faults) = &mut *outcome_so_far();
+                library.drain_counts(&mut collected.counts[slot..][..words]);
                 if let Err(error) = ran {
                     faults.insert(launch, error.within(format_args!("in `{name}`")));
                 }
@@ -149,10 +192,10 @@ impl Backend for Cpu {
         work(self).map(|()| start.elapsed())
     }
 
-    fn collect(&mut self, words: usize) -> Result<Vec<u64>> {
-        let mut counts = std::mem::take(&mut self.slots);
-        counts.resize(words, 0);
-        Ok(counts)
+    fn collect(&mut self, words: usize) -> Result<Collected> {
+        let mut collected = std::mem::take(&mut self.collected);
+        collected.counts.resize(words, 0);
+        Ok(collected)
     }
 }
 

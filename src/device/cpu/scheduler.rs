@@ -13,8 +13,10 @@ use crate::{Error, ErrorKind, Result};
 /// The most blocks in one call of [`run`]. The narrow counters of `cpu/counters.h` rely on it.
 pub(super) const MAX_BLOCKS: u64 = 4096;
 
-/// Matches `arena_alignment` in `cpu/scheduler.h`. An arena has the scheduler, a guard and the stacks.
+/// Matches `arena_alignment` in `cpu/scheduler.h`. An arena has the scheduler, a guard, the stacks and
+/// the witnesses.
 const ARENA_BYTES: usize = 1 << 30;
+const JOURNAL_BYTES: usize = 32 << 20;
 const SCHEDULER_BYTES: usize = 1 << 20;
 /// Nearly twice CUDA's limit on a thread's local memory. The odd cache lines keep the tops of the stacks,
 /// which are used in turn, from all falling in one cache set.
@@ -22,7 +24,7 @@ const STACK_BYTES: usize = (960 << 10) + 5 * 64;
 const GUARD_BYTES: usize = 1 << 20;
 const _: () = assert!(
     SCHEDULER_BYTES + GUARD_BYTES + (LIMITS.block_threads as usize + 2) * STACK_BYTES
-        <= ARENA_BYTES
+        <= ARENA_BYTES - JOURNAL_BYTES
 );
 
 /// A kernel's entry point, from `BRANCHSTAT_EXPORT`.
@@ -40,19 +42,22 @@ pub(super) struct Job {
     stacks: *mut u8,
     stack_bytes: usize,
     order: u64,
+    journal: *mut u64,
+    journal_end: *mut u64,
     fault: *const c_char,
     fault_block: u64,
     fault_thread: u32,
 }
 
 /// Runs some blocks on the calling thread, and stops at the first fault. An `order` other than 0
-/// seeds a random order of their threads.
+/// seeds a random order of their threads. `keep` gets each record of `Keeper` in `cpu/counters.h`.
 pub(super) fn run(
     enter: Enter,
     geometry: Geometry,
     arguments: &[u64],
     blocks: Range<u64>,
     order: u64,
+    mut keep: impl FnMut(&[u64]),
 ) -> Result<()> {
     thread_local!(static MEMORY: RefCell<Option<MmapMut>> = const { RefCell::new(None) });
     MEMORY.with_borrow_mut(|slot| {
@@ -60,6 +65,9 @@ pub(super) fn run(
             Some(memory) => memory,
             None => slot.insert(map_memory()?),
         });
+        let (arena, journal) = arena.split_at_mut(ARENA_BYTES - JOURNAL_BYTES);
+        let journal: &mut [u64] = bytemuck::cast_slice_mut(journal);
+        let room = journal.as_mut_ptr_range();
         let mut job = Job {
             grid_size: geometry.grid,
             block_size: geometry.block,
@@ -70,6 +78,8 @@ pub(super) fn run(
             stacks: arena[SCHEDULER_BYTES + GUARD_BYTES..].as_mut_ptr(),
             stack_bytes: STACK_BYTES,
             order,
+            journal: room.start,
+            journal_end: room.end,
             fault: std::ptr::null(),
             fault_block: 0,
             fault_thread: 0,
@@ -80,6 +90,10 @@ pub(super) fn run(
             enter(&mut job);
             (!job.fault.is_null()).then(|| CStr::from_ptr(job.fault).to_string_lossy())
         };
+        let mut records = &journal[..(job.journal.addr() - room.start.addr()) / size_of::<u64>()];
+        while let [_, _, _, values, ..] = *records {
+            keep(records.split_off(..4 + values as usize).unwrap_or_default());
+        }
         fault.map_or(Ok(()), |cause| {
             let message = format!(
                 "block {}, thread {}: {cause}",

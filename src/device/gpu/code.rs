@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::compiler::{Compiler, Form, Image};
 use super::driver::{CudaModule, Driver, Function};
+use super::journal::Journal;
 use super::ptx::{self, Counting, Request};
 use crate::Result;
-use crate::device::backend::Build;
+use crate::device::backend::{Build, Fill, Region};
 use crate::device::command::{Interface, Prototype};
 use crate::device::signature::Layout;
 use crate::source::Program;
@@ -15,6 +16,8 @@ pub(in crate::device) struct Code {
     pub(super) kernels: Vec<Kernel>,
     /// The address of each place's portable counters, where some kernel uses them.
     pub(super) portable_counters: Vec<u64>,
+    /// The variable that says where a launch's tickets are, if any kernel reads it.
+    pub(super) tickets: Option<Region>,
     module: CudaModule,
 }
 
@@ -29,6 +32,7 @@ pub(super) fn build(
     compiler: &Compiler,
     program: &Program,
     kernels: &[String],
+    journal: &mut Journal,
 ) -> Result<Build<Code>> {
     let builder = Builder {
         driver,
@@ -61,6 +65,20 @@ pub(super) fn build(
         let caps: Vec<_> = caps.collect();
         if caps.iter().any(Option::is_some) {
             (image, code) = builder.load(&caps)?;
+        }
+    }
+
+    let mut countings = code.kernels.iter().map(|kernel| &kernel.counting);
+    if let Some(counting) = countings.find(|counting| !counting.keepers.is_empty()) {
+        let set = |symbol: &str, bytes: &[u8]| {
+            driver.fill(driver.global(&code.module, symbol)?, Fill::Bytes(bytes))
+        };
+        set(
+            "_ZN10branchstat7journalE",
+            &journal.address(driver)?.to_le_bytes(),
+        )?;
+        for (&(place, _), number) in counting.keepers.iter().zip(0_u32..) {
+            set(&image.places[place].0, &number.to_le_bytes())?;
         }
     }
 
@@ -150,7 +168,7 @@ impl Builder<'_> {
                     .min()
                     .map_or(Form::MachineCode, Form::MachineCodeWithin);
                 image = self.compiler.compile(self.program, self.kernels, form)?;
-                let counting = Counting::all_portable(image.places.len());
+                let counting = Counting::without_pass(&image.places);
                 (
                     self.driver.load(&image.code)?,
                     vec![counting; image.kernels.len()],
@@ -161,6 +179,7 @@ impl Builder<'_> {
         let mut code = Code {
             kernels: Vec::new(),
             portable_counters: vec![0; image.places.len()],
+            tickets: None,
             module,
         };
         for ((symbol, parameters), counting) in image.kernels.iter().zip(countings) {
@@ -170,7 +189,10 @@ impl Builder<'_> {
                     .global(&code.module, &image.places[place].0)?
                     .address;
             }
-            let hidden = std::iter::repeat_n(1, if counting.flushed > 0 { 2 } else { 0 });
+            if counting.reads_tickets {
+                code.tickets = Some(self.driver.global(&code.module, ptx::TICKETS)?);
+            }
+            let hidden = std::iter::repeat_n(1, if counting.takes_slot { 2 } else { 0 });
             let sizes = parameters.iter().map(Layout::words).chain(hidden);
             let starts = sizes.scan(0, |next, words| {
                 Some(std::mem::replace(next, *next + words))

@@ -5,6 +5,7 @@ mod code;
 mod compiler;
 mod driver;
 mod install;
+mod journal;
 mod nvrtc;
 mod ptx;
 mod service;
@@ -14,6 +15,7 @@ use std::time::Duration;
 
 use super::DeviceInfo;
 use super::backend::{Backend, Build, Fill, Launches, Region};
+use super::command::Collected;
 use super::shape::Geometry;
 use crate::source::Program;
 use crate::{Error, Result};
@@ -21,6 +23,7 @@ use code::Code;
 use compiler::Compiler;
 use driver::Driver;
 pub(super) use driver::is_present;
+use journal::Journal;
 use ptx::TABLE_WORDS;
 use service::{Service, Shards};
 use slots::Slots;
@@ -70,9 +73,13 @@ impl Gpu {
         let mut table = Vec::with_capacity(TABLE_WORDS);
         for launch in 0..slots.len() {
             table.extend(launches.arguments(launch));
-            if counting.flushed > 0 {
+            if counting.takes_slot {
                 table.extend([claim.address(launch), u64::from(claim.shards - 1)]);
             }
+        }
+        if let Some(variable) = code.tickets.filter(|_| counting.reads_tickets) {
+            let tickets = claim.address(0) + 8 * counting.first_ticket() as u64;
+            driver.fill(variable, Fill::Bytes(&tickets.to_le_bytes()))?;
         }
         let (function, grid) = match &kernel.batched {
             Some(batched) if slots.len() > 1 => {
@@ -119,7 +126,13 @@ impl Backend for Gpu {
     }
 
     fn compile(&mut self, program: &Program, kernels: &[String]) -> Result<Build<Code>> {
-        code::build(&self.driver, &self.compiler, program, kernels)
+        code::build(
+            &self.driver,
+            &self.compiler,
+            program,
+            kernels,
+            &mut self.slots.journal,
+        )
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Region> {
@@ -149,6 +162,8 @@ impl Backend for Gpu {
             });
         // A row has room for the two hidden arguments.
         let at_once = batched.map_or(1, |_| (TABLE_WORDS / (words + 2)).max(1));
+        let journal_words = code.kernels[launches.kernel].counting.journal_words;
+        let at_once = at_once.min(Journal::launches_that_fit(journal_words));
         for (number, slots) in launches.slots.chunks(at_once).enumerate() {
             let words = &launches.words[number * at_once * words..][..slots.len() * words];
             self.launch_as_one(
@@ -169,7 +184,7 @@ impl Backend for Gpu {
         self.driver.since(&start)
     }
 
-    fn collect(&mut self, words: usize) -> Result<Vec<u64>> {
+    fn collect(&mut self, words: usize) -> Result<Collected> {
         self.slots.collect(&self.driver, &mut self.service, words)
     }
 }

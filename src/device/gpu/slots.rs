@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::driver::{Driver, Scratch};
+use super::journal::{HEADER_WORDS, Journal};
 use super::ptx::{Counting, shard_words};
 use super::service::{Service, Shards};
 use crate::Result;
 use crate::device::backend::Fill;
+use crate::device::command::{Collected, Witness};
 use crate::device::shape::Geometry;
 
 /// When this much is claimed, the counts so far are fetched and the memory is used again.
@@ -23,8 +25,9 @@ pub(super) struct Slots {
     /// The sum of each counter of each launch, once gathered. Otherwise zero.
     sums: Scratch,
     pending: Vec<Pending>,
-    /// Hits and visits, where the executor asked for them.
-    counts: Vec<u64>,
+    pub journal: Journal,
+    /// Hits and visits, where the executor asked for them, and witnesses.
+    fetched: Collected,
 }
 
 /// Launches of one kernel and shape, whose shards lie one after another.
@@ -55,7 +58,8 @@ impl Slots {
             claimed_bytes: 0,
             sums: Scratch::new(driver),
             pending: Vec::new(),
-            counts: Vec::new(),
+            journal: Journal::new(driver),
+            fetched: Collected::default(),
         }
     }
 
@@ -76,9 +80,11 @@ impl Slots {
         };
         let stride = shard_words(counting.counters());
         let bytes = launches * shards as usize * stride * WORD;
-        if self.claimed_bytes + bytes > ARENA_BYTES {
+        let journal_words = launches * counting.journal_words;
+        if self.claimed_bytes + bytes > ARENA_BYTES || !self.journal.has_room_for(journal_words) {
             self.fetch(driver, service)?;
         }
+        self.journal.reserve(journal_words);
         let arena = self.arena.first(driver, ARENA_BYTES.max(bytes))?;
         let address = arena.address + self.claimed_bytes as u64;
         self.claimed_bytes += bytes;
@@ -109,11 +115,11 @@ impl Slots {
         driver: &Driver,
         service: &mut Service,
         words: usize,
-    ) -> Result<Vec<u64>> {
+    ) -> Result<Collected> {
         self.fetch(driver, service)?;
-        let mut counts = std::mem::take(&mut self.counts);
-        counts.resize(words, 0);
-        Ok(counts)
+        let mut fetched = std::mem::take(&mut self.fetched);
+        fetched.counts.resize(words, 0);
+        Ok(fetched)
     }
 
     /// Waits for every launch, even if none counted anything, so that its faults show now.
@@ -149,6 +155,12 @@ impl Slots {
         let sums: Vec<u64> = bytemuck::pod_collect_to_vec(&driver.read(region)?);
         driver.fill(region, Fill::Zeros)?;
 
+        let journal = self.journal.take(driver)?;
+        let mut records = journal.as_slice();
+        self.fetched
+            .witnesses
+            .extend(std::iter::from_fn(|| next_witness(&mut records, &pending)));
+
         let mut sums = sums.as_slice();
         for Pending {
             counting,
@@ -164,11 +176,13 @@ impl Slots {
                 .max()
                 .unwrap_or(0);
             for &slot in slots {
-                self.counts.resize(self.counts.len().max(slot + end), 0);
+                self.fetched
+                    .counts
+                    .resize(self.fetched.counts.len().max(slot + end), 0);
                 for term in &counting.terms {
                     // Partial sums may pass below zero; the whole does not.
                     let amount = term.counter.map_or(*threads, |counter| sums[counter]);
-                    let count = &mut self.counts[slot + term.word];
+                    let count = &mut self.fetched.counts[slot + term.word];
                     *count = count.wrapping_add(amount.wrapping_mul(term.weight as u64));
                 }
                 sums = &sums[counting.counters()..];
@@ -176,4 +190,32 @@ impl Slots {
         }
         Ok(())
     }
+}
+
+/// Takes a record off the front. The address of its tickets tells its launch and its keeper.
+fn next_witness(records: &mut &[u64], pending: &[Pending]) -> Option<Witness> {
+    let [tickets, block, thread] = *records.split_off(..HEADER_WORDS)? else {
+        return None;
+    };
+    let group = pending.partition_point(|group| group.claim.address <= tickets);
+    let Pending {
+        counting,
+        claim,
+        slots,
+        ..
+    } = pending.get(group.checked_sub(1)?)?;
+    let (word, launch_words) = (
+        (tickets - claim.address) as usize / WORD,
+        (claim.shards * claim.stride) as usize,
+    );
+    let &(place, keeper) = counting
+        .keepers
+        .get((word % launch_words).checked_sub(counting.first_ticket())?)?;
+    Some(Witness {
+        slot: *slots.get(word / launch_words)?,
+        place,
+        block,
+        thread: thread as u32,
+        values: records.split_off(..keeper.values())?.to_vec(),
+    })
 }

@@ -5,7 +5,7 @@ use serde::Deserialize;
 use super::term::Term;
 use crate::device::RawBuffer;
 use crate::error::invalid;
-use crate::{Arg, Dim, Module, Result, Shape, Sim};
+use crate::{Arg, Dim, Result, Shape, Sim};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -20,21 +20,19 @@ pub(super) struct LaunchSpec {
 }
 
 impl LaunchSpec {
-    pub fn queue<'a>(
+    /// Its shape and arguments in this run.
+    pub fn resolve<'a>(
         &self,
         sim: &Sim,
-        module: &Module,
         buffer: impl Fn(&str) -> Option<&'a RawBuffer>,
-    ) -> Result<()> {
+    ) -> Result<(Shape, Vec<Arg<'a>>)> {
         let args: Result<Vec<_>> = self
             .args
             .iter()
             .map(|term| term.given(sim, &buffer).map(Arg))
             .collect();
         let prepared = args.and_then(|args| Ok((self.shape(sim)?, args)));
-        let (shape, args) =
-            prepared.map_err(|error| error.within(format!("cannot launch `{}`", self.kernel)))?;
-        sim.launch(module, &self.kernel, shape, args)
+        prepared.map_err(|error| error.within(format!("cannot launch `{}`", self.kernel)))
     }
 
     fn shape(&self, sim: &Sim) -> Result<Shape> {

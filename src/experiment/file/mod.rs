@@ -2,6 +2,7 @@
 
 mod buffer;
 mod launch;
+mod ready;
 mod term;
 mod variables;
 
@@ -11,12 +12,11 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use super::plan::Plan;
 use super::{Experiment, Value};
 use crate::error::invalid;
 use crate::files::{folder_of, read_text};
 use crate::stats::Precision;
-use crate::{Auto, Device, Result, Results, Source};
+use crate::{Auto, Result, Source};
 use buffer::BufferSpec;
 use launch::LaunchSpec;
 use variables::Variables;
@@ -51,6 +51,9 @@ struct Form {
     seed: Option<u64>,
     timeout_s: Option<f64>,
     until: Option<Precision>,
+    witnesses: Option<u32>,
+    #[serde(default)]
+    divergence: bool,
     auto: Option<toml::Value>,
     #[serde(default)]
     unfused: bool,
@@ -111,6 +114,9 @@ impl ExperimentFile {
         let mut experiment = Experiment::new(name).runs(form.runs);
         experiment.seed = form.seed;
         experiment.until = form.until;
+        experiment.file = path.canonicalize().ok();
+        experiment.detail.witnesses = form.witnesses.unwrap_or(experiment.detail.witnesses);
+        experiment.detail.divergence = form.divergence;
         if let Some(seconds) = form.timeout_s {
             let limit = Duration::try_from_secs_f64(seconds)
                 .ok()
@@ -140,60 +146,6 @@ impl ExperimentFile {
             launches: form.launch,
         })
     }
-
-    /// Compiles the source, makes the buffers, and runs the launches in order in each run.
-    pub fn run(&self, device: &Device) -> Result<Results> {
-        let plan = Plan::of(&self.experiment)?;
-        let is_taken = |name: &&String| plan.has(name) || ["seed", "run"].contains(&name.as_str());
-        if let Some(name) = self.buffers.keys().find(is_taken) {
-            return Err(invalid!(
-                "the buffer `{name}` is named like a parameter; rename it"
-            ));
-        }
-        let module = device.load(self.source.clone())?;
-        let shared = device.with_client(|client| {
-            // Compiled now, so that no run's time includes it.
-            for launch in &self.launches {
-                client.kernel(&module, &launch.kernel)?;
-            }
-            let folder = folder_of(&self.path);
-            let buffers = self.buffers.iter().map(|(name, buffer)| {
-                buffer
-                    .upload_if_fixed(client, folder)
-                    .map_err(|error| error.within(buffer_called(name)))
-            });
-            buffers.collect::<Result<Vec<_>>>()
-        })?;
-        let shared_buffer = |name: &str| shared[self.buffers.get_index_of(name)?].as_ref();
-        let varying = self
-            .variables
-            .write_fixed(device, &module, &plan, shared_buffer)?;
-
-        self.experiment.run(device, |sim| {
-            let own = self
-                .buffers
-                .iter()
-                .zip(&shared)
-                .map(|((name, buffer), shared)| {
-                    buffer
-                        .make_for_run(sim, name, shared.as_ref())
-                        .map_err(|error| error.within(buffer_called(name)))
-                });
-            let own = own.collect::<Result<Vec<_>>>()?;
-            let buffer = |name: &str| {
-                let position = self.buffers.get_index_of(name)?;
-                shared[position].as_ref().or(own[position].as_ref())
-            };
-            varying.write(sim, &module, buffer)?;
-            self.launches
-                .iter()
-                .try_for_each(|launch| launch.queue(sim, &module, buffer))
-        })
-    }
-}
-
-fn buffer_called(name: &str) -> String {
-    format!("the buffer `{name}`")
 }
 
 fn value(name: &str, given: &toml::Value) -> Result<Value> {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::device_functions;
 use crate::Result;
@@ -23,7 +23,7 @@ use crate::source::{Outline, Program, SiteKind};
 /// assert_eq!(counts["hits"].u64()?.get(0), Some(1));
 /// # Ok::<(), Error>(())
 /// ```
-#[derive(Clone, Debug, Default, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auto {
     kinds: Vec<String>,

@@ -37,6 +37,7 @@ pub(crate) struct Automatic {
     /// By the short name that stands for the site's own in the compiled code.
     probes: IndexMap<String, Placed>,
     unprobed: Vec<Candidate>,
+    pub choice: Auto,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -63,6 +64,7 @@ impl Automatic {
         let outline = Outline::of(program);
         let constants = Constants::of(&outline);
         let (mut automatic, mut repeats) = (Self::default(), HashMap::new());
+        automatic.choice = choice.clone();
         for (file_number, file) in program.files.iter().enumerate() {
             let (tokens, lines) = (Tokens::of(&file.text), Lines::of(&file.text));
             for function in device_functions(&outline)

@@ -57,7 +57,7 @@ impl Global<'_> {
             .collect()
     }
 
-    /// The template arguments of `branchstat::counters`, if that is what this is.
+    /// The template arguments of `branchstat::counters` or `keeper`, if that is what this is.
     pub fn place(&self) -> Option<Vec<u64>> {
         place_of_symbol(self.symbol)
     }
@@ -76,7 +76,7 @@ impl Global<'_> {
         let is_constant = constant
             .iter()
             .any(|prefix| self.symbol.starts_with(prefix));
-        self.is_used && !is_constant && self.place().is_none()
+        self.is_used && !is_constant && !self.symbol.starts_with("_ZN10branchstat")
     }
 }
 

@@ -13,26 +13,41 @@ mod instrument;
 mod places;
 mod syntax;
 mod tally;
+mod tickets;
 mod trips;
 
 use std::collections::{HashMap, HashSet};
 
 pub(super) use batch::TABLE_WORDS;
 pub(super) use globals::{Global, globals};
+pub(super) use tickets::TICKETS;
+
+use super::journal::HEADER_WORDS;
+use crate::source::{Keeper, Role};
 
 use flush::{Fields, SHARD_MASK, SLOT};
 use places::Places;
 use syntax::{Function, Instruction, Module, Statement, ptx};
 use tally::{Callees, Tally};
+use tickets::reads_tickets;
 
 /// How the counts of one kernel's launch are gathered, and what they mean.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Counting {
-    /// The counters that it flushes from registers. With any, it takes the two hidden parameters.
+    /// Whether it takes the two hidden parameters.
+    pub takes_slot: bool,
+    /// The counters that it flushes from registers.
     pub flushed: usize,
     /// The places that it may count with the portable probe. The hits and visits of each are two
     /// more counters, after the flushed ones.
     pub portable: Vec<usize>,
+    /// If it keeps witnesses, every keeper of the module with its place. The tickets that each has
+    /// handed out are the last counters.
+    pub keepers: Vec<(usize, Keeper)>,
+    /// The most words that a launch appends to the journal.
+    pub journal_words: usize,
+    /// Whether the host must say where the tickets are before each launch.
+    pub reads_tickets: bool,
     pub terms: Vec<Term>,
     /// The symbol of its copy that does many runs in one grid.
     pub batched: Option<String>,
@@ -48,17 +63,32 @@ pub(super) struct Term {
 
 impl Counting {
     /// For code that the pass has not seen.
-    pub fn all_portable(places: usize) -> Self {
+    pub fn without_pass(places: &[(String, Vec<u64>)]) -> Self {
         let mut counting = Self::default();
-        counting.add_portable((0..places).collect());
+        counting.add_named(places, (0..places.len()).collect());
+        counting.reads_tickets = !counting.keepers.is_empty();
         counting
     }
 
-    pub fn counters(&self) -> usize {
+    pub fn first_ticket(&self) -> usize {
         self.flushed + 2 * self.portable.len()
     }
 
-    fn add_portable(&mut self, places: Vec<usize>) {
+    pub fn counters(&self) -> usize {
+        self.first_ticket() + self.keepers.len()
+    }
+
+    /// Adds the places whose variables its code names.
+    fn add_named(&mut self, all: &[(String, Vec<u64>)], mut places: Vec<usize>) {
+        let keeper = |place: usize| Some((place, Role::of(&all[place].1).keeper()?));
+        let reached = places.iter().filter_map(|&place| keeper(place));
+        self.journal_words = reached
+            .map(|(_, keeper)| keeper.limit * (HEADER_WORDS + keeper.values()))
+            .sum();
+        if self.journal_words > 0 {
+            self.keepers = (0..all.len()).filter_map(keeper).collect();
+        }
+        places.retain(|&place| keeper(place).is_none());
         let words = places.iter().flat_map(|place| [2 * place, 2 * place + 1]);
         let terms = words.zip(self.flushed..).map(|(word, counter)| Term {
             word,
@@ -173,20 +203,25 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
             .iter()
             .position(|function| function.name == symbol)?;
         let reached = module.reachable(number);
-        let portable = places.portable_in(&reached);
-        let may_batch = request.may_batch
-            && portable.is_empty()
-            && !reached[1..].iter().any(|f| batch::sees_grid_depth(f));
+        let (named, callees_read_tickets) = (
+            places.named_in(&reached),
+            reached[1..].iter().any(|f| reads_tickets(f)),
+        );
+        let callees_see_depth = reached[1..].iter().any(|f| batch::sees_grid_depth(f));
 
         let kernel = &mut module.functions[number];
-        let mut counting = Counting::default();
-        if let Some(mut tally) = tallies.remove(symbol) {
+        let (mut counting, mut tally) = (Counting::default(), tallies.remove(symbol));
+        if let Some(tally) = &mut tally {
             (counting.flushed, counting.terms) =
                 (tally.counters.len(), std::mem::take(&mut tally.terms));
+        }
+        counting.add_named(request.places, named);
+        counting.takes_slot = counting.flushed > 0 || reads_tickets(kernel);
+        if let Some(tally) = tally {
             let fields = Fields {
                 counters: counting.flushed,
                 width: tally.width,
-                shard_bytes: 8 * shard_words(counting.flushed + 2 * portable.len()),
+                shard_bytes: 8 * shard_words(counting.counters()),
                 has_rows: kernel
                     .instructions()
                     .any(|i| i.operands.contains("%ctaid.y")),
@@ -194,12 +229,16 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
             };
             kernel.body = tally.into_kernel(&fields, &places, &callees, &waits);
         }
-        kernel.header = with_additions(&kernel.header, counting.flushed > 0, max_registers)?;
+        tickets::take_from_slot(kernel, counting.first_ticket(), &places);
+        counting.reads_tickets = callees_read_tickets || reads_tickets(kernel);
+        kernel.header = with_additions(&kernel.header, counting.takes_slot, max_registers)?;
+
+        let shares_memory = counting.reads_tickets || !counting.portable.is_empty();
+        let may_batch = request.may_batch && !shares_memory && !callees_see_depth;
         if let Some(copy) = may_batch.then(|| batch::batched(kernel)).flatten() {
             copies += &format!("\n{copy}\n");
             counting.batched = Some(copy.name);
         }
-        counting.add_portable(portable);
         countings.insert(symbol, counting);
     }
     let countings = request
@@ -217,10 +256,10 @@ fn may_wait(instruction: Instruction) -> bool {
 }
 
 /// A kernel's header with the hidden parameters, and with a limit on its registers.
-fn with_additions(header: &str, flushes: bool, max_registers: Option<u32>) -> Option<String> {
+fn with_additions(header: &str, takes_slot: bool, max_registers: Option<u32>) -> Option<String> {
     let (parameters, directives) = header.split_once(')')?;
     let mut header = parameters.trim_end().to_owned();
-    if flushes {
+    if takes_slot {
         header += if parameters.contains(".param") {
             ","
         } else {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::syntax::{Function, Statement, ptx, symbols};
+use crate::source::Role;
 
 /// The places of a module, in the order of their counts.
 pub(super) struct Places<'a> {
@@ -57,8 +58,17 @@ impl<'a> Places<'a> {
         Some(lowered)
     }
 
-    /// The places that these functions count with the portable probe.
-    pub fn portable_in(&self, functions: &[&Function]) -> Vec<usize> {
+    /// Its position among the keepers, if this is the symbol of one.
+    pub fn keeper_number(&self, symbol: &str) -> Option<usize> {
+        let mut keepers = self
+            .list
+            .iter()
+            .filter(|(_, words)| Role::of(words).keeper().is_some());
+        keepers.position(|(own, _)| own == symbol)
+    }
+
+    /// The places that these functions name: keepers, and those counted with the portable probe.
+    pub fn named_in(&self, functions: &[&Function]) -> Vec<usize> {
         let numbers: HashMap<_, _> = self
             .list
             .iter()

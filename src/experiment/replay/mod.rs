@@ -1,0 +1,198 @@
+//! One stored run, run again and watched closely.
+
+mod outcome;
+mod watch;
+
+use std::cell::RefCell;
+
+use polars::prelude::*;
+
+pub use outcome::Replayed;
+pub use watch::Snapshot;
+pub(super) use watch::Watch;
+
+use super::subject::{Simulation, Subject};
+use super::{Experiment, Sim, Value};
+use crate::error::invalid;
+use crate::results::find_site;
+use crate::{Auto, Device, Manifest, Result, Results};
+use outcome::Repeat;
+
+/// A run to run again from its seed and parameters, with witnesses and divergence at every site.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let device = Device::cpu()?;
+/// let module = device.load("kernels/quadratic.cu")?;
+/// let simulate = |sim: &Sim| sim.launch(&module, "solve", 1024, (1024, 4.0, sim.seed()));
+/// let results = Experiment::new("quadratic").runs(50).run(&device, simulate)?;
+///
+/// let replayed = results.replay(17)?.repeats(5).run(&device, simulate)?;
+/// assert!(replayed.counts_match() && replayed.is_repeatable());
+/// # Ok::<(), Error>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Replay {
+    /// The stored results of this run alone, and what was run to get them.
+    stored: Results,
+    manifest: Manifest,
+    id: u64,
+    seed: u64,
+    /// Has the run's parameters as its only point.
+    pub(super) experiment: Experiment,
+    repeats: u32,
+    /// Whether to keep a launch's buffers, and for which site's hit if not any.
+    snapshot_at: Option<Option<String>>,
+}
+
+impl Results {
+    /// Prepares to run one of these runs again.
+    pub fn replay(&self, run: u64) -> Result<Replay> {
+        let stored = self.filter(col("run").eq(lit(run)))?;
+        let row = stored.runs();
+        if row.height() == 0 {
+            let runs = self.runs();
+            let ids = runs["run"].u64()?;
+            let (first, last) = (ids.min().unwrap_or(0), ids.max().unwrap_or(0));
+            return Err(invalid!(
+                "there is no run {run}; the runs go from {first} to {last}"
+            ));
+        }
+        let integer = |name| row.column(name).ok()?.u64().ok()?.get(0);
+        let origin = || {
+            self.manifest()
+                .origins
+                .get(row.column("origin").ok()?.str().ok()?.get(0)?)
+        };
+        let manifest = origin().unwrap_or(self.manifest()).clone();
+        if !manifest.command.is_empty() {
+            let seed = integer("seed").unwrap_or_default();
+            return Err(invalid!(
+                "these runs are those of a program, which cannot be watched from outside. Run it by hand with the seed {seed}"
+            ));
+        }
+        let seed = integer("seed").filter(|_| manifest.device.is_some());
+        Ok(Replay {
+            id: integer("origin_run").unwrap_or(run),
+            seed: seed.ok_or_else(|| invalid!("counts from elsewhere do not say what was run"))?,
+            experiment: point_of(&manifest, &row)?,
+            stored,
+            manifest,
+            repeats: 1,
+            snapshot_at: None,
+        })
+    }
+}
+
+fn point_of(manifest: &Manifest, run: &DataFrame) -> Result<Experiment> {
+    let mut experiment = Experiment::new(&manifest.name).seed(manifest.seed);
+    experiment.detail.every_site = true;
+    for (name, value) in &manifest.fixed {
+        experiment = experiment.param(name, Value::of_json(value));
+    }
+    let sampled = manifest.samples.iter().flat_map(|samples| &samples.columns);
+    let varied = run.select(manifest.swept.keys().chain(sampled))?;
+    experiment.samples = (varied.width() > 0).then_some(varied);
+    Ok(experiment.divergence())
+}
+
+impl Replay {
+    /// Runs it this many times, and names the buffers, sites and records that differ between them.
+    /// On the CPU each repeat after the first takes its own seeded order of blocks and threads.
+    pub fn repeats(mut self, repeats: u32) -> Self {
+        self.repeats = repeats;
+        self
+    }
+
+    /// The hits of each site to keep. See [`Experiment::witnesses`].
+    pub fn witnesses(mut self, hits: u32) -> Self {
+        self.experiment = self.experiment.witnesses(hits);
+        self
+    }
+
+    /// Keeps the buffers as they were before the first launch that hits any site, or fails.
+    pub fn keep_buffers(mut self) -> Self {
+        self.snapshot_at = Some(None);
+        self
+    }
+
+    /// Keeps the buffers as they were before the first launch that hits this site, or fails.
+    pub fn keep_buffers_at(mut self, site: &str) -> Self {
+        self.snapshot_at = Some(Some(site.to_owned()));
+        self
+    }
+
+    /// The experiment file that the run came from, if it came from one.
+    pub fn file(&self) -> Option<&std::path::Path> {
+        self.manifest.file.as_deref()
+    }
+
+    /// The automatic probes that the run had, which a command line may have asked for.
+    pub(super) fn automatic_probes(&self) -> Option<&Auto> {
+        self.manifest.sources.first()?.auto.as_ref()
+    }
+
+    /// Calls the experiment's closure for this run. A run that fails is no error here, since that
+    /// may be what is being looked into; its results say how it ended.
+    pub fn run(
+        &self,
+        device: &Device,
+        mut simulate: impl FnMut(&Sim) -> Result<()>,
+    ) -> Result<Replayed> {
+        self.run_dyn(device, &mut simulate)
+    }
+
+    fn run_dyn(
+        &self,
+        device: &Device,
+        simulate: &mut dyn FnMut(&Sim) -> Result<()>,
+    ) -> Result<Replayed> {
+        if self.repeats == 0 {
+            return Err(invalid!("there is nothing to replay: `repeats` is 0"));
+        }
+        if let Some(Some(site)) = &self.snapshot_at {
+            find_site(&self.stored.site_names()?, site)?;
+        }
+        let mut replayed = Replayed::new(self, self.repeat(0, device, simulate)?)?;
+        // A fault ends CUDA, and so the repeats.
+        for order in 1..self.repeats {
+            if replayed.has_faulted() {
+                break;
+            }
+            replayed.add(self.repeat(order, device, simulate)?)?;
+        }
+        Ok(replayed)
+    }
+
+    fn repeat(
+        &self,
+        order: u32,
+        device: &Device,
+        simulate: &mut dyn FnMut(&Sim) -> Result<()>,
+    ) -> Result<Repeat> {
+        let mut simulation = Simulation::new(
+            self.experiment.plan()?,
+            self.experiment.detail,
+            device,
+            simulate,
+        )?;
+        let snapshot_at = self.snapshot_at.clone().filter(|_| order == 0);
+        simulation.sim.watch = Some(RefCell::new(Watch::new(self.repeats > 1, snapshot_at)));
+        simulation.sim.client.get_mut().order = order.into();
+        let outcome = simulation.perform_alone(self.id, self.seed);
+        let watch = simulation.sim.watch.take().expect("set above").into_inner();
+        let (plan, ledger) = simulation.books();
+        match outcome {
+            Err(error) if error.is_mistake() && self.stored.is_finished()?[0] => return Err(error),
+            Err(error) => ledger.fail_with(0, &error),
+            Ok(()) => {}
+        }
+        let mut manifest = plan.manifest.clone();
+        manifest.sources = ledger.sources.clone();
+        manifest.file = manifest.file.or(self.manifest.file.clone());
+        Ok(Repeat {
+            results: ledger.rows.to_results(manifest, &plan.table)?,
+            watch,
+        })
+    }
+}

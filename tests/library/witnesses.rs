@@ -1,0 +1,111 @@
+//! The values behind hits.
+
+use branchstat::prelude::*;
+
+use crate::support::*;
+
+on_both!(
+    values_arrive_exactly_and_with_their_names,
+    a_flood_crowds_out_no_other_site,
+    the_limit_holds_over_launches_and_for_each_run,
+    a_value_is_evaluated_only_on_a_hit,
+);
+
+fn values_arrive_exactly_and_with_their_names(device: &Device) -> Outcome {
+    let module = code(
+        device,
+        r#"
+        enum class Side : short { left = -3 };
+        __global__ void odd(float zero, long long least, unsigned long long most) {
+          const bool is_chosen = blockIdx.y == 2 && blockIdx.x == 1 && threadIdx.y == 1 && threadIdx.x == 5;
+          COUNT_IF("odd", is_chosen, zero / zero, -1 / zero, fmaxf(0.1f, zero), least, most - 1, Side::left);
+        }"#,
+    )?;
+    let results = Experiment::new("odd").run(device, |sim| {
+        sim.launch(
+            &module,
+            "odd",
+            Shape::grid([2, 3, 1], [8, 2, 1]),
+            (0.0, i64::MIN, u64::MAX),
+        )
+    })?;
+    let scratch = Scratch::new();
+    results.save(scratch.path("out"))?;
+    let hit = Results::load(scratch.path("out"))?.witnesses_at("odd")?;
+
+    assert_eq!(
+        (integers(&hit, "block"), integers(&hit, "thread")),
+        (vec![5], vec![13])
+    );
+    assert!(reals(&hit, "zero / zero")[0].is_nan());
+    assert_eq!(reals(&hit, "-1 / zero"), [f64::NEG_INFINITY]);
+    assert_eq!(reals(&hit, "fmaxf(0.1f, zero)"), [f64::from(0.1f32)]);
+    assert_eq!(hit["least"].i64()?.get(0), Some(i64::MIN));
+    assert_eq!(hit["most - 1"].u64()?.get(0), Some(u64::MAX - 1));
+    assert_eq!(hit["Side::left"].i64()?.get(0), Some(-3));
+    Ok(())
+}
+
+const FLOOD: &str = r#"
+    __global__ void flood(int n) {
+      const int i = blockIdx.x * blockDim.x + threadIdx.x;
+      COUNT_IF("flood", true, i);
+      COUNT_IF("last", i == n - 1, i);
+      COUNT_IF("bare", true);
+    }"#;
+
+fn a_flood_crowds_out_no_other_site(device: &Device) -> Outcome {
+    let (module, n) = (code(device, FLOOD)?, 1 << 22);
+    let results =
+        Experiment::new("flood").run(device, |sim| sim.launch(&module, "flood", n, (n,)))?;
+    let kept = results
+        .witnesses_kept()?
+        .sort(["site"], Default::default())?;
+    assert_eq!(texts(&kept, "site"), ["flood", "last"]);
+    assert_eq!(integers(&kept, "kept"), [8, 1]);
+    assert_eq!(integers(&kept, "not_kept"), [n as u64 - 8, 0]);
+    assert_eq!(
+        integers(&results.witnesses_at("last")?, "i"),
+        [n as u64 - 1]
+    );
+    assert!(
+        results.to_string().contains("Not kept: 4,194,296."),
+        "{results}"
+    );
+    Ok(())
+}
+
+fn the_limit_holds_over_launches_and_for_each_run(device: &Device) -> Outcome {
+    let module = code(device, FLOOD)?;
+    let run = |limit| {
+        Experiment::new("limit")
+            .runs(3000)
+            .witnesses(limit)
+            .run(device, |sim| {
+                let n = 1 + sim.run() as usize % 2;
+                (0..2).try_for_each(|_| sim.launch(&module, "flood", n, (n,)))
+            })
+    };
+    let expected = (0..3000).flat_map(|run| vec![run; 2 + run as usize % 2]);
+    assert_eq!(
+        integers(&run(3)?.witnesses_at("flood")?, "run"),
+        Vec::from_iter(expected)
+    );
+    assert_eq!(run(0)?.witnesses().height(), 0);
+    assert_refused(run(10_001), &["at most 10000"]);
+    Ok(())
+}
+
+fn a_value_is_evaluated_only_on_a_hit(device: &Device) -> Outcome {
+    let module = code(
+        device,
+        r#"__global__ void guarded(const int* values) {
+             COUNT_IF("present", values != nullptr, values[threadIdx.x]);
+           }"#,
+    )?;
+    let absent = device.time(&module, "guarded", 2, (Arg::NULL,))?;
+    let present = device.time(&module, "guarded", 2, &device.upload(&[4, 7])?)?;
+    assert_eq!(absent.witnesses.height(), 0);
+    assert_eq!(reals(&present.witnesses, "value"), [4.0, 7.0]);
+    Ok(())
+}
