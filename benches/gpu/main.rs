@@ -8,8 +8,19 @@ use branchstat::prelude::*;
 fn main() -> branchstat::Result<()> {
     let device = Device::gpu()?;
     println!("On {device}\n");
-    overhead::run(&device)?;
-    runs::run(&device)
+    let chosen: Vec<_> = std::env::args()
+        .skip(1)
+        .filter(|arg| !arg.starts_with('-'))
+        .collect();
+    let parts: [(_, fn(&Device) -> _); 3] = [
+        ("overhead", overhead::run),
+        ("values", overhead::values),
+        ("runs", runs::run),
+    ];
+    let wanted = parts
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|arg| arg == name));
+    wanted.into_iter().try_for_each(|(_, part)| part(&device))
 }
 
 fn median(mut values: Vec<f64>) -> f64 {

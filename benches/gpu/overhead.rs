@@ -51,6 +51,46 @@ pub fn run(device: &Device) -> Result<()> {
     table(device, "further", &FURTHER, &HAND_WRITTEN[..1])
 }
 
+/// Probes that list values and never hit, over the same probes with none.
+pub fn values(device: &Device) -> Result<()> {
+    let (input, output) = (device.zeros::<u32>(N)?, device.zeros::<u32>(N)?);
+    println!(
+        "{:16}{:>8}{:>11}{:>13}",
+        "workload", "ms", "registers", "with values"
+    );
+    // With no hits, the workloads for a common branch are those for a rare one.
+    for (file, workloads) in [("classic", &CLASSIC[3..]), ("further", &FURTHER)] {
+        let source = Source::file(format!("benches/kernels/{file}.cu"));
+        let modules = [
+            device.load(source.clone().define("LISTED", 0))?,
+            device.load(source.define("LISTED", 1))?,
+        ];
+        device.launch(&modules[0], "fill", N, (&input, N))?;
+        for &(kernel, threads, cut) in workloads {
+            let (mut times, mut registers) = ([Vec::new(), Vec::new()], [0; 2]);
+            for way in (0..2 * REPEATS).map(|turn| turn % 2) {
+                let timing = device.time(
+                    &modules[way],
+                    kernel,
+                    threads,
+                    (&input, &output, N, cut, Arg::NULL),
+                )?;
+                assert_eq!(column(&timing.counts, "hits")?.iter().sum::<u64>(), 0);
+                times[way].push(timing.duration.as_secs_f64());
+                registers[way] = timing.registers.unwrap_or(0);
+            }
+            let ([without, with], [before, after]) = (times.map(median), registers);
+            println!(
+                "{kernel:16}{:8.3}{before:6} ->{after:3}{:13.3}",
+                without * 1e3,
+                with / without
+            );
+        }
+    }
+    println!();
+    Ok(())
+}
+
 fn table(device: &Device, file: &str, workloads: &[Workload], hand_written: &[&str]) -> Result<()> {
     let source = Source::file(format!("benches/kernels/{file}.cu"));
     let mut ways = vec![

@@ -4,13 +4,13 @@
 __global__ void stream1(const u32* in, u32* out, int n, u32 cut, u64* totals) {
   BEGIN_COUNTING(1);
   u32 v = in[thread_index()];
-  if (COUNT_IF("site 0", v < cut)) v = v * 3 + 1;
+  if (COUNT_IF("site 0", v < cut, v)) v = v * 3 + 1;
   out[thread_index()] = v;
   END_COUNTING();
 }
 
 #define MULTIPLE(k) \
-  if (COUNT_IF("site " #k, v * (2 * k + 1) < cut)) r += k + 1;
+  if (COUNT_IF("site " #k, v * (2 * k + 1) < cut, v)) r += k + 1;
 
 __global__ void stream8(const u32* in, u32* out, int n, u32 cut, u64* totals) {
   BEGIN_COUNTING(8);
@@ -24,10 +24,10 @@ __global__ void grid_stride(const u32* in, u32* out, int n, u32 cut, u64* totals
   BEGIN_COUNTING(1);
   for (int i = thread_index(); i < n / 4; i += gridDim.x * blockDim.x) {
     uint4 v = reinterpret_cast<const uint4*>(in)[i];
-    if (COUNT_IF("site 0", v.x < cut)) v.x += 7;
-    if (COUNT_IF("site 0", v.y < cut)) v.y += 7;
-    if (COUNT_IF("site 0", v.z < cut)) v.z += 7;
-    if (COUNT_IF("site 0", v.w < cut)) v.w += 7;
+    if (COUNT_IF("site 0", v.x < cut, v.x, i)) v.x += 7;
+    if (COUNT_IF("site 0", v.y < cut, v.y, i)) v.y += 7;
+    if (COUNT_IF("site 0", v.z < cut, v.z, i)) v.z += 7;
+    if (COUNT_IF("site 0", v.w < cut, v.w, i)) v.w += 7;
     reinterpret_cast<uint4*>(out)[i] = v;
   }
   END_COUNTING();
@@ -43,11 +43,11 @@ __global__ void kepler(const u32* in, u32* out, int n, u32 cut, u64* totals) {
     float sine, cosine;
     sincosf(x, &sine, &cosine);
     float slope = 1 - e * cosine;
-    if (COUNT_IF("flat 0", fabsf(slope) < 1e-3f)) slope = 1e-3f;
+    if (COUNT_IF("flat 0", fabsf(slope) < 1e-3f, e, mean)) slope = 1e-3f;
     float step = (x - e * sine - mean) / slope;
-    if (COUNT_IF("long step 1", fabsf(step) > 1)) step = copysignf(1, step);
+    if (COUNT_IF("long step 1", fabsf(step) > 1, step, k)) step = copysignf(1, step);
     x -= step;
-    if (COUNT_IF("converged 2", fabsf(step) < 1e-5f)) break;
+    if (COUNT_IF("converged 2", fabsf(step) < 1e-5f, x, k)) break;
   }
   out[thread_index()] = __float_as_uint(x);
   END_COUNTING();
@@ -66,8 +66,8 @@ __global__ void heston(const u32* in, u32* out, int n, u32 cut, u64* totals) {
     const float deviation = sqrtf(v * dt);
     x += -.5f * v * dt + deviation * z1;
     v += 2 * (.04f - v) * dt + .4f * deviation * (-.7f * z1 + .714f * z2);
-    if (COUNT_IF("negative 0", v < 0)) v = -v;
-    if (COUNT_IF("knocked 1", x > .1f)) knocked += dt;
+    if (COUNT_IF("negative 0", v < 0, v, k)) v = -v;
+    if (COUNT_IF("knocked 1", x > .1f, x, k)) knocked += dt;
   }
   out[thread_index()] = __float_as_uint(x + knocked);
   END_COUNTING();

@@ -8,11 +8,33 @@
 using u32 = unsigned;
 using u64 = unsigned long long;
 
+// False, which the compiler cannot know.
+__constant__ bool never;
+
 #ifndef COUNTER
 
 #define BEGIN_COUNTING(sites)
 #define END_COUNTING()
 #define COUNT_IN_FUNCTION(sites, ...) COUNT_IF(__VA_ARGS__)
+
+#undef COUNT_IF
+#ifndef LISTED
+// Hand-written counters keep no values either.
+#define COUNT_IF(name, condition, ...) BRANCHSTAT_PROBE(named, name, condition)
+#else
+// For the cost of values: the same work, with probes that never hit.
+#if LISTED
+#define MUTED(name, hit, ...) BRANCHSTAT_PROBE(named, name, hit, __VA_ARGS__)
+#else
+#define MUTED(name, hit, ...) BRANCHSTAT_PROBE(named, name, hit)
+#endif
+#define COUNT_IF(name, condition, ...)       \
+  [&] {                                      \
+    const bool taken = condition;            \
+    MUTED(name, taken & never, __VA_ARGS__); \
+    return taken;                            \
+  }()
+#endif
 
 #else
 

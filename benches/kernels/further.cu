@@ -7,11 +7,11 @@ __global__ void guarded(const u32* in, u32* out, int n, u32 cut, u64* totals) {
   [&] {
     if (thread_index() >= n - 100) return;
     const u32 v = in[thread_index()];
-    if (COUNT_IF("invalid 0", v < cut)) return;
+    if (COUNT_IF("invalid 0", v < cut, v)) return;
     float x = v * 0x1p-32f - 0.001f;
-    if (COUNT_IF("negative 1", x < 0)) x = 0;
+    if (COUNT_IF("negative 1", x < 0, x)) x = 0;
     x = sqrtf(x);
-    if (COUNT_IF("saturated 2", x > 0.99f)) x = 0.99f;
+    if (COUNT_IF("saturated 2", x > 0.99f, x)) x = 0.99f;
     out[thread_index()] = __float_as_uint(x);
   }();
   END_COUNTING();
@@ -28,9 +28,9 @@ __global__ void stencil(const u32* in, u32* out, int n, u32 cut, u64* totals) {
     tile[own] = u;
     __syncthreads();
     float flux = tile[own - 1] - 2 * u + tile[own + 1];
-    if (COUNT_IF("limited 0", fabsf(flux) > 1.5f)) flux = copysignf(1.5f, flux);
+    if (COUNT_IF("limited 0", fabsf(flux) > 1.5f, flux, sweep)) flux = copysignf(1.5f, flux);
     u += 0.52f * flux;
-    if (COUNT_IF("undershoot 1", u < 0)) u = 0;
+    if (COUNT_IF("undershoot 1", u < 0, u, sweep)) u = 0;
     __syncthreads();
   }
   out[thread_index()] = __float_as_uint(u);
@@ -49,11 +49,11 @@ __global__ void many_registers(const u32* in, u32* out, int n, u32 cut, u64* tot
   for (int pass = 0; pass < n >> 24; ++pass) {
 #pragma unroll
     for (int k = 0; k < size; ++k) {
-      if (COUNT_IF("small pivot 0", fabsf(a[k][k]) < 1e-3f)) a[k][k] = 1;
+      if (COUNT_IF("small pivot 0", fabsf(a[k][k]) < 1e-3f, a[k][k], k)) a[k][k] = 1;
 #pragma unroll
       for (int row = k + 1; row < size; ++row) {
         float factor = __fdividef(a[row][k], a[k][k]);
-        if (COUNT_IF("growth 1", fabsf(factor) > 50)) factor = 1;
+        if (COUNT_IF("growth 1", fabsf(factor) > 50, factor)) factor = 1;
         a[row][k] = factor;
 #pragma unroll
         for (int column = k + 1; column < size; ++column) a[row][column] -= factor * a[k][column];
@@ -68,7 +68,7 @@ __global__ void many_registers(const u32* in, u32* out, int n, u32 cut, u64* tot
 }
 
 #define MIXED(k) \
-  if (COUNT_IF("site " #k, (v = mix(v)) < cut)) r += v;
+  if (COUNT_IF("site " #k, (v = mix(v)) < cut, v)) r += v;
 #define TEN(t) \
   MIXED(t##0) MIXED(t##1) MIXED(t##2) MIXED(t##3) MIXED(t##4) MIXED(t##5) MIXED(t##6) MIXED(t##7) \
   MIXED(t##8) MIXED(t##9)
@@ -83,9 +83,9 @@ __global__ void sites64(const u32* in, u32* out, int n, u32 cut, u64* totals) {
 
 __device__ __noinline__ float larger_root(float b, float c) {
   const float discriminant = b * b - 4 * c;
-  if (COUNT_IN_FUNCTION(2, "complex 0", discriminant < 0)) return -b / 2;
+  if (COUNT_IN_FUNCTION(2, "complex 0", discriminant < 0, b, c)) return -b / 2;
   const float root = (sqrtf(discriminant) - b) / 2;
-  return COUNT_IN_FUNCTION(2, "tiny 1", fabsf(root) < 1e-3f) ? 0 : root;
+  return COUNT_IN_FUNCTION(2, "tiny 1", fabsf(root) < 1e-3f, root) ? 0 : root;
 }
 
 __global__ void not_inlined(const u32* in, u32* out, int n, u32 cut, u64* totals) {

@@ -139,7 +139,8 @@ __device__ void integers(Opaque v) {
   EXACT(__funnelshift_lc(v(0x89abcdefu), v(0x01234567u), v(36u)), 0x89abcdefu);
   EXACT(__funnelshift_r(v(0x89abcdefu), v(0x01234567u), v(36u)), 0x789abcdeu);
   EXACT(__funnelshift_rc(v(0x89abcdefu), v(0x01234567u), v(36u)), 0x01234567u);
-#if __CUDA_ARCH__ >= 610
+// NVRTC 12.0 declares these and does not define them.
+#if __CUDA_ARCH__ >= 610 && (defined(BRANCHSTAT_CPU) || __CUDACC_VER_MAJOR__ >= 13)
   EXACT(__dp4a(v(0x01ff0203), v(0x04050607), 100), 132);
   EXACT(__dp4a(v(0x01ff0203u), v(0x04050607u), 100u), 1412u);
   EXACT(__dp2a_lo(v(0x0002ffff), v(0x04050607), 100), 105);

@@ -16,7 +16,7 @@ fn a_run_replays_after_its_project_has_moved() {
         }"#;
     let experiment = |input: &str| {
         format!(
-            "source = 'root.cu'\nruns = 2\nbuffers.x = {{ type = 'f32', file = '{input}' }}\n\
+            "source = 'root.cu'\nruns = 2\nbuffers.x = {{ type = 'f32', file = '{input}', column = 'x' }}\n\
              launch = [{{ kernel = 'root', threads = 3, args = ['x'] }}]"
         )
     };

@@ -38,6 +38,7 @@ fn compilers() -> Vec<Compiler> {
 fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
     let folders = [
         "kernels",
+        "kernels/classic",
         "kernels/include/branchstat",
         "tests/kernels",
         "benches/kernels",
