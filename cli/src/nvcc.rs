@@ -5,9 +5,13 @@ use std::path::{Path, PathBuf};
 
 use branchstat::Nvcc;
 
+use crate::automatic::AutoArgs;
+
 #[derive(clap::Args)]
 #[command(arg_required_else_help = true)]
 pub struct NvccArgs {
+    #[command(flatten)]
+    auto: AutoArgs,
     /// The folder that results name files from. By default, the top of the project.
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -27,6 +31,9 @@ pub fn nvcc(args: NvccArgs) -> anyhow::Result<()> {
         Some((first, rest)) if is_nvcc(Path::new(first)) => (Nvcc::at(first), rest),
         _ => (Nvcc::find()?, &args.arguments[..]),
     };
+    if let Some(choice) = args.auto.choice() {
+        nvcc = nvcc.auto(choice);
+    }
     if let Some(root) = args.root {
         nvcc = nvcc.root(root);
     }

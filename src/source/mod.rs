@@ -20,8 +20,6 @@ use std::path::{Path, PathBuf};
 
 pub use automatic::Auto;
 pub(crate) use automatic::Candidate;
-#[allow(unused_imports)]
-pub(crate) use automatic::{Rewritten, SiteTable};
 pub(crate) use device_code::DeviceCode;
 pub(crate) use outline::Outline;
 pub(crate) use program::{Edit, Program, edited, relative_name};

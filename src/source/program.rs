@@ -10,7 +10,7 @@ use std::path::{Component, Path, PathBuf};
 use serde::{Deserialize, Serialize};
 
 use super::Source;
-use super::automatic::Automatic;
+use super::automatic::{Auto, Automatic};
 use super::includes::{Include, PROBE_HEADER, is_toolkit};
 use crate::Result;
 use crate::error::AtPath;
@@ -38,6 +38,9 @@ pub(crate) struct Program {
 pub(crate) struct SourceFile {
     /// Relative to the main file's folder, so that results name no machine's paths.
     pub name: String,
+    /// As a preprocessor would spell it, from the working folder.
+    #[serde(skip)]
+    pub path: PathBuf,
     pub text: String,
     pub(super) includes: Vec<Include>,
 }
@@ -58,13 +61,19 @@ impl Program {
             .any(|d| d.starts_with("BRANCHSTAT_OFF="));
         if let Some(choice) = source.auto.as_ref().filter(|_| !is_off) {
             choice.check_names(&program)?;
-            program.automatic = Some(Automatic::place(&program, choice)?);
+            program.place_probes(choice)?;
         }
         Ok(program)
     }
 
+    /// Adds automatic probes, whose sites are named from the files' names as they are now.
+    pub fn place_probes(&mut self, choice: &Auto) -> Result<()> {
+        self.automatic = Some(Automatic::place(self, choice)?);
+        Ok(())
+    }
+
     pub fn name(&self) -> &str {
-        &self.files[0].name
+        self.files.first().map_or("the program", |main| &main.name)
     }
 
     /// What a compiler calls file `number`.
@@ -100,10 +109,10 @@ impl SourceFile {
         self.includes.iter().filter_map(|include| {
             // A vendored copy of the probe header may be of another version than this library.
             let name = match include.is_probe_header() {
-                true => PROBE_HEADER.to_owned(),
-                false => Program::snapshot_name(include.file?),
+                true => format!("<{PROBE_HEADER}>"),
+                false => format!("\"{}\"", Program::snapshot_name(include.file?)),
             };
-            Some((include.name_range.clone(), format!("<{name}>")))
+            Some((include.name_range.clone(), name))
         })
     }
 }
@@ -131,26 +140,27 @@ fn read_files(source: &Source) -> Result<Vec<SourceFile>> {
     let folders: Vec<_> = folders.filter(|folder| !is_toolkit(folder)).collect();
 
     let mut numbers = HashMap::from([(main.clone(), 0)]);
-    let mut found = vec![(main, main_text)];
+    let mut found = vec![(main, source.path.clone(), main_text)];
     let mut files = Vec::new();
-    while let Some((path, text)) = found.get(files.len()).cloned() {
+    while let Some((real, path, text)) = found.get(files.len()).cloned() {
         let mut includes = Include::all(&text);
         for include in includes.iter_mut().filter(|i| !i.is_probe_header()) {
-            let beside = include.is_quoted.then(|| folder_of(&path));
+            let beside = path.parent().filter(|_| include.is_quoted);
             let folders = beside.iter().chain(&folders);
             let mut candidates = folders.map(|folder| folder.join(&include.name));
             let Some(header) = candidates.find(|candidate| candidate.is_file()) else {
                 continue;
             };
-            let header = header.canonicalize().at("read", &header)?;
-            let number = *numbers.entry(header.clone()).or_insert(found.len());
+            let real = header.canonicalize().at("read", &header)?;
+            let number = *numbers.entry(real.clone()).or_insert(found.len());
             if number == found.len() {
-                found.push((header.clone(), read_text(&header)?));
+                found.push((real, header.clone(), read_text(&header)?));
             }
             include.file = Some(number);
         }
         files.push(SourceFile {
-            name: relative_name(&path, &root),
+            name: relative_name(&real, &root),
+            path,
             text,
             includes,
         });

@@ -12,6 +12,15 @@ __global__ void low_lanes(unsigned lanes, int* out) {
   if (COUNT_IF("low", threadIdx.x < lanes) && out) *out = 1;
 }
 
+// Needs more registers than a block of 1,024 threads can have.
+__global__ void hungry(volatile float* values) {
+  float held[128];
+#pragma unroll
+  for (int i = 0; i < 128; ++i) held[i] = values[i];
+#pragma unroll
+  for (int i = 0; i < 128; ++i) values[i] = held[127 - i];
+}
+
 void launch(unsigned lanes = 3, int* out = nullptr) { low_lanes<<<1, 32>>>(lanes, out); }
 
 // For the endings that go through the driver, which is not linked.
@@ -60,6 +69,7 @@ int main(int, char** argv) {
   if (how == "fork") fork() ? void(wait(nullptr)) : std::exit(0);
   if (how == "fault") branchstat::next_step(), launch(3, reinterpret_cast<int*>(8));
   if (how == "abort") branchstat::next_step(), std::abort();
+  if (how == "no_registers") hungry<<<1, 1024>>>(nullptr);
   if (how == "no_handlers") _exit(0);
   if (how == "driver_reset") call_driver("cuDevicePrimaryCtxReset", 0);
 }

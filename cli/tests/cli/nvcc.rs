@@ -135,6 +135,76 @@ fn a_makefile_project_knows_its_named_sites_without_its_sources() {
 }
 
 #[test]
+fn automatic_sites_are_named_from_the_top_of_the_project() {
+    let Some(folder) = workshop(&["nvcc", "make"]) else {
+        return;
+    };
+    build_and_run(folder.path(), "--auto-kinds if");
+    let sites = rows(folder.path(), Table::Sites, "site kind file line");
+    assert_eq!(sites[0], "négatif? named my headers/safe.cuh 3");
+    let automatic = "src/main.cu:kernel: if (safe(*x) > 1) if src/main.cu 7";
+    assert!(sites.contains(&automatic.to_owned()), "{sites:?}");
+}
+
+#[test]
+fn files_of_one_name_and_lines_that_take_no_probe_are_told_apart() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let folder = scratch.path();
+    let kernel = |name| {
+        format!(
+            "#define HEADER \"{name}.h\"\n#include HEADER\n#include \"k.cuh\"\n\
+             __global__ void {name}(int* x) {{ *x = pick(*x); }}"
+        )
+    };
+    let pick = "static __device__ int pick(int x) {\n if (x < 0) return 1;\n return x; }";
+    // The macro closes a parenthesis that it did not open, which a probe around it cannot survive.
+    let awkward = "#define SPLIT 0) x = 2; if (x > 9\n\
+        static __device__ int pick(int x) {\n if (x < 0) return 1;\n if (x == SPLIT) x = 3;\n\
+        return x; }";
+    write(
+        folder,
+        &[
+            ("a/k.cu", &kernel("first")),
+            ("a/first.h", "int main() {}"),
+            ("a/k.cuh", pick),
+            ("b/k.cu", &kernel("second")),
+            ("b/second.h", ""),
+            ("b/k.cuh", awkward),
+        ],
+    );
+    stdout(&mut nvcc(folder, "--auto --root . a/k.cu b/k.cu -o app"));
+    stdout(&mut branchstat(folder, &["exec", "--out=out", "./app"]));
+    let unprobed = stdout(&mut branchstat(folder, &["unprobed", "out"]));
+    assert!(unprobed.contains("x == SPLIT"), "{unprobed}");
+    let listing = stdout(&mut branchstat(folder, &["listing", "out"]));
+    assert_eq!(
+        listing.matches("if (x < 0) return 1;").count(),
+        2,
+        "{listing}"
+    );
+    assert_eq!(
+        rows(folder, Table::Sites, "site"),
+        ["a/k.cuh:pick: if (x < 0)", "b/k.cuh:pick: if (x < 0)"]
+    );
+}
+
+#[test]
+fn a_program_with_nothing_to_count_says_so() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let folder = scratch.path();
+    write(folder, &[("a.cu", "__global__ void k() {}\nint main() {}")]);
+    let exec = || branchstat(folder, &["exec", "--out=out", "./a.out"]);
+    stdout(&mut nvcc(folder, "a.cu"));
+    assert_refused(&mut exec(), "--auto");
+    stdout(&mut nvcc(folder, "--auto a.cu"));
+    assert!(stdout(&mut exec()).contains("found nothing to count"));
+}
+
+#[test]
 fn errors_and_printed_dependencies_name_the_users_files() {
     let Some(scratch) = workshop(&["nvcc"]) else {
         return;
@@ -146,6 +216,11 @@ fn errors_and_printed_dependencies_name_the_users_files() {
         &[("src/a.cu", "#include \"a.cuh\""), ("src/a.cuh", header)],
     );
     assert_refused(&mut nvcc(folder, "-c src/a.cu"), "src/a.cuh(2): error");
+    let output = nvcc(folder, "--auto -c src/a.cu").output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && !log.contains(".tmp"), "{log}");
+    assert!(log.contains("src/a.cuh(2): error") && log.contains("if (absent)"));
+    assert_refused(&mut nvcc(folder, "--auto-kinds iff -c src/a.cu"), "ternary");
     assert_refused(&mut nvcc(folder, "-c src/b.cu"), "src/b.cu");
     let rules = stdout(&mut nvcc(folder, "-MM src/a.cu"));
     assert!(rules.contains("src/a.cuh") && !rules.contains(".tmp"));

@@ -103,6 +103,32 @@ fn cmake_takes_it_as_the_compiler_with_separate_compilation() {
 }
 
 #[test]
+fn automatic_probes_count_beside_named_ones() {
+    for separate in ["OFF", "ON"] {
+        let Some(folder) = workshop(&["nvcc", "cmake", "make"]).filter(|_| has_gpu()) else {
+            return;
+        };
+        let launcher = format!("-DCMAKE_CUDA_COMPILER_LAUNCHER={BRANCHSTAT};nvcc;--auto");
+        let separate = format!("-DCMAKE_CUDA_SEPARABLE_COMPILATION={separate}");
+        build_two_files(folder.path(), &[&launcher, &separate]);
+        check_two_files(folder.path());
+
+        let counts = rows(folder.path(), Table::Counts, "site hits visits");
+        let of_site = |site| Vec::from_iter(counts.iter().filter_map(|row| row.strip_prefix(site)));
+        let events = of_site("square ").into_iter();
+        let expected: Vec<_> = events.map(|row| row.replace("null", "1000")).collect();
+        assert_eq!(
+            of_site("squares.cu:squares: if (root * root == number) "),
+            expected
+        );
+        assert_eq!(
+            of_site("squares.cu:squares: sqrt(Real(number)) "),
+            ["0 1000"; 4]
+        );
+    }
+}
+
+#[test]
 fn shared_libraries_are_counted() {
     let Some(scratch) = workshop(&["nvcc"]).filter(|_| has_gpu()) else {
         return;
@@ -141,6 +167,7 @@ fn however_a_program_ends_its_counts_are_whole_or_its_run_fails() {
         ("graph", "ok null", Some(3)),
         ("fault", "fault the GPU failed: an illegal", Some(1)),
         ("abort", "fault the program ended with signal: 6", Some(1)),
+        ("no_registers", "fault the GPU failed: too many", None),
         ("no_handlers", "error the program ended before", None),
         ("driver_reset", "error a CUDA context was destroyed", None),
     ];

@@ -143,12 +143,9 @@ impl Invocation {
         }
     }
 
-    /// The `-I` folders, without those of CUDA's own headers.
     pub fn include_dirs(&self) -> impl Iterator<Item = &Path> {
         let folders = self.values("-I").flat_map(|list| list.split(','));
-        let folders = folders.map(|folder| Path::new(folder.trim_matches('"')));
-        let cudas = ["cuda_runtime.h", "thrust", "cub", "cuda/std"];
-        folders.filter(move |folder| !cudas.iter().any(|name| folder.join(name).exists()))
+        folders.map(|folder| Path::new(folder.trim_matches('"')))
     }
 
     /// Each macro, with its value.

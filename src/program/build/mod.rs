@@ -4,18 +4,19 @@ mod dependencies;
 mod invocation;
 mod prelude;
 mod project;
+mod rewriting;
 
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, ExitStatus, Output, Stdio};
 
 use super::unit::Unit;
 use crate::device::headers;
 use crate::error::{AtPath, invalid};
 use crate::files::folder_of;
-use crate::{Error, ErrorKind, Result};
+use crate::{Auto, Error, ErrorKind, Result};
 use invocation::{Invocation, Product};
 
 /// Set for nvcc, in case it is a script that leads back here.
@@ -36,6 +37,7 @@ const OLDER_STANDARDS: [&str; 2] = ["c++03", "c++11"];
 #[derive(Clone, Debug)]
 pub struct Nvcc {
     compiler: PathBuf,
+    auto: Option<Auto>,
     root: Option<PathBuf>,
 }
 
@@ -59,8 +61,16 @@ impl Nvcc {
     pub fn at(compiler: impl AsRef<Path>) -> Self {
         Self {
             compiler: compiler.as_ref().to_owned(),
+            auto: None,
             root: None,
         }
+    }
+
+    /// Compiles copies of the sources with automatic probes in. The files and functions that the
+    /// choice names need not be in every source.
+    pub fn auto(mut self, choice: Auto) -> Self {
+        self.auto = Some(choice);
+        self
     }
 
     /// The folder that results name files from. The default is the outermost one above each source
@@ -100,28 +110,29 @@ impl Nvcc {
             write(&scratch.path().join(name), text)?;
         }
 
-        let mut command = self.command();
-        command.arg("-I").arg(scratch.path());
         if let Some(first) = invocation.sources().next() {
             raise_standard(&invocation, &mut arguments);
-            match invocation.product() {
-                Product::HostCode => {
-                    let prelude = scratch.path().join("branchstat_prelude.h");
-                    write(&prelude, &prelude::text(&self.units(&invocation)?)?)?;
-                    command.arg("-include").arg(prelude);
-                }
-                Product::DeviceCode => eprintln!(
-                    "branchstat: {} is built as device code alone, so `exec` cannot count it",
-                    first.display()
-                ),
-                Product::Text => {}
+            if invocation.product() == Product::DeviceCode {
+                let first = first.display();
+                eprintln!(
+                    "branchstat: {first} becomes device code alone, which `exec` cannot count"
+                );
             }
         }
-        if !invocation.prints_dependencies() {
-            command.stdout(Stdio::inherit());
-        }
-        command.stdin(Stdio::inherit()).stderr(Stdio::inherit());
-        let output = command.args(arguments).output().at("run", &self.compiler)?;
+
+        let mut units = self.units(&invocation)?;
+        let output = loop {
+            let output = self.compile(&invocation, &arguments, &units, scratch.path())?;
+            let log = String::from_utf8_lossy(&output.stderr);
+            let mut is_changed = false;
+            for unit in units.iter_mut().filter(|_| !output.status.success()) {
+                is_changed |= rewriting::withdraw_blamed(&mut unit.program, &log);
+            }
+            if !is_changed {
+                break output;
+            }
+        };
+        std::io::stderr().write_all(&output.stderr)?;
 
         let scratch_name = scratch.path().file_name().unwrap_or_default();
         let scratch_name = scratch_name.to_string_lossy();
@@ -132,12 +143,54 @@ impl Nvcc {
         Ok(output.status)
     }
 
+    /// One attempt. With automatic probes its messages are held back, since another may follow.
+    fn compile(
+        &self,
+        invocation: &Invocation,
+        arguments: &[OsString],
+        units: &[Unit],
+        scratch: &Path,
+    ) -> Result<Output> {
+        let mut command = self.command();
+        command.arg("-I").arg(scratch).stdin(Stdio::inherit());
+        if !units.is_empty() {
+            let prelude = scratch.join("branchstat_prelude.h");
+            write(&prelude, &prelude::text(units)?)?;
+            command.arg("-include").arg(prelude);
+        }
+        let (mut arguments, mut copies) = (arguments.to_vec(), Vec::new());
+        for unit in units.iter().filter(|_| self.auto.is_some()) {
+            let folder = scratch.join(format!("unit{}", copies.len()));
+            let copy = rewriting::substitute(&unit.program, &folder, &mut arguments)?;
+            copies.push((copy, &unit.program.files[0].path));
+        }
+        if !invocation.prints_dependencies() {
+            command.stdout(Stdio::inherit());
+        }
+        if copies.is_empty() {
+            command.stderr(Stdio::inherit());
+        }
+
+        let mut output = command.args(arguments).output().at("run", &self.compiler)?;
+        for (copy, original) in copies {
+            let log = String::from_utf8_lossy(&output.stderr);
+            let log = log.replace(&*copy.to_string_lossy(), &original.to_string_lossy());
+            output.stderr = log.into_bytes();
+        }
+        Ok(output)
+    }
+
+    /// The sources that will hold a recorder.
     fn units(&self, invocation: &Invocation) -> Result<Vec<Unit>> {
-        let compiler = self.version()?;
-        let units = invocation.sources().map(|file| {
-            let (program, files) = project::read(file, invocation, self.root.as_deref())?;
+        let sources = invocation.sources();
+        let sources = sources.filter(|_| invocation.product() == Product::HostCode);
+        let units = sources.map(|file| {
+            let (mut program, files) = project::read(file, invocation, self.root.as_deref())?;
+            if let Some(choice) = &self.auto {
+                program.place_probes(choice)?;
+            }
             Ok(Unit {
-                compiler: compiler.clone(),
+                compiler: self.version()?,
                 options: invocation.recorded_options(),
                 program,
                 files,

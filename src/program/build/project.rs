@@ -24,6 +24,10 @@ pub(super) fn read(
     let source = invocation
         .defines()
         .fold(source, |source, (name, value)| source.define(name, value));
+    let source = match invocation.value("-fmad") {
+        Some("false") => source.unfused(),
+        _ => source,
+    };
     let mut program = Program::read(&source)?;
 
     let real = |folder: &Path| folder.canonicalize().at("read", folder);
@@ -36,16 +40,15 @@ pub(super) fn read(
 
     let mut hashes = BTreeMap::new();
     for own in &mut program.files {
-        let path = folder.join(&own.name);
-        let path = real(folder_of(&path))?.join(path.file_name().unwrap_or_default());
+        let path = real(folder_of(&own.path))?.join(own.path.file_name().unwrap_or_default());
         own.name = relative_name(&path, &root);
-        // The preprocessor spells a file's name from the folder that it found it through.
+        hashes.insert(fnv1a(&own.path.to_string_lossy()), own.name.clone());
+        // A header that can be reached in several ways is spelled as it is first met.
         for (start, real_start) in &starts {
             let spelling = start.join(relative_name(&path, real_start));
             hashes.insert(fnv1a(&spelling.to_string_lossy()), own.name.clone());
         }
     }
-    hashes.insert(fnv1a(&file.to_string_lossy()), program.name().to_owned());
     Ok((program, hashes))
 }
 

@@ -29,11 +29,19 @@ impl Catalogue {
         Ok(&self.sites[symbol])
     }
 
+    /// Whether any unit was built with automatic probes.
+    pub fn is_automatic(&self) -> bool {
+        let mut units = self.units.iter();
+        units.any(|unit| unit.program.automatic.is_some())
+    }
+
     fn decode(&self, symbol: &str) -> Result<Site> {
-        let place = place_of_symbol(symbol).filter(|place| place.len() >= 4);
+        let place = place_of_symbol(symbol);
         let place = place.ok_or_else(|| invalid!("the counter {symbol} is no probe's"))?;
-        match self.units.iter().find(|unit| unit.holds(&place)) {
-            Some(unit) => unit.site(&place),
+        // Of the units that share a header, one may have had to do without a probe in it.
+        let holders = self.units.iter().filter(|unit| unit.holds(&place));
+        match holders.map(|unit| unit.site(&place)).find(Result::is_ok) {
+            Some(site) => site,
             // Its file was found in a way that the build did not follow, such as `-isystem`.
             None => Site::decode(&place, &Program::default(), &Outline::default()),
         }

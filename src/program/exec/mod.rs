@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod message;
+mod notes;
 mod process;
 mod repeater;
 mod running;

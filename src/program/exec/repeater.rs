@@ -7,12 +7,12 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Executable;
 use super::catalogue::Catalogue;
+use super::notes;
 use super::process::Process;
 use super::running::{Halt, Running};
 use super::template::Settings;
 use super::transcript::Transcript;
 use crate::experiment::{Ledger, Plan, Subject};
-use crate::results::format::counted;
 use crate::results::rows::{CountRow, intern};
 use crate::stats::Tally;
 use crate::{DeviceInfo, Error, Result};
@@ -146,21 +146,6 @@ impl<'a> Repeater<'a> {
         }
         Ok(())
     }
-
-    /// Whether there were repeats, and each gave just the counts of the first at its point.
-    fn are_repeats_alike(&self) -> bool {
-        let rows = &self.ledger.rows;
-        let (mut firsts, mut repeats) = (HashMap::new(), 0);
-        for counts in rows.counts.chunk_by(|a, b| a.run == b.run) {
-            let tallies = |counts: &[CountRow]| Vec::from_iter(counts.iter().map(|row| row.tally));
-            match firsts.insert(rows.runs[counts[0].run as usize].point, counts) {
-                Some(earlier) if tallies(earlier) != tallies(counts) => return false,
-                Some(_) => repeats += 1,
-                None => {}
-            }
-        }
-        repeats > 0
-    }
 }
 
 impl Subject for Repeater<'_> {
@@ -198,19 +183,8 @@ impl Subject for Repeater<'_> {
             self.ledger
                 .fail_with(self.ledger.rows.runs.len() - 1, &error);
         }
-        if self.are_repeats_alike() {
-            self.plan.manifest.notes.push(
-                "The runs at each point all gave the same counts. If they should differ, pass \
-                 `{seed}` in an argument, or read BRANCHSTAT_SEED."
-                    .to_owned(),
-            );
-        }
-        if self.visits_outside_runs > 0 {
-            self.plan.manifest.notes.push(format!(
-                "Left out: {} before a process's first `next_run` or after its last run.",
-                counted(self.visits_outside_runs, "visit")
-            ));
-        }
+        let notes = notes::about(&self.ledger.rows, self.visits_outside_runs);
+        self.plan.manifest.notes.extend(notes);
 
         let units = &self.catalogue.units;
         self.ledger.sources = units.iter().map(|unit| unit.compiled()).collect();

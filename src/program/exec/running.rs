@@ -29,7 +29,7 @@ impl Running {
         loop {
             let line = match self.process.listen(deadline)? {
                 Heard::Line(line) => line,
-                Heard::Exit(status) => return Ok(Halt::Ended(self.verdict(status))),
+                Heard::Exit(status) => return Ok(Halt::Ended(self.verdict(status, catalogue))),
                 Heard::Timeout => return Ok(Halt::Timeout),
             };
             let (recorder, message) = Message::parse(&line).ok_or_else(|| {
@@ -44,7 +44,7 @@ impl Running {
         }
     }
 
-    fn verdict(&mut self, status: ExitStatus) -> Result<()> {
+    fn verdict(&mut self, status: ExitStatus, catalogue: &Catalogue) -> Result<()> {
         let transcript = &mut self.transcript;
         if let Some(problem) = transcript.problem.take() {
             Err(problem)
@@ -61,7 +61,7 @@ impl Running {
                 "the program reported no counts. Build it with `branchstat nvcc` in place of nvcc, \
                  after removing its old object files"
             ))
-        } else if transcript.symbols.is_empty() {
+        } else if transcript.symbols.is_empty() && !catalogue.is_automatic() {
             Err(invalid!(
                 "the program has no probes. Add COUNT_IF to a kernel, or build with \
                  `branchstat nvcc --auto`"

@@ -5,7 +5,6 @@ mod choice;
 mod constants;
 mod finder;
 mod guards;
-mod rewritten;
 
 use std::collections::HashMap;
 
@@ -13,8 +12,6 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use choice::Auto;
-#[allow(unused_imports)]
-pub(crate) use rewritten::{Rewritten, SiteTable};
 
 use super::declarator::Shape;
 use super::items::Item;

@@ -28,6 +28,7 @@ int main(int argc, char** argv) {
   }
   const bool is_right =
       cudaDeviceSynchronize() == cudaSuccess && found[0] == multiples && found[1] == squares;
-  std::printf("%u multiples and %u squares: %s\n", found[0], found[1], is_right ? "right" : "wrong");
+  std::printf("%u multiples and %u squares: %s\n", found[0], found[1],
+              is_right ? "right" : "wrong");
   return cudaDeviceReset() == cudaSuccess && is_right ? 0 : 1;
 }

@@ -36,6 +36,8 @@ struct KeepLastError {
 
 BRANCHSTAT_PER_LIBRARY cudaError_t read_counter(const Counter& counter, Totals& totals) {
   KeepLastError keep;
+  // Probes take registers, so they may be why a launch failed that the program never checked.
+  if (keep.before == cudaErrorLaunchOutOfResources) return keep.before;
   cudaError_t error = cudaGetSymbolAddress(&totals.address, counter.shadow);
   // The linker dropped the code that counts here, or it was not built for this GPU.
   if (error == cudaErrorInvalidSymbol || error == cudaErrorSymbolNotFound ||
