@@ -37,9 +37,13 @@ pub struct ReplayArgs {
 }
 
 pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
-    let mut replay = Results::load(&args.results)?
-        .replay(args.run)?
-        .repeats(args.repeats);
+    let results = Results::load(&args.results)?;
+    anyhow::ensure!(
+        results.manifest().command.is_empty(),
+        "these runs came from `exec`; start the program with the seed and parameters that \
+         `branchstat export DIR runs` lists"
+    );
+    let mut replay = results.replay(args.run)?.repeats(args.repeats);
     let file = args.file.as_deref().or(replay.file()).context(
         "these runs came from Rust code, so replay them there with `results.replay(run)`, \
          or name an experiment file with --file",

@@ -237,6 +237,10 @@ impl Experiment {
         Simulation::new(plan, self.detail, device, simulate)?.perform_alone(0, seed)
     }
 
+    pub(crate) fn wants_divergence(&self) -> bool {
+        self.detail.divergence
+    }
+
     pub(crate) fn time_limit(&self) -> Option<Duration> {
         self.timeout
     }

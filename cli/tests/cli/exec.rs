@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
+use branchstat::Executable;
 use branchstat::prelude::*;
 use tempfile::tempdir;
 
@@ -233,4 +234,8 @@ fn mistakes_are_named_and_store_nothing() {
 
     stdout(&mut exec(folder, "", "total 0 1"));
     assert_refused(&mut plain("true"), "already holds results");
+    assert_refused(&mut branchstat(folder, &["replay", "out", "0"]), "`exec`");
+
+    let divergence = Executable::new("true").run(&Experiment::new("warps").divergence());
+    assert!(divergence.unwrap_err().to_string().contains("divergence"));
 }

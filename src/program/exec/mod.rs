@@ -81,6 +81,11 @@ impl Executable {
     /// go on. A run that passes the experiment's timeout is killed. The experiment itself fails
     /// when the program cannot start or has no probes, and when its first runs all fail.
     pub fn run(&self, experiment: &Experiment) -> Result<Results> {
+        if experiment.wants_divergence() {
+            return Err(invalid!(
+                "divergence is not counted in a program of your own; load its kernel file instead"
+            ));
+        }
         let file = which::which(&self.program).map_err(|_| {
             let name = self.program.display();
             match self.program.is_file() && self.program.components().count() == 1 {
