@@ -189,6 +189,10 @@ fn note(place: &Place, estimate: &Estimate) -> Note {
 fn annotate(text: &str, notes: &BTreeMap<u32, Vec<Note>>) -> Vec<Vec<String>> {
     let around = |&line: &u32| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
     let shown: BTreeSet<_> = notes.keys().flat_map(around).collect();
+    // Marking a gap of one line would save nothing.
+    let between = shown.iter().map(|line| line.saturating_add(1));
+    let between = between.filter(|line| shown.contains(&line.saturating_add(1)));
+    let shown: BTreeSet<_> = between.chain(shown.iter().copied()).collect();
     let mut rows = Vec::new();
     for (number, line) in (1..)
         .zip(text.lines())

@@ -25,10 +25,14 @@ pub(crate) struct DeviceCode {
     pub files: Vec<(String, String)>,
     /// Every name that a field of one of its structs may have.
     pub fields: IndexSet<String>,
+    /// Headers to include in front of it, in place of a host library's.
+    implied: IndexSet<&'static str>,
     /// The headers from outside the program that it keeps.
     libraries: Vec<String>,
     /// Headers that were not found and may not be the host's alone.
     missing: IndexSet<String>,
+    /// The first of those that is included whatever the macros.
+    surely_missing: Option<String>,
     from_std: HashSet<String>,
     host_functions: Vec<String>,
 }
@@ -82,6 +86,8 @@ impl DeviceCode {
             let is_for_host = dropped
                 .iter()
                 .any(|item| item.range.contains(&include.range.start));
+            self.implied
+                .extend(includes::implied(include, &selection.mentions));
             match includes::fate(include, &selection.mentions) {
                 Fate::Local if !is_for_host => continue,
                 Fate::Library if !is_for_host => {
@@ -90,12 +96,25 @@ impl DeviceCode {
                     self.libraries.push(include.name.clone());
                     continue;
                 }
-                Fate::Missing => _ = self.missing.insert(include.name.clone()),
+                Fate::Missing => {
+                    self.missing.insert(include.name.clone());
+                    if !include.is_optional {
+                        self.surely_missing
+                            .get_or_insert_with(|| include.name.clone());
+                    }
+                }
                 _ => {}
             }
             edits.push(blanked(&file.text, include.range.clone()));
         }
         edits
+    }
+
+    /// The lines of a main file that bring it in.
+    pub fn inclusion(&self) -> String {
+        let main = Program::snapshot_name(0);
+        let headers = self.implied.iter().copied().chain([main.as_str()]);
+        headers.map(|name| format!("#include <{name}>\n")).collect()
     }
 
     /// Whether it includes a library's header whose name starts so.
@@ -110,7 +129,7 @@ impl DeviceCode {
 
     /// Says so if a header that was left out might have changed which code is compiled.
     pub fn doubt(&self, program: &Program, outline: &Outline) -> Option<String> {
-        let header = self.missing.first()?;
+        let header = self.surely_missing.as_ref()?;
         let directives = program
             .files
             .iter()

@@ -44,15 +44,24 @@ pub(crate) struct Include {
     pub name_range: Range<usize>,
     pub name: String,
     pub is_quoted: bool,
+    /// Whether it is within an `#if` other than an include guard.
+    pub is_optional: bool,
     /// The number of the program's file that it names, if it is one.
     pub file: Option<usize>,
 }
 
 impl Include {
     pub fn all(text: &str) -> Vec<Self> {
-        let directives = Tokens::of(text).directives.into_iter();
-        let includes = directives.filter(|directive| directive.name == "include");
-        let includes = includes.filter_map(|directive| {
+        let directives = Tokens::of(text).directives;
+        let is_guarded =
+            matches!(&directives[..], [a, b, ..] if a.name == "ifndef" && b.name == "define");
+        let mut depth = -i32::from(is_guarded);
+        let includes = directives.into_iter().filter_map(|directive| {
+            depth +=
+                i32::from(directive.name.starts_with("if")) - i32::from(directive.name == "endif");
+            if directive.name != "include" {
+                return None;
+            }
             let name_range = extent(&directive.operands);
             let spelled = &text[name_range.clone()];
             let name = spelled.strip_prefix(['"', '<'])?.strip_suffix(['"', '>'])?;
@@ -61,6 +70,7 @@ impl Include {
                 name_range,
                 name: name.replace('\\', "/"),
                 is_quoted: spelled.starts_with('"'),
+                is_optional: depth > 0,
                 file: None,
             })
         });
@@ -73,7 +83,7 @@ impl Include {
 
     /// Whether it belongs to the system or to the host's side of CUDA.
     fn is_for_host(&self) -> bool {
-        const CUDA: &str = "cuda.h cuda_ cudaD3D cudaEGL cudaGL cublas curand cusolver cusparse device_ \
+        const CUDA: &str = "cuda.h cuda_ cudaD3D cudaEGL cudaGL cublas cudnn curand cusolver cusparse device_ \
             driver_ nccl npp nvToolsExt nvml nvrtc nvtx vector_";
         const C: &str = "errno float limits math memory mpi omp stdarg stdbool stddef stdint stdio \
             stdlib string time unistd windows";
@@ -100,20 +110,43 @@ pub(super) enum Fate {
 /// `mentions` are the words of the device code. Each back end has the standard library that device
 /// code can use without any `#include`.
 pub(super) fn fate(include: &Include, mentions: &HashSet<&str>) -> Fate {
-    let is_used = |sign: &&str| match sign.chars().all(char::is_lowercase) && sign.len() < 5 {
-        true => mentions.contains(sign) || mentions.contains(format!("{sign}2").as_str()),
-        false => mentions.iter().any(|word| word.starts_with(sign)),
-    };
     let mut libraries = DEVICE_LIBRARIES.iter();
     match libraries.find(|(start, _)| include.name.starts_with(start)) {
         _ if include.file.is_some() || include.is_probe_header() => Fate::Local,
-        Some((_, signs)) if signs.iter().any(is_used) => Fate::Library,
+        Some((_, signs)) if is_used(signs, mentions) => Fate::Library,
         Some(_) => Fate::Unneeded,
         None if include.is_for_host() => Fate::Unneeded,
         // The compiler will say that it is missing, unless the preprocessor passes it by.
         None if include.is_quoted => Fate::Library,
         None => Fate::Missing,
     }
+}
+
+/// The headers of number types that device code uses, and gets only through a host library's.
+pub(super) fn implied(include: &Include, mentions: &HashSet<&str>) -> Vec<&'static str> {
+    let libraries = ["cublas", "cudnn", "cusolver", "cusparse"];
+    let is_library =
+        include.file.is_none() && libraries.iter().any(|l| include.name.starts_with(l));
+    let is_needed = |header: &&str| {
+        let mut own = DEVICE_LIBRARIES
+            .iter()
+            .filter(|(start, _)| header.starts_with(start));
+        is_library && own.any(|(_, signs)| is_used(signs, mentions))
+    };
+    ["cuComplex.h", "cuda_bf16.h", "cuda_fp16.h"]
+        .into_iter()
+        .filter(is_needed)
+        .collect()
+}
+
+fn is_used(signs: &[&str], mentions: &HashSet<&str>) -> bool {
+    // A short word, such as `cub`, begins too many others.
+    signs.iter().any(
+        |sign| match sign.chars().all(char::is_lowercase) && sign.len() < 5 {
+            true => mentions.contains(sign) || mentions.contains(format!("{sign}2").as_str()),
+            false => mentions.iter().any(|word| word.starts_with(sign)),
+        },
+    )
 }
 
 pub(super) fn is_device_namespace(name: &str) -> bool {

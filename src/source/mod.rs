@@ -3,6 +3,7 @@
 mod automatic;
 mod declarator;
 mod device_code;
+mod effects;
 mod includes;
 mod items;
 mod macros;
@@ -21,6 +22,7 @@ use std::path::{Path, PathBuf};
 pub use automatic::Auto;
 pub(crate) use automatic::Candidate;
 pub(crate) use device_code::DeviceCode;
+pub(crate) use effects::Effects;
 pub(crate) use outline::Outline;
 pub(crate) use program::{Edit, Program, edited, relative_name};
 pub(crate) use role::{Keeper, Role};

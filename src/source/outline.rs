@@ -19,6 +19,7 @@ use super::tokens::{Lines, Token, Tokens, after_group, outermost, spelled, withi
 pub(crate) struct Outline {
     pub(super) items: Vec<Item>,
     pub macros: Macros,
+    function_names: HashSet<String>,
     /// The parameter list of each kernel, as written.
     parameters: HashMap<String, String>,
     /// Functions, types, macros and arrays that are, or lead to, `extern __shared__` memory.
@@ -54,6 +55,7 @@ impl Outline {
         for (number, tokens) in files.iter().enumerate() {
             outline.add(program, number, tokens);
         }
+        outline.function_names = outline.functions().map(|f| f.name().to_owned()).collect();
         let variables = outline
             .device_variables()
             .filter(|v| !v.is("const") && !v.is("__constant__"));
@@ -184,6 +186,10 @@ impl Outline {
     pub fn may_take_references(&self, name: &str) -> bool {
         self.functions()
             .any(|f| f.name() == name && f.mentions.contains("&"))
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        self.function_names.contains(name)
     }
 
     pub fn has_operators(&self) -> bool {

@@ -2,8 +2,6 @@
 
 use tree_sitter::{Node, Parser, Tree};
 
-use super::Outline;
-
 pub(crate) fn parse(text: &str) -> Tree {
     let mut parser = Parser::new();
     parser
@@ -54,31 +52,6 @@ pub(crate) fn declared_names<'text>(node: Node, text: &'text str) -> Vec<&'text 
                 .find(|part| matches!(part.kind(), "identifier" | "field_identifier"))
         });
     names.map(|name| &text[name.byte_range()]).collect()
-}
-
-/// Whether evaluating an expression may change something.
-pub(crate) fn may_have_effects(expression: Node, text: &str, outline: &Outline) -> bool {
-    // Calling a variable, such as a generator, runs code that its name does not show.
-    let is_variable = |name: &str| {
-        let function = ancestors(expression).find(|outer| outer.kind() == "function_definition");
-        let mut nodes = function.into_iter().flat_map(descendants);
-        nodes.any(|node| {
-            node.kind().ends_with("declaration") && declared_names(node, text).contains(&name)
-        })
-    };
-    descendants(expression).any(|node| match node.kind() {
-        "update_expression" | "assignment_expression" => true,
-        "identifier" => {
-            outline.macros.has(&text[node.byte_range()])
-                && outline.has_effects(&text[node.byte_range()])
-        }
-        _ => Call::at(node).is_some_and(|call| {
-            let name = base_name(&text[call.callee.byte_range()]);
-            let is_unknown = call.arguments.is_empty() && !outline.is_device_function(name);
-            outline.has_effects(name)
-                || (call.callee.kind() == "identifier" && (is_unknown || is_variable(name)))
-        }),
-    })
 }
 
 /// A call expression, taken apart.

@@ -16,6 +16,11 @@ __device__ Pair twice(int value) { return Pair(value, value); }
 __device__ Pair operator-(Pair left, Pair right) { return Pair(left.a - right.a, 0); }
 __device__ int difference(int a, int b) { return a - b; }
 
+struct Holder {
+  Pair pair;
+  __device__ Holder(Counter& counter) : pair(next(counter), next(counter)) {}
+};
+
 #define NEXT_TWO(counter) Pair(next(counter), next(counter))
 #define PAIR(a, b) Pair(a, b)
 
@@ -23,6 +28,11 @@ __global__ void order() {
   Counter counter = {0};
   Pair declared(next(counter), next(counter));
   COUNT_IF("constructor", declared.a > declared.b);
+  const Holder holder(counter);
+  COUNT_IF("member", holder.pair.a > holder.pair.b);
+  const Pair* made = new Pair(next(counter), next(counter));
+  COUNT_IF("new", made->a > made->b);
+  delete made;
   const Pair in_macro = NEXT_TWO(counter), of_macro = PAIR(next(counter), next(counter));
   COUNT_IF("in a macro", in_macro.a > in_macro.b);
   COUNT_IF("of a macro", of_macro.a > of_macro.b);

@@ -30,6 +30,8 @@
 #define CUDA_VERSION 12000
 #define CUDART_VERSION 12000
 
+// C++17 dropped this keyword, and nvcc still takes it.
+#define register
 #define __global__
 #define __device__
 #define __host__

@@ -50,6 +50,9 @@ BRANCHSTAT_INTEGER(intmax_t, long)
 #define __linux__ 1
 #define __unix__ 1
 
+// C++17 dropped this keyword, and nvcc still takes it.
+#define register
+
 // The driver API's names for what kernels take.
 typedef unsigned long long CUdeviceptr, CUtexObject, CUsurfObject;
 
@@ -212,6 +215,12 @@ using Double = typename Promoted<T>::Type;
 BRANCHSTAT_CLASSIFY(float, FLT_MIN)
 BRANCHSTAT_CLASSIFY(double, DBL_MIN)
 #undef BRANCHSTAT_CLASSIFY
+
+// NVRTC 12.0 makes pow(x, n) for a whole n call these, and does not define them.
+#if CUDA_VERSION == 12000
+__device__ inline float powif(float x, int n) { return powf(x, float(n)); }
+__device__ inline double powi(double x, int n) { return pow(x, double(n)); }
+#endif
 
 // Standard C++ computes in double when arguments are integers or of mixed types. Without these
 // overloads NVRTC finds sqrt(2) ambiguous, and computes fmax(1.f, 2) in another type than nvcc.

@@ -110,6 +110,8 @@ impl Compiler {
             .args([
                 "-I.",
                 "-Wno-invalid-offsetof",
+                // `order.rs` puts arguments in braces.
+                "-Wno-narrowing",
                 "-shared",
                 "-Wl,-z,defs",
                 MAIN,
@@ -142,10 +144,8 @@ fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String
     for (header, _) in headers::standard_library(code) {
         text += &format!("#include <{header}>\n");
     }
-    let user = Program::snapshot_name(0);
-    text += &format!(
-        "#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n#include <{user}>\n"
-    );
+    let user = code.inclusion();
+    text += &format!("#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n{user}");
     text += &signature::field_list(code.fields.iter().map(String::as_str));
     for (number, variable) in program.variables.iter().enumerate() {
         let export = "extern \"C\" __attribute__((visibility(\"default\")))";

@@ -3,71 +3,78 @@
 
 use tree_sitter::Node;
 
-use crate::source::syntax::{
-    self, Call, ancestors, base_name, descendants, may_have_effects, words,
-};
-use crate::source::{Edit, Outline, edited};
+use crate::source::syntax::{self, Call, ancestors, base_name, descendants, words};
+use crate::source::{Edit, Effects, Outline, edited};
 
 const CLOSING: &str = "}.get())";
 
 pub(super) fn from_the_left(text: &str, outline: &Outline) -> String {
-    let text = edited(text, constructors_as_calls(text, outline));
-    edited(
-        &text,
-        Orderer {
-            text: &text,
-            outline,
-        }
-        .edits(true),
-    )
+    edited(text, edits(text, outline, true))
 }
 
-/// `Ray ray(next(s), next(s))` becomes `Ray ray = Ray(next(s), next(s))`. Without knowing what is a
-/// type, a parser may take it for a function's declaration, so this goes by its words.
-fn constructors_as_calls(text: &str, outline: &Outline) -> Vec<Edit> {
-    let tree = syntax::parse(text);
-    let declarations = descendants(tree.root_node()).filter(|node| node.kind() == "declaration");
-    let edits = declarations.filter_map(|node| {
-        let declarator = node.child_by_field_name("declarator")?;
-        let list = declarator
-            .child(1)
-            .filter(|list| matches!(list.kind(), "argument_list" | "parameter_list"))?;
-        let has_effects = |argument: &Node| {
-            let spelled = &text[argument.byte_range()];
-            spelled.contains("()")
-                || spelled.contains("++")
-                || words(spelled).any(|word| outline.has_effects(word))
+fn edits(text: &str, outline: &Outline, enters_macros: bool) -> Vec<Edit> {
+    let (tree, has_operators) = (syntax::parse(text), outline.has_operators());
+    let orderer = Orderer {
+        text,
+        outline,
+        effects: Effects::within(tree.root_node(), text, outline),
+    };
+    let edits = descendants(tree.root_node()).filter_map(|node| {
+        let edits = match node.kind() {
+            "preproc_arg" if enters_macros => Some(orderer.in_macro(node)),
+            _ if node.has_error() => None,
+            "binary_expression" if has_operators => orderer.operation(node),
+            "argument_list" | "parameter_list" => orderer.construction(node),
+            _ => orderer.call(&Call::at(node)?),
         };
-        let with_effects = list
-            .named_children(&mut list.walk())
-            .filter(has_effects)
-            .count();
-        let name = &text[node.child_by_field_name("type")?.byte_range()];
-        let is_wanted = with_effects > 1 && is_run_in_a_function(node) && !name.contains('\n');
-        is_wanted.then(|| (list.start_byte()..list.start_byte(), format!(" = {name}")))
+        edits.filter(|_| !orderer.names_a_probe(node))
     });
-    edits.collect()
+    edits.flatten().collect()
 }
 
 struct Orderer<'a> {
     text: &'a str,
     outline: &'a Outline,
+    effects: Effects<'a>,
 }
 
 impl Orderer<'_> {
-    fn edits(&self, enters_macros: bool) -> Vec<Edit> {
-        let (tree, has_operators) = (syntax::parse(self.text), self.outline.has_operators());
-        let edits = descendants(tree.root_node()).filter_map(|node| match node.kind() {
-            "preproc_arg" if enters_macros => Some(self.in_macro(node)),
-            _ if node.has_error() => None,
-            "binary_expression" if has_operators => {
-                self.operation(node).filter(|_| !self.names_a_probe(node))
+    /// A constructor's arguments only need braces in place of their parentheses.
+    fn construction(&self, list: Node) -> Option<Vec<Edit>> {
+        // Without knowing what is a type, a parser takes `Ray ray(next(s), next(s))` for a prototype.
+        let has_effects = |argument: &Node| match list.kind() {
+            "parameter_list" => {
+                let spelled = self.spelled(*argument);
+                let is_call = spelled.ends_with(')') && !spelled.contains("(*");
+                is_call
+                    && words(spelled)
+                        .take(1)
+                        .any(|name| self.outline.has_effects(name) || spelled.ends_with("()"))
             }
-            _ => self
-                .call(&Call::at(node)?)
-                .filter(|_| !self.names_a_probe(node)),
-        });
-        edits.flatten().collect()
+            _ => self.has_effects(*argument),
+        };
+        if list.named_child_count() < 2 {
+            return None;
+        }
+        let is_construction = match list.parent()?.kind() {
+            "new_expression" => list.prev_sibling()?.kind() != "new",
+            "field_initializer" => true,
+            "init_declarator" | "function_declarator" => is_run_in_a_function(list),
+            _ => false,
+        };
+        let is_wanted = is_construction
+            && list
+                .named_children(&mut list.walk())
+                .filter(has_effects)
+                .count()
+                > 1;
+        let (start, end) = (list.start_byte(), list.end_byte());
+        is_wanted.then(|| {
+            vec![
+                (start..start + 1, "{".to_owned()),
+                (end - 1..end, "}".to_owned()),
+            ]
+        })
     }
 
     fn spelled(&self, node: Node) -> &str {
@@ -80,7 +87,7 @@ impl Orderer<'_> {
     }
 
     fn has_effects(&self, node: Node) -> bool {
-        may_have_effects(node, self.text, self.outline)
+        self.effects.may_be_in(node)
     }
 
     /// A macro's body is only text to the parser, so it is parsed again as that of a function.
@@ -92,7 +99,7 @@ impl Orderer<'_> {
         }
         let text = &format!("{OPENING}{}\n;}}", spelled.replace("\\\n", " \n"));
         let moved = |byte: usize| body.start_byte() + byte - OPENING.len();
-        let edits = Orderer { text, ..*self }.edits(false).into_iter();
+        let edits = edits(text, self.outline, false).into_iter();
         edits
             .map(|(range, new)| (moved(range.start)..moved(range.end), new))
             .collect()

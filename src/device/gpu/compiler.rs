@@ -242,8 +242,8 @@ fn prelude(code: &DeviceCode) -> String {
 }
 
 fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String {
-    let user = Program::snapshot_name(0);
-    let mut text = format!("#include <branchstat/signature.h>\n#include <{user}>\n");
+    let user = code.inclusion();
+    let mut text = format!("#include <branchstat/signature.h>\n{user}");
     text += &signature::field_list(code.fields.iter().map(String::as_str));
     for (number, variable) in program.variables.iter().enumerate() {
         let description = signature::description_of(variable);

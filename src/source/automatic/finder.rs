@@ -9,9 +9,9 @@ use super::body::Body;
 use super::constants::Constants;
 use super::guards::Guards;
 use crate::source::outline::Probe;
-use crate::source::syntax::{Call, base_name, descendants_while, may_have_effects, words};
+use crate::source::syntax::{Call, base_name, descendants_while, words};
 use crate::source::tokens::{Token, extent, outermost, spelled};
-use crate::source::{Outline, SiteKind};
+use crate::source::{Effects, Outline, SiteKind};
 
 /// Stands in an edit for the site's key.
 pub(super) const KEY: &str = "@";
@@ -49,6 +49,7 @@ pub(super) fn find(body: &Body, outline: &Outline, constants: &Constants) -> Vec
         outline,
         constants: constants.within(body),
         guards: Guards::of(body, outline),
+        effects: Effects::within(body.root(), body.parsed(), outline),
     };
     let (mut findings, mut understood) = (Vec::new(), HashSet::new());
     for node in descendants_while(body.root(), |node| !finder.is_left_alone(node)) {
@@ -91,6 +92,7 @@ struct Finder<'a> {
     outline: &'a Outline,
     constants: Constants<'a>,
     guards: Guards<'a>,
+    effects: Effects<'a>,
 }
 
 impl Finder<'_> {
@@ -228,8 +230,7 @@ impl Finder<'_> {
         if is_safe || self.is_constant(node) {
             return None;
         }
-        let has_effects = |side| may_have_effects(side, self.body.parsed(), self.outline);
-        let edits = match has_effects(left) && has_effects(right) {
+        let edits = match self.effects.may_be_in(right) && self.effects.may_be_in(left) {
             true => Err("a probe could change the order of its side effects"),
             false => Ok(vec![(
                 self.body.range(operator).start,

@@ -93,6 +93,8 @@ impl<'a> Guards<'a> {
             "init_declarator" => {
                 flows.extend(variable("declarator").zip(node.child_by_field_name("value")))
             }
+            // A store through a pointer leaves the variable that holds the pointer as it was.
+            "assignment_expression" if body.field(node, "left").contains(['[', '*', '>']) => {}
             "assignment_expression" | "update_expression" => {
                 let Some(variable) = variable("left").or(variable("argument")) else {
                     return;
