@@ -216,12 +216,6 @@ BRANCHSTAT_CLASSIFY(float, FLT_MIN)
 BRANCHSTAT_CLASSIFY(double, DBL_MIN)
 #undef BRANCHSTAT_CLASSIFY
 
-// NVRTC 12.0 makes pow(x, n) for a whole n call these, and does not define them.
-#if CUDA_VERSION == 12000
-__device__ inline float powif(float x, int n) { return powf(x, float(n)); }
-__device__ inline double powi(double x, int n) { return pow(x, double(n)); }
-#endif
-
 // Standard C++ computes in double when arguments are integers or of mixed types. Without these
 // overloads NVRTC finds sqrt(2) ambiguous, and computes fmax(1.f, 2) in another type than nvcc.
 #define BRANCHSTAT_STD(name) \
@@ -277,6 +271,18 @@ BRANCHSTAT_STD(memcpy) BRANCHSTAT_STD(memset)
 namespace std {
 typedef decltype(nullptr) nullptr_t;
 }
+
+// NVRTC 12.0 makes pow(x, n) for a whole n call a function that it lacks and lets no one define.
+#if CUDA_VERSION == 12000
+template <class A, class B, class = branchstat::nvrtc::Double<A>, class = branchstat::nvrtc::Double<B>>
+__device__ inline auto branchstat_pow(A x, B y) {
+  return pow(x, y);
+}
+__device__ inline float branchstat_pow(float x, int n) { return powf(x, float(n)); }
+__device__ inline double branchstat_pow(double x, int n) { return pow(x, double(n)); }
+BRANCHSTAT_STD(branchstat_pow)
+#define pow branchstat_pow
+#endif
 
 #undef BRANCHSTAT_BINARY
 #undef BRANCHSTAT_UNARY
