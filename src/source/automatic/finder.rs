@@ -7,6 +7,7 @@ use tree_sitter::Node;
 
 use super::body::Body;
 use super::constants::Constants;
+use super::functions::{clamp_side, is_partial};
 use super::guards::Guards;
 use crate::source::outline::Probe;
 use crate::source::syntax::{Call, base_name, descendants_while, words};
@@ -15,22 +16,6 @@ use crate::source::{Effects, Outline, SiteKind};
 
 /// Stands in an edit for the site's key.
 pub(super) const KEY: &str = "@";
-
-/// Functions that can make a NaN or an infinity of finite numbers. Each also with `f` after it, and
-/// with `__` in front.
-const PARTIAL_FUNCTIONS: &str = "acos acosh asin atanh cosh erfcinv erfcx erfinv exp exp10 exp2 \
-    expm1 fdivide fmod hypot ldexp lgamma log log10 log1p log2 logb normcdfinv pow rcbrt remainder \
-    rhypot rsqrt scalbn sinh sqrt tgamma";
-/// Likewise, with a rounding mode after them.
-const PARTIAL_INTRINSICS: [&str; 7] = [
-    "__ddiv_",
-    "__drcp_",
-    "__dsqrt_",
-    "__fdiv_",
-    "__frcp_",
-    "__frsqrt_",
-    "__fsqrt_",
-];
 
 type Insertions = Result<Vec<(usize, String)>, &'static str>;
 
@@ -329,23 +314,3 @@ impl Finder<'_> {
 }
 
 const NOT_PARSED: &str = "the code around it cannot be parsed without preprocessing";
-
-fn is_partial(function: &str) -> bool {
-    let bare = function.trim_start_matches('_');
-    let is_it = |name| {
-        bare.strip_prefix(name)
-            .is_some_and(|rest| matches!(rest, "" | "f"))
-    };
-    PARTIAL_FUNCTIONS.split_whitespace().any(is_it)
-        || PARTIAL_INTRINSICS
-            .iter()
-            .any(|start| function.starts_with(start))
-}
-
-fn clamp_side(function: &str) -> Option<&'static str> {
-    match function {
-        "max" | "fmax" | "fmaxf" | "umax" | "llmax" | "ullmax" => Some("AT_LEAST"),
-        "min" | "fmin" | "fminf" | "umin" | "llmin" | "ullmin" => Some("AT_MOST"),
-        _ => None,
-    }
-}

@@ -4,6 +4,7 @@ mod body;
 mod choice;
 mod constants;
 mod finder;
+mod functions;
 mod guards;
 
 use std::collections::HashMap;
