@@ -51,39 +51,56 @@ pub fn run(device: &Device) -> Result<()> {
     table(device, "further", &FURTHER, &HAND_WRITTEN[..1])
 }
 
-/// Probes that list values and never hit, over the same probes with none.
+/// Probes that list values, over the same probes with none: muted, and hitting as they do.
 pub fn values(device: &Device) -> Result<()> {
     let (input, output) = (device.zeros::<u32>(N)?, device.zeros::<u32>(N)?);
     println!(
-        "{:16}{:>8}{:>11}{:>13}",
-        "workload", "ms", "registers", "with values"
+        "{:16}{:>9}{:>11}{:>9}{:>9}",
+        "workload", "hit rate", "registers", "no hits", "hits"
     );
-    // With no hits, the workloads for a common branch are those for a rare one.
-    for (file, workloads) in [("classic", &CLASSIC[3..]), ("further", &FURTHER)] {
+    for (file, workloads) in [("classic", &CLASSIC[..]), ("further", &FURTHER)] {
         let source = Source::file(format!("benches/kernels/{file}.cu"));
-        let modules = [
-            device.load(source.clone().define("LISTED", 0))?,
-            device.load(source.define("LISTED", 1))?,
-        ];
+        let load = |(muted, listed)| {
+            device.load(
+                source
+                    .clone()
+                    .define("MUTED", muted)
+                    .define("LISTED", listed),
+            )
+        };
+        let modules = [(1, 0), (1, 1), (0, 0), (0, 1)]
+            .map(load)
+            .into_iter()
+            .collect::<Result<Vec<_>>>()?;
         device.launch(&modules[0], "fill", N, (&input, N))?;
         for &(kernel, threads, cut) in workloads {
-            let (mut times, mut registers) = ([Vec::new(), Vec::new()], [0; 2]);
-            for way in (0..2 * REPEATS).map(|turn| turn % 2) {
-                let timing = device.time(
+            let mut timings = [(); 4].map(|()| Vec::new());
+            for way in (0..4 * REPEATS).map(|turn| turn % 4) {
+                timings[way].push(device.time(
                     &modules[way],
                     kernel,
                     threads,
                     (&input, &output, N, cut, Arg::NULL),
-                )?;
-                assert_eq!(column(&timing.counts, "hits")?.iter().sum::<u64>(), 0);
-                times[way].push(timing.duration.as_secs_f64());
-                registers[way] = timing.registers.unwrap_or(0);
+                )?);
             }
-            let ([without, with], [before, after]) = (times.map(median), registers);
+            let sum = |way: usize, name| {
+                column(&timings[way][0].counts, name).map(|c| c.iter().sum::<u64>())
+            };
+            assert_eq!([sum(1, "hits")?, sum(3, "hits")?], [0, sum(2, "hits")?]);
+            let rate = sum(3, "hits")? as f64 / sum(3, "visits")? as f64;
+            let [before, after] = [2, 3].map(|way| timings[way][0].registers.unwrap_or(0));
+            let time = |way: usize| {
+                median(
+                    timings[way]
+                        .iter()
+                        .map(|t| t.duration.as_secs_f64())
+                        .collect(),
+                )
+            };
             println!(
-                "{kernel:16}{:8.3}{before:6} ->{after:3}{:13.3}",
-                without * 1e3,
-                with / without
+                "{kernel:16}{rate:9.0e}{before:5} ->{after:3}{:9.3}{:9.3}",
+                time(1) / time(0),
+                time(3) / time(2)
             );
         }
     }

@@ -8,8 +8,8 @@
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-// False, which the compiler cannot know.
-__constant__ bool never;
+// Zero, which the compiler cannot know.
+__constant__ int never;
 
 #ifndef COUNTER
 
@@ -18,22 +18,23 @@ __constant__ bool never;
 #define COUNT_IN_FUNCTION(sites, ...) COUNT_IF(__VA_ARGS__)
 
 #undef COUNT_IF
-#ifndef LISTED
-// Hand-written counters keep no values either.
-#define COUNT_IF(name, condition, ...) BRANCHSTAT_PROBE(named, name, condition)
-#else
-// For the cost of values: the same work, with probes that never hit.
 #if LISTED
-#define MUTED(name, hit, ...) BRANCHSTAT_PROBE(named, name, hit, __VA_ARGS__)
+#define PROBE(name, hit, ...) BRANCHSTAT_PROBE(named, name, hit, __VA_ARGS__)
 #else
-#define MUTED(name, hit, ...) BRANCHSTAT_PROBE(named, name, hit)
+// Hand-written counters keep no values either.
+#define PROBE(name, hit, ...) BRANCHSTAT_PROBE(named, name, hit)
 #endif
-#define COUNT_IF(name, condition, ...)       \
-  [&] {                                      \
-    const bool taken = condition;            \
-    MUTED(name, taken & never, __VA_ARGS__); \
-    return taken;                            \
+
+#if MUTED
+// The same work, with probes that never hit.
+#define COUNT_IF(name, condition, ...)             \
+  [&] {                                            \
+    const bool taken = condition;                  \
+    PROBE(name, taken & (never > 0), __VA_ARGS__); \
+    return taken;                                  \
   }()
+#else
+#define COUNT_IF(name, condition, ...) PROBE(name, condition, __VA_ARGS__)
 #endif
 
 #else

@@ -58,9 +58,9 @@ __device__ constexpr u64 types_of() {
 
 #ifdef BRANCHSTAT_CPU
 
-template <u64... Keeper, class... Bits>
-inline void keep(Bits... bits) {
-  cpu::Keeper<Keeper...>::keep(BRANCHSTAT_WITNESSES, bits...);
+template <u64... Keeper, class... Numbers>
+inline void keep(Numbers... numbers) {
+  cpu::Keeper<Keeper...>::keep(BRANCHSTAT_WITNESSES, bits_of(numbers)...);
 }
 
 #else
@@ -78,20 +78,36 @@ template <u64... Keeper>
 __device__ u32 keeper;
 
 // Each keeper hands out its own tickets, so a flood at one never crowds out another.
-template <u64... Keeper, class... Bits>
-__device__ __forceinline__ void keep(Bits... bits) {
-  u64* const taken = tickets + keeper<Keeper...>;
+//
+// Inlined, this would cost a kernel dearly even if it never ran: the compiler would hoist its sums
+// into the common path, and stop unrolling the loops that had grown by it.
+template <class... Numbers>
+__device__ __noinline__ void append(u64* all_tickets, u32 own, u32 layer, Numbers... numbers) {
+  u32* const taken = reinterpret_cast<u32*>(all_tickets + own);
   __builtin_assume(__isGlobal(taken));
   // A flood reads a cached copy, and never queues for the atomic.
-  if (*taken >= BRANCHSTAT_WITNESSES || atomicAdd(taken, 1) >= BRANCHSTAT_WITNESSES) return;
+  if (*taken >= BRANCHSTAT_WITNESSES || atomicInc(taken, ~0u) >= BRANCHSTAT_WITNESSES) return;
 
-  const u64 block = blockIdx.x + gridDim.x * (blockIdx.y + u64(gridDim.y) * blockIdx.z);
-  const u64 thread = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-  const u64 record[] = {reinterpret_cast<u64>(taken), block, thread, bits...};
-  constexpr u64 size = 3 + sizeof...(bits);
-  const u64 start = atomicAdd(&journal->used, size);
-  if (start + size > Journal::capacity) return;
-  for (u64 word = 0; word < size; ++word) journal->words[start + word] = record[word];
+  constexpr u32 size = 3 + sizeof...(numbers);
+  Journal* const to = journal;
+  __builtin_assume(__isGlobal(to));
+  const u32 start = atomicAdd(reinterpret_cast<u32*>(&to->used), size);
+  if (start > Journal::capacity - size) return;
+
+  // One word at a time, since the registers that this takes are lost to the whole kernel.
+  volatile u64* word = to->words + start;
+  *word++ = reinterpret_cast<u64>(taken);
+  *word++ = blockIdx.x + gridDim.x * u64(blockIdx.y + gridDim.y * layer);
+  *word++ = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+  ((*word++ = bits_of(numbers)), ...);
+}
+
+template <u64... Keeper, class... Numbers>
+__device__ __forceinline__ void keep(Numbers... numbers) {
+  // Read here, because in a batch of runs the pass redirects it only in the kernel itself.
+  u32 layer;
+  asm volatile("mov.u32 %0, %%ctaid.z;" : "=r"(layer));
+  append(tickets, keeper<Keeper...>, layer, numbers...);
 }
 
 #endif
@@ -103,8 +119,7 @@ __device__ __forceinline__ void keep_numbers([[maybe_unused]] Numbers... numbers
   // Automatic probes keep values only in a replay, since there are so many of them.
   if constexpr (sizeof...(numbers) > 0 && Kind <= event)
 #endif
-    keep<Kind | keeper_role, Place..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>(
-        bits_of(numbers)...);
+    keep<Kind | keeper_role, Place..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>(numbers...);
 }
 
 template <u64... Place, class... Values>

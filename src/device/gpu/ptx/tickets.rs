@@ -22,11 +22,11 @@ pub(super) fn take_from_slot(kernel: &mut Function, first: usize, places: &Place
             .filter(|i| i.is("ld") && i.guard.is_none() && i.operands.contains("branchstat"))?;
         let (target, symbol) = (load.operand(0)?, load.operand(1)?.trim_matches(['[', ']']));
         match symbol {
-            TICKETS => Some(ptx!(
-                "ld.param.u64 {target}, [{SLOT}]; add.u64 {target}, {target}, {};",
-                8 * first
+            TICKETS => Some(ptx!("ld.param.u64 {target}, [{SLOT}];")),
+            _ => Some(ptx!(
+                "mov.u32 {target}, {};",
+                first + places.keeper_number(symbol)?
             )),
-            _ => Some(ptx!("mov.u32 {target}, {};", places.keeper_number(symbol)?)),
         }
     };
     let body = kernel
