@@ -78,15 +78,17 @@ template <u64... Keeper>
 __device__ u32 keeper;
 
 // Each keeper hands out its own tickets, so a flood at one never crowds out another.
-//
+__device__ __forceinline__ u32* tickets_of(u64* all_tickets, u32 own) {
+  __builtin_assume(__isGlobal(all_tickets));
+  return reinterpret_cast<u32*>(all_tickets + own);
+}
+
 // Inlined, this would cost a kernel dearly even if it never ran: the compiler would hoist its sums
 // into the common path, and stop unrolling the loops that had grown by it.
 template <class... Numbers>
 __device__ __noinline__ void append(u64* all_tickets, u32 own, u32 layer, Numbers... numbers) {
-  u32* const taken = reinterpret_cast<u32*>(all_tickets + own);
-  __builtin_assume(__isGlobal(taken));
-  // A flood reads a cached copy, and never queues for the atomic.
-  if (*taken >= BRANCHSTAT_WITNESSES || atomicInc(taken, ~0u) >= BRANCHSTAT_WITNESSES) return;
+  u32* const taken = tickets_of(all_tickets, own);
+  if (atomicInc(taken, ~0u) >= BRANCHSTAT_WITNESSES) return;
 
   constexpr u32 size = 3 + sizeof...(numbers);
   Journal* const to = journal;
@@ -99,11 +101,13 @@ __device__ __noinline__ void append(u64* all_tickets, u32 own, u32 layer, Number
   *word++ = reinterpret_cast<u64>(taken);
   *word++ = blockIdx.x + gridDim.x * u64(blockIdx.y + gridDim.y * layer);
   *word++ = threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-  ((*word++ = bits_of(numbers)), ...);
+  ((void)(*word++ = bits_of(numbers)), ...);
 }
 
 template <u64... Keeper, class... Numbers>
 __device__ __forceinline__ void keep(Numbers... numbers) {
+  // A flood reads a cached copy and goes on. The call would let the lanes of its warp drift apart.
+  if (__ldca(tickets_of(tickets, keeper<Keeper...>)) >= BRANCHSTAT_WITNESSES) return;
   // Read here, because in a batch of runs the pass redirects it only in the kernel itself.
   u32 layer;
   asm volatile("mov.u32 %0, %%ctaid.z;" : "=r"(layer));
