@@ -59,13 +59,9 @@ fn warps_split_as_the_formula_says(device: &Device) -> Outcome {
         (results.summary()?, p),
         (results.divergence()?.summary()?, splits),
     ] {
-        let of_toss = summary
-            .lazy()
-            .filter(col("site").eq(lit("above")))
-            .collect()?;
-        let intervals = reals(&of_toss, "rate_low")
+        let intervals = reals(&summary, "rate_low")
             .into_iter()
-            .zip(reals(&of_toss, "rate_high"));
+            .zip(reals(&summary, "rate_high"));
         assert_eq!(intervals.len(), expected.len());
         for ((low, high), expected) in intervals.zip(expected) {
             assert!(
@@ -138,7 +134,13 @@ fn a_racy_maximum_is_flagged_and_the_right_one_is_not(device: &Device) -> Outcom
             .run(device, simulate)?
             .differences()?;
         assert_eq!(texts(&differences, "kernel")[0], version);
-        assert_eq!(texts(&differences, "name")[0], "where");
+        let names = texts(&differences, "name");
+        assert_eq!(names[0], "where");
+        // Ties alone would make `where` vary. Only a thread that was overtaken gives a wrong index.
+        assert!(
+            version != "two_steps" || names.contains(&"wrong_index"),
+            "{differences}"
+        );
     }
     let right = results.replay(2)?.repeats(10).run(device, simulate)?;
     assert!(right.is_repeatable() && right.counts_match(), "{right}");

@@ -144,6 +144,11 @@ struct Scheduler {
     __builtin_unreachable();
   }
 
+  unsigned draw(unsigned below) {
+    random = random * 6364136223846793005 + 1442695040888963407;
+    return (random >> 32) * below >> 32;
+  }
+
  private:
   void next_round() {
     ready.end = ready.begin;
@@ -208,10 +213,8 @@ struct Scheduler {
   }
 
   void shuffle() {
-    for (unsigned left = job->order ? ready.end - ready.begin : 0; left > 1; --left) {
-      random = random * 6364136223846793005 + 1442695040888963407;
-      std::swap(ready.begin[(random >> 32) * left >> 32], ready.begin[left - 1]);
-    }
+    for (unsigned left = job->order ? ready.end - ready.begin : 0; left > 1; --left)
+      std::swap(ready.begin[draw(left)], ready.begin[left - 1]);
   }
 };
 

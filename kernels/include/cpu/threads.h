@@ -21,7 +21,12 @@ inline unsigned lane() { return scheduler().rank() % 32; }
   own.suspend(*(own.*list).end++, thread);
 }
 
-[[gnu::noinline]] inline void yield() { wait_in(&Scheduler::yielded); }
+// In a random order a thread may sit out several rounds, so that others can overtake it.
+[[gnu::noinline]] inline void yield() {
+  Scheduler& own = scheduler();
+  do wait_in(&Scheduler::yielded);
+  while (own.job->order && own.draw(4) != 0);
+}
 
 // Called by whatever a thread may spin on, so that the thread it waits for gets a turn. In a
 // random order, every such point is also a chance for a race.
