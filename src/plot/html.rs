@@ -28,6 +28,10 @@ pub(super) fn frame(frame: &DataFrame, most: usize) -> String {
     let row = |row| {
         let cells = frame.columns().iter().map(|column| match column.get(row) {
             Ok(AnyValue::Null) | Err(_) => String::new(),
+            // A count that was recorded must not look like another count.
+            Ok(AnyValue::Float64(real)) if real.fract() == 0.0 && real.abs() < 1e15 => {
+                real.to_string()
+            }
             Ok(AnyValue::Float64(real)) => significant(real, 6),
             Ok(value) => value.str_value().into_owned(),
         });
