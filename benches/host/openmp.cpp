@@ -11,12 +11,13 @@
 #define BRANCHSTAT_CUH
 #ifdef CHECK
 unsigned long long hits, visits;
-#define COUNT_IF(name, condition) (++visits, (condition) && ++hits)
+#define BRANCHSTAT_PROBE(kind, name, condition) (++visits, (condition) && ++hits)
 #else
-#define COUNT_IF(name, condition) (condition)
+#define BRANCHSTAT_PROBE(kind, name, condition) (condition)
 #endif
 
 #define __global__ static inline
+#define __constant__
 #define __device__
 #define __forceinline__ inline
 #define __logf logf
