@@ -112,6 +112,11 @@ from_foreign!(
     Box<dyn std::error::Error + Send + Sync>
 );
 
+/// A line on standard error. Unlike `eprintln!`, it does not stop the work if nobody is reading.
+pub(crate) fn remark(text: impl fmt::Display) {
+    _ = std::io::Write::write_fmt(&mut std::io::stderr(), format_args!("{text}\n"));
+}
+
 /// An [`ErrorKind::Invalid`] error with a formatted message.
 macro_rules! invalid {
     ($($format:tt)*) => {

@@ -23,7 +23,7 @@ pub struct Grouping {
     pooled: bool,
     /// Count warps and those that split, in place of threads and their hits.
     #[arg(long)]
-    divergence: bool,
+    pub divergence: bool,
 }
 
 /// Says on standard error what a reader should know, for commands whose output has no room for it.

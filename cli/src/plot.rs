@@ -88,7 +88,12 @@ pub fn plot(args: PlotArgs) -> anyhow::Result<()> {
     let is_specified =
         args.against.is_some() || args.heat_map.is_some() || args.input.grouping.is_chosen();
     for (name, figure) in args.figures(&results)? {
-        let file = folder.join(format!("{name}.{}", args.format));
+        let prefix = if args.input.grouping.divergence {
+            "warps_"
+        } else {
+            ""
+        };
+        let file = folder.join(format!("{prefix}{name}.{}", args.format));
         let figure = match args.style.keeps(&file) {
             true if is_specified => figure.styled_like(&file).context(CANNOT_KEEP)?,
             true => results.redraw(&file).context(CANNOT_KEEP)?,

@@ -31,7 +31,7 @@ pub struct ReplayArgs {
     /// The site whose hit picks that launch. Any unless given.
     #[arg(long, value_name = "NAME", requires = "buffers")]
     site: Option<String>,
-    /// Store the replay's results in this folder.
+    /// Store the replay's results in this new folder.
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
 }
@@ -48,19 +48,26 @@ pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
         "these runs came from Rust code, so replay them there with `results.replay(run)`, \
          or name an experiment file with --file",
     )?;
+    anyhow::ensure!(
+        file.exists(),
+        "there is no {}; name the experiment file with --file",
+        file.display()
+    );
     let file = ExperimentFile::read(file)?;
+    for folder in args.buffers.iter().chain(&args.out) {
+        let is_empty = folder
+            .read_dir()
+            .is_ok_and(|mut files| files.next().is_none());
+        anyhow::ensure!(
+            is_empty || !folder.exists(),
+            "{} is not empty; choose a new folder",
+            folder.display()
+        );
+    }
     if let Some(hits) = args.witnesses {
         replay = replay.witnesses(hits);
     }
-    if let Some(folder) = &args.buffers {
-        let is_empty = folder
-            .read_dir()
-            .map_or(true, |mut files| files.next().is_none());
-        anyhow::ensure!(
-            is_empty,
-            "{} is not empty; choose a new folder for the buffers",
-            folder.display()
-        );
+    if args.buffers.is_some() {
         replay = match &args.site {
             Some(site) => replay.keep_buffers_at(site),
             None => replay.keep_buffers(),

@@ -18,7 +18,7 @@ pub struct SummaryArgs {
 pub struct ExportArgs {
     #[command(flatten)]
     input: Input,
-    /// counts, runs, records, sites or summary. Without a file, CSV goes to standard output.
+    /// counts, runs, records, sites, witnesses or summary. Without a file, CSV goes to standard output.
     table: Table,
     #[command(flatten)]
     file: TableFile,

@@ -96,7 +96,7 @@ impl Device {
             Ok("auto" | "") | Err(_) => Self::cpu(),
             Ok(chosen) => chosen.parse(),
         }?;
-        eprintln!("Running on {device}");
+        crate::error::remark(format_args!("Running on {device}"));
         Ok(device)
     }
 

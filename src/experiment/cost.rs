@@ -26,6 +26,7 @@ pub struct ProbeCost {
     pub outputs_identical: bool,
     /// Whether the kernel without probes wrote the same bytes twice. If not, the above says little.
     pub repeatable: bool,
+    has_outputs: bool,
 }
 
 impl Device {
@@ -106,6 +107,7 @@ impl ProbeCost {
             without: without_probes,
             outputs_identical: with == without,
             repeatable,
+            has_outputs: !trial.outputs.is_empty(),
         })
     }
 }
@@ -173,6 +175,9 @@ impl fmt::Display for ProbeCost {
                 "\nThe slower, portable probe counts {}.",
                 listed(&with.portable_sites)
             )?;
+        }
+        if !self.has_outputs {
+            return f.write_str("\nIt writes to no buffer, so without probes the compiler may have removed its work, and the ratio says little.");
         }
         f.write_str(match (self.outputs_identical, self.repeatable) {
             (true, _) => "\nIts outputs are identical.",

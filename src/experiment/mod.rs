@@ -68,6 +68,7 @@ pub struct Experiment {
     inputs: Vec<(String, PathBuf)>,
     /// The experiment file that it was read from.
     file: Option<PathBuf>,
+    file_hash: Option<String>,
     detail: Detail,
     timeout: Option<Duration>,
     until: Option<Precision>,
@@ -100,6 +101,7 @@ impl Experiment {
             samples: None,
             inputs: Vec::new(),
             file: None,
+            file_hash: None,
             detail: Detail::default(),
             timeout: None,
             until: None,

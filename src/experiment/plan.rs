@@ -92,6 +92,7 @@ impl Plan {
                 repeats: experiment.repeats,
                 until: experiment.until.clone(),
                 file: experiment.file.clone(),
+                file_hash: experiment.file_hash.clone(),
                 ..Manifest::default()
             },
         };

@@ -89,7 +89,7 @@ impl Subject for Simulation<'_> {
         if manifest.repeats > 1 && !self.sim.asked_identity.get() {
             let note = "Nothing used the seed, so the runs at each point cannot differ. Pass the \
                         seed to whatever draws the random input.";
-            eprintln!("{note}");
+            crate::error::remark(note);
             manifest.notes.push(note.to_owned());
         }
     }

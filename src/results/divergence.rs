@@ -3,13 +3,15 @@
 use polars::prelude::*;
 
 use super::Results;
+use super::format::counted;
 use crate::Result;
 use crate::error::invalid;
 
 impl Results {
     /// Whether the experiment counted the warps that split.
     pub fn has_divergence(&self) -> bool {
-        self.counts.column("warp_visits").is_ok()
+        let column = self.counts.column("warp_visits");
+        column.is_ok_and(|warps| warps.null_count() < warps.len())
     }
 
     /// The same results with warps in place of threads: a visit is a warp reaching a site, and a hit
@@ -27,19 +29,37 @@ impl Results {
             let column = counts.drop_in_place(from)?;
             counts.with_column(column.with_name(to.into()))?;
         }
-        let counted: PlHashSet<_> = counts["site"].str()?.iter().collect();
+        let named: PlHashSet<_> = counts["site"].str()?.iter().collect();
         let is_counted = self.sites["site"]
             .str()?
             .iter()
-            .map(|site| counted.contains(&site));
+            .map(|site| named.contains(&site));
         let sites = self.sites.filter(&is_counted.collect())?;
-        drop(counted);
-        let mut warps = Self {
+        drop(named);
+        let warps = Self {
             sites,
             witnesses: self.witnesses.clear(),
             counts,
             ..self.clone()
         };
+        // After a merge some runs may have counted no warps, which is not to say that none split.
+        let ids = |table: &DataFrame| {
+            Ok::<_, PolarsError>(PlHashSet::from_iter(table["run"].u64()?.iter()))
+        };
+        let (with_counts, with_warps) = (ids(&self.counts)?, ids(&warps.counts)?);
+        let is_known = self.runs["run"]
+            .u64()?
+            .iter()
+            .map(|run| with_warps.contains(&run) || !with_counts.contains(&run));
+        let mut warps = warps.with_runs(self.runs.filter(&is_known.collect())?)?;
+        let left_out = self.runs.height() - warps.runs.height();
+        if left_out > 0 {
+            let runs = counted(left_out as u64, "run");
+            warps
+                .manifest
+                .notes
+                .push(format!("Left out {runs} that counted no warps."));
+        }
         warps.manifest.name += " (split warps)";
         Ok(warps)
     }

@@ -51,6 +51,9 @@ pub struct Manifest {
     /// The experiment file, if there was one. It is stored relative to the results folder.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<PathBuf>,
+    /// The BLAKE3 hash of that file's buffers, variables and launches.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file_hash: Option<String>,
     /// What a reader of the results should know.
     pub notes: Vec<String>,
 }
@@ -118,6 +121,7 @@ impl Manifest {
             (self.samples != other.samples, "table of samples"),
             (self.command != other.command, "command"),
             (self.inputs != other.inputs, "input file"),
+            (self.file_hash != other.file_hash, "buffer or launch"),
         ];
         differences
             .into_iter()
@@ -143,7 +147,8 @@ impl Manifest {
     /// Likewise for one run, which may use only some modules and may not know the inputs.
     pub(crate) fn changes_in_part(&self, run: &Self) -> Option<String> {
         let mut used = self.clone();
-        if run.inputs.is_empty() {
+        if run.file_hash.is_none() {
+            used.file_hash = None;
             used.inputs.clear();
         }
         if run
@@ -172,6 +177,11 @@ impl Manifest {
             .map(|(name, hash)| (name.as_str(), hash.as_str()));
         let defines = self.sources.iter().flat_map(|source| &source.defines);
         hashed
+            .chain(
+                self.file_hash
+                    .as_deref()
+                    .map(|hash| ("the experiment file", hash)),
+            )
             .chain(defines.map(|define| (define.as_str(), "")))
             .chain(
                 self.sources

@@ -189,6 +189,12 @@ fn drop_repeats(
                     "Left out {runs} of `{name}` that `{earlier_name}` already has."
                 ));
             }
+            let (kept, other) = (&parts[earlier], &parts[later]);
+            let is_richer = (other.has_divergence() && !kept.has_divergence())
+                || (other.witnesses.height() > 0 && kept.witnesses.height() == 0);
+            if is_richer && !repeats.is_empty() {
+                notes.push(format!("Their witnesses or split warps went with them; name `{name}` first to keep those."));
+            }
             let changed = repeats.iter().filter(|(_, is_equal)| !is_equal).count() as u64;
             if changed > 0 {
                 notes.push(format!(

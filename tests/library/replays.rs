@@ -179,6 +179,32 @@ fn a_replay_sees_the_id_seed_and_parameters_of_its_run() -> Outcome {
 }
 
 #[test]
+fn runs_that_counted_no_warps_are_not_taken_for_runs_with_no_splits() -> Outcome {
+    let (device, mut file) = (
+        Device::cpu()?,
+        ExperimentFile::read("kernels/quadratic.toml")?,
+    );
+    file.experiment = file.experiment.runs(5);
+    let plain = file.run(&device)?;
+    file.experiment = file.experiment.runs(3).divergence();
+    let detailed = file.run(&device)?;
+
+    let warps = Results::merge([("detailed", &detailed), ("plain", &plain)])?.divergence()?;
+    assert!(
+        warps
+            .summary()?
+            .equals_missing(&detailed.divergence()?.summary()?)
+    );
+    let merged = Results::merge([("plain", &plain), ("detailed", &detailed)])?;
+    assert!(
+        merged.to_string().contains("name `detailed` first"),
+        "{merged}"
+    );
+    assert_refused(merged.divergence(), &["no divergence"]);
+    Ok(())
+}
+
+#[test]
 fn a_failed_run_replays_up_to_its_failure() -> Outcome {
     let device = Device::cpu()?;
     let simulate = |sim: &Sim| match sim.count_if("third", sim.run() == 2)? {

@@ -14,9 +14,9 @@ use serde::Deserialize;
 
 use super::{Experiment, Value};
 use crate::error::invalid;
-use crate::files::{folder_of, read_text};
+use crate::files::{content_hash, folder_of, read_text};
 use crate::stats::Precision;
-use crate::{Auto, Result, Source};
+use crate::{Auto, Error, Result, Source};
 use buffer::BufferSpec;
 use launch::LaunchSpec;
 use variables::Variables;
@@ -74,9 +74,17 @@ impl ExperimentFile {
     /// Reads a file. The experiment takes the file's name, and paths are relative to its folder.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let form = toml::from_str(&read_text(path)?).map_err(|cause| invalid!("{cause}"));
-        form.and_then(|form| Self::of(form, path))
-            .map_err(|error| error.within(path.display()))
+        let text = read_text(path)?;
+        let form = toml::from_str(&text).map_err(|cause| invalid!("{cause}"));
+        let file = form.and_then(|form| Self::of(form, path));
+        let mut file = file.map_err(|error| error.within(path.display()))?;
+        // The rest of the file is recorded as it is, and may change without changing a run.
+        let table: toml::Table = toml::from_str(&text).map_err(Error::other)?;
+        let mut simulation =
+            serde_json::json!(["buffers", "variables", "launch"].map(|key| table.get(key)));
+        simulation.sort_all_objects();
+        file.experiment.file_hash = Some(content_hash(simulation.to_string().as_bytes()));
+        Ok(file)
     }
 
     fn of(form: Form, path: &Path) -> Result<Self> {

@@ -36,6 +36,7 @@ impl ExperimentFile {
         let mut replay = replay.clone();
         replay.experiment.inputs = self.experiment.inputs.clone();
         replay.experiment.file = self.experiment.file.clone();
+        replay.experiment.file_hash = self.experiment.file_hash.clone();
         let source = match replay.automatic_probes() {
             Some(choice) => self.source.clone().auto(choice.clone()),
             None => self.source.clone(),

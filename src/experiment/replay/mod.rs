@@ -154,9 +154,9 @@ impl Replay {
             find_site(&self.stored.site_names()?, site)?;
         }
         let mut replayed = Replayed::new(self, self.repeat(0, device, simulate)?)?;
-        // A fault ends CUDA, and so the repeats.
+        // On a GPU a fault ends CUDA, and so the repeats.
         for order in 1..self.repeats {
-            if replayed.has_faulted() {
+            if device.is_gpu() && replayed.has_faulted() {
                 break;
             }
             replayed.add(self.repeat(order, device, simulate)?)?;

@@ -79,7 +79,9 @@ impl Replayed {
     }
 
     pub(super) fn has_faulted(&self) -> bool {
-        ending(&self.results, "status").is_some_and(|status| status == "fault")
+        self.outcomes
+            .keys()
+            .any(|(kind, _, name)| *kind == "status" && name == "fault")
     }
 
     /// The first repeat as results of one run, with its witnesses and divergence.
