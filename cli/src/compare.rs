@@ -6,7 +6,7 @@ use anyhow::{Context, ensure};
 use branchstat::Results;
 
 use crate::input::{Grouping, load_aloud};
-use crate::output::{TableFile, print};
+use crate::output::{TableFile, print, remark};
 use crate::plot::{CANNOT_KEEP, StyleArgs};
 
 #[derive(clap::Args)]
@@ -80,6 +80,6 @@ pub fn merge(args: MergeArgs) -> anyhow::Result<()> {
         true => merged.save_replacing(&args.out)?,
         false => merged.save(&args.out)?,
     }
-    eprintln!("Stored the results in {}", args.out.display());
+    remark(format_args!("Stored the results in {}", args.out.display()));
     print(merged.overview()?)
 }

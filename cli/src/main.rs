@@ -7,6 +7,7 @@ mod conduct;
 #[cfg(target_os = "linux")]
 mod exec;
 mod input;
+mod new;
 mod notebook;
 #[cfg(target_os = "linux")]
 mod nvcc;
@@ -24,6 +25,8 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "branchstat", version)]
 enum Command {
+    /// Write a kernel, an experiment file and a notebook to start from.
+    New(new::NewArgs),
     /// Run notebooks with no browser, and store their outputs.
     Notebook(notebook::NotebookArgs),
     /// Open JupyterLab with the Rust kernel ready.
@@ -66,6 +69,7 @@ enum Command {
 
 fn main() -> ExitCode {
     let outcome = notebook::hook().unwrap_or_else(|| match Command::parse() {
+        Command::New(args) => new::new(args),
         Command::Notebook(args) => notebook::run(args),
         Command::Lab(args) => notebook::lab(args),
         Command::Run(args) => run::run(args),
@@ -90,7 +94,7 @@ fn main() -> ExitCode {
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
+            output::remark(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

@@ -1,4 +1,4 @@
-//! Where a command's tables go.
+//! Where a command's tables and messages go.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -37,6 +37,11 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(()),
     }
+}
+
+/// A line on standard error. Unlike `eprintln!`, it does not stop the work if nobody is reading.
+pub fn remark(text: impl Display) {
+    _ = writeln!(io::stderr(), "{text}");
 }
 
 /// For long tables: ends the command quietly as soon as its reader has had enough.

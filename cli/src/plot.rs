@@ -7,6 +7,7 @@ use anyhow::{Context, ensure};
 use branchstat::{Figure, Results};
 
 use crate::input::Input;
+use crate::output::remark;
 
 pub const CANNOT_KEEP: &str = "cannot keep the settings of a figure (--reset replaces it)";
 
@@ -162,7 +163,7 @@ impl StyleArgs {
             figure = figure.size(width, height);
         }
         figure.save(file)?;
-        eprintln!("Drew {}", file.display());
+        remark(format_args!("Drew {}", file.display()));
         Ok(())
     }
 }

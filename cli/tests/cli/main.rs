@@ -4,6 +4,7 @@ mod analysis;
 mod automatic;
 mod commands;
 mod exec;
+mod new;
 mod notebook;
 mod nvcc;
 mod own_program;

@@ -14,7 +14,7 @@ use std::process::{Command, ExitStatus, Output, Stdio};
 
 use super::unit::Unit;
 use crate::device::headers;
-use crate::error::{AtPath, invalid};
+use crate::error::{AtPath, invalid, remark};
 use crate::files::folder_of;
 use crate::{Auto, Error, ErrorKind, Result};
 use invocation::{Invocation, Product};
@@ -114,9 +114,9 @@ impl Nvcc {
             raise_standard(&invocation, &mut arguments);
             if invocation.product() == Product::DeviceCode {
                 let first = first.display();
-                eprintln!(
+                remark(format_args!(
                     "branchstat: {first} becomes device code alone, which `exec` cannot count"
-                );
+                ));
             }
         }
 
