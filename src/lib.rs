@@ -36,7 +36,9 @@ mod sheet;
 mod source;
 pub mod stats;
 
-pub use device::{Arg, Args, Buffer, Device, DeviceInfo, Dim, Element, Module, Shape, Struct};
+pub use device::{
+    Arg, Args, Buffer, Device, DeviceInfo, Dim, Element, GpuSetup, Module, Shape, Struct,
+};
 pub use error::{Error, ErrorKind, Result};
 pub use experiment::{
     Experiment, ExperimentFile, IfExists, ProbeCost, Replay, Replayed, Sim, Snapshot, Timing, Value,

@@ -4,6 +4,7 @@ mod automatic;
 mod check;
 mod compare;
 mod conduct;
+mod doctor;
 #[cfg(target_os = "linux")]
 mod exec;
 mod input;
@@ -27,6 +28,8 @@ use clap::Parser;
 enum Command {
     /// Write a kernel, an experiment file and a notebook to start from.
     New(new::NewArgs),
+    /// Say what is installed, what is missing, and how to get it.
+    Doctor,
     /// Run notebooks with no browser, and store their outputs.
     Notebook(notebook::NotebookArgs),
     /// Open JupyterLab with the Rust kernel ready.
@@ -70,6 +73,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = notebook::hook().unwrap_or_else(|| match Command::parse() {
         Command::New(args) => new::new(args),
+        Command::Doctor => doctor::doctor(),
         Command::Notebook(args) => notebook::run(args),
         Command::Lab(args) => notebook::lab(args),
         Command::Run(args) => run::run(args),

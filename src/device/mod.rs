@@ -38,6 +38,7 @@ pub use argument::{Arg, Args, Struct};
 pub(crate) use client::{Client, Launched};
 pub(crate) use command::Witness;
 pub(crate) use detail::Detail;
+pub use gpu::GpuSetup;
 pub(crate) use handle::RawBuffer;
 pub use handle::{Buffer, Module};
 pub(crate) use kernel::Kernel;

@@ -27,7 +27,7 @@ pub struct LabArgs {
 pub fn lab(args: LabArgs) -> Result<()> {
     let toolchain = Toolchain::find()?;
     std_source::install(&toolchain);
-    let data_dir = std::path::absolute(branchstat::cache_dir().join("jupyter"))?;
+    let data_dir = data_dir()?;
     register_kernel(&data_dir).with_context(|| {
         format!(
             "cannot register the kernel in {}. Set BRANCHSTAT_CACHE_DIR to a folder that you can \
@@ -35,9 +35,9 @@ pub fn lab(args: LabArgs) -> Result<()> {
             data_dir.display()
         )
     })?;
-    let program = match which::which("jupyter-lab") {
-        Ok(users_own) => users_own,
-        Err(_) => private_jupyter_lab(&data_dir.join("venv")).context(
+    let program = match installed_jupyter() {
+        Some(program) => program,
+        None => private_jupyter_lab(&data_dir.join("venv")).context(
             "cannot set up JupyterLab. Install Python 3 with its venv module, or put your own \
              jupyter-lab on the PATH. `branchstat notebook` needs neither",
         )?,
@@ -53,6 +53,22 @@ pub fn lab(args: LabArgs) -> Result<()> {
         jupyter.arg(format!("--LabApp.default_url=/lab/tree/{DEFAULT_FOLDER}"));
     }
     hand_over(jupyter.args(args.jupyter_args))
+}
+
+fn data_dir() -> std::io::Result<PathBuf> {
+    std::path::absolute(branchstat::cache_dir().join("jupyter"))
+}
+
+/// The user's own JupyterLab, or else the one in the cache.
+pub fn installed_jupyter() -> Option<PathBuf> {
+    let private = || installed_in(&data_dir().ok()?.join("venv"));
+    which::which("jupyter-lab").ok().or_else(private)
+}
+
+fn installed_in(venv: &Path) -> Option<PathBuf> {
+    // An upgrade of the system's Python can leave the venv's link to it dangling.
+    let is_whole = venv.join("installed").exists() && venv.join("bin/python").exists();
+    is_whole.then(|| venv.join("bin/jupyter-lab"))
 }
 
 /// Whether an argument for JupyterLab says where to open.
@@ -84,8 +100,7 @@ fn private_jupyter_lab(venv: &Path) -> Result<PathBuf> {
     let one_installer = File::create(venv.with_extension("lock"))?;
     one_installer.lock()?;
     let (programs, finished) = (venv.join("bin"), venv.join("installed"));
-    // An upgrade of the system's Python can leave the venv's link to it dangling.
-    if !(finished.exists() && programs.join("python").exists()) {
+    if installed_in(venv).is_none() {
         eprintln!(
             "Installing JupyterLab in {}. That takes about a minute, once.",
             venv.display()

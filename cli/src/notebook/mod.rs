@@ -25,7 +25,9 @@ use std::os::unix::fs::symlink;
 use std::os::windows::fs::symlink_file as symlink;
 
 pub use headless::{NotebookArgs, run};
-pub use lab::{LabArgs, lab};
+pub use lab::{LabArgs, installed_jupyter, lab};
+pub use std_source::installed as std_source_of;
+pub use toolchain::Toolchain;
 
 /// How Jupyter starts the kernel. `evcxr_jupyter::main` reads it, so the spelling is evcxr's.
 const KERNEL_FLAG: &str = "--control_file";

@@ -16,10 +16,15 @@ fn location(toolchain: &Toolchain) -> PathBuf {
     env::var_os(VARIABLE).map_or(installed, PathBuf::from)
 }
 
+/// The source's `library` folder, if it is there.
+pub fn installed(toolchain: &Toolchain) -> Option<PathBuf> {
+    Some(location(toolchain)).filter(|folder| folder.join("core").is_dir())
+}
+
 /// Installs the source if it is missing. Cells that spell out their types work without it, so a
 /// failure is only a warning.
 pub fn install(toolchain: &Toolchain) {
-    if location(toolchain).join("core").is_dir() {
+    if installed(toolchain).is_some() {
         return;
     }
     eprintln!("Installing rust-src, which notebooks need to infer the types of variables");

@@ -3,6 +3,7 @@
 mod analysis;
 mod automatic;
 mod commands;
+mod doctor;
 mod exec;
 mod new;
 mod notebook;

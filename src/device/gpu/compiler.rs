@@ -15,8 +15,8 @@ use crate::source::{DeviceCode, Outline, Program};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Compiler {
-    nvrtc: Nvrtc,
-    include_folders: Vec<PathBuf>,
+    pub nvrtc: Nvrtc,
+    pub include_folders: Vec<PathBuf>,
     architecture: i32,
 }
 
@@ -79,8 +79,8 @@ impl Compiler {
             false => (12, "nvidia-cuda-nvrtc-cu12"),
         };
         let message = format!(
-            "there is a GPU but no NVRTC to compile for it{rejected}. Install the CUDA {major} \
-             toolkit and set CUDA_HOME, or run `pip install {package}` in the active environment"
+            "found no NVRTC to compile for a GPU{rejected}. Install the CUDA {major} toolkit and \
+             set CUDA_HOME, or run `pip install {package}`"
         );
         Err(Error::new(ErrorKind::Unavailable, message))
     }

@@ -17,7 +17,7 @@ const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
 fn compilers() -> Vec<Compiler> {
     let mut compilers = Vec::new();
     for major in CUDA_MAJORS {
-        let mut libraries = nvrtc_libraries(major).into_iter();
+        let mut libraries = nvrtc_libraries(major);
         let Some((nvrtc, path)) = libraries.find_map(|path| Some((Nvrtc::open(&path).ok()?, path)))
         else {
             skip(&format!(

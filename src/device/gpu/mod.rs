@@ -9,6 +9,7 @@ mod journal;
 mod nvrtc;
 mod ptx;
 mod service;
+mod setup;
 mod slots;
 
 use std::time::Duration;
@@ -26,6 +27,7 @@ pub(super) use driver::is_present;
 use journal::Journal;
 use ptx::TABLE_WORDS;
 use service::{Service, Shards};
+pub use setup::GpuSetup;
 use slots::Slots;
 
 /// A launch of more threads than this hides the cost of launching by itself.

@@ -4,7 +4,7 @@
 //! be chosen to suit the driver and the card.
 
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::ptr;
 
 use libloading::Library;
@@ -28,13 +28,15 @@ macro_rules! call {
 pub(super) struct Nvrtc {
     /// Never unloaded: NVRTC leaves exit handlers behind.
     library: &'static Library,
+    /// A bare name if the loader found it.
+    pub path: PathBuf,
     pub version: (i32, i32),
     /// The cards that it compiles for, oldest first, as in 90 for compute capability 9.0.
     pub architectures: Vec<i32>,
 }
 
 /// One compilation.
-#[derive(serde::Serialize)]
+#[derive(Default, serde::Serialize)]
 pub(super) struct Job {
     pub main: String,
     pub headers: Vec<(String, String)>,
@@ -76,6 +78,7 @@ impl Nvrtc {
         _ = open(&path.with_file_name(format!("libnvrtc-builtins.so.{major}.{minor}")));
         Ok(Self {
             library,
+            path: path.to_owned(),
             version: (major, minor),
             architectures,
         })

@@ -66,6 +66,11 @@ impl Nvcc {
         }
     }
 
+    /// Where this nvcc is.
+    pub fn path(&self) -> &Path {
+        &self.compiler
+    }
+
     /// Compiles copies of the sources with automatic probes in. The files and functions that the
     /// choice names need not be in every source.
     pub fn auto(mut self, choice: Auto) -> Self {
@@ -132,7 +137,8 @@ impl Nvcc {
                 break output;
             }
         };
-        std::io::stderr().write_all(&output.stderr)?;
+        // A build does not fail because nobody reads its warnings.
+        _ = std::io::stderr().write_all(&output.stderr);
 
         let scratch_name = scratch.path().file_name().unwrap_or_default();
         let scratch_name = scratch_name.to_string_lossy();
