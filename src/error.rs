@@ -22,6 +22,8 @@ pub enum ErrorKind {
     Unavailable,
     /// A kernel failed while running.
     Fault,
+    /// A run took longer than its time-out.
+    Timeout,
     /// A file could not be read or written.
     Storage,
     /// An error from the user's own code, or from polars.

@@ -6,7 +6,7 @@ mod runs;
 use branchstat::prelude::*;
 
 fn main() -> branchstat::Result<()> {
-    let device = Device::gpu()?;
+    let device = Device::in_worker("gpu")?;
     println!("On {device}\n");
     let chosen: Vec<_> = std::env::args()
         .skip(1)

@@ -11,7 +11,7 @@ const REPEATS: usize = 9;
 const CLASSIC: &str = "benches/kernels/classic.cu";
 
 pub fn run() -> Result<()> {
-    let device = Device::cpu()?;
+    let device = Device::in_worker("cpu")?;
     println!("On {device}\n");
     against_openmp(&device)?;
     reduction(&device)?;
@@ -173,10 +173,10 @@ fn many_runs(device: &Device) -> Result<()> {
 }
 
 fn loading() -> Result<()> {
-    let device = Device::cpu()?;
+    let device = Device::in_worker("cpu")?;
     println!(
         "\nopening the device: {:.1} ms",
-        median(|| wall(Device::cpu))? * 1e3
+        median(|| wall(|| Device::in_worker("cpu")))? * 1e3
     );
     for file in [
         "benches/kernels/small_run.cu",

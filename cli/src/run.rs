@@ -40,14 +40,14 @@ pub struct MeasureArgs {
 
 #[derive(clap::Args)]
 pub struct DeviceChoice {
-    /// Where to run. `auto` takes the GPU if there is one.
-    #[arg(long, default_value = "auto", value_parser = ["auto", "cpu", "gpu"])]
+    /// Where to run: cpu, gpu, or several GPUs as in gpu:0,1. `auto` takes the GPU if there is one.
+    #[arg(long, default_value = "auto")]
     device: String,
 }
 
 impl DeviceChoice {
     pub fn open(&self) -> branchstat::Result<Device> {
-        self.device.parse()
+        Device::in_worker(&self.device)
     }
 }
 

@@ -82,6 +82,11 @@ pub(super) trait Backend: Send {
     /// Gives the position and the fault of each launch that failed alone.
     fn launch(&mut self, code: &Self::Code, launches: &Launches) -> Result<Vec<(usize, Error)>>;
 
+    /// Waits for the launches so far.
+    fn wait(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// How long the device takes over what `work` gives it.
     fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration>;
 

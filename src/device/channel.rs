@@ -1,13 +1,14 @@
 //! The queue of commands, which crosses the boundary only when an answer is needed.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use super::clock::Clock;
 use super::command::{
-    Action, Collected, Command, Contents, Host, Id, Interface, Launch, Reply, Span,
+    Action, Collected, Command, Host, Id, Interface, Launch, OpenRun, Reply, Span,
 };
-use crate::Result;
 use crate::source::Program;
+use crate::{Error, Result};
 
 /// A queue that holds this much data is sent without waiting for a question.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
@@ -20,53 +21,76 @@ pub(super) struct Channel {
     queued_bytes: usize,
     /// The run that new commands belong to.
     pub run: Option<u64>,
+    timeout: Option<Duration>,
+    /// Whether the host ends a run at the time-out. Otherwise each is waited for, and then judged.
+    is_enforced: bool,
+    clock: Option<Clock>,
+    /// The runs since the last collection that the clock has failed.
+    overdue: Vec<(u64, Error)>,
 }
 
 impl Channel {
-    pub fn new(host: impl Host + 'static) -> Self {
+    pub fn new(host: Box<dyn Host>) -> Self {
         Self {
-            host: Box::new(host),
+            host,
             queue: Vec::new(),
             queued_bytes: 0,
             run: None,
+            timeout: None,
+            is_enforced: false,
+            clock: None,
+            overdue: Vec::new(),
+        }
+    }
+
+    pub fn set_timeout(&mut self, limit: Option<Duration>) {
+        (self.timeout, self.is_enforced) = (limit, self.host.enforce_timeout(limit));
+    }
+
+    pub fn width(&self) -> usize {
+        self.host.width()
+    }
+
+    pub fn begin_run(&mut self, run: u64) {
+        self.run = Some(run);
+        self.clock = self
+            .timeout
+            .map(|limit| Clock::start(limit, self.queue.len()));
+    }
+
+    /// Errors here are the run's, which a collection gives, or the device's, which last.
+    pub fn end_run(&mut self) {
+        if let Some(clock) = &self.clock
+            && (clock.first_command.is_none() || !self.is_enforced)
+        {
+            _ = self.ask(self.run, Action::Wait);
+        }
+        let late = self.clock.take().and_then(|clock| clock.time_left().err());
+        self.overdue.extend(self.run.take().zip(late));
+        // The device then works while the next runs are written.
+        if self.queue.len() >= LONG_QUEUE {
+            _ = self.flush();
         }
     }
 
     /// Queues an action that cannot fail.
     pub fn post(&mut self, action: Action) {
-        self.queued_bytes += size_of::<Command>();
-        self.queue.push(Command {
+        let command = Command {
             run: self.run,
             action,
-        });
+        };
+        self.queued_bytes += command.bytes();
+        self.queue.push(command);
     }
 
     /// Queues an action. Outside a run it is sent at once, as nothing would collect its error.
     pub fn send(&mut self, action: Action) -> Result<()> {
-        if let Action::Write { bytes, .. }
-        | Action::Allocate {
-            contents: Contents::Bytes(bytes),
-            ..
-        } = &action
-        {
-            self.queued_bytes += bytes.len();
-        }
-        if let Action::WriteVariable { span, .. } = &action {
-            self.queued_bytes += span.bytes;
-        }
         self.post(action);
         if self.run.is_none() || self.queued_bytes > MAX_QUEUED_BYTES {
             self.flush()?;
+            self.time_left()?;
         }
         Ok(())
-    }
-
-    /// Between runs, sends a long queue on, so that the device works while the next is written.
-    pub fn keep_device_busy(&mut self) {
-        if self.queue.len() >= LONG_QUEUE {
-            // Only a lost device fails here, and it fails the next request too.
-            _ = self.flush();
-        }
     }
 
     pub fn compile(
@@ -75,15 +99,18 @@ impl Channel {
         program: &Arc<Program>,
         kernels: Vec<String>,
     ) -> Result<Interface> {
-        let program = program.clone();
-        match self.ask(
-            None,
-            Action::Compile {
-                module,
-                program,
-                kernels,
-            },
-        )? {
+        if self.clock.is_some() {
+            self.ask(self.run, Action::Wait)?;
+        }
+        let action = Action::Compile {
+            module,
+            program: program.clone(),
+            kernels,
+        };
+        let began = Instant::now();
+        let reply = self.ask(None, action);
+        self.clock.iter_mut().for_each(|clock| clock.excuse(began));
+        match reply? {
             Reply::Compiled(interface) => Ok(interface),
             other => unreachable!("compiling gave {other:?}"),
         }
@@ -121,20 +148,68 @@ impl Channel {
 
     pub fn collect(&mut self, words: usize) -> Result<Collected> {
         match self.ask(None, Action::Collect(words))? {
-            Reply::Collected(collected) => Ok(collected),
+            Reply::Collected(mut collected) => {
+                collected.failures.append(&mut self.overdue);
+                collected.failures.sort_by_key(|&(run, _)| run);
+                collected
+                    .failures
+                    .extend(self.run.zip(self.time_left().err()));
+                Ok(collected)
+            }
             other => unreachable!("collecting gave {other:?}"),
         }
     }
 
     fn ask(&mut self, run: Option<u64>, action: Action) -> Result<Reply> {
+        if run.is_some() {
+            self.time_left()?;
+        }
         self.queue.push(Command { run, action });
         self.flush()
     }
 
-    fn flush(&mut self) -> Result<Reply> {
-        let reply = self.host.execute(&self.queue);
-        self.queue.clear();
-        self.queued_bytes = 0;
-        reply
+    fn time_left(&self) -> Result<Option<Duration>> {
+        self.clock.as_ref().map(Clock::time_left).transpose()
     }
+
+    fn flush(&mut self) -> Result<Reply> {
+        self.queued_bytes = 0;
+        let reply = self.wait_for_earlier_runs().and_then(|()| {
+            let time_left = self.time_left().unwrap_or(Some(Duration::ZERO));
+            let open = self.run.map(|run| OpenRun { run, time_left });
+            self.host.execute(&mut self.queue, open)
+        });
+        self.queue.clear();
+        reply.map_err(|error| match self.host.is_lost() {
+            true => lost(&error),
+            false => error,
+        })
+    }
+
+    /// So that a run with a clock is not charged for them, nor for a new worker after them.
+    fn wait_for_earlier_runs(&mut self) -> Result<()> {
+        let Some(clock) = &mut self.clock else {
+            return Ok(());
+        };
+        let Some(first_own) = clock.first_command.take() else {
+            return Ok(());
+        };
+        let mut earlier = Vec::from_iter(self.queue.drain(..first_own));
+        earlier.push(Command {
+            run: None,
+            action: Action::Wait,
+        });
+        let began = Instant::now();
+        let reply = self.host.execute(&mut earlier, None);
+        clock.excuse(began);
+        reply.map(drop)
+    }
+}
+
+fn lost(error: &Error) -> Error {
+    let message = format!(
+        "a kernel failed on the GPU: {error}. CUDA cannot be used again until this process \
+         restarts. With `Device::in_worker`, a fault costs only its run"
+    );
+    Error::new(error.kind(), message)
 }

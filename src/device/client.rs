@@ -49,7 +49,7 @@ pub(crate) struct Launched {
 }
 
 impl Client {
-    pub(super) fn new(host: impl Host + 'static) -> Self {
+    pub(super) fn new(host: Box<dyn Host>) -> Self {
         Self {
             channel: Channel::new(host),
             released: Arc::default(),
@@ -219,6 +219,12 @@ impl Client {
         }
         let module = module.handle.id;
         self.follow_held_pointers(module)?;
+        let mut outputs = Vec::new();
+        if self.channel.run.is_none() {
+            let written = pointers.iter().filter(|pointer| pointer.may_write);
+            outputs.extend(written.map(|pointer| pointer.buffer.handle.id));
+            outputs.extend(self.held.iter().filter_map(|held| held.output_of(module)));
+        }
         // Only now, so that a buffer passed as both input and output is one buffer.
         let pointers = pointers.iter();
         let pointers = pointers.map(|pointer| Ok((pointer.word, self.resolve(pointer.buffer)?)));
@@ -235,7 +241,9 @@ impl Client {
             geometry,
             words,
             pointers,
+            outputs,
             slot,
+            slot_words: kernel.slot_words,
             order: self.order,
         };
         Ok((launch, Launched { kernel, slot }))
@@ -247,8 +255,18 @@ impl Client {
             .collect(std::mem::take(&mut self.claimed_words))
     }
 
+    /// The time that each run of this experiment may take, in its closure and on the device.
+    pub fn set_timeout(&mut self, limit: Option<Duration>) {
+        self.channel.set_timeout(limit);
+    }
+
+    /// The fewest runs between collections that keep every device busy.
+    pub fn width(&self) -> usize {
+        self.channel.width()
+    }
+
     pub fn begin_run(&mut self, run: u64, seed: u64) {
-        self.channel.run = Some(run);
+        self.channel.begin_run(run);
         self.seed = Some(seed);
     }
 
@@ -264,9 +282,8 @@ impl Client {
         for (_, buffer) in self.private.drain() {
             self.channel.post(Action::Free(buffer));
         }
-        self.channel.run = None;
         self.seed = None;
-        self.channel.keep_device_busy();
+        self.channel.end_run();
     }
 
     /// Leaves nothing of an experiment behind, however it ended.
@@ -276,6 +293,7 @@ impl Client {
         self.order = 0;
         // An error here has been reported by the experiment, or will be by the next request.
         _ = self.collect();
+        self.set_timeout(None);
     }
 
     pub(super) fn protect_variables(&mut self, module: Id) {

@@ -25,7 +25,29 @@ pub(crate) trait Host: Send {
     ///
     /// A command that fails inside a run fails only that run, whose later work is skipped. An error
     /// comes back for a question that cannot be answered, or when the device is lost.
-    fn execute(&mut self, commands: &[Command]) -> Result<Reply>;
+    fn execute(&mut self, commands: &mut Vec<Command>, open: Option<OpenRun>) -> Result<Reply>;
+
+    /// Whether an error has left the device unusable.
+    fn is_lost(&self) -> bool {
+        false
+    }
+
+    /// Sets the time that each run may take, and tells whether this host can end a run at it.
+    fn enforce_timeout(&mut self, _: Option<Duration>) -> bool {
+        false
+    }
+
+    /// How many devices share the runs.
+    fn width(&self) -> usize {
+        1
+    }
+}
+
+/// The run that has more commands to come.
+#[derive(Clone, Copy)]
+pub(crate) struct OpenRun {
+    pub run: u64,
+    pub time_left: Option<Duration>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -34,11 +56,37 @@ pub(crate) struct Command {
     pub action: Action,
 }
 
+impl Command {
+    /// Roughly the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>()
+            + match &self.action {
+                Action::Write { bytes, .. }
+                | Action::Allocate {
+                    contents: Contents::Bytes(bytes),
+                    ..
+                } => bytes.len(),
+                Action::WriteVariable { span, .. } => span.bytes,
+                _ => 0,
+            }
+    }
+
+    /// Outside a run nothing would collect an error, so whatever can fail does.
+    pub fn wants_answer(&self) -> bool {
+        match self.action {
+            Action::Free(_) => false,
+            Action::Read(_) | Action::ReadVariable(_) | Action::Time(_) | Action::Wait => true,
+            _ => self.run.is_none(),
+        }
+    }
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Action {
     /// Builds a module with these kernels. Building it again with more keeps its variables.
     Compile {
         module: Id,
+        #[serde(with = "as_json")]
         program: Arc<Program>,
         kernels: Vec<String>,
     },
@@ -49,6 +97,7 @@ pub(crate) enum Action {
     },
     Write {
         buffer: Id,
+        #[serde(with = "serde_bytes")]
         bytes: Vec<u8>,
     },
     Read(Id),
@@ -70,17 +119,59 @@ pub(crate) enum Action {
     RestoreVariables(Id),
     /// Waits for all launches, and hands over and clears this many words of their counts.
     Collect(usize),
+    /// Waits for all launches.
+    Wait,
+    /// Reads a buffer, or all the variables of a module.
+    Snapshot(Id),
+    /// Puts back a snapshot from another process.
+    Reinstate {
+        id: Id,
+        #[serde(with = "serde_bytes")]
+        bytes: Vec<u8>,
+    },
+}
+
+impl Action {
+    pub fn launch(&self) -> Option<&Launch> {
+        match self {
+            Self::Launch(launch) | Self::Time(launch) => Some(launch),
+            _ => None,
+        }
+    }
+
+    /// Whether it must be done even for a run that has failed.
+    pub fn is_tidying(&self) -> bool {
+        matches!(
+            self,
+            Self::Free(_) | Self::SaveVariables(_) | Self::RestoreVariables(_)
+        )
+    }
+}
+
+/// A program leaves out fields that are empty, which only a format with names can tell.
+mod as_json {
+    use serde::{de, ser};
+
+    use super::*;
+
+    pub fn serialize<S: ser::Serializer>(program: &Program, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(program).map_err(ser::Error::custom)?)
+    }
+
+    pub fn deserialize<'a, D: de::Deserializer<'a>>(from: D) -> Result<Arc<Program>, D::Error> {
+        serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Contents {
     Zeros,
-    Bytes(Vec<u8>),
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     CopyOf(Id),
 }
 
 /// Some bytes of a module's variable.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Span {
     pub module: Id,
     /// A position in `Program::variables`.
@@ -106,8 +197,11 @@ pub(crate) struct Launch {
     pub words: Vec<u64>,
     /// The words that hold an offset into a buffer, and that buffer.
     pub pointers: Vec<(usize, Id)>,
+    /// The buffers that it may write to, if it is of no run, so that what it writes will last.
+    pub outputs: Vec<Id>,
     /// Where among the collected words its counts go: hits and visits for each place.
     pub slot: usize,
+    pub slot_words: usize,
     /// If not 0, seeds a random order of blocks and threads, where the back end chooses it.
     pub order: u64,
 }
@@ -116,7 +210,7 @@ pub(crate) struct Launch {
 pub(crate) enum Reply {
     Done,
     Compiled(Interface),
-    Bytes(Vec<u8>),
+    Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     Took(Duration),
     Collected(Collected),
 }
@@ -165,4 +259,21 @@ pub(crate) struct Collected {
     pub witnesses: Vec<Witness>,
     /// The runs that have failed since the last collection.
     pub failures: Vec<(u64, Error)>,
+    /// What went wrong that no run can be blamed for.
+    pub notes: Vec<String>,
+}
+
+impl Collected {
+    /// Takes in a part whose slot 0 is `first_slot` here.
+    pub fn add(&mut self, mut part: Self, first_slot: usize) {
+        let end = first_slot + part.counts.len();
+        self.counts.resize(end.max(self.counts.len()), 0);
+        for (sum, count) in self.counts[first_slot..].iter_mut().zip(part.counts) {
+            *sum += count;
+        }
+        part.witnesses.iter_mut().for_each(|w| w.slot += first_slot);
+        self.witnesses.extend(part.witnesses);
+        self.failures.extend(part.failures);
+        self.notes.extend(part.notes);
+    }
 }

@@ -6,8 +6,11 @@
 use std::collections::BTreeMap;
 
 use super::backend::{Backend, Build, Fill, Launches, MAX_OVERLAP, Region};
-use super::command::{Action, Collected, Command, Contents, Host, Id, IdMap, Launch, Reply, Span};
+use super::command::{
+    Action, Collected, Command, Contents, Host, Id, IdMap, Launch, OpenRun, Reply, Span,
+};
 use super::pool::Pool;
+use super::snapshot::with_present_addresses;
 use super::variables::Variables;
 use crate::error::invalid;
 use crate::source::Program;
@@ -34,7 +37,7 @@ struct Loaded<Code> {
 }
 
 impl<B: Backend> Host for Executor<B> {
-    fn execute(&mut self, commands: &[Command]) -> Result<Reply> {
+    fn execute(&mut self, commands: &mut Vec<Command>, _: Option<OpenRun>) -> Result<Reply> {
         self.backend.attach()?;
         let mut answer = Ok(Reply::Done);
         let (mut together, mut bytes) = (Vec::new(), 0_usize);
@@ -64,6 +67,10 @@ impl<B: Backend> Host for Executor<B> {
         }
         self.go_in_step(&together)?;
         answer
+    }
+
+    fn is_lost(&self) -> bool {
+        self.backend.is_lost()
     }
 }
 
@@ -206,6 +213,22 @@ impl<B: Backend> Executor<B> {
                 };
                 return self.backend.time(&mut work).map(Reply::Took);
             }
+            Action::Wait => self.backend.wait()?,
+            Action::Snapshot(id) => {
+                let regions = self.regions_of(*id)?.into_iter();
+                let parts: Result<Vec<_>> = regions.map(|r| self.backend.read(r)).collect();
+                return Ok(Reply::Bytes(parts?.concat()));
+            }
+            Action::Reinstate { id, bytes } => {
+                let mut rest = bytes.as_slice();
+                for region in self.regions_of(*id)? {
+                    let earlier = rest
+                        .split_off(..region.bytes)
+                        .ok_or("a module has changed")?;
+                    let merged = with_present_addresses(earlier, &self.backend.read(region)?);
+                    self.backend.fill(&[(region, Fill::Bytes(&merged))])?;
+                }
+            }
             Action::Collect(words) => {
                 return Ok(Reply::Collected(Collected {
                     failures: std::mem::take(&mut self.failures).into_iter().collect(),
@@ -214,6 +237,14 @@ impl<B: Backend> Executor<B> {
             }
         }
         Ok(Reply::Done)
+    }
+
+    /// A buffer, or the variables of a module.
+    fn regions_of(&self, id: Id) -> Result<Vec<Region>> {
+        match self.modules.get(&id) {
+            Some(module) => Ok(module.variables.regions()),
+            None => Ok(vec![*find(&self.buffers, id)?]),
+        }
     }
 
     fn region_of(&self, span: Span) -> Result<Region> {

@@ -24,6 +24,13 @@ pub(super) struct HeldPointer {
     pub is_dangling: bool,
 }
 
+impl HeldPointer {
+    /// Its buffer, if a kernel of this module may write through it.
+    pub fn output_of(&self, module: Id) -> Option<Id> {
+        (self.may_write && self.span.module == module).then_some(self.buffer)
+    }
+}
+
 impl Device {
     /// Sets a `__constant__` or `__device__` variable, or a part such as `"walls[2].height"`.
     ///

@@ -61,13 +61,6 @@ impl Kernel {
         names.into_iter().collect()
     }
 
-    /// The buffers among these arguments that it may write to. None if they do not suit it.
-    pub fn outputs<'a>(&self, args: &[Arg<'a>], seed: Option<u64>) -> Vec<&'a RawBuffer> {
-        let pointers = self.bind(args, seed).into_iter().flat_map(|b| b.pointers);
-        let outputs = pointers.filter(|pointer| pointer.may_write);
-        outputs.map(|pointer| pointer.buffer).collect()
-    }
-
     /// Every buffer among these arguments.
     pub fn buffers<'a>(&self, args: &[Arg<'a>], seed: Option<u64>) -> Vec<GivenBuffer<'a>> {
         let parameters = &self.prototype.parameters;

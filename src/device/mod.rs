@@ -1,14 +1,16 @@
 //! Where kernels run.
 //!
 //! A request goes from the [`Client`], which checks it, through a queue of commands, to an executor
-//! that drives the GPU or the CPU back end.
+//! that drives the GPU or the CPU back end, in this process or in a worker.
 
 mod argument;
 mod backend;
 mod binding;
 mod cache;
 mod channel;
+mod choice;
 mod client;
+mod clock;
 mod command;
 #[cfg(target_os = "linux")]
 mod cpu;
@@ -24,7 +26,10 @@ mod pool;
 mod scalar;
 mod shape;
 mod signature;
+mod snapshot;
 mod variables;
+#[cfg(target_os = "linux")]
+mod worker;
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
@@ -48,8 +53,7 @@ pub use shape::{Dim, Shape};
 
 use crate::error::invalid;
 use crate::{Error, Result, Source};
-use backend::Backend;
-use executor::Executor;
+use choice::Choice;
 
 /// A GPU, or the CPU standing in for one. Clones share the device.
 ///
@@ -87,41 +91,54 @@ impl Device {
     /// The GPU where there is one and otherwise the CPU, saying which on standard error.
     ///
     /// A GPU that is present but unusable is an error, not a reason to run slowly. Setting
-    /// `BRANCHSTAT_DEVICE` to `cpu` or `gpu` overrides the choice.
+    /// `BRANCHSTAT_DEVICE` to `cpu`, `gpu` or a list such as `gpu:0,1` overrides the choice.
     pub fn auto() -> Result<Self> {
-        let device = match std::env::var("BRANCHSTAT_DEVICE").as_deref() {
-            Ok("auto" | "") | Err(_) if gpu::is_present() => Self::gpu().map_err(|error| {
-                let cause = format!("{error}. To do without the GPU, set BRANCHSTAT_DEVICE=cpu");
-                Error::new(error.kind(), cause)
-            }),
-            Ok("auto" | "") | Err(_) => Self::cpu(),
-            Ok(chosen) => chosen.parse(),
-        }?;
-        crate::error::remark(format_args!("Running on {device}"));
-        Ok(device)
+        "auto".parse()
     }
 
     /// The first GPU that `CUDA_VISIBLE_DEVICES` allows. It needs NVIDIA's driver and NVRTC.
     pub fn gpu() -> Result<Self> {
-        gpu::Gpu::open().map(Self::over)
+        "gpu".parse()
     }
 
     /// All the cores of this machine. It needs Linux and a C++17 compiler: `$CXX`, or `c++`.
     pub fn cpu() -> Result<Self> {
-        #[cfg(target_os = "linux")]
-        return cpu::Cpu::open().map(Self::over);
-        #[cfg(not(target_os = "linux"))]
-        Err(Error::new(
-            crate::ErrorKind::Unavailable,
-            "the CPU back end needs Linux",
-        ))
+        "cpu".parse()
     }
 
-    fn over((backend, info): (impl Backend + 'static, DeviceInfo)) -> Self {
-        let client = Client::new(Executor::new(backend));
+    /// Opens `auto`, `cpu` or `gpu` in a worker process, or one for each GPU of `gpu:0,1`.
+    ///
+    /// A kernel that faults or passes its time-out then costs only its run. A new worker takes over,
+    /// with the modules and buffers that the last one had. In a notebook every device is opened so.
+    /// Workers need Linux; elsewhere the device is opened in this process.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// let device = Device::in_worker("cpu")?;
+    /// let module = device.load(Source::code("__global__ void wait(int run) { while (run == 1) __threadfence(); }"))?;
+    /// let results = Experiment::new("hang")
+    ///     .runs(3)
+    ///     .timeout(std::time::Duration::from_secs(1))
+    ///     .run(&device, |sim| sim.launch(&module, "wait", 1, (sim.run(),)))?;
+    /// assert_eq!(results.runs()["status"].str()?.get(1), Some("timeout"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn in_worker(choice: &str) -> Result<Self> {
+        Self::open(choice, true)
+    }
+
+    fn open(choice: &str, wants_worker: bool) -> Result<Self> {
+        let device = Self::over(choice::open(&Choice::parse(choice)?, wants_worker)?);
+        if choice == "auto" {
+            crate::error::remark(format_args!("Running on {device}"));
+        }
+        Ok(device)
+    }
+
+    fn over((host, info): choice::Opened) -> Self {
         Self {
             info,
-            client: Arc::new(Mutex::new(Some(client))),
+            client: Arc::new(Mutex::new(Some(Client::new(host)))),
         }
     }
 
@@ -187,19 +204,12 @@ fn busy() -> Error {
     )
 }
 
-/// Opens `auto`, `cpu` or `gpu`.
+/// Opens `auto`, `cpu`, `gpu`, or a list of GPUs such as `gpu:0,1`.
 impl FromStr for Device {
     type Err = Error;
 
     fn from_str(choice: &str) -> Result<Self> {
-        match choice {
-            "auto" => Self::auto(),
-            "cpu" => Self::cpu(),
-            "gpu" => Self::gpu(),
-            _ => Err(invalid!(
-                "`{choice}` is not a device; choose auto, cpu or gpu"
-            )),
-        }
+        Self::open(choice, false)
     }
 }
 

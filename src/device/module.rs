@@ -43,7 +43,7 @@ impl ModuleState {
         }
         let (program, outline) = (&module.program, &module.outline);
         if let Some(doubt) = DeviceCode::of(program, outline, &[])?.doubt(program, outline) {
-            eprintln!("{doubt}");
+            crate::error::remark(doubt);
         }
         Ok(module)
     }

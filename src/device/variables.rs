@@ -1,12 +1,12 @@
 //! A module's variables: setting them back after a run, and keeping their values when
 //! the module is built again for a new template instance.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use super::backend::{Backend, Region};
 use crate::Result;
 
-pub(super) struct Variables(HashMap<String, Variable>);
+pub(super) struct Variables(BTreeMap<String, Variable>);
 
 struct Variable {
     live: Region,
@@ -18,7 +18,7 @@ struct Variable {
 
 impl Variables {
     pub fn new(backend: &mut impl Backend, regions: &[(String, Region)]) -> Result<Self> {
-        let mut variables = HashMap::new();
+        let mut variables = BTreeMap::new();
         for &(ref symbol, live) in regions {
             let variable = Variable {
                 live,
@@ -29,6 +29,11 @@ impl Variables {
             variables.insert(symbol.clone(), variable);
         }
         Ok(Self(variables))
+    }
+
+    /// Where they are, in an order that every build of one program gives.
+    pub fn regions(&self) -> Vec<Region> {
+        self.0.values().map(|variable| variable.live).collect()
     }
 
     pub fn save(&self, backend: &mut impl Backend) -> Result<()> {

@@ -75,9 +75,11 @@ impl ProbeCost {
         shape: Shape,
         args: &[Arg],
     ) -> Result<Self> {
-        let outputs = client
+        let buffers = client
             .kernel(&modules[0], kernel)?
-            .outputs(args, client.seed);
+            .buffers(args, client.seed);
+        let outputs = buffers.iter().filter(|given| given.may_write);
+        let outputs = outputs.map(|given| given.buffer).collect();
         let trial = Trial {
             kernel,
             shape,

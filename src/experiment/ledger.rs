@@ -20,6 +20,8 @@ const HOST: &str = "(host)";
 pub(crate) struct Ledger {
     pub rows: Rows,
     pub sources: Vec<Compiled>,
+    /// What went wrong on the device that no run can be blamed for.
+    pub notes: Vec<String>,
     /// What has been counted since the last collection, in order.
     pending: Vec<Entry>,
     kernels: Vec<Accounts>,
@@ -173,6 +175,7 @@ impl Ledger {
                 witnesses.split_off(..own).unwrap_or_default(),
             );
         }
+        self.notes.append(&mut collected.notes);
         Ok(collected.failures)
     }
 
@@ -184,10 +187,10 @@ impl Ledger {
     }
 
     pub fn fail_with(&mut self, run: usize, error: &Error) {
-        let status = if error.kind() == ErrorKind::Fault {
-            "fault"
-        } else {
-            "error"
+        let status = match error.kind() {
+            ErrorKind::Fault => "fault",
+            ErrorKind::Timeout => "timeout",
+            _ => "error",
         };
         self.fail(run, status, error.to_string());
     }

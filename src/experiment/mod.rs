@@ -182,7 +182,8 @@ impl Experiment {
         self
     }
 
-    /// Marks a run that takes longer as `timeout`, once it has ended. Runs are then not batched.
+    /// Marks a run that takes longer as `timeout`, not counting compiling. [A worker](Device::in_worker)
+    /// ends its kernel at that time. Without one, each run is waited for, and none are batched.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
         self
@@ -224,7 +225,7 @@ impl Experiment {
         simulate: &mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Results> {
         self.conduct(self.plan()?, |plan| {
-            Simulation::new(plan, self.detail, device, simulate)
+            Simulation::new(plan, self, device, simulate)
         })
     }
 
@@ -236,7 +237,7 @@ impl Experiment {
     ) -> Result<()> {
         let plan = Plan::of(self)?;
         let seed = seed::of_run(plan.manifest.seed, 0);
-        Simulation::new(plan, self.detail, device, simulate)?.perform_alone(0, seed)
+        Simulation::new(plan, self, device, simulate)?.perform_alone(0, seed)
     }
 
     pub(crate) fn wants_divergence(&self) -> bool {

@@ -80,7 +80,8 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     fn run_up_to(&mut self, target: u32) -> Result<()> {
         let total = self.plan().runs;
-        let mut batch = 1;
+        let width = self.subject.width();
+        let mut batch = width;
         while self.finished < target {
             let began = Instant::now();
             let end = target.min(self.finished.saturating_add(batch));
@@ -96,7 +97,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             }
             batch = match began.elapsed() < BATCH_TIME {
                 true => MAX_BATCH.min(2 * batch),
-                false => batch.div_ceil(2),
+                false => batch.div_ceil(2).next_multiple_of(width),
             };
         }
         Ok(())
@@ -111,7 +112,6 @@ impl<'a, S: Subject> Runner<'a, S> {
             point: run % plan.points,
             failure: None,
         });
-        let began = self.experiment.timeout.map(|limit| (Instant::now(), limit));
         let outcome = self.subject.perform(run, seed);
 
         if let Err(error) = outcome {
@@ -123,14 +123,6 @@ impl<'a, S: Subject> Runner<'a, S> {
             self.collect()?;
             self.ledger().fail_with(run as usize, &error);
             self.latest_error = Some((run.into(), error));
-        }
-        if let Some((began, limit)) = began {
-            self.collect()?;
-            if began.elapsed() > limit {
-                let message = format!("it took longer than the limit of {limit:?}");
-                self.ledger().fail(run as usize, "timeout", message.clone());
-                self.latest_error = Some((run.into(), Error::other(message)));
-            }
         }
         Ok(())
     }

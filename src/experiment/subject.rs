@@ -2,8 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use super::{Ledger, Plan, Sim};
-use crate::device::Detail;
+use super::{Experiment, Ledger, Plan, Sim};
 use crate::results::rows::RunRow;
 use crate::{Device, Error, Result};
 
@@ -16,6 +15,11 @@ pub(crate) trait Subject {
 
     /// Waits for the queued runs, and gives the last of them that failed.
     fn collect(&mut self) -> Result<Option<(u64, Error)>>;
+
+    /// The fewest runs between collections that keep every device busy.
+    fn width(&self) -> u32 {
+        1
+    }
 
     /// Completes the manifest, once there will be no more runs.
     fn finish(&mut self);
@@ -30,13 +34,14 @@ pub(super) struct Simulation<'a> {
 impl<'a> Simulation<'a> {
     pub fn new(
         mut plan: Plan,
-        detail: Detail,
+        experiment: &Experiment,
         device: &Device,
         simulate: &'a mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Self> {
         plan.manifest.device = Some(device.info().clone());
         let mut client = device.lease()?;
-        client.detail = detail;
+        client.detail = experiment.detail;
+        client.set_timeout(experiment.timeout);
         let sim = Sim {
             client: RefCell::new(client),
             watch: None,
@@ -84,8 +89,13 @@ impl Subject for Simulation<'_> {
         self.sim.collect()
     }
 
+    fn width(&self) -> u32 {
+        self.sim.client.borrow().width() as u32
+    }
+
     fn finish(&mut self) {
         let manifest = &mut self.sim.plan.manifest;
+        manifest.notes.append(&mut self.sim.ledger.get_mut().notes);
         if manifest.repeats > 1 && !self.sim.asked_identity.get() {
             let note = "Nothing used the seed, so the runs at each point cannot differ. Pass the \
                         seed to whatever draws the random input.";

@@ -9,6 +9,7 @@ mod cuda_library;
 mod examples;
 mod experiment_files;
 mod experiments;
+mod faults;
 mod grouping;
 mod importing;
 mod merging;

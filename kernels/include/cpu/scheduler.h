@@ -32,6 +32,8 @@ struct Job {
   const char* fault;
   unsigned long long fault_block;
   unsigned fault_thread;
+  // Ends the job from a signal handler.
+  void (*abandon)(Job*);
 };
 
 constexpr unsigned long arena_alignment = 1ul << 30;
@@ -88,6 +90,7 @@ struct Scheduler {
   void begin(Job* begun, void (*thread_entry)()) {
     job = begun, start_thread = thread_entry;
     ready = {}, meeting = votes = 0;
+    job->abandon = [](Job* job) { static_cast<Scheduler*>(job->arena)->fault("it crashed", 0); };
   }
 
   // Gives a fiber to each thread from `first` on.

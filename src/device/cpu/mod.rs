@@ -1,12 +1,13 @@
 //! The CPU back end: the host compiler builds the same `.cu` file, and blocks run across cores.
 
 mod compiler;
+mod crash;
 mod library;
+mod memory;
 mod order;
 mod rewrite;
 mod scheduler;
 
-use std::alloc::{self, Layout};
 use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -24,6 +25,7 @@ use crate::source::Program;
 use crate::{Error, ErrorKind, Result};
 use compiler::Compiler;
 use library::Library;
+use memory::Memory;
 
 /// Those of an H100. The bytes match `DynamicShared::capacity` in `cpu/rewrites.h`.
 const LIMITS: Limits = Limits {
@@ -34,11 +36,9 @@ const LIMITS: Limits = Limits {
 /// In a random order each block is a chunk of its own, up to this many.
 const MAX_SHUFFLED_CHUNKS: u64 = 1 << 16;
 
-/// What `cudaMalloc` guarantees.
-const ALIGNMENT: usize = 256;
-
 pub(super) struct Cpu {
     compiler: Compiler,
+    memory: Memory,
     collected: Collected,
 }
 
@@ -54,14 +54,12 @@ impl Cpu {
             compiler: compiler.version.clone(),
             compiler_options: compiler::OPTIONS.iter().map(|&o| o.to_owned()).collect(),
         };
-        let collected = Collected::default();
-        Ok((
-            Self {
-                compiler,
-                collected,
-            },
-            info,
-        ))
+        let cpu = Self {
+            compiler,
+            memory: Memory::new(),
+            collected: Collected::default(),
+        };
+        Ok((cpu, info))
     }
 }
 
@@ -73,26 +71,16 @@ impl Backend for Cpu {
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Region> {
-        // SAFETY: the layout is not empty.
-        let memory = layout(bytes).map(|layout| unsafe { alloc::alloc(layout) });
-        let memory = memory.filter(|memory| !memory.is_null()).ok_or_else(|| {
-            let message = format!("there is not enough memory for a buffer of {bytes} bytes");
-            Error::new(ErrorKind::Unavailable, message)
-        })?;
-        Ok(Region {
-            address: memory as u64,
-            bytes,
-        })
+        self.memory.allocate(bytes)
     }
 
     fn free(&mut self, region: Region) {
-        let layout = layout(region.bytes).expect("it was allocated");
-        // SAFETY: `allocate` made the region with this layout.
-        unsafe { alloc::dealloc(pointer(region), layout) }
+        self.memory.free(region);
     }
 
     fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()> {
         for &(region, fill) in fills {
+            self.memory.mend_padding(region.address);
             let (to, bytes) = (pointer(region), region.bytes);
             // SAFETY: a region is live memory of its size, and no kernel is running.
             unsafe {
@@ -169,6 +157,7 @@ impl Backend for Cpu {
                     arguments,
                     blocks,
                     launches.order,
+                    &self.memory,
                     keep,
                 );
                 let (collected, faults) = &mut *outcome_so_far();
@@ -182,9 +171,24 @@ impl Backend for Cpu {
             (1..cores).for_each(|_| scope.spawn(|_| work()));
             work();
         });
-        Ok(std::mem::take(&mut outcome_so_far().1)
-            .into_iter()
-            .collect())
+        let (collected, mut faults) = outcome.into_inner().expect("no holder panics");
+        for (launch, &slot) in launches.slots.iter().enumerate() {
+            let arguments = launches.arguments(launch).iter();
+            if let Some(overrun) = arguments
+                .filter_map(|&word| self.memory.mend_padding(word))
+                .last()
+            {
+                let error = Error::new(ErrorKind::Fault, format!("in `{name}`: {overrun}"));
+                faults.entry(launch).or_insert(error);
+            }
+            // A crash may come between the adding of hits and of visits.
+            if faults.contains_key(&launch) {
+                for [hits, visits] in collected.counts[slot..][..words].as_chunks_mut().0 {
+                    *visits = *hits.max(visits);
+                }
+            }
+        }
+        Ok(faults.into_iter().collect())
     }
 
     fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration> {
@@ -197,10 +201,6 @@ impl Backend for Cpu {
         collected.counts.resize(words, 0);
         Ok(collected)
     }
-}
-
-fn layout(bytes: usize) -> Option<Layout> {
-    Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()
 }
 
 fn pointer(region: Region) -> *mut u8 {

@@ -7,6 +7,8 @@ use std::ops::Range;
 use memmap2::{Advice, MmapMut, MmapOptions};
 
 use super::LIMITS;
+use super::crash::{self, Crash};
+use super::memory::Memory;
 use crate::device::shape::Geometry;
 use crate::{Error, ErrorKind, Result};
 
@@ -28,7 +30,7 @@ const _: () = assert!(
 );
 
 /// A kernel's entry point, from `BRANCHSTAT_EXPORT`.
-pub(super) type Enter = unsafe extern "C" fn(&mut Job);
+pub(super) type Enter = unsafe extern "C" fn(*mut Job);
 
 /// Mirrors `Job` in `cpu/scheduler.h`.
 #[repr(C)]
@@ -47,6 +49,7 @@ pub(super) struct Job {
     fault: *const c_char,
     fault_block: u64,
     fault_thread: u32,
+    pub abandon: Option<unsafe extern "C" fn(*mut Job) -> !>,
 }
 
 /// Runs some blocks on the calling thread, and stops at the first fault. An `order` other than 0
@@ -57,6 +60,7 @@ pub(super) fn run(
     arguments: &[u64],
     blocks: Range<u64>,
     order: u64,
+    buffers: &Memory,
     mut keep: impl FnMut(&[u64]),
 ) -> Result<()> {
     thread_local!(static MEMORY: RefCell<Option<MmapMut>> = const { RefCell::new(None) });
@@ -83,24 +87,34 @@ pub(super) fn run(
             fault: std::ptr::null(),
             fault_block: 0,
             fault_thread: 0,
+            abandon: None,
         };
+        let running = &raw mut job;
         // SAFETY: the arguments were checked against the kernel's signature, and there is a stack
-        // for each thread and two more. A fault's message is a string literal.
-        let fault = unsafe {
-            enter(&mut job);
-            (!job.fault.is_null()).then(|| CStr::from_ptr(job.fault).to_string_lossy())
-        };
+        // for each thread and two more.
+        let crash = crash::caught_in(running, || unsafe { enter(running) });
         let mut records = &journal[..(job.journal.addr() - room.start.addr()) / size_of::<u64>()];
-        while let [_, _, _, values, ..] = *records {
-            keep(records.split_off(..4 + values as usize).unwrap_or_default());
+        while let [_, _, _, values, ..] = *records
+            && let Some(record) = records.split_off(..4 + values as usize)
+        {
+            keep(record);
         }
-        fault.map_or(Ok(()), |cause| {
-            let message = format!(
-                "block {}, thread {}: {cause}",
-                job.fault_block, job.fault_thread
-            );
-            Err(Error::new(ErrorKind::Fault, message))
-        })
+        // After a crash the block and the thread may have been only in registers.
+        let message = match crash {
+            Some(Crash::Address(address)) => buffers.describe(address),
+            Some(Crash::Division) => "it divided an integer by zero".to_owned(),
+            Some(Crash::Instruction) => "it ran an illegal instruction".to_owned(),
+            None if job.fault.is_null() => return Ok(()),
+            None => {
+                // SAFETY: a fault's message is a string literal.
+                let cause = unsafe { CStr::from_ptr(job.fault) }.to_string_lossy();
+                format!(
+                    "block {}, thread {}: {cause}",
+                    job.fault_block, job.fault_thread
+                )
+            }
+        };
+        Err(Error::new(ErrorKind::Fault, message))
     })
 }
 

@@ -67,7 +67,7 @@ pub(in crate::device) fn is_present() -> bool {
 }
 
 impl Driver {
-    pub fn open() -> Result<Self> {
+    pub fn open(number: usize) -> Result<Self> {
         let unavailable = |message: String| Error::new(ErrorKind::Unavailable, message);
         if !is_installed() {
             return Err(unavailable(
@@ -77,7 +77,7 @@ impl Driver {
             ));
         }
         let failed = |error: DriverError| match ends_cuda(error) {
-            true => fault(error),
+            true => unavailable("a kernel has failed, which ends CUDA for this process".to_owned()),
             false => unavailable(format!(
                 "the GPU cannot be opened: {}. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES; after \
                  a driver update, reboot",
@@ -96,7 +96,13 @@ impl Driver {
                 "NVIDIA's driver supports only CUDA {major}. Install release 525 or later"
             )));
         }
-        let context = CudaContext::new(0).map_err(failed)?;
+        let count = CudaContext::device_count().map_err(failed)?;
+        if number >= count as usize {
+            return Err(unavailable(format!(
+                "there is no GPU {number}: they are numbered from 0, and {count} can be seen"
+            )));
+        }
+        let context = CudaContext::new(number).map_err(failed)?;
         Ok(Self {
             stream: context.new_stream().map_err(failed)?,
             context,
@@ -311,7 +317,7 @@ impl Driver {
         outcome.map_err(|error| {
             if ends_cuda(error) {
                 self.lost.set(Some(error));
-                return fault(error);
+                return Error::new(ErrorKind::Fault, describe(error));
             }
             Error::new(
                 ErrorKind::Unavailable,
@@ -368,14 +374,6 @@ impl Drop for CudaModule {
 /// After these, every call in the process fails.
 fn ends_cuda(error: DriverError) -> bool {
     matches!(error.0 as u32, 214 | 700 | 702 | 710 | 714..=719)
-}
-
-fn fault(error: DriverError) -> Error {
-    let message = format!(
-        "a kernel failed on the GPU: {}. CUDA cannot be used again until this process restarts",
-        describe(error)
-    );
-    Error::new(ErrorKind::Fault, message)
 }
 
 fn describe(error: DriverError) -> String {

@@ -41,8 +41,8 @@ pub(super) struct Gpu {
 }
 
 impl Gpu {
-    pub fn open() -> Result<(Self, DeviceInfo)> {
-        let driver = Driver::open()?;
+    pub fn open(number: usize) -> Result<(Self, DeviceInfo)> {
+        let driver = Driver::open(number)?;
         let compiler = Compiler::find(driver.major, driver.architecture()?)?;
         let info = DeviceInfo {
             kind: "gpu".to_owned(),
@@ -178,6 +178,10 @@ impl Backend for Gpu {
             )?;
         }
         Ok(Vec::new())
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.driver.wait()
     }
 
     fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration> {

@@ -33,7 +33,7 @@ impl GpuSetup {
     /// assert!(setup.is_present || setup.card.is_err());
     /// ```
     pub fn find() -> Self {
-        let driver = Driver::open();
+        let driver = Driver::open(0);
         let driver = driver.as_ref().map_err(Error::clone);
         let major = driver.as_ref().map_or(CUDA_MAJORS[0], |own| own.major);
         let architecture = driver.clone().and_then(Driver::architecture);

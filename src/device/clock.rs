@@ -1,0 +1,37 @@
+//! The time that a run has left.
+
+use std::time::{Duration, Instant};
+
+use crate::{Error, ErrorKind, Result};
+
+pub(super) struct Clock {
+    limit: Duration,
+    began: Instant,
+    /// Where its commands begin in the queue, until some have been sent.
+    pub first_command: Option<usize>,
+}
+
+impl Clock {
+    pub fn start(limit: Duration, first_command: usize) -> Self {
+        Self {
+            limit,
+            began: Instant::now(),
+            first_command: Some(first_command),
+        }
+    }
+
+    pub fn time_left(&self) -> Result<Duration> {
+        let left = self.limit.checked_sub(self.began.elapsed());
+        left.ok_or_else(|| overdue(self.limit))
+    }
+
+    /// Gives back the time since then, which went on compiling or on other runs.
+    pub fn excuse(&mut self, since: Instant) {
+        self.began += since.elapsed();
+    }
+}
+
+pub(super) fn overdue(limit: Duration) -> Error {
+    let message = format!("it took longer than the limit of {limit:?}");
+    Error::new(ErrorKind::Timeout, message)
+}

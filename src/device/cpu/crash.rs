@@ -1,0 +1,90 @@
+//! Makes a kernel's bad address or division a fault of its launch, not the end of the process.
+
+use std::cell::Cell;
+use std::ffi::{c_int, c_void};
+use std::ptr::null_mut;
+use std::sync::OnceLock;
+
+use super::scheduler::Job;
+
+const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+const HANDLER_STACK_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy)]
+pub(super) enum Crash {
+    Address(u64),
+    Division,
+    Instruction,
+}
+
+static EARLIER_HANDLERS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
+
+thread_local! {
+    static RUNNING: Cell<*mut Job> = const { Cell::new(null_mut()) };
+    static CAUGHT: Cell<Option<Crash>> = const { Cell::new(None) };
+    static HAS_HANDLER_STACK: () = give_handler_a_stack();
+}
+
+/// Calls `run`, which a crash ends early through the job's `abandon`.
+pub(super) fn caught_in(job: *mut Job, run: impl FnOnce()) -> Option<Crash> {
+    EARLIER_HANDLERS.get_or_init(|| SIGNALS.map(install));
+    HAS_HANDLER_STACK.with(|()| {});
+    RUNNING.set(job);
+    run();
+    RUNNING.set(null_mut());
+    CAUGHT.take()
+}
+
+fn install(signal: c_int) -> libc::sigaction {
+    // SAFETY: zeros are a valid action, and the handler has the type that the flags say.
+    unsafe {
+        let (mut action, mut earlier): (libc::sigaction, _) = std::mem::zeroed();
+        action.sa_sigaction = handle as *const () as usize;
+        // The handler does not return, so the signal must not be blocked while it runs.
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | libc::SA_NODEFER;
+        libc::sigaction(signal, &action, &mut earlier);
+        earlier
+    }
+}
+
+/// For runaway recursion. Rust gives its threads one, but only in a program that its `main` began.
+fn give_handler_a_stack() {
+    // SAFETY: zeros are a valid record, and the new stack is never freed.
+    unsafe {
+        let mut stack: libc::stack_t = std::mem::zeroed();
+        libc::sigaltstack(std::ptr::null(), &mut stack);
+        if stack.ss_flags & libc::SS_DISABLE != 0 {
+            stack.ss_sp = vec![0_u8; HANDLER_STACK_BYTES].leak().as_mut_ptr().cast();
+            (stack.ss_size, stack.ss_flags) = (HANDLER_STACK_BYTES, 0);
+            libc::sigaltstack(&stack, null_mut());
+        }
+    }
+}
+
+unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
+    // SAFETY: the system passes a valid record, and a running job outlives its kernel. Only the
+    // kernel's own stack is abandoned.
+    unsafe {
+        let (job, is_from_processor) = (RUNNING.get(), (*info).si_code > 0);
+        if let Some(abandon) = job
+            .as_ref()
+            .filter(|_| is_from_processor)
+            .and_then(|j| j.abandon)
+        {
+            CAUGHT.set(Some(match signal {
+                libc::SIGFPE => Crash::Division,
+                libc::SIGILL => Crash::Instruction,
+                _ => Crash::Address((*info).si_addr() as u64),
+            }));
+            abandon(job);
+        }
+        // It is not a kernel's. The instruction fails again on return, for whoever had it before.
+        let position = SIGNALS.iter().position(|&known| known == signal);
+        if let Some((earlier, position)) = EARLIER_HANDLERS.get().zip(position) {
+            libc::sigaction(signal, &earlier[position], null_mut());
+        }
+        if !is_from_processor {
+            libc::raise(signal);
+        }
+    }
+}

@@ -1,0 +1,124 @@
+//! Buffers that a kernel cannot run off unnoticed.
+//!
+//! Each ends at a page that cannot be touched, and lies far from the others, so that a wild index
+//! finds nothing either. The few bytes that alignment leaves before that page are checked instead.
+
+use std::collections::BTreeMap;
+
+use crate::device::backend::Region;
+use crate::{Error, ErrorKind, Result};
+
+/// Enough for any vector type. A buffer of wider elements is aligned by its size.
+const ALIGNMENT: usize = 16;
+/// As a float it is NaN, so a read of it shows too.
+const PADDING: u8 = 0xff;
+/// A stretch of addresses that systems leave empty.
+const QUIET: std::ops::Range<usize> = 1 << 44..1 << 46;
+/// Not a power of two, as a bad offset often is.
+const GAP: usize = (1 << 30) + (37 << 20);
+
+pub(super) struct Memory {
+    next_hint: usize,
+    page: usize,
+    total_bytes: usize,
+    /// By address.
+    buffers: BTreeMap<u64, Region>,
+    padded: usize,
+}
+
+impl Memory {
+    pub fn new() -> Self {
+        // SAFETY: `sysconf` only reads settings.
+        let setting = |name| unsafe { libc::sysconf(name) } as usize;
+        Self {
+            next_hint: QUIET.start,
+            page: setting(libc::_SC_PAGESIZE),
+            total_bytes: setting(libc::_SC_PAGESIZE) * setting(libc::_SC_PHYS_PAGES),
+            buffers: BTreeMap::new(),
+            padded: 0,
+        }
+    }
+
+    pub fn allocate(&mut self, bytes: usize) -> Result<Region> {
+        let refused = || {
+            let message = format!("there is not enough memory for a buffer of {bytes} bytes");
+            Error::new(ErrorKind::Unavailable, message)
+        };
+        if bytes > self.total_bytes {
+            return Err(refused());
+        }
+        let usable = bytes.next_multiple_of(self.page);
+        let hint = self.next_hint;
+        self.next_hint = Some(hint + 2 * usable + GAP)
+            .filter(|next| QUIET.contains(next))
+            .unwrap_or(QUIET.start + GAP / 2);
+        let (access, kind) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+        );
+        // SAFETY: a hint replaces no mapping, and the last page is part of the new one.
+        let end = unsafe {
+            let start = libc::mmap(hint as _, usable + self.page, access, kind, -1, 0);
+            if start == libc::MAP_FAILED {
+                return Err(refused());
+            }
+            libc::mprotect(start.add(usable), self.page, libc::PROT_NONE);
+            start.addr() + usable
+        };
+        let address = (end - bytes.next_multiple_of(ALIGNMENT)) as u64;
+        let region = Region { address, bytes };
+        self.buffers.insert(address, region);
+        self.padded += usize::from(!bytes.is_multiple_of(ALIGNMENT));
+        Ok(region)
+    }
+
+    pub fn free(&mut self, region: Region) {
+        self.buffers.remove(&region.address);
+        self.padded -= usize::from(!region.bytes.is_multiple_of(ALIGNMENT));
+        let start = region.address as usize / self.page * self.page;
+        let length = region.bytes.next_multiple_of(self.page) + self.page;
+        // SAFETY: `allocate` mapped these pages, and the executor no longer uses them.
+        unsafe { libc::munmap(start as _, length) };
+    }
+
+    /// If this word points into a buffer whose padding has been written, mends that and says so.
+    pub fn mend_padding(&mut self, word: u64) -> Option<String> {
+        let region = (self.padded > 0).then(|| self.before(word))??;
+        let end = region.address + region.bytes as u64;
+        let bytes = region.bytes.next_multiple_of(ALIGNMENT) - region.bytes;
+        // SAFETY: the padding is part of the buffer's mapping, and no kernel is running.
+        let padding = unsafe { std::slice::from_raw_parts_mut(end as *mut u8, bytes) };
+        if word > end || padding.iter().all(|&byte| byte == PADDING) {
+            return None;
+        }
+        padding.fill(PADDING);
+        Some(format!(
+            "it wrote past the end of a buffer of {} bytes",
+            region.bytes
+        ))
+    }
+
+    /// Where an address that could not be touched lies.
+    pub fn describe(&self, address: u64) -> String {
+        let near = |region: &Region| (GAP / 2 + region.bytes) as u64;
+        let after = self.buffers.range(address..).next().map(|(_, &r)| r);
+        match (self.before(address), after) {
+            (Some(region), _) if address - region.address < near(&region) => format!(
+                "it reached byte {} of a buffer of {} bytes",
+                address - region.address,
+                region.bytes
+            ),
+            (_, Some(region)) if region.address - address < near(&region) => format!(
+                "it reached {} bytes before a buffer of {} bytes",
+                region.address - address,
+                region.bytes
+            ),
+            _ if address < self.page as u64 => "it used a null or misaligned pointer".to_owned(),
+            _ => "it reached an address that is in no buffer, or ran out of stack".to_owned(),
+        }
+    }
+
+    fn before(&self, address: u64) -> Option<Region> {
+        self.buffers.range(..=address).next_back().map(|(_, &r)| r)
+    }
+}

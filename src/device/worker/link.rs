@@ -1,0 +1,178 @@
+//! Messages between two processes, through shared memory.
+//!
+//! A solver's step takes about 15 µs, and so would a round trip through a socket. So each side
+//! watches a ring of bytes for a while before it sleeps. The socket only wakes it, and by closing
+//! tells it that the other has gone.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::net::UnixStream;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::time::{Duration, Instant};
+
+use memmap2::MmapRaw;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+const RING_BYTES: usize = 1 << 20;
+/// A long message goes in pieces, so that both sides copy at once.
+const PIECE_BYTES: usize = RING_BYTES / 4;
+/// A side that waits keeps its core this long, and then offers it to others until it sleeps.
+const SPIN: Duration = Duration::from_micros(30);
+const STAY_AWAKE: Duration = Duration::from_millis(1);
+
+/// A cache line of its own.
+#[repr(align(128))]
+struct Apart<T>(T);
+
+#[repr(C)]
+struct Ring {
+    written: Apart<AtomicUsize>,
+    read: Apart<AtomicUsize>,
+    /// Of the side that reads this ring.
+    is_asleep: Apart<AtomicBool>,
+}
+
+const HALF_BYTES: usize = size_of::<Ring>() + RING_BYTES;
+
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    Parent,
+    Worker,
+}
+
+pub(super) struct Link {
+    memory: MmapRaw,
+    /// The rings that this side reads and writes.
+    inward: usize,
+    outward: usize,
+    bell: UnixStream,
+    /// Waiting past this gives [`ErrorKind::TimedOut`], which leaves the link unusable.
+    pub deadline: Option<Instant>,
+}
+
+impl Link {
+    pub fn new(side: Side, memory: &File, bell: UnixStream) -> io::Result<Self> {
+        memory.set_len(2 * HALF_BYTES as u64)?;
+        Ok(Self {
+            memory: MmapRaw::map_raw(memory)?,
+            inward: side as usize,
+            outward: 1 - side as usize,
+            bell,
+            deadline: None,
+        })
+    }
+
+    pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
+        let mut frame = Vec::with_capacity(256);
+        frame.extend(0_usize.to_ne_bytes());
+        let mut frame = postcard::to_extend(message, frame).map_err(io::Error::other)?;
+        let (length, body) = frame.split_at_mut(size_of::<usize>());
+        length.copy_from_slice(&body.len().to_ne_bytes());
+        self.write_all(&frame)
+    }
+
+    pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        let mut length = [0; size_of::<usize>()];
+        self.read_exact(&mut length)?;
+        let mut body = vec![0; usize::from_ne_bytes(length)];
+        self.read_exact(&mut body)?;
+        postcard::from_bytes(&body).map_err(io::Error::other)
+    }
+
+    fn ring(&self, number: usize) -> &Ring {
+        // SAFETY: each half of the mapping is aligned for a ring and starts with one, for which
+        // any bytes that either side stores are valid.
+        unsafe { &*self.memory.as_ptr().add(number * HALF_BYTES).cast() }
+    }
+
+    /// Where a position in a ring's stream lies, and how many bytes there are before it wraps.
+    fn place(&self, number: usize, position: usize) -> (*mut u8, usize) {
+        let offset = position % RING_BYTES;
+        let start = number * HALF_BYTES + size_of::<Ring>() + offset;
+        let piece = PIECE_BYTES.min(RING_BYTES - offset);
+        (self.memory.as_mut_ptr().wrapping_add(start), piece)
+    }
+
+    /// Waits until `available` gives more than 0.
+    fn wait_for(&self, available: impl Fn() -> usize) -> io::Result<usize> {
+        let (mut began, is_asleep) = (None, &self.ring(self.inward).is_asleep.0);
+        loop {
+            for _ in 0..64 {
+                match available() {
+                    0 => std::hint::spin_loop(),
+                    bytes => return Ok(bytes),
+                }
+            }
+            let waited = began.get_or_insert_with(Instant::now).elapsed();
+            if waited > STAY_AWAKE {
+                is_asleep.store(true, SeqCst);
+                // The other side may have left a last message.
+                if available() == 0
+                    && let Err(error) = self.sleep()
+                    && available() == 0
+                {
+                    return Err(error);
+                }
+            } else if waited > SPIN {
+                std::thread::yield_now();
+            }
+        }
+    }
+
+    fn sleep(&self) -> io::Result<()> {
+        let left = self.deadline.map(|end| end - Instant::now());
+        if left == Some(Duration::ZERO) {
+            return Err(ErrorKind::TimedOut.into());
+        }
+        self.bell.set_read_timeout(left)?;
+        match (&self.bell).read(&mut [0; 64]).map_err(|e| e.kind()) {
+            Ok(0) => Err(ErrorKind::UnexpectedEof.into()),
+            Ok(_) | Err(ErrorKind::WouldBlock | ErrorKind::Interrupted) => Ok(()),
+            Err(other) => Err(other.into()),
+        }
+    }
+
+    fn wake_other(&self) {
+        let is_asleep = &self.ring(self.outward).is_asleep.0;
+        if is_asleep.load(SeqCst) && is_asleep.swap(false, SeqCst) {
+            // If it has gone, the next wait finds out.
+            _ = (&self.bell).write(&[0]);
+        }
+    }
+}
+
+impl Read for Link {
+    fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
+        let ring = self.ring(self.inward);
+        let position = ring.read.0.load(Relaxed);
+        let waiting = self.wait_for(|| ring.written.0.load(SeqCst) - position)?;
+        let (from, piece) = self.place(self.inward, position);
+        let bytes = into.len().min(waiting).min(piece);
+        // SAFETY: these bytes are within the ring, and the writer leaves them until they are read.
+        unsafe { from.copy_to_nonoverlapping(into.as_mut_ptr(), bytes) };
+        ring.read.0.store(position + bytes, SeqCst);
+        self.wake_other();
+        Ok(bytes)
+    }
+}
+
+impl Write for Link {
+    fn write(&mut self, from: &[u8]) -> io::Result<usize> {
+        let ring = self.ring(self.outward);
+        let position = ring.written.0.load(Relaxed);
+        let room = self.wait_for(|| RING_BYTES - (position - ring.read.0.load(SeqCst)))?;
+        let (to, piece) = self.place(self.outward, position);
+        let bytes = from.len().min(room).min(piece);
+        // SAFETY: these bytes are within the ring, and the reader leaves them until they are written.
+        unsafe { to.copy_from_nonoverlapping(from.as_ptr(), bytes) };
+        ring.written.0.store(position + bytes, SeqCst);
+        self.wake_other();
+        Ok(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

@@ -1,0 +1,386 @@
+//! Gets one device's runs done, however many workers that takes.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::time::{Duration, Instant};
+
+use indexmap::IndexSet;
+
+use super::history::History;
+use super::process::{Loss, Worker};
+use super::serve::Request;
+use crate::device::DeviceInfo;
+use crate::device::choice::Choice;
+use crate::device::clock::overdue;
+use crate::device::command::{Action, Collected, Command, OpenRun, Reply};
+use crate::error::listed;
+use crate::{Error, ErrorKind, Result};
+
+/// Counts are fetched early when the commands that are kept for them hold this much.
+const MAX_KEPT_BYTES: usize = 64 << 20;
+/// A run that is just past its time-out is left to answer, so that it keeps its counts.
+const GRACE: Duration = Duration::from_millis(250);
+
+/// What all stations go by.
+#[derive(Clone, Copy)]
+pub(super) struct Context<'a> {
+    pub history: &'a History,
+    pub timeout: Option<Duration>,
+    pub open: Option<OpenRun>,
+}
+
+pub(super) struct Station {
+    choice: Choice,
+    worker: Option<Worker>,
+    /// How many commands of the history the worker has carried out.
+    pub caught_up: usize,
+    kept: Kept,
+    /// The run that the last command came from.
+    latest: Option<u64>,
+    /// Whether its first commands are no longer kept. It cannot be done again, so no other run may
+    /// share the worker with it.
+    is_alone: bool,
+    /// Whether every run goes alone, because a loss could not be pinned on any.
+    pub is_wary: bool,
+    failures: BTreeMap<u64, Error>,
+    collected: Collected,
+}
+
+/// The commands whose counts have yet to come back.
+#[derive(Default)]
+struct Kept {
+    commands: Vec<Command>,
+    bytes: usize,
+    /// How many the worker has been sent, and how many it is known to have survived.
+    sent: usize,
+    survived: usize,
+    slots: Range<usize>,
+}
+
+impl Kept {
+    fn claim_slot(&mut self, action: &Action) {
+        if let Some(launch) = action.launch() {
+            let start = (!self.slots.is_empty()).then_some(self.slots.start);
+            self.slots = start.unwrap_or(launch.slot)..launch.slot + launch.slot_words;
+        }
+    }
+}
+
+impl Station {
+    pub fn open(choice: Choice) -> Result<(Self, DeviceInfo)> {
+        let (worker, info) = Worker::start(choice)?;
+        let station = Self {
+            choice: choice.settled(&info),
+            worker: Some(worker),
+            caught_up: 0,
+            kept: Kept::default(),
+            latest: None,
+            is_alone: false,
+            is_wary: false,
+            failures: BTreeMap::new(),
+            collected: Collected::default(),
+        };
+        Ok((station, info))
+    }
+
+    /// Ends the worker and forgets its runs. The next request starts another.
+    pub fn dismiss(&mut self) {
+        (self.worker, self.kept, self.is_alone) = (None, Kept::default(), false);
+    }
+
+    /// Whether a launch's counts are still on the device.
+    pub fn owes_counts(&self) -> bool {
+        !self.kept.slots.is_empty()
+    }
+
+    /// Takes a command of a run.
+    pub fn queue(&mut self, command: Command, context: Context) -> Result<()> {
+        self.turn_to(command.run, context)?;
+        if !self.is_pointless(&command) {
+            self.kept.bytes += command.bytes();
+            self.kept.claim_slot(&command.action);
+            self.kept.commands.push(command);
+        }
+        Ok(())
+    }
+
+    /// Starts the worker on what has been queued.
+    pub fn send(&mut self, context: Context) -> Result<()> {
+        if self.kept.bytes > MAX_KEPT_BYTES {
+            self.fetch_counts(context)?;
+        } else if self.kept.sent < self.kept.commands.len() {
+            _ = self.exchange(None, context)?;
+        }
+        Ok(())
+    }
+
+    /// Answers a question of the open run. The outer error means that no worker can be had.
+    pub fn ask(&mut self, question: &Command, context: Context) -> Result<Result<Reply>> {
+        self.turn_to(question.run, context)?;
+        // A timed launch is a question, and those are not kept.
+        if question.action.launch().is_some() || self.kept.bytes > MAX_KEPT_BYTES {
+            self.fetch_counts(context)?;
+        }
+        loop {
+            if let Some(failure) = question.run.and_then(|run| self.failures.get(&run)) {
+                return Ok(Err(failure.clone()));
+            }
+            self.kept.claim_slot(&question.action);
+            if let Some(answer) = self.exchange(Some(question), context)? {
+                return Ok(answer);
+            }
+        }
+    }
+
+    /// Carries out a command that is of no run, while no run's commands are kept.
+    pub fn perform(&mut self, command: &Command, context: Context) -> Result<Result<Reply>> {
+        if !self.is_alone && !self.worker.as_mut().is_some_and(Worker::is_alive) {
+            self.dismiss();
+        }
+        self.kept.claim_slot(&command.action);
+        let request = request(command, self.kept.slots.start);
+        let answer = self.worker(context.history)?.exchange(&request, None);
+        Ok(answer.unwrap_or_else(|loss| {
+            let error = explain(&loss, [command], context);
+            if let Some(run) = self.latest.filter(|_| self.is_alone) {
+                self.fail(run, error.clone());
+            }
+            self.dismiss();
+            Err(error)
+        }))
+    }
+
+    /// Waits for the runs so far, after which their commands need not be kept.
+    pub fn fetch_counts(&mut self, context: Context) -> Result<()> {
+        self.worker(context.history)?;
+        let slots = self.kept.slots.clone();
+        if let Some(answer) = self.exchange(Some(&collect(&slots)), context)? {
+            self.merge(answer?, slots.start);
+        }
+        self.kept.commands.clear();
+        self.kept = Kept {
+            commands: std::mem::take(&mut self.kept.commands),
+            ..Kept::default()
+        };
+        self.is_alone = context
+            .open
+            .is_some_and(|open| self.latest == Some(open.run));
+        Ok(())
+    }
+
+    /// Hands over what has been fetched. An open run that has failed stays so.
+    pub fn take_collected(&mut self, open: Option<OpenRun>) -> Collected {
+        let failures = Vec::from_iter(self.failures.clone());
+        self.latest = self
+            .latest
+            .filter(|&run| open.is_some_and(|open| open.run == run));
+        self.failures.retain(|&run, _| self.latest == Some(run));
+        Collected {
+            failures,
+            ..std::mem::take(&mut self.collected)
+        }
+    }
+
+    fn turn_to(&mut self, run: Option<u64>, context: Context) -> Result<()> {
+        if run != self.latest && (self.is_alone || self.is_wary) {
+            self.fetch_counts(context)?;
+        }
+        self.latest = run;
+        Ok(())
+    }
+
+    fn is_pointless(&self, command: &Command) -> bool {
+        !command.action.is_tidying()
+            && command
+                .run
+                .is_some_and(|run| self.failures.contains_key(&run))
+    }
+
+    /// The worker, started and brought up to date if need be.
+    fn worker(&mut self, history: &History) -> Result<&mut Worker> {
+        let worker = match &mut self.worker {
+            Some(worker) => worker,
+            none => {
+                self.caught_up = 0;
+                none.insert(Worker::start(self.choice)?.0)
+            }
+        };
+        let missed = &history.commands[self.caught_up..];
+        let drop_counts = (!missed.is_empty()).then(|| collect(&(0..0)));
+        for command in missed.iter().chain(&drop_counts) {
+            let answer = worker.exchange(&request(command, 0), None);
+            let answer = answer.unwrap_or_else(|loss| Err(cause(&loss, None)));
+            answer.map_err(|error| error.within("cannot give a new worker the earlier buffers"))?;
+        }
+        self.caught_up = history.commands.len();
+        Ok(worker)
+    }
+
+    /// Sends what is new, with a question or without. There is no answer if the worker was lost,
+    /// and the runs so far have then been seen to.
+    fn exchange(
+        &mut self,
+        question: Option<&Command>,
+        context: Context,
+    ) -> Result<Option<Result<Reply>>> {
+        self.worker(context.history)?;
+        let commands = &self.kept.commands;
+        let request = Request {
+            commands: Vec::from_iter(commands[self.kept.sent..].iter().chain(question)),
+            first_slot: self.kept.slots.start,
+            wants_answer: question.is_some(),
+        };
+        let own_time = context.open.filter(|open| self.latest == Some(open.run));
+        let time = own_time.map_or(context.timeout, |open| open.time_left?.checked_add(GRACE));
+        let worker = self.worker.as_mut().expect("it has just been started");
+        match worker.exchange(&request, deadline(time)) {
+            Ok(answer) => {
+                self.kept.sent = commands.len();
+                if question.is_some() && answer.is_ok() {
+                    self.kept.survived = commands.len();
+                }
+                Ok(Some(answer))
+            }
+            Err(loss) => self.recover(&loss, question, context).map(|()| None),
+        }
+    }
+
+    /// Finds the run that cost the worker, and does the others again.
+    fn recover(&mut self, loss: &Loss, question: Option<&Command>, context: Context) -> Result<()> {
+        self.worker = None;
+        let kept = std::mem::take(&mut self.kept);
+        let in_flight = || kept.commands[kept.survived..].iter().chain(question);
+        let launches = in_flight().filter(|command| command.action.launch().is_some());
+        let mut suspects = IndexSet::<u64>::from_iter(launches.filter_map(|launch| launch.run));
+        suspects.extend(self.latest.filter(|_| self.is_alone));
+        let only_suspect = suspects.first().copied().filter(|_| suspects.len() == 1);
+        let error = explain(loss, in_flight(), context);
+        // The counts were those of a launch outside any run.
+        if self.latest.is_none() && !kept.slots.is_empty() {
+            return Err(error);
+        }
+
+        // A fault is otherwise had again, which names its kernel and saves the counts before it.
+        if let Some(run) = only_suspect.filter(|_| self.is_alone || matches!(loss, Loss::Overdue)) {
+            self.fail(run, error.clone());
+        }
+        let mut is_explained = only_suspect.is_some_and(|run| self.failures.contains_key(&run));
+        for run in kept.commands.chunk_by(|a, b| a.run == b.run) {
+            is_explained |= self.do_again(run, context)?;
+        }
+        self.is_alone = context
+            .open
+            .is_some_and(|open| self.latest == Some(open.run));
+        match (loss, only_suspect) {
+            _ if is_explained => {}
+            (Loss::Killed, _) => {}
+            (Loss::Fault(_), Some(run)) => self.fail(run, error),
+            (Loss::Fault(_), None) => {
+                self.is_wary = true;
+                self.collected.notes.push(format!(
+                    "One of {} runs failed, but none did when each was done again alone, so none \
+                     is marked. The cause was {error}.",
+                    suspects.len()
+                ));
+            }
+            (Loss::Overdue, _) => self.is_wary = true,
+        }
+        Ok(())
+    }
+
+    /// Does a run one launch at a time, and tells whether that cost a worker.
+    fn do_again(&mut self, run: &[Command], context: Context) -> Result<bool> {
+        let mut time_left = context.timeout;
+        for part in run.split_inclusive(|command| command.action.launch().is_some()) {
+            let last = &part[part.len() - 1];
+            let launch = last.action.launch();
+            let slots = launch.map_or(0..0, |launch| launch.slot..launch.slot + launch.slot_words);
+            let question = collect(&slots);
+            let commands = part.iter().filter(|command| !self.is_pointless(command));
+            let request = Request {
+                commands: Vec::from_iter(commands.chain([&question])),
+                first_slot: slots.start,
+                wants_answer: true,
+            };
+            let (worker, began) = (self.worker(context.history)?, Instant::now());
+            match worker.exchange(&request, deadline(time_left)) {
+                Ok(answer) => self.merge(answer?, slots.start),
+                Err(loss) => {
+                    self.worker = None;
+                    let run = last.run.expect("only runs are kept");
+                    self.fail(run, explain(&loss, part, context));
+                    return Ok(true);
+                }
+            }
+            time_left = time_left.map(|left| left.saturating_sub(began.elapsed()));
+        }
+        Ok(false)
+    }
+
+    fn merge(&mut self, reply: Reply, first_slot: usize) {
+        let Reply::Collected(mut part) = reply else {
+            unreachable!("collecting gave {reply:?}");
+        };
+        for (run, error) in part.failures.drain(..) {
+            self.fail(run, error);
+        }
+        self.collected.add(part, first_slot);
+    }
+
+    fn fail(&mut self, run: u64, error: Error) {
+        self.failures.entry(run).or_insert(error);
+    }
+}
+
+fn collect(slots: &Range<usize>) -> Command {
+    Command {
+        run: None,
+        action: Action::Collect(slots.len()),
+    }
+}
+
+fn request(command: &Command, first_slot: usize) -> Request<Vec<&Command>> {
+    Request {
+        commands: vec![command],
+        first_slot,
+        wants_answer: true,
+    }
+}
+
+fn deadline(time: Option<Duration>) -> Option<Instant> {
+    time.and_then(|time| Instant::now().checked_add(time))
+}
+
+fn cause(loss: &Loss, timeout: Option<Duration>) -> Error {
+    match loss {
+        Loss::Fault(error) => error.clone(),
+        Loss::Overdue => overdue(timeout.unwrap_or_default()),
+        Loss::Killed => Error::new(
+            ErrorKind::Fault,
+            "the worker process was killed, perhaps for lack of memory",
+        ),
+    }
+}
+
+/// The cause of a loss, with the kernels that may have been running.
+fn explain<'a>(
+    loss: &Loss,
+    in_flight: impl IntoIterator<Item = &'a Command>,
+    context: Context,
+) -> Error {
+    let launches = in_flight.into_iter().filter_map(|c| c.action.launch());
+    let kernels: IndexSet<_> = launches
+        .filter_map(|launch| {
+            context
+                .history
+                .kernels_of(launch.module)?
+                .get(launch.kernel)
+        })
+        .collect();
+    let error = cause(loss, context.timeout);
+    match kernels.len() {
+        0 => error,
+        1 => error.within(format_args!("in {}", listed(kernels))),
+        _ => error.within(format_args!("in one of {}", listed(kernels))),
+    }
+}

@@ -1,0 +1,303 @@
+//! Stands for a device, with a worker process behind it, or one for each of several GPUs.
+
+use std::time::Duration;
+
+use indexmap::IndexSet;
+
+use super::history::History;
+use super::station::{Context, Station};
+use crate::device::DeviceInfo;
+use crate::device::choice::Choice;
+use crate::device::command::{Action, Collected, Command, Host, Id, OpenRun, Reply};
+use crate::{Error, Result};
+
+pub(in crate::device) struct Team {
+    /// The first also does whatever is of no run. The others follow it through the history.
+    stations: Vec<Station>,
+    history: History,
+    timeout: Option<Duration>,
+    /// The latest run, and its station.
+    dealt: (Option<u64>, usize),
+    /// Whether any run has been dealt since the last collection outside one.
+    has_runs: bool,
+    /// What is to be freed once no run could need it again.
+    released: Vec<Id>,
+    /// Why no worker could be had. Runs were dropped, so it stands until they are collected.
+    broken: Option<Error>,
+}
+
+impl Team {
+    pub fn open(choices: &[Choice]) -> Result<(Self, DeviceInfo)> {
+        let opened = in_parallel(choices.iter().copied(), Station::open)?;
+        let (stations, infos): (Vec<_>, Vec<_>) = opened.into_iter().unzip();
+        let names = IndexSet::<_>::from_iter(infos.iter().map(|info| info.name.as_str()));
+        let names = names.into_iter().map(|name| {
+            match infos.iter().filter(|info| info.name == name).count() {
+                1 => name.to_owned(),
+                count => format!("{count} × {name}"),
+            }
+        });
+        let info = DeviceInfo {
+            name: Vec::from_iter(names).join(" and "),
+            ..infos[0].clone()
+        };
+        let team = Self {
+            stations,
+            history: History::default(),
+            timeout: None,
+            dealt: (None, 0),
+            has_runs: false,
+            released: Vec::new(),
+            broken: None,
+        };
+        Ok((team, info))
+    }
+
+    fn split(&mut self, open: Option<OpenRun>) -> (&mut [Station], Context<'_>) {
+        let context = Context {
+            history: &self.history,
+            timeout: self.timeout,
+            open,
+        };
+        (&mut self.stations, context)
+    }
+
+    /// The outer error means that no worker can be had, as in what this calls.
+    fn carry_out(
+        &mut self,
+        commands: &mut Vec<Command>,
+        open: Option<OpenRun>,
+    ) -> Result<Result<Reply>> {
+        let is_of_runs = |command: &Command| command.run.is_some();
+        if !self.has_runs && (open.is_some() || commands.iter().any(is_of_runs)) {
+            self.read_back()?;
+            self.has_runs = true;
+        }
+        let question = commands.pop_if(|command| command.wants_answer());
+        self.deal(commands, open)?;
+        let Some(question) = question else {
+            let (stations, context) = self.split(open);
+            stations.iter_mut().try_for_each(|s| s.send(context))?;
+            return Ok(Ok(Reply::Done));
+        };
+        if question.run.is_some() {
+            let station = self.station_for(question.run, true);
+            let (stations, context) = self.split(open);
+            return stations[station].ask(&question, context);
+        }
+        match question.action {
+            Action::Collect(words) => self.collect(words, open).map(Ok),
+            Action::Wait => {
+                if !self.has_runs {
+                    self.read_back()?;
+                }
+                self.fetch_counts(open).map(|()| Ok(Reply::Done))
+            }
+            // A run may ask for a kernel that is not yet built.
+            _ if self.has_runs => {
+                self.fetch_counts(open)?;
+                let answer = self.perform(question.action, open)?;
+                self.fetch_counts(open).map(|()| answer)
+            }
+            action => self
+                .free_released()
+                .and_then(|()| self.perform(action, None)),
+        }
+    }
+
+    /// Gives each station an equal share of neighbouring runs.
+    fn deal(&mut self, commands: &mut Vec<Command>, open: Option<OpenRun>) -> Result<()> {
+        let share = match self.stations.len() {
+            1 => usize::MAX,
+            stations => commands
+                .chunk_by(|a, b| a.run == b.run)
+                .count()
+                .div_ceil(stations),
+        };
+        let mut begun = 0;
+        for command in commands.drain(..) {
+            match (command.run, &command.action) {
+                (None, &Action::Free(id)) => self.released.push(id),
+                (None, other) => unreachable!("{other:?} is sent at once"),
+                (run, _) => {
+                    let is_new = run != self.dealt.0;
+                    let station = self.station_for(run, is_new && begun % share == 0);
+                    begun += usize::from(is_new);
+                    let (stations, context) = self.split(open);
+                    stations[station].queue(command, context)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn station_for(&mut self, run: Option<u64>, may_move_on: bool) -> usize {
+        if may_move_on && run != self.dealt.0 {
+            self.dealt.1 = (self.dealt.1 + 1) % self.stations.len();
+        }
+        self.dealt.0 = run;
+        self.dealt.1
+    }
+
+    fn fetch_counts(&mut self, open: Option<OpenRun>) -> Result<()> {
+        let (stations, context) = self.split(open);
+        in_parallel(stations.iter_mut(), |station| station.fetch_counts(context)).map(drop)
+    }
+
+    fn collect(&mut self, words: usize, open: Option<OpenRun>) -> Result<Reply> {
+        self.fetch_counts(open)?;
+        let mut all = Collected::default();
+        for station in &mut self.stations {
+            all.add(station.take_collected(open), 0);
+        }
+        all.counts.resize(words, 0);
+        all.failures.sort_by_key(|&(run, _)| run);
+        if open.is_none() {
+            (self.has_runs, self.dealt.0) = (false, None);
+            self.free_released()?;
+        }
+        Ok(Reply::Collected(all))
+    }
+
+    /// Has the first station do something that is of no run, and notes it if it worked.
+    fn perform(&mut self, action: Action, open: Option<OpenRun>) -> Result<Result<Reply>> {
+        // Even one that fails may have written something.
+        if let Some(launch) = action.launch() {
+            self.history.changed.insert(launch.module);
+            self.history.changed.extend(&launch.outputs);
+        }
+        let command = Command { run: None, action };
+        let (stations, context) = self.split(open);
+        let answer = stations[0].perform(&command, context)?;
+        if answer.is_ok() {
+            self.note(command.action);
+        }
+        Ok(answer)
+    }
+
+    fn note(&mut self, action: Action) {
+        self.history.add(action);
+        self.stations[0].caught_up = self.history.commands.len();
+    }
+
+    /// No run may be under way, here and in `read_back`.
+    fn free_released(&mut self) -> Result<()> {
+        while let Some(id) = self.released.pop() {
+            self.perform(Action::Free(id), None)??;
+        }
+        if self.history.is_too_long() && !self.stations[0].owes_counts() {
+            self.read_back()?;
+            self.fetch_counts(None)?;
+            self.history.shorten();
+            for station in &mut self.stations {
+                station.caught_up = self.history.commands.len();
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what kernels have written to the history.
+    fn read_back(&mut self) -> Result<()> {
+        while let Some(id) = self.history.changed.pop_first() {
+            let answer = self.perform(Action::Snapshot(id), None).flatten();
+            let answer = answer.inspect_err(|_| _ = self.history.changed.insert(id))?;
+            let Reply::Bytes(bytes) = answer else {
+                unreachable!("a snapshot gave {answer:?}");
+            };
+            self.note(Action::Reinstate { id, bytes });
+            // Only one station sees the run that saves them.
+            if self.history.kernels_of(id).is_some() {
+                self.perform(Action::SaveVariables(id), None)??;
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Host for Team {
+    fn execute(&mut self, commands: &mut Vec<Command>, open: Option<OpenRun>) -> Result<Reply> {
+        let is_last_chance = open.is_none()
+            && matches!(
+                commands.last(),
+                Some(Command {
+                    action: Action::Collect(_),
+                    ..
+                })
+            );
+        let outcome = match self.broken.take() {
+            Some(error) => Err(error),
+            None => self.carry_out(commands, open),
+        };
+        outcome.unwrap_or_else(|error| {
+            for station in &mut self.stations {
+                station.dismiss();
+                station.take_collected(None);
+            }
+            self.has_runs &= !is_last_chance;
+            self.broken = self.has_runs.then(|| error.clone());
+            Err(error)
+        })
+    }
+
+    fn enforce_timeout(&mut self, limit: Option<Duration>) -> bool {
+        self.timeout = limit;
+        self.stations.iter_mut().for_each(|s| s.is_wary = false);
+        true
+    }
+
+    fn width(&self) -> usize {
+        self.stations.len()
+    }
+}
+
+/// Each station waits on its own clock, and recovers without holding up the others.
+fn in_parallel<I: Send, O: Send>(
+    mut items: impl Iterator<Item = I>,
+    work: impl Fn(I) -> Result<O> + Sync,
+) -> Result<Vec<O>> {
+    std::thread::scope(|scope| {
+        let first = items.next();
+        let others = Vec::from_iter(items.map(|item| scope.spawn(|| work(item))));
+        let others = others
+            .into_iter()
+            .map(|other| other.join().expect("no station panics"));
+        first.map(&work).into_iter().chain(others).collect()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Device, Experiment, Source};
+
+    /// Two CPU workers stand in for two GPUs.
+    #[test]
+    fn stations_share_the_runs_and_agree_on_what_came_before() -> Result<()> {
+        let (team, info) = Team::open(&[Choice::Cpu; 2])?;
+        let device = Device::over((Box::new(team), info));
+        let module = device.load(Source::code(
+            r#"#include <branchstat.cuh>
+            __device__ int uses;
+            __global__ void stamp(long long* time) { *time = clock64() % 1000003; }
+            template <int N> __global__ void use(const long long* time, long long expected, int run) {
+                if (run == 41) __builtin_abort();
+                COUNT_IF("same", *time == expected && ++uses == 1);
+            }"#,
+        ))?;
+        let time = device.zeros::<i64>(1)?;
+        device.launch(&module, "stamp", 1, &time)?;
+        let expected = device.read(&time)?[0];
+        let results = Experiment::new("team").runs(200).run(&device, |sim| {
+            let kernel = if sim.run() < 99 { "use<1>" } else { "use<2>" };
+            sim.launch(&module, kernel, 1, (&time, expected, sim.run()))?;
+            (sim.run() % 7 == 0)
+                .then(|| sim.read(&time))
+                .transpose()
+                .map(drop)
+        })?;
+        let summary = results.summary()?;
+        let cell = |name: &str| summary[name].get(0).map(|value| value.to_string());
+        assert_eq!([cell("hits")?, cell("failed_runs")?], ["199", "1"]);
+        Ok(())
+    }
+}
