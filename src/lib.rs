@@ -23,6 +23,9 @@
 //! # Ok::<(), Error>(())
 //! ```
 
+// A variable whose type has no name cannot outlive its notebook cell.
+#![warn(unnameable_types)]
+
 mod device;
 mod error;
 mod experiment;
@@ -44,6 +47,7 @@ pub use experiment::{
     Experiment, ExperimentFile, IfExists, ProbeCost, Replay, Replayed, Sim, Snapshot, Timing, Value,
 };
 pub use files::cache_dir;
+pub use indexmap;
 pub use plot::{Figure, NotebookDisplay};
 pub use plotters;
 pub use polars;
@@ -53,19 +57,26 @@ pub use results::{
     Budget, Check, Comparison, Compiled, Findings, Manifest, Results, Samples, Table, Verdict,
     export, write_csv,
 };
+pub use serde_json;
 pub use source::{Auto, Source};
 
 /// What a notebook needs, with the everyday names of polars.
 pub mod prelude {
     pub use polars::df;
     pub use polars::prelude::{
-        ChunkAgg, DataFrame, DataType, Expr, IntoLazy, JoinArgs, JoinType, LazyFrame, NamedFrom,
-        Series, SortMultipleOptions, col, cols, len, lit, when,
+        AnyValue, ChunkAgg, ChunkCompareEq, ChunkCompareIneq, ChunkQuantile, ChunkVar, Column,
+        CsvReadOptions, CsvWriter, DataFrame, DataFrameJoinOps, DataType, Expr, IntoColumn,
+        IntoLazy, IntoSeries, JoinArgs, JoinType, LazyCsvReader, LazyFileListReader, LazyFrame,
+        Literal, NULL, NamedFrom, ParquetReader, ParquetWriter, PlRefPath, PolarsError,
+        PolarsResult, QuantileMethod, ScanArgsParquet, SerReader, SerWriter, Series,
+        SortMultipleOptions, SortOptions, UnionArgs, UniqueKeepStrategy, all, col, cols, concat,
+        len, lit, when,
     };
 
     pub use crate::stats::Precision;
     pub use crate::{
-        Arg, Args, Auto, Budget, Buffer, Device, Error, Experiment, ExperimentFile, Figure,
-        IfExists, Module, NotebookDisplay, Results, Shape, Sim, Source, Struct, Table, Verdict,
+        Arg, Args, Auto, Budget, Buffer, Check, Comparison, Device, Error, Experiment,
+        ExperimentFile, Figure, Findings, IfExists, Module, NotebookDisplay, Replayed, Results,
+        Shape, Sim, Source, Struct, Table, Verdict,
     };
 }

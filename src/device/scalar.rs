@@ -10,6 +10,7 @@ use crate::number::Number;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[doc(hidden)]
+#[expect(unnameable_types, reason = "it seals `Element`")]
 pub enum Scalar {
     Bool,
     I8,

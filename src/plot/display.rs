@@ -1,10 +1,18 @@
 //! Tables and figures as a notebook shows them. evcxr calls any method named `evcxr_display`.
 
-use polars::prelude::DataFrame;
+use std::fmt::Display;
+use std::io::Write;
 
-use super::html;
+use polars::prelude::{Column, DataFrame, IdxSize, LazyFrame, Series};
+
+use super::html::{self, element};
+use super::report::manifest_section;
+use crate::error::remark;
+use crate::results::format::count;
 use crate::results::{Align, Overview};
-use crate::{Check, Comparison, Figure, Findings, Replayed, Results};
+use crate::{
+    Check, Comparison, Figure, Findings, Manifest, Replayed, Result, Results, Snapshot, Timing,
+};
 
 /// A longer table shows its first and last rows only.
 const MAX_ROWS: usize = 40;
@@ -15,72 +23,131 @@ pub trait NotebookDisplay {
     fn evcxr_display(&self);
 }
 
-impl NotebookDisplay for DataFrame {
-    fn evcxr_display(&self) {
-        show("text/html", &html::frame(self, MAX_ROWS));
-    }
+/// What a cell shows.
+trait Rich {
+    fn rich(&self) -> Result<String>;
 }
 
-impl NotebookDisplay for Results {
+macro_rules! displays {
+    ($mime_type:literal: $($type:ty => |$value:ident| $content:expr,)*) => {$(
+        impl Rich for $type {
+            fn rich(&self) -> Result<String> {
+                let $value = self;
+                Ok($content)
+            }
+        }
+
+        impl NotebookDisplay for $type {
+            fn evcxr_display(&self) {
+                show($mime_type, self.rich());
+            }
+        }
+    )*};
+}
+
+displays! { "text/html":
+    DataFrame => |table| html::frame(table, MAX_ROWS),
+    Series => |series| series.clone().into_frame().rich()?,
+    Column => |column| column.clone().into_frame().rich()?,
+    LazyFrame => |query| first_rows(query)?,
+    Results => |results| overview(&results.summary_overview()?),
+    Replayed => |replayed| overview(&replayed.overview()?),
+    Findings => |findings| overview(&findings.overview),
+    Comparison => |comparison| comparison.findings.rich()?,
+    Check => |check| check.findings.rich()?,
+    Manifest => |manifest| heading(&manifest.name) + &manifest_section(manifest)?,
+    Timing => |timing| timing_of(timing)?,
+    Snapshot => |snapshot| buffers_of(snapshot)?,
+    [Figure] => |figures| figures.iter().map(image).collect::<Result<_>>()?,
+    [(String, Figure)] => |plots| plots.iter().map(|(_, plot)| image(plot)).collect::<Result<_>>()?,
+}
+
+displays! { "image/svg+xml":
+    Figure => |figure| figure.to_svg()?,
+}
+
+/// For a cell that ends without its `?`.
+impl<T: NotebookDisplay, E: Display> NotebookDisplay for Result<T, E> {
     fn evcxr_display(&self) {
-        match self.summary_overview() {
-            Ok(overview) => show_overview(&overview),
-            Err(error) => eprintln!("{error}"),
+        match self {
+            Ok(value) => value.evcxr_display(),
+            Err(error) => remark(error),
         }
     }
 }
 
-impl NotebookDisplay for Replayed {
+/// As [`Results::plots`] gives them.
+impl<T> NotebookDisplay for Vec<T>
+where
+    [T]: NotebookDisplay,
+{
     fn evcxr_display(&self) {
-        match self.overview() {
-            Ok(overview) => show_overview(&overview),
-            Err(error) => eprintln!("{error}"),
-        }
+        self.as_slice().evcxr_display();
     }
 }
 
-impl NotebookDisplay for Findings {
-    fn evcxr_display(&self) {
-        show_overview(&self.overview);
-    }
-}
-
-impl NotebookDisplay for Comparison {
-    fn evcxr_display(&self) {
-        self.findings.evcxr_display();
-    }
-}
-
-impl NotebookDisplay for Check {
-    fn evcxr_display(&self) {
-        self.findings.evcxr_display();
-    }
-}
-
-impl NotebookDisplay for Figure {
-    fn evcxr_display(&self) {
-        match self.to_svg() {
+fn show(mime_type: &str, content: Result<String>) {
+    match content {
+        Ok(content) => {
             // On one line, so that no name in it can pass for the end of the content.
-            Ok(svg) => show("image/svg+xml", &svg.replace('\n', " ")),
-            Err(error) => eprintln!("{error}"),
+            let content = content.replace('\n', " ");
+            _ = writeln!(
+                std::io::stdout(),
+                "EVCXR_BEGIN_CONTENT {mime_type}\n{content}\nEVCXR_END_CONTENT"
+            );
         }
+        Err(error) => remark(error),
     }
 }
 
-fn show_overview(overview: &Overview) {
-    // Source code makes no sense with its middle cut out.
-    let is_code = overview
-        .columns
-        .iter()
-        .any(|&(_, align)| align == Align::Code);
-    let most = if is_code { usize::MAX } else { MAX_ROWS };
-    let (heading, body) = (
-        html::element("b", &overview.heading),
-        html::overview(overview, most),
-    );
-    show("text/html", &format!("<p>{heading}</p>{body}"));
+fn heading(text: &str) -> String {
+    format!("<p>{}</p>", element("b", text))
 }
 
-fn show(mime_type: &str, content: &str) {
-    println!("EVCXR_BEGIN_CONTENT {mime_type}\n{content}\nEVCXR_END_CONTENT");
+fn overview(overview: &Overview) -> String {
+    // Source code makes no sense with its middle cut out.
+    let mut columns = overview.columns.iter();
+    let is_code = columns.any(|&(_, align)| align == Align::Code);
+    let most = if is_code { usize::MAX } else { MAX_ROWS };
+    heading(&overview.heading) + &html::overview(overview, most)
 }
+
+/// A query may give more rows than memory holds.
+fn first_rows(query: &LazyFrame) -> Result<String> {
+    let first = query.clone().limit(MAX_ROWS as IdxSize + 1).collect()?;
+    let more = (first.height() > MAX_ROWS).then_some("The first rows. `.collect()?` gives all.");
+    let more = more.map(html::paragraph).unwrap_or_default();
+    Ok(first.head(Some(MAX_ROWS)).rich()? + &more)
+}
+
+fn timing_of(timing: &Timing) -> Result<String> {
+    let mut words = format!("The launch took {:.1?}", timing.duration);
+    if let Some(registers) = timing.registers {
+        words += &format!(", with {registers} registers a thread");
+    }
+    Ok(heading(&words) + &timing.counts.rich()?)
+}
+
+fn buffers_of(snapshot: &Snapshot) -> Result<String> {
+    let (kernel, launch) = (&snapshot.kernel, count(snapshot.launch));
+    let title = heading(&format!("The buffers of {kernel}, before launch {launch}"));
+    let tables = snapshot.buffers.iter().map(Rich::rich);
+    Ok(title + &tables.collect::<Result<String>>()?)
+}
+
+/// A cell shows one SVG only, and viewers strip those that stand inside HTML.
+fn image(figure: &Figure) -> Result<String> {
+    let mut address = "data:image/svg+xml,".to_owned();
+    for byte in figure.to_svg()?.bytes() {
+        match byte.is_ascii_alphanumeric() || b"/=.,-:".contains(&byte) {
+            true => address.push(byte.into()),
+            false => address += &format!("%{byte:02X}"),
+        }
+    }
+    let title = html_escape::encode_double_quoted_attribute(figure.shown_title());
+    Ok(format!(r#"<p><img alt="{title}" src="{address}"></p>"#))
+}
+
+#[cfg(test)]
+#[path = "display_tests.rs"]
+mod tests;

@@ -1,10 +1,14 @@
 //! Tables as HTML, in which text stays text.
 
 use html_escape::encode_text;
-use polars::prelude::{AnyValue, DataFrame};
+use polars::prelude::{AnyValue, Column, DataFrame};
 
 use crate::results::format::{count, significant};
 use crate::results::{Align, Overview};
+
+const MAX_COLUMNS: usize = 60;
+/// In one cell.
+const MAX_LETTERS: usize = 1000;
 
 /// The table and its remarks. A table of over `most` rows shows its first and last rows only.
 pub(super) fn overview(overview: &Overview, most: usize) -> String {
@@ -17,31 +21,47 @@ pub(super) fn overview(overview: &Overview, most: usize) -> String {
 }
 
 pub(super) fn frame(frame: &DataFrame, most: usize) -> String {
-    let header = frame.columns().iter().map(|column| {
-        let align = if column.dtype().is_primitive_numeric() {
-            Align::Right
-        } else {
-            Align::Left
+    let columns = &frame.columns()[..frame.width().min(MAX_COLUMNS)];
+    let header = columns.iter().map(|column| {
+        let align = match column.dtype().is_primitive_numeric() {
+            true => Align::Right,
+            false => Align::Left,
         };
         (column.name().to_string(), align)
     });
-    let row = |row| {
-        let cells = frame.columns().iter().map(|column| match column.get(row) {
-            Ok(AnyValue::Null) | Err(_) => String::new(),
-            // A count that was recorded must not look like another count.
-            Ok(AnyValue::Float64(real)) if real.fract() == 0.0 && real.abs() < 1e15 => {
-                real.to_string()
-            }
-            Ok(AnyValue::Float64(real)) => significant(real, 6),
-            Ok(value) => value.str_value().into_owned(),
-        });
-        cells.collect()
+    let row = |row| columns.iter().map(|column| cell(column, row)).collect();
+    let mut html = table(&Vec::from_iter(header), frame.height(), row, most);
+    if columns.len() < frame.width() {
+        let all = count(frame.width() as u64);
+        html += &element("p", &format!("The first {MAX_COLUMNS} of {all} columns"));
+    }
+    html
+}
+
+fn cell(column: &Column, row: usize) -> String {
+    let real = match column.get(row) {
+        Ok(AnyValue::Null) | Err(_) => return String::new(),
+        Ok(AnyValue::Float32(real)) => return format!("{real:?}"),
+        Ok(AnyValue::Float64(real)) => real,
+        Ok(value) => {
+            let text = value.str_value();
+            return match text.char_indices().nth(MAX_LETTERS) {
+                Some((end, _)) => format!("{}…", &text[..end]),
+                None => text.into_owned(),
+            };
+        }
     };
-    table(&header.collect::<Vec<_>>(), frame.height(), row, most)
+    // A count must not look like another count, nor a cosine just over 1 like 1.
+    let short = significant(real, 6);
+    let looks_whole = short.parse().is_ok_and(|short: f64| short.fract() == 0.0);
+    match looks_whole && real.abs() < 1e15 && (real.fract() == 0.0 || real.abs() < 1e3) {
+        true => real.to_string(),
+        false => short,
+    }
 }
 
 /// Names in backticks are set as code.
-fn paragraph(text: &str) -> String {
+pub(super) fn paragraph(text: &str) -> String {
     if text.matches('`').count() % 2 == 1 {
         return element("p", text);
     }
@@ -84,6 +104,7 @@ fn table(
         String::from_iter(range.map(|index| line("td", row(index))))
     };
     let (body, footer) = match height <= most {
+        true if height == 0 => (String::new(), element("p", "0 rows")),
         true => (rows(0..height), String::new()),
         false => {
             let gap = line("td", vec!["…".to_owned(); header.len()]);

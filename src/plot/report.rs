@@ -12,10 +12,12 @@ use crate::{Manifest, Result, Results};
 
 const MAX_ROWS: usize = 1000;
 const WORST_RUNS: usize = 5;
+const WITNESSES: usize = 10;
+const WITNESSED_SITES: usize = 30;
 
 impl Results {
     /// One self-contained HTML page: the summary, plots, trends, the worst and the failed runs, the
-    /// sites, and what was run.
+    /// witnesses, the sites, and what was run.
     pub fn report(&self) -> Result<String> {
         let failed = self
             .runs()
@@ -34,10 +36,7 @@ impl Results {
                 html::overview(&self.worst_runs(WORST_RUNS)?.overview, MAX_ROWS),
             ),
             ("Failed runs", table_section(&failed)),
-            (
-                "Witnesses",
-                table_section(&self.witnesses_kept()?) + &table_section(&self.witnesses()),
-            ),
+            ("Witnesses", self.witnesses_section()?),
             ("Sites", table_section(&self.sites())),
             ("What was run", manifest_section(self.manifest())?),
         ];
@@ -68,6 +67,23 @@ impl Results {
         figures.collect()
     }
 
+    /// For each site, its first hits with a column for each value.
+    fn witnesses_section(&self) -> Result<String> {
+        let kept = self.witnesses_kept()?;
+        let mut section = table_section(&kept);
+        for site in kept["site"].str()?.iter().flatten().take(WITNESSED_SITES) {
+            let first = self.witnesses_at(site)?.head(Some(WITNESSES));
+            section += &(element("h3", site) + &table_section(&first));
+        }
+        if !section.is_empty() {
+            section += &html::paragraph(&format!(
+                "Shown are up to {WITNESSES} hits each of up to {WITNESSED_SITES} sites. \
+                 `branchstat export PATH witnesses` gives all that were kept, with every digit."
+            ));
+        }
+        Ok(section)
+    }
+
     fn trends_section(&self) -> Result<String> {
         let mut section = String::new();
         for (name, _) in self.keys_worth_plotting()? {
@@ -93,7 +109,7 @@ fn table_section(table: &DataFrame) -> String {
     }
 }
 
-fn manifest_section(manifest: &Manifest) -> Result<String> {
+pub(super) fn manifest_section(manifest: &Manifest) -> Result<String> {
     if !manifest.origins.is_empty() {
         let origins = manifest.origins.iter();
         return origins

@@ -16,6 +16,7 @@ mod merging;
 mod mistakes;
 mod plots;
 mod precision;
+mod prelude;
 mod probe_cost;
 mod random_kernels;
 mod real_files;

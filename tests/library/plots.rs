@@ -241,3 +241,15 @@ fn the_report_is_one_page_in_which_names_stay_text() -> Outcome {
     );
     Ok(())
 }
+
+#[test]
+fn the_report_shows_the_first_witnesses_of_each_site_by_name() -> Outcome {
+    let mut file = ExperimentFile::read("cli/starter/kernels/variance.toml")?;
+    file.experiment = file.experiment.runs(2);
+    let page = file.run(&Device::cpu()?)?.report()?;
+    let (_, section) = page.split_once(">Witnesses</h2>").unwrap();
+    let (section, _) = section.split_once("<h2").unwrap();
+    assert!(section.contains("<h3>too_large</h3>") && section.contains(">mean</th>"));
+    assert_eq!(section.matches("<tr>").count(), (1 + 2) + 2 * (1 + 10));
+    Ok(())
+}
