@@ -7,6 +7,7 @@ mod conduct;
 mod doctor;
 #[cfg(target_os = "linux")]
 mod exec;
+mod gallery;
 mod input;
 mod new;
 mod notebook;
@@ -54,7 +55,7 @@ enum Command {
     Unprobed(automatic::UnprobedArgs),
     /// Write a table as CSV or Parquet.
     Export(results::ExportArgs),
-    /// Draw the plots of stored results.
+    /// Draw the plots of stored results, or of all the results under a folder.
     Plot(plot::PlotArgs),
     /// Write one HTML page with the summary, the plots, the worst runs and what was run.
     Report(results::ReportArgs),

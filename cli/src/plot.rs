@@ -4,9 +4,10 @@ use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
 use anyhow::{Context, ensure};
-use branchstat::{Figure, Results};
+use branchstat::{ErrorKind, Figure, Results};
 
-use crate::input::Input;
+use crate::gallery::{figures_under, results_under};
+use crate::input::{Input, load_aloud};
 use crate::output::remark;
 
 pub const CANNOT_KEEP: &str = "cannot keep the settings of a figure (--reset replaces it)";
@@ -30,9 +31,10 @@ pub struct PlotArgs {
     /// Draw only a heat map over these two keys.
     #[arg(long, value_name = "X,Y", value_parser = pair::<String>, conflicts_with_all = ["only", "against"])]
     heat_map: Option<(String, String)>,
-    /// Draw these saved figures again, in place.
-    #[arg(long, value_name = "FILE", num_args = 1.., conflicts_with_all = ["out", "only", "against", "heat_map", "reset"])]
-    redraw: Vec<PathBuf>,
+    /// Draw saved figures again, in place: these files, all in these folders, or with no name all
+    /// under PATH.
+    #[arg(long, value_name = "FILE", num_args = 0.., conflicts_with_all = ["out", "only", "against", "heat_map", "reset"])]
+    redraw: Option<Vec<PathBuf>>,
     #[command(flatten)]
     style: StyleArgs,
 }
@@ -78,34 +80,83 @@ pub struct StyleArgs {
 }
 
 pub fn plot(args: PlotArgs) -> anyhow::Result<()> {
-    let results = args.input.load_aloud()?;
-    for file in &args.redraw {
-        args.style.save(results.redraw(file)?, file)?;
-    }
-    let Some(folder) = &args.out else {
-        return Ok(());
+    let root = &args.input.path;
+    let load = |path: &PathBuf| args.input.grouping.apply(load_aloud(path)?);
+    let Some(out) = &args.out else {
+        let stored = results_under(root)?.into_iter();
+        let stored = stored.map(|path| load(&path).map(|results| (path, results)));
+        return args.redraw(&stored.collect::<Result<Vec<_>, _>>()?);
     };
-    // What is asked for now comes before what a saved figure showed.
-    let is_specified =
-        args.against.is_some() || args.heat_map.is_some() || args.input.grouping.is_chosen();
-    for (name, figure) in args.figures(&results)? {
-        let prefix = if args.input.grouping.divergence {
-            "warps_"
-        } else {
-            ""
-        };
-        let file = folder.join(format!("{prefix}{name}.{}", args.format));
-        let figure = match args.style.keeps(&file) {
-            true if is_specified => figure.styled_like(&file).context(CANNOT_KEEP)?,
-            true => results.redraw(&file).context(CANNOT_KEEP)?,
-            false => figure,
-        };
-        args.style.save(figure, &file)?;
+    for path in results_under(root)? {
+        let folder = out.join(path.strip_prefix(root)?);
+        let drawn = load(&path)
+            .map_err(Into::into)
+            .and_then(|results| args.draw(&results, &folder));
+        match &path == root {
+            true => drawn?,
+            false => drawn.with_context(|| path.display().to_string())?,
+        }
     }
     Ok(())
 }
 
 impl PlotArgs {
+    fn draw(&self, results: &Results, folder: &Path) -> anyhow::Result<()> {
+        let grouping = &self.input.grouping;
+        // What is asked for now comes before what a saved figure showed.
+        let is_specified =
+            self.against.is_some() || self.heat_map.is_some() || grouping.is_chosen();
+        let prefix = if grouping.divergence { "warps_" } else { "" };
+        for (name, figure) in self.figures(results)? {
+            let file = folder.join(format!("{prefix}{name}.{}", self.format));
+            let figure = match self.style.keeps(&file) {
+                true if is_specified => figure.styled_like(&file).context(CANNOT_KEEP)?,
+                true => results.redraw(&file).context(CANNOT_KEEP)?,
+                false => figure,
+            };
+            self.style.save(figure, &file)?;
+        }
+        Ok(())
+    }
+
+    /// A file that is named must be drawn. Of those that are only found, some may show what is not
+    /// stored, and they are passed over aloud.
+    fn redraw(&self, stored: &[(PathBuf, Results)]) -> anyhow::Result<()> {
+        let root = &self.input.path;
+        let named = self.redraw.as_deref().filter(|named| !named.is_empty());
+        let only = stored.iter().find(|(path, _)| path == root);
+        for path in named.unwrap_or(std::slice::from_ref(root)) {
+            if named.is_some() && !path.is_dir() {
+                let figure = match only {
+                    Some((_, results)) => results.redraw(path)?,
+                    None => Figure::redraw(path, stored)?,
+                };
+                self.style.save(figure, path)?;
+                continue;
+            }
+            let mut has_drawn = false;
+            for file in figures_under(path)? {
+                match Figure::redraw(&file, stored) {
+                    Ok(figure) => {
+                        let saved = self.style.save(figure, &file);
+                        saved.with_context(|| file.display().to_string())?;
+                        has_drawn = true;
+                    }
+                    Err(why) if why.kind() == ErrorKind::Invalid => {
+                        remark(format_args!("Left as it was: {why}"));
+                    }
+                    Err(error) => return Err(error.into()),
+                }
+            }
+            ensure!(
+                has_drawn,
+                "no figure in {} shows these results. `--out DIR` draws the usual plots",
+                path.display()
+            );
+        }
+        Ok(())
+    }
+
     fn figures(&self, results: &Results) -> anyhow::Result<Vec<(String, Figure)>> {
         let named = |name: String| name.replace(|c: char| !c.is_alphanumeric(), "_");
         if let Some(key) = &self.against {

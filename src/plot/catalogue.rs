@@ -1,7 +1,5 @@
 //! The plots that there are.
 
-use std::path::Path;
-
 use polars::prelude::*;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
@@ -9,9 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::chart::Content;
 use super::figure::{Figure, Origin};
 use super::grid::MAX_CATEGORIES;
-use super::recipe::Recipe;
 use super::{curves, heat, histogram, site_rows};
-use crate::error::invalid;
 use crate::{Comparison, Result, Results};
 
 /// Of more parameters than this, the rest are plotted only when asked for.
@@ -119,38 +115,6 @@ impl Results {
             plots.push((name, figure));
         }
         Ok(plots)
-    }
-
-    /// The figure in a saved SVG or PNG file, drawn again from these results with its grouping and
-    /// all that was set on it.
-    ///
-    /// # Errors
-    ///
-    /// If the figure showed a comparison, or runs chosen by another [`filter`](Self::filter).
-    pub fn redraw(&self, file: impl AsRef<Path>) -> Result<Figure> {
-        let path = file.as_ref();
-        let recipe = Recipe::read(path)?;
-        let Some(subject) = recipe.subject else {
-            return Err(invalid!(
-                "{} shows a comparison or a table; draw it again as it was first drawn",
-                path.display()
-            ));
-        };
-        if recipe.filters != self.manifest().filters {
-            return Err(invalid!(
-                "{} shows runs chosen by another filter; draw it again from those",
-                path.display()
-            ));
-        }
-        let results = match recipe.by {
-            Some(by) if self.chosen_grouping().is_none() => {
-                self.by(&Vec::from_iter(by.iter().map(String::as_str)))
-            }
-            _ => Ok(self.clone()),
-        };
-        let figure = results
-            .and_then(|results| Figure::new(Origin::Results(results, subject), recipe.style));
-        figure.map_err(|error| error.within(path.display()))
     }
 
     fn plot(&self, subject: Subject) -> Result<Figure> {

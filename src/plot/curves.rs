@@ -59,7 +59,7 @@ pub(super) fn along_key(results: &Results, request: &str, named: &[String]) -> R
     let sites = each_site(&grid, named, |site| {
         // A step that does not probe a condition says nothing of it, but an event did not happen.
         let is_known = |group| tallies.has(group, site) || tallies.sites[site].is_event;
-        curves(&|group| is_known(group).then(|| Mark::of(&tallies.estimate(group, site))))
+        curves(&|group| is_known(group).then(|| Mark::of(tallies, group, site)))
     })?;
     let reach = (along == "step").then(|| SiteCurves {
         name: "runs that reach the step".to_owned(),
@@ -87,12 +87,7 @@ pub(super) fn converging(results: &Results, named: &[String]) -> Result<Content>
     let grid = Grid::new(results, None, usize::MAX)?;
     let tallies = &grid.tallies;
     let curve = |group, site| {
-        let marked = |runs| {
-            (
-                runs as f64,
-                Mark::of(&tallies.estimate_of_first(runs, group, site)),
-            )
-        };
+        let marked = |runs| (runs as f64, Mark::of_first(runs, tallies, group, site));
         checkpoints(tallies.runs(group))
             .into_par_iter()
             .map(marked)
@@ -167,8 +162,6 @@ impl Curves {
         }
         let values = marks().flat_map(Mark::extent);
         let has_bound = marks().any(|mark| matches!(mark, Mark::Below(_)));
-        // Hits per run have no interval, so a zoomed axis would pass noise off as change.
-        let zero = (!site.is_rate && style.log != Some(true)).then_some(0.0);
         let (y, y_label) = match self
             .reach
             .as_ref()
@@ -180,7 +173,7 @@ impl Curves {
             ),
             false => (
                 Axis::of_values(
-                    values.chain(zero),
+                    values,
                     style.y_limits,
                     style.log.or(has_bound.then_some(true)),
                 ),
@@ -227,8 +220,7 @@ impl Chart for Curves {
     }
 
     fn legend(&self, shown: usize, style: &Style) -> Legend {
-        let rates = self.sites[..shown].iter().filter(|site| site.is_rate);
-        let curves = || rates.clone().flat_map(|site| &site.curves);
+        let curves = || self.sites[..shown].iter().flat_map(|site| &site.curves);
         let marks = curves()
             .flat_map(|curve| marked(curve, self.is_dense(curve)))
             .map(|(_, mark)| mark);

@@ -9,6 +9,7 @@ use super::canvas::{Canvas, Rect};
 use super::catalogue::Subject;
 use super::chart::Content;
 use super::recipe::Recipe;
+use super::redraw::Shown;
 use super::style::{Style, checked_limits, parse_colour};
 use super::{heading, site_rows};
 use crate::{Comparison, Error, Result, Results};
@@ -180,10 +181,14 @@ impl Figure {
             style: self.style.clone(),
             ..Recipe::default()
         };
-        if let Origin::Results(results, subject) = &*self.origin {
-            recipe.subject = Some(subject.clone());
-            recipe.by = results.chosen_grouping().map(<[_]>::to_vec);
-            recipe.filters = results.manifest().filters.clone();
+        match &*self.origin {
+            Origin::Results(results, subject) => {
+                (recipe.subject, recipe.shown) = (Some(subject.clone()), Shown::of(results));
+            }
+            Origin::Comparison(comparison) => {
+                recipe.compared = Some(comparison.sides.each_ref().map(Shown::of));
+            }
+            Origin::Table(..) => {}
         }
         recipe
     }

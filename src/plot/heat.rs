@@ -73,7 +73,7 @@ pub(super) fn over_keys(
         let tile = |group| {
             (
                 [0, 1].map(|key| tallies.groups.level(group, key)),
-                Mark::of(&tallies.estimate(group, site)),
+                Mark::of(&tallies, group, site),
             )
         };
         let name = &tallies.sites[site];
@@ -184,7 +184,6 @@ impl HeatMaps {
                     },
                 ),
                 (_, Mark::Below(bound)) => (NO_HITS, format!("<{}", significant(bound, 2))),
-                (_, Mark::Value { .. }) => (NO_HITS, "0".to_owned()),
                 _ => continue,
             };
             let tile = Rect {

@@ -1,7 +1,9 @@
 //! One estimate as a plot shows it.
 
 use super::canvas::{Marker, Point};
-use crate::stats::{Estimate, Interval, Status};
+use crate::results::Tallies;
+use crate::results::format::{between, rate};
+use crate::stats::{ALPHA, Estimate, Interval, Status};
 
 #[derive(Clone, Copy)]
 pub(super) enum Mark {
@@ -18,26 +20,53 @@ pub(super) enum Mark {
 }
 
 impl Mark {
-    /// The rate, or for an event the hits in a run.
-    pub fn of(estimate: &Estimate) -> Self {
-        let value = |value| Self::Value {
-            value,
-            interval: estimate.interval,
-            is_solid: matches!(
-                estimate.status,
-                Status::Ok | Status::Event | Status::AllHits
-            ),
-        };
+    /// A site's rate in a group, or for an event its hits in a run.
+    pub fn of(tallies: &Tallies, group: usize, site: usize) -> Self {
+        Self::of_first(tallies.runs(group), tallies, group, site)
+    }
+
+    /// The same, as it stood after so many runs.
+    pub fn of_first(runs: usize, tallies: &Tallies, group: usize, site: usize) -> Self {
+        if !tallies.sites[site].is_event {
+            return Self::scaled(&tallies.estimate_of_first(runs, group, site), 1.0);
+        }
+        // As in a comparison, an event is a rate with equal and very many visits.
+        let each = tallies.each_run(group, site).take(runs);
+        let each = Vec::from_iter(each.map(|(_, tally)| tally));
+        let estimate = Estimate::of_condition(&each, 0, ALPHA);
+        Self::scaled(&estimate, estimate.visits.unwrap_or(0) as f64 / runs as f64)
+    }
+
+    fn scaled(estimate: &Estimate, scale: f64) -> Self {
         match (estimate.status, estimate.rate()) {
             (Status::NoRuns, _) => Self::Absent("no run finished"),
-            (Status::Event, _) => value(estimate.hits_per_run().unwrap_or(0.0)),
             (_, None) => Self::Absent("never reached"),
-            (_, Some(0.0)) => Self::Below(
-                estimate
-                    .interval_if_independent()
-                    .map_or(1.0, |ends| ends.high),
-            ),
-            (_, Some(rate)) => value(rate),
+            (_, Some(0.0)) => {
+                let bound = estimate.interval_if_independent();
+                Self::Below(scale * bound.map_or(1.0, |ends| ends.high))
+            }
+            (status, Some(rate)) => Self::Value {
+                value: scale * rate,
+                interval: estimate.interval.map(|ends| Interval {
+                    low: scale * ends.low,
+                    high: scale * ends.high,
+                }),
+                is_solid: matches!(status, Status::Ok | Status::AllHits),
+            },
+        }
+    }
+
+    /// As in `0.5 (0.41 to 0.62)`.
+    pub fn in_words(self, with_interval: bool) -> String {
+        match self {
+            Self::Value {
+                value,
+                interval: Some(ends),
+                ..
+            } if with_interval => format!("{} ({})", rate(value), between(ends, rate)),
+            Self::Value { value, .. } => rate(value),
+            Self::Below(_) => "0".to_owned(),
+            Self::Above(_) | Self::Absent(_) => "-".to_owned(),
         }
     }
 

@@ -19,6 +19,7 @@ mod lines;
 mod mark;
 mod panel;
 mod recipe;
+mod redraw;
 mod report;
 mod site_rows;
 mod style;

@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::Subject;
+use super::redraw::Shown;
 use super::style::Style;
 use crate::error::{AtPath, invalid};
 use crate::files::{extension, read_text};
@@ -20,8 +21,10 @@ const SVG_END: &str = "</metadata>";
 pub(super) struct Recipe {
     /// `None` for a comparison or a table.
     pub subject: Option<Subject>,
-    pub by: Option<Vec<String>>,
-    pub filters: Vec<String>,
+    #[serde(flatten)]
+    pub shown: Shown,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub compared: Option<[Shown; 2]>,
     pub style: Style,
 }
 

@@ -5,11 +5,10 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::chart::{Content, MAX_ROWS, choose_sites};
-use super::forest::{Forest, LOWER, Row};
+use super::forest::{Forest, Row};
 use super::grid::Grid;
 use super::mark::{Mark, absence};
 use crate::results::find_site;
-use crate::results::format::rate;
 use crate::{Comparison, Result, Results};
 
 /// With many sites, groups are pooled to stay under this many marks.
@@ -29,17 +28,14 @@ pub(super) fn of_rates(results: &Results, named: &[String]) -> Result<Content> {
     } = Grid::new(results, None, MAX_MARKS / rows.max(1))?;
     let row = |site: usize| {
         let mark = |group| match tallies.has(group, site) {
-            true => Mark::of(&tallies.estimate(group, site)),
+            true => Mark::of(&tallies, group, site),
             false => Mark::Absent("not probed"),
         };
         let marks: Vec<_> = (0..series.len()).map(mark).collect();
         let words = absence(marks.iter().copied())
             .map(str::to_owned)
             .or_else(|| {
-                let values = marks.iter().map(|mark| {
-                    mark.marker(LOWER)
-                        .map_or("-".to_owned(), |(_, hits)| rate(hits))
-                });
+                let values = marks.iter().map(|mark| mark.in_words(marks.len() <= 2));
                 let words = || {
                     format!(
                         "an event; hits per run: {}",

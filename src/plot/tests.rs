@@ -2,7 +2,9 @@
 
 use super::Figure;
 use super::canvas::Rect;
+use super::mark::Mark;
 use crate::prelude::*;
+use crate::results::Tallies;
 
 fn results(name: &str, sites: u64) -> crate::Result<Results> {
     let experiment = Experiment::new(name)
@@ -62,6 +64,25 @@ fn assert_legible(figure: &Figure) {
         "{figure:?}: {} bytes",
         svg.len()
     );
+}
+
+/// Hits of an event come in bursts here, which an interval for independent ones would not allow for.
+#[test]
+fn the_interval_of_an_event_covers_its_mean() -> crate::Result<()> {
+    let experiment = Experiment::new("events").runs(60).sweep("trial", 0..200);
+    let results = experiment.run(&Device::cpu()?, |sim| {
+        sim.add_events("bursts", if sim.seed() % 4 == 0 { 40 } else { 0 })?;
+        sim.add_events("never", 0)
+    })?;
+    let tallies = Tallies::of(&results, &results.keys_without(&[])?)?;
+    let intervals = (0..200).filter_map(|trial| Mark::of(&tallies, trial, 0).interval());
+    let covering =
+        intervals.filter(|ends| (ends.low..ends.high).contains(&10.0) && ends.high < 30.0);
+    assert!(covering.count() >= 190);
+    let poisson_bound = -(0.025_f64.ln()) / 60.0;
+    let never = Mark::of(&tallies, 0, 1);
+    assert!(matches!(never, Mark::Below(bound) if (bound / poisson_bound - 1.0).abs() < 1e-6));
+    Ok(())
 }
 
 #[test]

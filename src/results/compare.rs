@@ -24,6 +24,7 @@ pub struct Comparison {
     pub(crate) findings: Findings,
     /// How many runs each side has.
     pub(crate) headline: String,
+    pub(crate) sides: [Results; 2],
 }
 
 impl Comparison {
@@ -126,6 +127,7 @@ impl Results {
             listing,
             findings,
             headline,
+            sides: [self.clone(), after.clone()],
         })
     }
 }

@@ -9,4 +9,5 @@ mod new;
 mod notebook;
 mod nvcc;
 mod own_program;
+mod redraw;
 mod replay;
