@@ -5,6 +5,7 @@ mod automatic;
 mod commands;
 mod doctor;
 mod exec;
+mod manual;
 mod new;
 mod notebook;
 mod nvcc;
