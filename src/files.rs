@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use crate::Result;
-use crate::error::AtPath;
+use crate::error::{AtPath, invalid};
 
 /// Where compiled kernels and notebook builds are kept: `$BRANCHSTAT_CACHE_DIR`, or `branchstat`
 /// in the user's cache folder. It is always safe to delete.
@@ -19,6 +19,22 @@ pub fn cache_dir() -> PathBuf {
 pub(crate) fn read_text(path: &Path) -> Result<String> {
     let bytes = fs::read(path).at("read", path)?;
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+/// Refuses a file over a limit, or a device that may have no end. Its reader names any other trouble.
+pub(crate) fn check_size(path: &Path, limit: u64, what: &str) -> Result<()> {
+    let name = path.display();
+    match fs::metadata(path) {
+        Ok(file) if !file.is_file() && !file.is_dir() => {
+            Err(invalid!("{name} is not a plain file, as {what} must be"))
+        }
+        Ok(file) if file.len() > limit => Err(invalid!(
+            "{name} has {} bytes, over the limit of {} MiB for {what}",
+            file.len(),
+            limit >> 20
+        )),
+        _ => Ok(()),
+    }
 }
 
 pub(crate) fn content_hash(bytes: &[u8]) -> String {

@@ -1,16 +1,19 @@
-//! What `run` and `exec` share: when to stop, where the results go, and what is shown meanwhile.
+//! What `run` and `exec` share: when to stop, which shard to do, and where the results go.
 
+use std::io::{Write, stderr};
 use std::path::PathBuf;
 
 use branchstat::stats::{Precision, RAREST_RUN};
-use branchstat::{Experiment, IfExists, Results};
-use indicatif::{ProgressBar, ProgressStyle};
+use branchstat::{Experiment, IfExists, Results, Shard};
 
 use crate::output::print;
 
+/// A summary takes memory for each row of counts, where running takes none.
+const MAX_SUMMARISED_ROWS: u64 = 2_000_000;
+
 #[derive(clap::Args)]
 pub struct Conduct {
-    /// The folder for the results.
+    /// The folder for the results. If it has some of the runs already, only the others are done.
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// Stop once every interval lies within this fraction of its rate. The runs are then a maximum.
@@ -22,9 +25,12 @@ pub struct Conduct {
     /// The rarest kind of run that matters, as a share of all. It sets the fewest runs.
     #[arg(long, value_name = "SHARE", default_value_t = RAREST_RUN, requires = "precision")]
     rarest: f64,
-    /// Replace any results that the folder holds.
+    /// Replace any results that the folder holds, once the new ones are whole.
     #[arg(long)]
     replace: bool,
+    /// Do only share K of N, from 0. Shards may write to one folder at the same time.
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
 }
 
 impl Conduct {
@@ -43,23 +49,20 @@ impl Conduct {
         let if_exists = if self.replace {
             IfExists::Replace
         } else {
-            IfExists::Refuse
+            IfExists::Resume
         };
-        let style =
-            ProgressStyle::with_template("{wide_bar} {human_pos} of {human_len} runs, {eta} left")?;
-        let bar = ProgressBar::no_length().with_style(style);
-        let progress = bar.clone();
-        let experiment = experiment
-            .save_to(&self.out, if_exists)
-            .on_progress(move |done, all| {
-                progress.set_length(all);
-                progress.set_position(done);
-            });
-
-        let results = run(experiment);
-        bar.finish_and_clear();
-        let results = results?;
-        eprintln!("Stored the results in {}", self.out.display());
+        if let Some(shard) = self.shard {
+            experiment = experiment.shard(shard.index(), shard.count());
+        }
+        let results = run(experiment.save_to(&self.out, if_exists))?;
+        let out = self.out.display();
+        _ = writeln!(stderr(), "Stored the results in {out}");
+        if results.count_rows().max(results.run_count()) > MAX_SUMMARISED_ROWS {
+            let (runs, missing) = (results.run_count(), results.missing_runs());
+            return print(format_args!(
+                "{runs} runs are stored and {missing} missing. `branchstat summary {out}` gives their summary."
+            ));
+        }
         print(results.overview()?)?;
         if results.has_divergence() {
             print(format_args!("\n{}", results.divergence()?.overview()?))?;

@@ -1,5 +1,6 @@
 //! The results that a command reads, and how it groups them.
 
+use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
 
 use branchstat::Results;
@@ -30,7 +31,7 @@ pub struct Grouping {
 pub fn load_aloud(path: &Path) -> branchstat::Result<Results> {
     let results = Results::load(path)?;
     for note in &results.manifest().notes {
-        eprintln!("{}", note.replace(char::is_control, " "));
+        _ = writeln!(stderr(), "{}", note.replace(char::is_control, " "));
     }
     Ok(results)
 }

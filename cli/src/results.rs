@@ -64,6 +64,10 @@ pub fn export(args: ExportArgs) -> anyhow::Result<()> {
         !is_grouped || args.table == Table::Summary,
         "only the table `summary` can be grouped"
     );
+    ensure!(
+        !args.input.grouping.divergence || args.table != Table::Witnesses,
+        "witnesses are of threads, not of split warps; export them without --divergence"
+    );
     let table = args.input.load_aloud()?.table(args.table)?;
     match args.file.output {
         Some(_) => args.file.write(&table, &[&args.input.path]),

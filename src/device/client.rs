@@ -78,6 +78,14 @@ impl Client {
         Ok(Module { handle, name })
     }
 
+    /// The source of each module that is still in use, in the order of loading.
+    pub fn programs(&mut self) -> Vec<Arc<Program>> {
+        self.free_released();
+        let mut modules = Vec::from_iter(&self.modules);
+        modules.sort_by_key(|&(id, _)| id);
+        Vec::from_iter(modules.iter().map(|(_, module)| module.program.clone()))
+    }
+
     /// Looks up a kernel, compiling it if this is its first use.
     pub fn kernel(&mut self, module: &Module, name: &str) -> Result<Arc<Kernel>> {
         let id = self.own(&module.handle)?;

@@ -16,7 +16,7 @@ pub(super) trait Compile: FnMut(&Arc<Program>, Vec<String>) -> Result<Interface>
 impl<F: FnMut(&Arc<Program>, Vec<String>) -> Result<Interface>> Compile for F {}
 
 pub(super) struct ModuleState {
-    program: Arc<Program>,
+    pub program: Arc<Program>,
     outline: Outline,
     pub kernels: Vec<Arc<Kernel>>,
     /// The type of each of the program's variables.

@@ -3,6 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use super::lone::Lone;
 use super::Timing;
 use crate::device::{Client, Detail, RawBuffer};
 use crate::error::listed;
@@ -138,7 +139,7 @@ impl Trial<'_> {
             .iter()
             .map(|arg| Arg(arg.0.with_buffers(&copy_of)));
         let timed = client.time(module, self.kernel, self.shape, &args.collect::<Vec<_>>());
-        Ok((Timing::collect(client, timed)?, copies))
+        Ok((Lone::collect(client, timed)?.timing()?, copies))
     }
 
     fn written(&self, client: &mut Client, module: &Module) -> Result<Vec<blake3::Hash>> {

@@ -8,7 +8,7 @@ use polars::prelude::{DataFrame, IdxSize};
 use super::witnesses::Sieve;
 use crate::device::{Client, Kernel, Launched, Witness};
 use crate::results::Compiled;
-use crate::results::rows::{CountRow, Failure, Rows, intern};
+use crate::results::rows::{CountRow, Failure, Rows, RunRow, intern};
 use crate::source::{Site, SiteKind};
 use crate::stats::Tally;
 use crate::{Error, ErrorKind, Result};
@@ -77,6 +77,30 @@ enum Counts {
 }
 
 impl Ledger {
+    /// Enters a run, and gives its position.
+    pub fn begin_run(&mut self, id: u64, seed: u64, point: u32) -> IdxSize {
+        self.rows.runs.push(RunRow {
+            id,
+            seed: Some(seed),
+            point,
+            failure: None,
+        });
+        (self.rows.runs.len() - 1) as IdxSize
+    }
+
+    /// Lets `take` move rows out, between runs and once all have been collected.
+    pub fn hand_over<T>(&mut self, take: impl FnOnce(&mut Rows) -> T) -> T {
+        // These remember positions, which are about to change.
+        self.accounts.iter_mut().for_each(|it| it.row = None);
+        self.sieve = Sieve::default();
+        take(&mut self.rows)
+    }
+
+    /// Forgets every run from this position on.
+    pub fn truncate(&mut self, runs: usize) {
+        self.hand_over(|rows| rows.truncate(runs));
+    }
+
     pub fn add_launch(&mut self, run: IdxSize, step: u32, launched: Launched) -> Result<()> {
         let Launched { kernel, slot } = launched;
         let known = self
@@ -180,19 +204,16 @@ impl Ledger {
     }
 
     /// Marks a run as failed. Its first failure is the cause, and is kept.
-    pub fn fail(&mut self, run: usize, status: &'static str, message: String) {
-        self.rows.runs[run]
-            .failure
-            .get_or_insert(Box::new(Failure { status, message }));
-    }
-
     pub fn fail_with(&mut self, run: usize, error: &Error) {
         let status = match error.kind() {
             ErrorKind::Fault => "fault",
             ErrorKind::Timeout => "timeout",
             _ => "error",
         };
-        self.fail(run, status, error.to_string());
+        let message = error.to_string();
+        self.rows.runs[run]
+            .failure
+            .get_or_insert(Box::new(Failure { status, message }));
     }
 
     /// The collected counts of the latest run.

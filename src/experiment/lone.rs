@@ -1,11 +1,12 @@
 //! One launch, outside any experiment.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use polars::prelude::DataFrame;
 
 use super::ledger::Ledger;
-use crate::device::{Client, Detail, Launched};
+use crate::device::{Client, Detail, Kernel, Launched};
 use crate::{Args, Device, Module, Result, Shape};
 
 /// What one launch cost.
@@ -34,7 +35,8 @@ impl Device {
         shape: impl Into<Shape>,
         args: impl Args<'a>,
     ) -> Result<DataFrame> {
-        Ok(self.time(module, kernel, shape, args)?.counts)
+        let timed = self.launch_alone(module, kernel, shape.into(), args)?;
+        timed.counts()
     }
 
     /// Like [`launch`](Self::launch), and tells what the launch cost.
@@ -45,20 +47,27 @@ impl Device {
         shape: impl Into<Shape>,
         args: impl Args<'a>,
     ) -> Result<Timing> {
-        let shape = shape.into();
+        self.launch_alone(module, kernel, shape.into(), args)?.timing()
+    }
+
+    fn launch_alone<'a>(&self, module: &Module, kernel: &str, shape: Shape, args: impl Args<'a>) -> Result<Lone> {
         self.with_client(|client| {
             client.detail = Detail::default();
             let timed = args.lend(|args| client.time(module, kernel, shape, args));
-            Timing::collect(client, timed)
+            Lone::collect(client, timed)
         })
     }
 }
 
-impl Timing {
-    pub(super) fn collect(
-        client: &mut Client,
-        timed: Result<(Launched, Duration)>,
-    ) -> Result<Self> {
+/// A launch that has ended.
+pub(super) struct Lone {
+    kernel: Arc<Kernel>,
+    duration: Duration,
+    ledger: Ledger,
+}
+
+impl Lone {
+    pub fn collect(client: &mut Client, timed: Result<(Launched, Duration)>) -> Result<Self> {
         let mut ledger = Ledger::default();
         let timed = timed.and_then(|(launched, duration)| {
             let kernel = launched.kernel.clone();
@@ -69,12 +78,20 @@ impl Timing {
         // Also after a fault, so that its counts reach no later launch.
         let collected = ledger.collect(client);
         let ((kernel, duration), _) = (timed?, collected?);
-        Ok(Self {
-            duration,
-            registers: kernel.registers(),
-            portable_sites: kernel.portable_sites(),
-            counts: ledger.counts_of(0)?.drop("step")?,
-            witnesses: ledger.rows.witness_table()?.drop_many(["run", "step"]),
+        Ok(Self { kernel, duration, ledger })
+    }
+
+    fn counts(&self) -> Result<DataFrame> {
+        Ok(self.ledger.counts_of(0)?.drop("step")?)
+    }
+
+    pub fn timing(&self) -> Result<Timing> {
+        Ok(Timing {
+            duration: self.duration,
+            registers: self.kernel.registers(),
+            portable_sites: self.kernel.portable_sites(),
+            counts: self.counts()?,
+            witnesses: self.ledger.rows.witness_table()?.drop_many(["run", "step"]),
         })
     }
 }

@@ -1,10 +1,13 @@
 //! Experiments: sweeps, seeds and runs, from Rust or from a TOML file.
 
+mod agenda;
+mod conduct;
 mod cost;
 mod file;
 mod ledger;
 mod lone;
 mod plan;
+mod progress;
 mod replay;
 mod runner;
 mod seed;
@@ -15,6 +18,7 @@ mod value;
 mod witnesses;
 
 use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -29,13 +33,13 @@ pub use sim::Sim;
 pub use value::Value;
 
 use crate::device::Detail;
-use crate::error::{AtPath, invalid};
-use crate::results::{Destination, holds_results};
+use crate::error::AtPath;
+use crate::results::Compiled;
+pub use crate::results::IfExists;
 use crate::stats::Precision;
 use crate::{Device, Result, Results};
 pub(crate) use ledger::Ledger;
 pub(crate) use plan::Plan;
-use runner::Runner;
 use subject::Simulation;
 pub(crate) use subject::Subject;
 
@@ -73,20 +77,8 @@ pub struct Experiment {
     timeout: Option<Duration>,
     until: Option<Precision>,
     store: Option<(PathBuf, IfExists)>,
-    progress: Option<Arc<dyn Fn(u64, u64) + Send + Sync>>,
-}
-
-/// What an experiment does when its folder already holds results.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum IfExists {
-    /// Gives an error before any run.
-    Refuse,
-    /// Runs, and replaces them once the new ones are whole.
-    Replace,
-    /// Loads them and runs nothing, provided that their name, seed, runs, parameters and inputs
-    /// are this experiment's. A change to the closure or a kernel is not seen.
-    Load,
+    shard: Option<(u32, u32)>,
+    progress: Option<progress::Report>,
 }
 
 impl Experiment {
@@ -106,6 +98,7 @@ impl Experiment {
             timeout: None,
             until: None,
             store: None,
+            shard: None,
             progress: None,
         }
     }
@@ -189,14 +182,37 @@ impl Experiment {
         self
     }
 
-    /// Stores the results in a folder, which is checked before the first run. If a fault stops the
-    /// experiment, the runs that had finished are stored, unless that would replace whole results.
+    /// Stores the runs in a folder as they finish, so that memory stays bounded and an interruption
+    /// loses only the last few seconds. The folder is checked before the first run.
     pub fn save_to(mut self, folder: impl AsRef<Path>, if_exists: IfExists) -> Self {
         self.store = Some((folder.as_ref().to_owned(), if_exists));
         self
     }
 
-    /// Calls `report` now and then with the runs finished and the runs in all.
+    /// Does only share `index` of `count`, from 0, which covers every sweep point evenly. Shards may
+    /// store their runs in one folder at the same time, and each gives all that the folder then has.
+    ///
+    /// An experiment with a folder otherwise obeys the variable `BRANCHSTAT_SHARD=K/N`.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// # let folder = tempfile::tempdir()?;
+    /// let dice = Experiment::new("dice").runs(90).save_to(&folder, IfExists::Resume);
+    /// for (index, missing) in [(2, 60), (0, 30), (1, 0)] {
+    ///     let results = dice.clone().shard(index, 3).run(&Device::cpu()?, |sim| {
+    ///         sim.count_if("six", sim.seed() % 6 == 5).map(drop)
+    ///     })?;
+    ///     assert_eq!(results.missing_runs(), missing);
+    /// }
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn shard(mut self, index: u32, count: u32) -> Self {
+        self.shard = Some((index, count));
+        self
+    }
+
+    /// Calls `report` now and then with the runs finished and the runs in all, in place of the bar
+    /// that a terminal gets and the lines that a notebook gets.
     pub fn on_progress(mut self, report: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
         self.progress = Some(Arc::new(report));
         self
@@ -208,7 +224,7 @@ impl Experiment {
     ///
     /// An error from `simulate` marks its run as failed, and the rest go on. The experiment itself
     /// fails on a mistake such as an unknown kernel or parameter, when its first runs all fail, and
-    /// when a fault ends CUDA; [`Error::finished_runs`](crate::Error::finished_runs) then has what
+    /// when the device or the folder is lost; [`Error::finished_runs`](crate::Error::finished_runs) then has what
     /// was done.
     pub fn run(
         &self,
@@ -224,7 +240,10 @@ impl Experiment {
         device: &Device,
         simulate: &mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Results> {
-        self.conduct(self.plan()?, |plan| {
+        let mut plan = self.plan()?;
+        plan.manifest.device = Some(device.info().clone());
+        let loaded = self.store.as_ref().map(|_| loaded_on(device)).transpose()?;
+        self.conduct(plan, loaded, |plan| {
             Simulation::new(plan, self, device, simulate)
         })
     }
@@ -252,62 +271,29 @@ impl Experiment {
     pub(crate) fn plan(&self) -> Result<Plan> {
         let mut plan = Plan::of(self)?;
         for (name, path) in &self.inputs {
-            let mut hash = blake3::Hasher::new();
-            hash.update_reader(File::open(path).at("read", path)?)
-                .at("read", path)?;
+            let (file, mut hash) = (File::open(path).at("read", path)?, blake3::Hasher::new());
+            // A device such as /dev/zero has no end.
+            let size = file.metadata().at("read", path)?.len();
+            hash.update_reader(file.take(size)).at("read", path)?;
             plan.manifest
                 .inputs
                 .insert(name.clone(), hash.finalize().to_hex().to_string());
         }
         Ok(plan)
     }
-
-    /// Runs a plan and stores its results. `start` is not called if they can be loaded.
-    pub(crate) fn conduct<S: Subject>(
-        &self,
-        plan: Plan,
-        start: impl FnOnce(Plan) -> Result<S>,
-    ) -> Result<Results> {
-        let Some((folder, if_exists)) = &self.store else {
-            return Runner::new(self, start(plan)?).run();
-        };
-        if *if_exists == IfExists::Load && holds_results(folder) {
-            return load_same(folder, &plan);
-        }
-
-        let destination = Destination::prepare(folder, *if_exists == IfExists::Replace)?;
-        match Runner::new(self, start(plan)?).run() {
-            Ok(results) => match destination.commit(&results) {
-                Ok(()) => Ok(results),
-                Err(error) => Err(error.keeping(results)),
-            },
-            Err(error) => {
-                let saved = error.finished_runs().map(|finished| finished.save(folder));
-                Err(match saved {
-                    Some(Ok(())) => {
-                        error.within(format!("the finished runs are in {}", folder.display()))
-                    }
-                    _ => error,
-                })
-            }
-        }
-    }
 }
 
-fn load_same(folder: &Path, plan: &Plan) -> Result<Results> {
-    let stored = Results::load(folder)?;
-    let is_partial = stored.runs().height() != plan.runs as usize && !stored.manifest().is_precise;
-    match stored
-        .manifest()
-        .difference(&plan.manifest)
-        .or(is_partial.then_some("number of runs"))
-    {
-        None => Ok(stored),
-        Some(what) => Err(invalid!(
-            "the results in {} have a different {what}. Use `IfExists::Replace`, or another folder",
-            folder.display()
-        )),
+/// The modules on a device. A file that was loaded again after an edit counts as it is now.
+fn loaded_on(device: &Device) -> Result<Vec<Compiled>> {
+    let programs = device.with_client(|client| Ok(client.programs()))?;
+    let mut latest = indexmap::IndexMap::new();
+    for (number, program) in programs.iter().enumerate() {
+        let (path, compiled) = (&program.files[0].path, Compiled::of(program));
+        let options = format!("{:?}", (&compiled.defines, &compiled.auto, compiled.unfused));
+        // Sources that were given as text all have one name.
+        latest.insert((path, options, (!path.is_file()).then_some(number)), compiled);
     }
+    Ok(latest.into_values().collect())
 }
 
 impl std::fmt::Debug for Experiment {

@@ -1,5 +1,6 @@
 //! Which parameters each run gets.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 
 use indexmap::IndexMap;
@@ -9,6 +10,7 @@ use super::value::Value;
 use super::{Experiment, seed, until};
 use crate::Result;
 use crate::error::{invalid, listed};
+use crate::results::rows::Points;
 use crate::results::{Manifest, Samples, is_column_name};
 
 /// Run ids are 32-bit, so that their seeds can differ in their low halves.
@@ -19,8 +21,8 @@ const MAX_POINTS: u64 = 10_000_000;
 /// A checked experiment. Its points are the grid of sweeps, times the samples.
 pub(crate) struct Plan {
     parameters: IndexMap<String, Parameter>,
-    /// A row for each point, and a column for each parameter that is swept or sampled.
-    pub table: DataFrame,
+    /// The parameters that are swept or sampled.
+    pub varying: Points,
     pub points: u32,
     /// The points of the grid alone.
     pub grid_points: u32,
@@ -28,16 +30,11 @@ pub(crate) struct Plan {
     pub manifest: Manifest,
 }
 
-struct Parameter {
-    values: Vec<Value>,
-    /// For how many points in a row each value holds.
-    stride: u32,
-}
-
-impl Parameter {
-    fn position(&self, point: u32) -> u32 {
-        point / self.stride % self.values.len() as u32
-    }
+enum Parameter {
+    /// Each value holds for `stride` points in a row.
+    Listed { values: Vec<Value>, stride: u32 },
+    /// There may be millions, and a column takes a fraction of the memory.
+    Sampled(Column),
 }
 
 impl Plan {
@@ -80,7 +77,7 @@ impl Plan {
 
         let mut plan = Self {
             parameters: IndexMap::new(),
-            table: DataFrame::empty_with_height(points as usize),
+            varying: Points::default(),
             points: points as u32,
             grid_points: grid_points as u32,
             runs: runs as u32,
@@ -90,6 +87,7 @@ impl Plan {
                     .seed
                     .unwrap_or_else(|| seed::of_name(&experiment.name)),
                 repeats: experiment.repeats,
+                divergence: experiment.detail.divergence,
                 until: experiment.until.clone(),
                 file: experiment.file.clone(),
                 file_hash: experiment.file_hash.clone(),
@@ -100,7 +98,7 @@ impl Plan {
             plan.manifest.fixed.insert(name.clone(), value.to_json());
             let values = vec![value.clone()];
             plan.parameters
-                .insert(name.clone(), Parameter { values, stride: 1 });
+                .insert(name.clone(), Parameter::Listed { values, stride: 1 });
         }
         // The last sweep varies fastest, as in nested loops, and the samples slowest.
         let mut stride = plan.grid_points;
@@ -126,25 +124,25 @@ impl Plan {
         self.manifest
             .swept
             .insert(name.to_owned(), values.iter().map(Value::to_json).collect());
-        self.vary(&column, values.to_vec(), stride)
+        let values = values.to_vec();
+        self.parameters.insert(name.to_owned(), Parameter::Listed { values, stride });
+        self.varying.parameters.push((column, stride));
+        Ok(())
     }
 
     fn sample(&mut self, samples: &DataFrame) -> Result<()> {
         let mut hash = blake3::Hasher::new();
         for column in samples.columns() {
-            let cells = column.as_materialized_series().rechunk();
-            let values = cells.iter().enumerate().map(|(row, cell)| {
-                let name = column.name();
+            let (name, cells) = (column.name(), column.as_materialized_series().rechunk());
+            for (row, cell) in cells.iter().enumerate() {
                 let refused =
                     || invalid!("sample {row} of `{name}` is {cell}, not a number, a bool or text");
-                Value::of_cell(&cell).ok_or_else(refused)
-            });
-            let values: Vec<_> = values.collect::<Result<_>>()?;
-            for value in &values {
+                let value = Value::of_cell(&cell).ok_or_else(refused)?;
                 hash.update(format!("{},", value.to_json()).as_bytes());
             }
-            let typed = Value::column(column.name(), &values);
-            self.vary(typed.as_ref().unwrap_or(column), values, self.grid_points)?;
+            let typed = Value::typed(cells);
+            self.parameters.insert(name.to_string(), Parameter::Sampled(typed.clone()));
+            self.varying.parameters.push((typed, self.grid_points));
         }
         self.manifest.samples = Some(Samples {
             columns: samples
@@ -158,15 +156,6 @@ impl Plan {
         Ok(())
     }
 
-    fn vary(&mut self, column: &Column, values: Vec<Value>, stride: u32) -> Result<()> {
-        let parameter = Parameter { values, stride };
-        let positions = (0..self.points).map(|point| parameter.position(point));
-        self.table
-            .with_column(column.take(&IdxCa::from_vec("".into(), positions.collect()))?)?;
-        self.parameters.insert(column.name().to_string(), parameter);
-        Ok(())
-    }
-
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.parameters.keys().map(String::as_str)
     }
@@ -175,14 +164,37 @@ impl Plan {
         self.parameters.contains_key(name)
     }
 
-    pub fn value(&self, name: &str, run: u32) -> Result<&Value> {
-        let parameter = self.parameters.get(name).ok_or_else(|| {
+    pub fn value(&self, name: &str, point: u32) -> Result<Cow<'_, Value>> {
+        Ok(match self.parameter(name)? {
+            Parameter::Listed { values, stride } => {
+                Cow::Borrowed(&values[(point / stride) as usize % values.len()])
+            }
+            Parameter::Sampled(column) => {
+                let cell = column.get((point / self.grid_points) as usize)?;
+                Cow::Owned(Value::of_cell(&cell).expect("every sample was checked"))
+            }
+        })
+    }
+
+    /// The value, if it is text.
+    pub fn text(&self, name: &str, point: u32) -> Result<Option<&str>> {
+        Ok(match (self.parameter(name)?, self.value(name, point)?) {
+            (_, Cow::Borrowed(value)) => value.text(),
+            (Parameter::Sampled(column), _) => {
+                let texts = column.str().ok();
+                texts.and_then(|texts| texts.get((point / self.grid_points) as usize))
+            }
+            _ => None,
+        })
+    }
+
+    fn parameter(&self, name: &str) -> Result<&Parameter> {
+        self.parameters.get(name).ok_or_else(|| {
             invalid!(
                 "there is no parameter `{name}`. The parameters: {}",
                 listed(self.parameters.keys())
             )
-        })?;
-        Ok(&parameter.values[parameter.position(run % self.points) as usize])
+        })
     }
 }
 

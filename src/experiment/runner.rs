@@ -3,40 +3,76 @@
 use std::mem::take;
 use std::time::{Duration, Instant};
 
+use super::agenda::Agenda;
 use super::ledger::Ledger;
 use super::plan::Plan;
+use super::progress::Progress;
 use super::{Experiment, Subject, seed, until};
-use crate::results::rows::RunRow;
-use crate::{Error, Result, Results};
+use crate::results::format::{count, counted};
+use crate::results::{Earlier, Provenance, STOPPED, Stream};
+use crate::{DeviceInfo, Error, Result, Results, Shard};
 
 /// Runs are collected in batches that take about this long: enough to hide the cost of waiting,
 /// and soon enough for progress and errors to show.
 const BATCH_TIME: Duration = Duration::from_millis(100);
-const MAX_BATCH: u32 = 16_384;
+/// A run that hangs keeps its batch from being stored, so a batch is at most this part of the runs so far.
+const STORED_BATCH_PART: u64 = 16;
 /// If this many runs fail before any succeeds, the rest are not worth trying.
 const MIN_TRIES: u32 = 8;
 
 pub(super) struct Runner<'a, S> {
     experiment: &'a Experiment,
     subject: S,
-    /// The runs whose counts have all been collected.
-    finished: u32,
-    any_succeeded: bool,
+    agenda: Agenda,
+    progress: Progress,
+    /// Without one, all rows stay in the ledger.
+    stream: Option<Stream>,
+    /// The number of sources and notes, and the device, that the stream was last told of.
+    described: (usize, Option<DeviceInfo>),
+    /// The runs whose counts have all been collected, and how many of them are in the ledger.
+    finished: u64,
+    held: usize,
+    batch: u64,
+    /// Whether a run has succeeded, which shows that failures are the runs' own.
+    is_sound: bool,
     latest_error: Option<(u64, Error)>,
 }
 
 impl<'a, S: Subject> Runner<'a, S> {
-    pub fn new(experiment: &'a Experiment, subject: S) -> Self {
+    pub fn new(
+        experiment: &'a Experiment,
+        mut subject: S,
+        shard: Shard,
+        earlier: Earlier,
+        stream: Option<Stream>,
+    ) -> Self {
+        let (plan, ledger) = subject.books();
+        // Every part has the same columns, whichever kernels its runs reached.
+        ledger.rows.warps = plan.manifest.divergence.then(Vec::new);
+        let agenda = Agenda::new(&plan.manifest, plan.runs, shard, earlier);
+        let (report, may_stop_early) = (experiment.progress.clone(), experiment.until.is_some());
         Self {
+            progress: Progress::new(report, agenda.done_earlier, agenda.share, may_stop_early),
+            batch: subject.width(),
             experiment,
             subject,
+            agenda,
+            stream,
+            described: (0, None),
             finished: 0,
-            any_succeeded: false,
+            held: 0,
+            is_sound: false,
             latest_error: None,
         }
     }
 
-    fn plan(&mut self) -> &Plan {
+    /// How many of its runs were there before, if any were.
+    pub fn standing(&self) -> Option<String> {
+        let (done, share) = (self.agenda.done_earlier, self.agenda.share);
+        (done > 0).then(|| format!("{} of the {} asked for", count(done), counted(share, "run")))
+    }
+
+    fn plan(&mut self) -> &mut Plan {
         self.subject.books().0
     }
 
@@ -46,17 +82,23 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     /// An error that ends the experiment early carries the runs that had finished.
     pub fn run(mut self) -> Result<Results> {
-        match self.run_all() {
-            Ok(()) => self.into_results(None),
-            Err(error) if !self.any_succeeded => Err(error),
-            Err(error) => {
-                let total = self.plan().runs;
-                let stop = format!("stopped after {} of {total} runs", self.finished);
-                let error = error.within(stop);
-                let finished = self.into_results(Some(&error))?;
-                Err(error.keeping(finished))
-            }
-        }
+        let outcome = self.run_all();
+        self.progress.end();
+        let error = match outcome {
+            Ok(()) => return self.into_results(),
+            Err(error) if !self.is_sound => return Err(error),
+            Err(error) => error,
+        };
+        let (done, all) = (self.agenda.done_earlier + self.finished, self.agenda.share);
+        let note = format!("{STOPPED} after {done} of {all} runs: {error}.");
+        let error = error.within(format!("stopped after {done} of {all} runs"));
+        self.plan().manifest.notes.push(note);
+        let place = self.stream.as_ref().map(|it| it.root().display().to_string());
+        let error = error.keeping(self.into_results()?);
+        Err(match place {
+            Some(place) => error.within(format!("the finished runs are in {place}")),
+            None => error,
+        })
     }
 
     fn run_all(&mut self) -> Result<()> {
@@ -64,66 +106,76 @@ impl<'a, S: Subject> Runner<'a, S> {
         let Some(precision) = &self.experiment.until else {
             return self.run_up_to(total);
         };
+        let last_earlier = self.agenda.earlier.runs.iter().next_back().unwrap_or(0);
+        let mut target = 0;
         loop {
-            let target = until::next_check(precision, self.subject.books().0, self.finished);
+            target = until::next_check(precision, self.plan(), target);
             self.run_up_to(target)?;
-            let (plan, ledger) = self.subject.books();
-            let so_far = ledger.rows.to_results(plan.manifest.clone(), &plan.table)?;
-            let (is_precise, note) = until::assess(precision, &so_far)?;
-            if is_precise || self.finished == plan.runs {
-                plan.manifest.is_precise = is_precise;
-                plan.manifest.notes.push(note);
+            // The runs beyond a check show that an earlier process did not stop at it.
+            if u64::from(target) <= last_earlier && target < total {
+                continue;
+            }
+            let (is_precise, note) = until::assess(precision, &self.so_far()?)?;
+            if is_precise || target == total {
+                let manifest = &mut self.plan().manifest;
+                manifest.is_precise = is_precise;
+                manifest.notes.push(note);
                 return Ok(());
             }
         }
     }
 
-    fn run_up_to(&mut self, target: u32) -> Result<()> {
-        let total = self.plan().runs;
-        let width = self.subject.width();
-        let mut batch = width;
-        while self.finished < target {
-            let began = Instant::now();
-            let end = target.min(self.finished.saturating_add(batch));
-            (self.finished..end).try_for_each(|run| self.run_one(run))?;
+    /// Does its runs with ids below `end`.
+    fn run_up_to(&mut self, end: u32) -> Result<()> {
+        while self.agenda.peek(end).is_some() {
+            // Only now that another run is to follow, since the last may yet be marked as failed.
+            self.hand_over()?;
+            let (began, mut runs) = (Instant::now(), 0);
+            while runs < self.batch
+                && (runs < self.subject.width() || began.elapsed() < 2 * BATCH_TIME)
+                && let Some(run) = self.agenda.take(end)
+            {
+                self.run_one(run)?;
+                runs += 1;
+            }
             self.collect()?;
 
-            let runs = &self.subject.books().1.rows.runs[self.finished as usize..];
-            self.any_succeeded |= runs.iter().any(|run| run.failure.is_none());
-            self.finished = end;
+            let new = &self.subject.books().1.rows.runs[self.held..];
+            self.is_sound |= new.iter().any(|run| run.failure.is_none());
+            self.held += new.len();
+            self.finished += runs;
             self.check_for_success()?;
-            if let Some(report) = &self.experiment.progress {
-                report(end.into(), total.into());
-            }
-            batch = match began.elapsed() < BATCH_TIME {
-                true => MAX_BATCH.min(2 * batch),
-                false => batch.div_ceil(2).next_multiple_of(width),
-            };
+            self.progress.show(self.finished);
+            self.batch = self.next_batch(runs, began.elapsed());
         }
         Ok(())
     }
 
+    fn next_batch(&self, runs: u64, took: Duration) -> u64 {
+        let in_time = (runs as f64 * BATCH_TIME.div_duration_f64(took)) as u64;
+        let most = match self.stream {
+            Some(_) => self.finished / STORED_BATCH_PART,
+            None => u64::MAX,
+        };
+        let batch = in_time.min(2 * self.batch).min(most).min(self.subject.longest_batch());
+        batch.max(1).next_multiple_of(self.subject.width())
+    }
+
     fn run_one(&mut self, run: u32) -> Result<()> {
         let (plan, ledger) = self.subject.books();
-        let seed = seed::of_run(plan.manifest.seed, run);
-        ledger.rows.runs.push(RunRow {
-            id: run.into(),
-            seed: Some(seed),
-            point: run % plan.points,
-            failure: None,
-        });
-        let outcome = self.subject.perform(run, seed);
-
-        if let Err(error) = outcome {
-            // Once every point has been tried, such an error depends on the run's own data.
-            if error.is_mistake() && run < self.plan().grid_points {
-                return Err(error);
-            }
-            // A failure on the device comes first, since it is the likelier cause.
-            self.collect()?;
-            self.ledger().fail_with(run as usize, &error);
-            self.latest_error = Some((run.into(), error));
+        let (seed, point) = (seed::of_run(plan.manifest.seed, run), run % plan.points);
+        let position = ledger.begin_run(run.into(), seed, point);
+        let Err(error) = self.subject.perform(position, seed) else {
+            return Ok(());
+        };
+        // Once every point has been tried, such an error depends on the run's own data.
+        if error.is_mistake() && run < self.plan().grid_points {
+            return Err(error);
         }
+        // A failure on the device comes first, since it is the likelier cause.
+        self.collect()?;
+        self.ledger().fail_with(position as usize, &error);
+        self.latest_error = Some((position.into(), error));
         Ok(())
     }
 
@@ -132,28 +184,91 @@ impl<'a, S: Subject> Runner<'a, S> {
         Ok(())
     }
 
+    /// Nothing has left the ledger yet, as long as every run has failed.
     fn check_for_success(&mut self) -> Result<()> {
-        let (plan, _) = self.subject.books();
-        if self.any_succeeded || self.finished < plan.runs.min(MIN_TRIES.max(plan.grid_points)) {
+        let (tries, total) = (MIN_TRIES.max(self.plan().grid_points), self.plan().runs);
+        let is_last = self.finished + self.agenda.done_earlier == self.agenda.share;
+        let has_tried = self.finished >= u64::from(tries.min(total));
+        if self.is_sound || !(has_tried || is_last) {
             return Ok(());
         }
         let unknown = || (0, Error::other("see its message"));
-        let (run, error) = self.latest_error.take().unwrap_or_else(unknown);
+        let (position, error) = self.latest_error.take().unwrap_or_else(unknown);
+        self.is_sound = match self.agenda.earlier.good_run {
+            // The few that were left, or that a shard has, may well all be bad ones.
+            good_run if !has_tried => good_run.is_some() || !error.is_mistake(),
+            Some(run) => self.succeeds_again(run)?,
+            None => false,
+        };
+        if self.is_sound {
+            return Ok(());
+        }
+        let run = self.ledger().rows.runs[position as usize].id;
         Err(error.within(format!(
             "every run so far has failed ({}); run {run}",
             self.finished
         )))
     }
 
-    fn into_results(mut self, stopped_by: Option<&Error>) -> Result<Results> {
-        self.subject.finish();
+    /// Tells a stretch of bad runs from a broken machine, by a stored run that is not kept again.
+    fn succeeds_again(&mut self, run: u32) -> Result<bool> {
+        let outcome = self.run_one(run).and_then(|()| self.collect());
+        let (held, ledger) = (self.held, self.ledger());
+        let has_succeeded = ledger.rows.runs[held].failure.is_none();
+        ledger.truncate(held);
+        outcome.map(|()| has_succeeded)
+    }
+
+    /// Sends the finished runs to be stored, once it is known that they are worth it.
+    fn hand_over(&mut self) -> Result<()> {
+        let Some(stream) = self.stream.as_ref().filter(|_| self.is_sound) else {
+            return Ok(());
+        };
         let (plan, ledger) = self.subject.books();
-        let (mut ledger, mut manifest) = (take(ledger), take(&mut plan.manifest));
-        manifest.sources = ledger.sources;
-        if let Some(error) = stopped_by {
-            ledger.rows.truncate(self.finished as usize);
-            manifest.notes.push(format!("The experiment {error}."));
+        let (items, device) = (ledger.sources.len() + ledger.notes.len(), &plan.manifest.device);
+        let is_news = (items, device) != (self.described.0, &self.described.1);
+        let news = is_news.then(|| {
+            self.described = (items, device.clone());
+            provenance(plan, ledger)
+        });
+        ledger.hand_over(|rows| stream.send(rows, take(&mut self.held), news))
+    }
+
+    fn so_far(&mut self) -> Result<Results> {
+        self.hand_over()?;
+        let (plan, ledger) = self.subject.books();
+        match &self.stream {
+            Some(stream) => stream.so_far(),
+            None => ledger.rows.to_results(plan.manifest.clone(), &plan.varying),
         }
-        ledger.rows.into_results(manifest, &plan.table)
+    }
+
+    fn into_results(mut self) -> Result<Results> {
+        let held = self.held;
+        self.ledger().truncate(held);
+        if self.finished > 0 {
+            self.subject.finish();
+        }
+        let (plan, ledger) = self.subject.books();
+        let Some(stream) = self.stream else {
+            let mut manifest = take(&mut plan.manifest);
+            manifest.sources = take(&mut ledger.sources);
+            let mut results = ledger.rows.to_results(manifest, &plan.varying)?;
+            return results.note_missing_runs().map(|()| results);
+        };
+        let mut learnt = provenance(plan, ledger);
+        learnt.device.take_if(|_| self.finished == 0);
+        // A stream that has failed says so again when it is finished.
+        _ = stream.send(&mut ledger.rows, held, Some(learnt));
+        stream.finish()
+    }
+}
+
+fn provenance(plan: &Plan, ledger: &Ledger) -> Provenance {
+    Provenance {
+        sources: ledger.sources.clone(),
+        device: plan.manifest.device.clone(),
+        notes: [&plan.manifest.notes[..], &ledger.notes].concat(),
+        is_precise: plan.manifest.is_precise,
     }
 }

@@ -26,6 +26,7 @@ pub struct Sim {
     pub(super) watch: Option<RefCell<Watch>>,
     /// The position of this run in the ledger.
     pub(super) run: u32,
+    pub(super) point: u32,
     pub(super) seed: u64,
     pub(super) step: Cell<u32>,
     /// Whether any run has asked for something that tells it from its repeats.
@@ -64,12 +65,12 @@ impl Sim {
 
     /// A parameter that is text.
     pub fn text(&self, name: &str) -> Result<&str> {
-        let text = self.plan.value(name, self.run)?.text();
+        let text = self.plan.text(name, self.point)?;
         text.ok_or_else(|| invalid!("the parameter `{name}` is not text"))
     }
 
     pub(super) fn number(&self, name: &str) -> Result<Number> {
-        let number = self.plan.value(name, self.run)?.number();
+        let number = self.plan.value(name, self.point)?.number();
         number.ok_or_else(|| invalid!("the parameter `{name}` is text, not a number"))
     }
 

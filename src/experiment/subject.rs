@@ -3,21 +3,27 @@
 use std::cell::{Cell, RefCell};
 
 use super::{Experiment, Ledger, Plan, Sim};
-use crate::results::rows::RunRow;
 use crate::{Device, Error, Result};
+
+const MAX_BATCH: u64 = 16_384;
 
 /// Performs the runs that the runner asks for, and enters their counts in a ledger.
 pub(crate) trait Subject {
     fn books(&mut self) -> (&mut Plan, &mut Ledger);
 
-    /// Performs or queues a run, which is the last in the ledger.
+    /// Performs or queues the run at this position, which is the last in the ledger.
     fn perform(&mut self, run: u32, seed: u64) -> Result<()>;
 
     /// Waits for the queued runs, and gives the last of them that failed.
     fn collect(&mut self) -> Result<Option<(u64, Error)>>;
 
     /// The fewest runs between collections that keep every device busy.
-    fn width(&self) -> u32 {
+    fn width(&self) -> u64 {
+        1
+    }
+
+    /// The most runs that are worth queuing before a collection.
+    fn longest_batch(&self) -> u64 {
         1
     }
 
@@ -48,6 +54,7 @@ impl<'a> Simulation<'a> {
             ledger: RefCell::new(Ledger::default()),
             plan,
             run: 0,
+            point: 0,
             seed: 0,
             step: Cell::new(0),
             asked_identity: Cell::new(false),
@@ -57,14 +64,8 @@ impl<'a> Simulation<'a> {
 
     /// Performs one run at the first point, and waits for it.
     pub fn perform_alone(&mut self, id: u64, seed: u64) -> Result<()> {
-        let run = RunRow {
-            id,
-            seed: Some(seed),
-            point: 0,
-            failure: None,
-        };
-        self.books().1.rows.runs.push(run);
-        let outcome = self.perform(0, seed);
+        let run = self.books().1.begin_run(id, seed, 0);
+        let outcome = self.perform(run, seed);
         // A failure on the device comes first, since it is the likelier cause.
         self.sim.wait().and(outcome)
     }
@@ -78,6 +79,7 @@ impl Subject for Simulation<'_> {
     fn perform(&mut self, run: u32, seed: u64) -> Result<()> {
         let sim = &mut self.sim;
         (sim.run, sim.seed) = (run, seed);
+        sim.point = sim.ledger.get_mut().rows.runs[run as usize].point;
         sim.step.set(0);
         sim.client.get_mut().begin_run(run.into(), seed);
         let outcome = (self.simulate)(sim);
@@ -85,12 +87,16 @@ impl Subject for Simulation<'_> {
         outcome
     }
 
-    fn collect(&mut self) -> Result<Option<(u64, Error)>> {
-        self.sim.collect()
+    fn width(&self) -> u64 {
+        self.sim.client.borrow().width() as u64
     }
 
-    fn width(&self) -> u32 {
-        self.sim.client.borrow().width() as u32
+    fn longest_batch(&self) -> u64 {
+        MAX_BATCH
+    }
+
+    fn collect(&mut self) -> Result<Option<(u64, Error)>> {
+        self.sim.collect()
     }
 
     fn finish(&mut self) {

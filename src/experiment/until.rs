@@ -3,7 +3,7 @@
 use super::plan::Plan;
 use crate::error::{invalid, listed};
 use crate::results::format::{count, counted, percent};
-use crate::results::{Summary, find_site};
+use crate::results::{PRECISION, Summary, find_site};
 use crate::stats::{Precision, runs_to_meet};
 use crate::{Error, Result, Results};
 
@@ -65,13 +65,13 @@ pub(super) fn assess(precision: &Precision, results: &Results) -> Result<(bool, 
     };
     let (within, runs) = (
         percent(precision.within),
-        counted(results.runs().height() as u64, "run"),
+        counted(results.run_count(), "run"),
     );
     Ok(match shortfall {
-        None => (true, format!("Precision of {within} reached after {runs}.")),
+        None => (true, format!("{PRECISION} of {within} reached after {runs}.")),
         Some(cause) => (
             false,
-            format!("Precision not reached: the target was {within}, and after {runs} {cause}."),
+            format!("{PRECISION} not reached: the target was {within}, and after {runs} {cause}."),
         ),
     })
 }

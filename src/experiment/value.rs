@@ -71,6 +71,21 @@ impl Value {
         }
     }
 
+    /// Cells that can all be parameters, in the type that [`column`](Self::column) would give them.
+    pub(super) fn typed(cells: Series) -> Column {
+        let typed = match cells.dtype() {
+            DataType::Float32 => {
+                let real = |cell| Some(Self::of_cell(&cell)?.number()?.real());
+                let reals = Float64Chunked::from_iter_options(cells.name().clone(), cells.iter().map(real));
+                Ok(reals.into_series())
+            }
+            dtype if dtype.is_integer() => cells.strict_cast(&DataType::Int64),
+            dtype if dtype.is_float() || dtype.is_bool() => Ok(cells.clone()),
+            _ => cells.cast(&DataType::String),
+        };
+        typed.unwrap_or(cells).into_column()
+    }
+
     /// A column of the narrowest type that holds all the values exactly, if there is one.
     pub(super) fn column(name: &str, values: &[Self]) -> Option<Column> {
         fn all<'a, T>(values: &'a [Value], get: impl Fn(&'a Kind) -> Option<T>) -> Option<Vec<T>> {

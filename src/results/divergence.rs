@@ -10,8 +10,11 @@ use crate::error::invalid;
 impl Results {
     /// Whether the experiment counted the warps that split.
     pub fn has_divergence(&self) -> bool {
-        let column = self.counts.column("warp_visits");
-        column.is_ok_and(|warps| warps.null_count() < warps.len())
+        let has_warps = |piece: Result<DataFrame>| {
+            piece.is_ok_and(|piece| piece["warp_visits"].null_count() < piece.height())
+        };
+        self.counts.layout().column("warp_visits").is_ok()
+            && self.counts.pieces(&["warp_visits"]).any(has_warps)
     }
 
     /// The same results with warps in place of threads: a visit is a warp reaching a site, and a hit
@@ -22,9 +25,23 @@ impl Results {
                 "these results have no divergence; run with `--divergence` or `Experiment::divergence`"
             ));
         }
-        let mut counts = self
-            .counts
-            .filter(&self.counts["divergent_warps"].is_not_null())?;
+        // After a merge some runs may have counted no warps, which is not to say that none split.
+        let mut has_warps = PlHashMap::<u64, bool>::default();
+        for piece in self.counts.pieces(&["run", "divergent_warps"]) {
+            let piece = piece?;
+            let warps = piece["divergent_warps"].u64()?.iter();
+            for (run, warps) in piece["run"].u64()?.into_no_null_iter().zip(warps) {
+                *has_warps.entry(run).or_default() |= warps.is_some();
+            }
+        }
+        let is_known = |table: &DataFrame| {
+            let runs = table["run"].u64()?.into_no_null_iter();
+            Ok(runs.map(|run| has_warps.get(&run) != Some(&false)).collect())
+        };
+        let (runs, records) = (self.runs.filtered(is_known)?, self.records.filtered(is_known)?);
+        let left_out = self.runs.height() - runs.height();
+
+        let mut counts = self.counts.filtered(|piece| Ok(piece["divergent_warps"].is_not_null()))?;
         for (from, to) in [("divergent_warps", "hits"), ("warp_visits", "visits")] {
             let column = counts.drop_in_place(from)?;
             counts.with_column(column.with_name(to.into()))?;
@@ -36,23 +53,14 @@ impl Results {
             .map(|site| named.contains(&site));
         let sites = self.sites.filter(&is_counted.collect())?;
         drop(named);
-        let warps = Self {
+        let mut warps = Self {
             sites,
-            witnesses: self.witnesses.clear(),
+            witnesses: self.witnesses.layout().clear().into(),
             counts,
+            runs,
+            records,
             ..self.clone()
         };
-        // After a merge some runs may have counted no warps, which is not to say that none split.
-        let ids = |table: &DataFrame| {
-            Ok::<_, PolarsError>(PlHashSet::from_iter(table["run"].u64()?.iter()))
-        };
-        let (with_counts, with_warps) = (ids(&self.counts)?, ids(&warps.counts)?);
-        let is_known = self.runs["run"]
-            .u64()?
-            .iter()
-            .map(|run| with_warps.contains(&run) || !with_counts.contains(&run));
-        let mut warps = warps.with_runs(self.runs.filter(&is_known.collect())?)?;
-        let left_out = self.runs.height() - warps.runs.height();
         if left_out > 0 {
             let runs = counted(left_out as u64, "run");
             warps

@@ -33,12 +33,14 @@ pub(crate) struct Cell {
     pub runs: Vec<u32>,
     /// An event has as many visits as hits.
     pub tallies: Vec<Tally>,
+    /// The hits of the failed runs, which are in no tally.
+    pub failed_hits: u128,
     pub(super) has_rows: bool,
 }
 
-/// The groups in order of their codes.
-pub(super) fn gather(results: &Results, keys: &[Key], sites: &[SiteName]) -> Result<ByCode> {
-    let pass = Pass::new(results, keys, sites)?;
+/// The groups in order of their codes. Only the cells of the `wanted` sites are filled.
+pub(super) fn gather(results: &Results, keys: &[Key], sites: &[SiteName], wanted: Range<usize>) -> Result<ByCode> {
+    let pass = Pass::new(results, keys, sites, wanted)?;
     let mut groups = ByCode::default();
     if pass.of_row.is_none() {
         // A run with no rows belongs to its group all the same.
@@ -47,40 +49,46 @@ pub(super) fn gather(results: &Results, keys: &[Key], sites: &[SiteName]) -> Res
         }
     }
 
-    let height = pass.counts.height();
-    let share = height.div_ceil(rayon::current_num_threads()).max(MIN_ROWS);
     // Where most runs have rows for few of the sites, room for every run would be wasted.
-    let density = (height as f64 / (pass.ids.len() * sites.len()) as f64).min(1.0);
-    let starts = Vec::from_iter((0..height).step_by(share));
-    let parts = starts.into_par_iter().map(|start| {
-        // Growing the cells took longer than filling them. The first part will take in the others.
-        let fraction = if start == 0 {
-            1.0
-        } else {
-            1.05 * share as f64 / height as f64
-        };
-        let room = |code| {
-            groups
-                .get(&code)
-                .map_or(0.0, |group| density * fraction * group.runs.len() as f64)
-                as usize
-        };
-        pass.read(start..height.min(start + share), &room)
-    });
-    let parts = parts.collect::<Result<Vec<_>>>()?;
-    for (code, later) in parts.into_iter().flatten() {
-        match groups.get_mut(&code) {
-            Some(group) => group.append(later)?,
-            None => _ = groups.insert(code, later),
+    let all_rows = results.counts.height() as f64;
+    let density = (all_rows / (pass.ids.len() * sites.len()) as f64).min(1.0);
+    // A key that varies within runs has had the table read whole, so its codes fit the one piece.
+    let pieces = results.counts.pieces(&["run", "site", "hits", "visits"]);
+    for (number, piece) in pieces.enumerate() {
+        let mut piece = piece?;
+        piece.align_chunks_par();
+        let height = piece.height();
+        let share = height.div_ceil(rayon::current_num_threads()).max(MIN_ROWS);
+        let starts = Vec::from_iter((0..height).step_by(share));
+        let parts = starts.into_par_iter().map(|start| {
+            // Growing the cells took longer than filling them. The first part will take in the others.
+            let fraction = match (number, start) {
+                (0, 0) => 1.0,
+                _ => 1.05 * share.min(height) as f64 / all_rows,
+            };
+            let room = |code| {
+                let runs = groups.get(&code).map_or(0, |group| group.runs.len());
+                (density * fraction * runs as f64) as usize
+            };
+            pass.read(&piece, start..height.min(start + share), &room)
+        });
+        let parts = parts.collect::<Result<Vec<_>>>()?;
+        for (code, later) in parts.into_iter().flatten() {
+            match groups.get_mut(&code) {
+                Some(group) => group.append(later)?,
+                None => _ = groups.insert(code, later),
+            }
         }
     }
+    let cells = groups.values_mut().flat_map(|group| &mut group.cells);
+    cells.for_each(Cell::put_in_run_order);
     groups.sort_unstable_keys();
     Ok(groups)
 }
 
 struct Pass<'a> {
-    counts: DataFrame,
     sites: PlIndexSet<&'a str>,
+    wanted: Range<usize>,
     ids: Vec<u64>,
     is_finished: Vec<bool>,
     /// A group's code is that of its run, plus that of its row if any key varies within a run.
@@ -91,7 +99,7 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    fn new(results: &Results, keys: &[Key], sites: &'a [SiteName]) -> Result<Self> {
+    fn new(results: &Results, keys: &[Key], sites: &'a [SiteName], wanted: Range<usize>) -> Result<Self> {
         let (mut of_run, mut of_row) = (vec![0; results.runs.height()], None);
         let mut stride = 1u64;
         for key in keys.iter().rev() {
@@ -115,10 +123,8 @@ impl<'a> Pass<'a> {
         {
             *failed.entry(code).or_default() += 1;
         }
-        let mut counts = results.counts.select(["run", "site", "hits", "visits"])?;
-        counts.align_chunks_par();
         Ok(Self {
-            counts,
+            wanted,
             sites: sites.iter().map(|site| site.name.as_str()).collect(),
             ids: results.runs["run"].u64()?.into_no_null_iter().collect(),
             is_finished,
@@ -129,14 +135,13 @@ impl<'a> Pass<'a> {
     }
 
     /// `room` gives the runs to expect in the group with a code.
-    fn read(&self, rows: Range<usize>, room: &dyn Fn(u64) -> usize) -> Result<ByCode> {
+    fn read(&self, counts: &DataFrame, rows: Range<usize>, room: &dyn Fn(u64) -> usize) -> Result<ByCode> {
         let damaged = |what| invalid!("the results are damaged: `counts` has {what}");
         let mut groups = ByCode::default();
         let (mut row, mut run, mut site) = (rows.start, 0, 0);
         let (mut latest, mut group) = (None, 0);
         // Iterating over one array is several times faster than over a chain of them.
-        for chunk in self
-            .counts
+        for chunk in counts
             .slice(rows.start as i64, rows.len())
             .split_chunks()
         {
@@ -145,8 +150,9 @@ impl<'a> Pass<'a> {
             let names = chunk["site"].str()?.downcast_as_array().values_iter();
             let numbers = runs.values_iter().zip(hits.values_iter()).zip(visits);
             for (((id, &hits), visits), name) in numbers.zip(names) {
-                let ahead = self.ids[run..].iter().position(|known| known == id);
-                run += ahead.ok_or_else(|| damaged("an unknown run"))?;
+                if self.ids.get(run) != Some(id) {
+                    run = self.position(*id, run).ok_or_else(|| damaged("an unknown run"))?;
+                }
                 // Sites mostly come round in order and groups mostly repeat, which saves hashing.
                 site = if site + 1 < self.sites.len() {
                     site + 1
@@ -164,6 +170,9 @@ impl<'a> Pass<'a> {
                     group = self.enter(&mut groups, code, run)?;
                 }
                 row += 1;
+                if !self.wanted.contains(&site) {
+                    continue;
+                }
 
                 let (cell, visits) = (
                     &mut groups[group].cells[site],
@@ -174,12 +183,23 @@ impl<'a> Pass<'a> {
                 }
                 if hits > visits {
                     return Err(damaged("more hits than visits"));
-                } else if visits > 0 && self.is_finished[run] {
+                } else if !self.is_finished[run] {
+                    cell.failed_hits += u128::from(hits);
+                } else if visits > 0 {
                     cell.add(run as u32, Tally { hits, visits })?;
                 }
             }
         }
         Ok(groups)
+    }
+
+    /// The row of `runs` with this id. With no runs missing between, it follows from the `last`.
+    fn position(&self, id: u64, last: usize) -> Option<usize> {
+        let guess = last.wrapping_add(id.wrapping_sub(*self.ids.get(last)?) as usize);
+        match self.ids.get(guess) == Some(&id) {
+            true => Some(guess),
+            false => self.ids.binary_search(&id).ok(),
+        }
     }
 
     /// Notes that a run is in a group, and gives the group's position.
@@ -217,6 +237,7 @@ impl Cell {
         Self {
             runs: Vec::with_capacity(runs),
             tallies: Vec::with_capacity(runs),
+            failed_hits: 0,
             has_rows: true,
         }
     }
@@ -237,8 +258,21 @@ impl Cell {
         Ok(())
     }
 
+    /// The parts of different shards interleave.
+    fn put_in_run_order(&mut self) {
+        if !self.runs.is_sorted() {
+            let mut rows = Vec::from_iter(self.runs.drain(..).zip(self.tallies.drain(..)));
+            rows.sort_by_key(|&(run, _)| run);
+            for (run, tally) in rows {
+                self.runs.push(run);
+                self.tallies.push(tally);
+            }
+        }
+    }
+
     fn append(&mut self, later: Self) -> Result<()> {
         self.has_rows |= later.has_rows;
+        self.failed_hits += later.failed_hits;
         if self.runs.capacity() == 0 {
             (self.runs, self.tallies) = (later.runs, later.tallies);
         } else if let Some(&first) = later.runs.first() {

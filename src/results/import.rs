@@ -5,7 +5,7 @@ use std::path::Path;
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::rows::{Failure, Rows, RunRow};
+use super::rows::{Failure, Points, Rows, RunRow};
 use super::{Manifest, Results, is_column_name, lookalikes};
 use crate::Result;
 use crate::error::invalid;
@@ -79,8 +79,8 @@ pub(super) fn read(path: &Path) -> Result<Results> {
         ..Manifest::default()
     };
     Ok(Results {
-        counts: counts.drop("seed")?,
-        ..rows.into_results(manifest, &parameters)?
+        counts: counts.drop("seed")?.into(),
+        ..rows.to_results(manifest, &Points::of_table(parameters))?
     })
 }
 

@@ -24,10 +24,12 @@ impl Key {
     /// `request` is a name, alone or as `name:BINS`, `name:EDGE:EDGE...` or `name:all`.
     pub fn of(results: &Results, request: &str) -> Result<Self> {
         let (name, bins) = results.parse_key(request)?;
-        let (column, is_of_run) = match (results.runs.column(name), results.counts.column(name)) {
-            (Ok(column), _) if results.parameters().contains(&name) => (column.clone(), true),
-            (_, Ok(column)) if results.labels().contains(&name) => (column.clone(), false),
-            _ => recorded(results, name)?,
+        let (column, is_of_run) = if results.parameters().contains(&name) {
+            (results.runs.whole()?.column(name)?.clone(), true)
+        } else if results.labels().contains(&name) {
+            (results.counts.whole()?.column(name)?.clone(), false)
+        } else {
+            recorded(results, name)?
         };
         let (levels, codes) = Levels::of(&column)?;
         let is_continuous = levels.is_numeric()
@@ -66,7 +68,7 @@ impl Results {
             return Ok((name, None));
         }
         known.extend(PlIndexSet::from_iter(
-            self.records["name"].str()?.iter().flatten(),
+            self.records.whole()?["name"].str()?.iter().flatten(),
         ));
         if let Some(name) = find_name(&known, request) {
             return Ok((name, None));
@@ -121,7 +123,7 @@ fn recorded(results: &Results, name: &str) -> Result<(Column, bool)> {
             .iter()
             .map(|run| *of_run.get(&run)?)
             .collect(),
-        false => steps(&results.counts)?
+        false => steps(results.counts.whole()?)?
             .map(|step| *of_step.get(&step)?)
             .collect(),
     };

@@ -5,11 +5,16 @@ use std::path::{Path, PathBuf};
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
-use crate::error::listed;
+use crate::error::{AtPath, listed};
 use crate::files::content_hash;
-use crate::source::{Candidate, Program};
+use crate::source::{Candidate, Program, relative_name};
 use crate::stats::Precision;
-use crate::{Auto, DeviceInfo};
+use crate::{Auto, DeviceInfo, Result};
+
+/// How the notes begin that say where an experiment stood, and that resuming it outdates.
+pub(super) const MISSING: &str = "Unfinished:";
+pub(crate) const STOPPED: &str = "The experiment stopped";
+pub(crate) const PRECISION: &str = "Precision";
 
 /// What was run, with what and on what.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -36,6 +41,12 @@ pub struct Manifest {
     pub inputs: IndexMap<String, String>,
     /// The device and its compiler. Counts from elsewhere have none.
     pub device: Option<DeviceInfo>,
+    /// Whether split warps were counted.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub divergence: bool,
+    /// The number of shards that the runs were last split into, if they were.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub shards: Option<u32>,
     /// The precision to stop at, in which case `repeats` was the most allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Precision>,
@@ -106,26 +117,92 @@ impl Compiled {
                 .collect(),
         }
     }
+
+    /// The main file's.
+    pub(super) fn name(&self) -> &str {
+        self.files.first().map_or("", |(name, _)| name)
+    }
+
+    /// How this differs from the most like it of `others`, unless one is the same.
+    pub(super) fn difference(&self, others: &[Self]) -> Option<String> {
+        let of = |other: &Self| {
+            let [own, others] = [self, other].map(|it| IndexSet::<_>::from_iter(&it.defines));
+            let defines = Vec::from_iter(own.symmetric_difference(&others));
+            None.or_else(|| Some(format!("source file {}", changed(&self.files, &other.files)?)))
+                .or_else(|| (!defines.is_empty()).then(|| format!("macro {}", listed(&defines))))
+                .or_else(|| (self.unfused != other.unfused).then(|| "setting of `unfused`".into()))
+                .or_else(|| (self.auto != other.auto).then(|| "choice of automatic probes".into()))
+        };
+        if others.iter().any(|other| of(other).is_none()) {
+            return None;
+        }
+        let namesake = others.iter().rfind(|other| other.name() == self.name());
+        namesake.map_or_else(|| Some(format!("source file `{}`", self.name())), of)
+    }
+}
+
+/// The names whose values differ, or that only one side has.
+fn changed<T: PartialEq>(a: &IndexMap<String, T>, b: &IndexMap<String, T>) -> Option<String> {
+    let names = a.keys().chain(b.keys());
+    let names = IndexSet::<_>::from_iter(names.filter(|&name| a.get(name) != b.get(name)));
+    (!names.is_empty()).then(|| listed(names))
 }
 
 impl Manifest {
-    /// The first way in which `other` was asked to do something else.
-    pub(crate) fn difference(&self, other: &Self) -> Option<&'static str> {
+    /// The first way in which a run of `now` would not be the run of this with the same id.
+    pub(crate) fn difference(&self, now: &Self) -> Option<String> {
+        let shown = |value: Option<&serde_json::Value>| value.map_or("none".into(), |it| it.to_string());
+        let mut fixed = self.fixed.keys().chain(now.fixed.keys());
+        let fixed = fixed.find(|&name| self.fixed.get(name) != now.fixed.get(name));
+        let plain = |differs: bool, what: &str| differs.then(|| what.to_owned());
         let differences = [
-            (self.name != other.name, "name"),
-            (self.seed != other.seed, "seed"),
-            (self.repeats != other.repeats, "number of runs"),
-            (self.until != other.until, "precision"),
-            (self.fixed != other.fixed, "fixed parameter"),
-            (!self.swept.iter().eq(&other.swept), "sweep"),
-            (self.samples != other.samples, "table of samples"),
-            (self.command != other.command, "command"),
-            (self.inputs != other.inputs, "input file"),
-            (self.file_hash != other.file_hash, "buffer or launch"),
+            (self.name != now.name).then(|| format!("name (`{}` then, `{}` now)", self.name, now.name)),
+            (self.seed != now.seed).then(|| format!("seed ({} then, {} now)", self.seed, now.seed)),
+            changed(&self.swept, &now.swept).map(|names| format!("sweep of the parameter {names}")),
+            fixed.map(|name| {
+                let [then, now] = [self, now].map(|it| shown(it.fixed.get(name)));
+                format!("fixed parameter `{name}` ({then} then, {now} now)")
+            }),
+            plain(!self.swept.keys().eq(now.swept.keys()), "order of sweeps"),
+            plain(self.samples != now.samples, "table of samples"),
+            (self.command != now.command).then(|| format!("command (`{}` then)", self.command.join(" "))),
+            changed(&self.inputs, &now.inputs).map(|names| format!("input file {names}")),
+            plain(self.file_hash != now.file_hash, "buffer or launch in the experiment file"),
+            plain(self.divergence != now.divergence, "setting of `divergence`"),
         ];
-        differences
-            .into_iter()
-            .find_map(|(differs, what)| differs.then_some(what))
+        differences.into_iter().flatten().next()
+    }
+
+    /// Whether the runs are an experiment's own, and not merged, filtered or from elsewhere.
+    pub(super) fn is_as_run(&self) -> bool {
+        self.device.is_some() && self.origins.is_empty() && self.filters.is_empty()
+    }
+
+    pub(super) fn grid_points(&self) -> u64 {
+        let sizes = self.swept.values().map(|values| values.len() as u64);
+        sizes.fold(1, u64::saturating_mul).max(1)
+    }
+
+    pub(super) fn points(&self) -> u64 {
+        let samples = self.samples.as_ref().map_or(1, |samples| samples.rows);
+        self.grid_points().saturating_mul(samples.max(1) as u64)
+    }
+
+    pub(super) fn planned_runs(&self) -> u64 {
+        self.points().saturating_mul(self.repeats)
+    }
+
+    /// How many more than `runs` were asked for.
+    pub(super) fn lacks(&self, runs: u64) -> u64 {
+        match self.is_as_run() && !self.is_precise {
+            true => self.planned_runs().saturating_sub(runs),
+            false => 0,
+        }
+    }
+
+    pub(super) fn lasting_notes(&self) -> impl Iterator<Item = String> {
+        let passes = |note: &str| [MISSING, STOPPED, PRECISION].iter().any(|it| note.starts_with(it));
+        self.notes.iter().filter(move |note| !passes(note)).cloned()
     }
 
     /// The source files, macros and inputs that differ, in words. Counts from elsewhere record
@@ -161,8 +238,22 @@ impl Manifest {
         used.changes(run)
     }
 
+    /// As it is stored in a folder.
+    pub(super) fn located_from(mut self, folder: &Path) -> Result<Self> {
+        let root = folder.canonicalize().at("open", folder)?;
+        self.move_file(&|file| relative_name(file, &root).into());
+        Ok(self)
+    }
+
+    /// Undoes [`located_from`](Self::located_from).
+    pub(super) fn located_in(mut self, folder: &Path) -> Result<Self> {
+        let root = folder.canonicalize().at("open", folder)?;
+        self.move_file(&|file| root.join(file).canonicalize().unwrap_or_else(|_| root.join(file)));
+        Ok(self)
+    }
+
     /// Changes the path of the experiment file, here and in every origin.
-    pub(super) fn move_file(&mut self, to: &impl Fn(&Path) -> PathBuf) {
+    fn move_file(&mut self, to: &impl Fn(&Path) -> PathBuf) {
         self.file = self.file.as_deref().map(to);
         self.origins
             .values_mut()

@@ -92,6 +92,7 @@ impl Results {
             name: Vec::from_iter(names).join(" + "),
             until: None,
             is_precise: false,
+            shards: None,
             filters: Vec::new(),
             origins,
             notes,

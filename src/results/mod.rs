@@ -7,6 +7,7 @@ mod compare;
 mod divergence;
 mod export;
 pub(crate) mod format;
+mod frame;
 mod gather;
 mod groups;
 mod import;
@@ -16,11 +17,13 @@ mod listing;
 mod lookalikes;
 mod manifest;
 mod merge;
+mod missing;
 mod overview;
 mod places;
 mod ranking;
 mod reading;
 pub(crate) mod rows;
+mod shard;
 mod stack;
 mod store;
 mod summary;
@@ -41,9 +44,13 @@ pub use export::{export, write_csv};
 pub(crate) use key::Key;
 pub(crate) use levels::{Bins, Levels};
 pub use manifest::{Compiled, Manifest, Samples};
+pub(crate) use manifest::{PRECISION, STOPPED};
 pub use overview::Findings;
 pub(crate) use overview::{Align, Overview};
-pub(crate) use store::{Destination, holds_results};
+pub(crate) use shard::Deal;
+pub use shard::Shard;
+pub use store::IfExists;
+pub(crate) use store::{Campaign, Earlier, Provenance, Request, Stream, holds_runs};
 pub(crate) use summary::Summary;
 pub use table::Table;
 pub(crate) use table::is_column_name;
@@ -51,8 +58,13 @@ pub(crate) use tallies::{SiteName, Tallies, find_site};
 
 use crate::Result;
 use crate::error::invalid;
+use frame::Frame;
 
 /// What an experiment counted. Cloning is cheap, and printing gives the summary for a person.
+///
+/// Large results stay in their folder, and a table is read when it is first asked for. Should a
+/// file change in the meantime, [`table`](Self::table) gives an error, and [`counts`](Self::counts)
+/// and its like panic.
 ///
 /// ```
 /// # use branchstat::prelude::*;
@@ -70,11 +82,11 @@ pub struct Results {
     /// What was asked for in place of the sweep.
     grouping: Option<Vec<String>>,
     /// In run order, as are `runs` and `records`.
-    counts: DataFrame,
-    runs: DataFrame,
-    records: DataFrame,
+    counts: Frame,
+    runs: Frame,
+    records: Frame,
     sites: DataFrame,
-    witnesses: DataFrame,
+    witnesses: Frame,
 }
 
 impl Results {
@@ -89,7 +101,8 @@ impl Results {
         }
     }
 
-    /// A table of stored results as a lazy query, which reads only what it needs.
+    /// A table of stored results as a lazy query, which reads only what it needs. The rows of
+    /// shards are not in run order, and a query fails if a writer has since merged its files.
     pub fn scan(path: impl AsRef<Path>, table: Table) -> Result<LazyFrame> {
         let path = path.as_ref();
         match table {
@@ -102,12 +115,12 @@ impl Results {
 
     /// Stores these results in a folder that holds none yet.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
-        Destination::prepare(folder.as_ref(), false)?.commit(self)
+        store::save(self, folder.as_ref(), false)
     }
 
     /// Stores these results in a folder in place of any that it holds. Its other files stay.
     pub fn save_replacing(&self, folder: impl AsRef<Path>) -> Result<()> {
-        Destination::prepare(folder.as_ref(), true)?.commit(self)
+        store::save(self, folder.as_ref(), true)
     }
 
     /// Writes a table as CSV or Parquet, by the file's extension.
@@ -122,17 +135,17 @@ impl Results {
 
     /// A row for each run, step, kernel and site, zeros included.
     pub fn counts(&self) -> DataFrame {
-        self.counts.clone()
+        DataFrame::clone(&self.counts)
     }
 
     /// A row for each run, with its parameters, its seed and how it ended.
     pub fn runs(&self) -> DataFrame {
-        self.runs.clone()
+        DataFrame::clone(&self.runs)
     }
 
     /// A row for each number that a run recorded.
     pub fn records(&self) -> DataFrame {
-        self.records.clone()
+        DataFrame::clone(&self.records)
     }
 
     /// A row for each site, with its first place in the source.
@@ -187,11 +200,11 @@ impl Results {
     /// Any of the tables.
     pub fn table(&self, table: Table) -> Result<DataFrame> {
         Ok(match table {
-            Table::Counts => self.counts(),
-            Table::Runs => self.runs(),
-            Table::Records => self.records(),
+            Table::Counts => self.counts.whole()?.clone(),
+            Table::Runs => self.runs.whole()?.clone(),
+            Table::Records => self.records.whole()?.clone(),
             Table::Sites => self.sites(),
-            Table::Witnesses => self.witnesses(),
+            Table::Witnesses => self.witnesses.whole()?.clone(),
             Table::Summary => self.summary()?,
         })
     }
@@ -199,7 +212,7 @@ impl Results {
     /// The results of the runs whose row in [`runs`](Self::runs) meets a condition, such as
     /// `col("dataset").eq(lit("Rat43"))`.
     pub fn filter(&self, condition: Expr) -> Result<Self> {
-        let mut kept = self.with_runs(self.runs().lazy().filter(condition.clone()).collect()?)?;
+        let mut kept = self.with_runs(self.table(Table::Runs)?.lazy().filter(condition.clone()).collect()?)?;
         kept.manifest.filters.push(condition.to_string());
         Ok(kept)
     }
@@ -207,22 +220,34 @@ impl Results {
     /// The results of these rows of `runs`.
     fn with_runs(&self, runs: DataFrame) -> Result<Self> {
         let kept: PlHashSet<_> = runs["run"].u64()?.iter().collect();
-        let of_kept_runs = |table: &DataFrame| -> Result<DataFrame> {
-            Ok(table.filter(
-                &table["run"]
-                    .u64()?
-                    .iter()
-                    .map(|run| kept.contains(&run))
-                    .collect(),
-            )?)
+        let of_kept_runs = |table: &Frame| {
+            table.filtered(|piece| Ok(piece["run"].u64()?.iter().map(|run| kept.contains(&run)).collect()))
         };
         Ok(Self {
             counts: of_kept_runs(&self.counts)?,
             records: of_kept_runs(&self.records)?,
             witnesses: of_kept_runs(&self.witnesses)?,
-            runs,
+            runs: runs.into(),
             ..self.clone()
         })
+    }
+
+    /// Reads every table now, and lets go of the files.
+    fn read_all(&mut self) -> Result<()> {
+        for table in [&mut self.counts, &mut self.runs, &mut self.records, &mut self.witnesses] {
+            *table = table.whole()?.clone().into();
+        }
+        Ok(())
+    }
+
+    /// The number of runs, failed ones included. Unlike [`runs`](Self::runs), it reads nothing.
+    pub fn run_count(&self) -> u64 {
+        self.runs.height() as u64
+    }
+
+    /// The number of rows that [`counts`](Self::counts) has, likewise.
+    pub fn count_rows(&self) -> u64 {
+        self.counts.height() as u64
     }
 
     pub(crate) fn chosen_grouping(&self) -> Option<&[String]> {
@@ -231,7 +256,7 @@ impl Results {
 
     /// Whether a key holds text, which has no order.
     pub(crate) fn is_text(&self, name: &str) -> bool {
-        let column = self.runs.column(name).or(self.counts.column(name));
+        let column = self.runs.layout().column(name).or(self.counts.layout().column(name));
         column.is_ok_and(|column| column.dtype().is_string())
     }
 
@@ -244,18 +269,23 @@ impl Results {
 
     /// The columns that have one value in a run: swept parameters, then sampled ones.
     pub(crate) fn parameters(&self) -> Vec<&str> {
-        further_columns(&self.runs).collect()
+        further_columns(self.runs.layout()).collect()
     }
 
     /// The columns of `counts` that can vary within a run.
     pub(crate) fn labels(&self) -> Vec<&str> {
-        let further = further_columns(&self.counts).filter(|name| self.runs.column(name).is_err());
+        let further = further_columns(self.counts.layout()).filter(|name| self.runs.layout().column(name).is_err());
         ["step", "kernel"].into_iter().chain(further).collect()
     }
 
     pub(crate) fn has_steps(&self) -> Result<bool> {
-        let steps = self.counts["step"].u32()?;
-        Ok(steps.min() != steps.max())
+        let mut ends = PlHashSet::default();
+        for piece in self.counts.pieces(&["step"]) {
+            let piece = piece?;
+            let steps = piece["step"].u32()?;
+            ends.extend(steps.min().into_iter().chain(steps.max()));
+        }
+        Ok(ends.len() > 1)
     }
 
     pub(crate) fn site_names(&self) -> Result<Vec<SiteName>> {
@@ -272,7 +302,7 @@ impl Results {
 
     /// For each row of `runs`.
     pub(crate) fn is_finished(&self) -> Result<Vec<bool>> {
-        Ok(self.runs["status"]
+        Ok(self.runs.whole()?["status"]
             .str()?
             .iter()
             .map(|status| status == Some("ok"))

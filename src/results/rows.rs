@@ -42,6 +42,31 @@ pub(crate) struct RunRow {
     pub failure: Option<Box<Failure>>,
 }
 
+/// The parameters that vary, at each point. A grid takes no more memory than its sweeps.
+#[derive(Clone, Default)]
+pub(crate) struct Points {
+    /// Each parameter's values, and for how many points in a row each holds.
+    pub parameters: Vec<(Column, u32)>,
+}
+
+impl Points {
+    /// A point for each row.
+    pub fn of_table(table: DataFrame) -> Self {
+        let columns = table.into_columns().into_iter();
+        Self {
+            parameters: columns.map(|column| (column, 1)).collect(),
+        }
+    }
+
+    fn at(&self, points: &[IdxSize]) -> impl Iterator<Item = Result<Column>> {
+        self.parameters.iter().map(|(values, stride)| {
+            let len = values.len() as IdxSize;
+            let positions = points.iter().map(|point| point / stride % len);
+            Ok(values.take(&IdxCa::from_vec("".into(), positions.collect()))?)
+        })
+    }
+}
+
 /// Rows are in run order, and refer to names by position.
 #[derive(Default)]
 pub(crate) struct Rows {
@@ -66,35 +91,71 @@ impl Rows {
         Ok(position as IdxSize)
     }
 
+    /// The rows of all tables but `sites`.
+    pub fn len(&self) -> usize {
+        self.runs.len() + self.counts.len() + self.records.len() + self.witnesses.len()
+    }
+
     /// Forgets every run from this position on.
     pub fn truncate(&mut self, runs: usize) {
+        let [counts, records, witnesses] = self.rows_of_first(runs);
         self.runs.truncate(runs);
-        self.counts.retain(|row| (row.run as usize) < runs);
-        self.witnesses.retain(|row| (row.run as usize) < runs);
-        self.records.retain(|row| (row.run as usize) < runs);
+        self.counts.truncate(counts);
+        self.records.truncate(records);
+        self.witnesses.truncate(witnesses);
+        self.warps.iter_mut().for_each(|it| it.truncate(counts));
     }
 
-    /// `points` has a column for each parameter that varies.
-    pub fn into_results(self, manifest: Manifest, points: &DataFrame) -> Result<Results> {
-        self.to_results(manifest, points)
+    /// Moves the first `runs` of `source` to the end of these rows, which have had no other source.
+    pub fn take_from(&mut self, source: &mut Self, runs: usize) {
+        fn shift<T>(to: &mut Vec<T>, from: &mut Vec<T>, rows: usize, by: [usize; 2], run: impl Fn(&mut T) -> &mut IdxSize) {
+            to.extend(from.drain(..rows).map(|mut row| {
+                *run(&mut row) += by[0] as IdxSize;
+                row
+            }));
+            from.iter_mut().for_each(|row| *run(row) -= by[1] as IdxSize);
+        }
+        let ([counts, records, witnesses], by) = (source.rows_of_first(runs), [self.runs.len(), runs]);
+        if let Some(more) = &mut source.warps {
+            let warps = self.warps.get_or_insert_default();
+            warps.resize(self.counts.len(), None);
+            warps.extend(more.drain(..counts.min(more.len())));
+        }
+        self.runs.extend(source.runs.drain(..runs));
+        shift(&mut self.counts, &mut source.counts, counts, by, |row| &mut row.run);
+        shift(&mut self.records, &mut source.records, records, by, |row| &mut row.run);
+        shift(&mut self.witnesses, &mut source.witnesses, witnesses, by, |row| &mut row.run);
+
+        let new_sites = source.sites[self.sites.len()..].iter();
+        self.sites.extend(new_sites.map(|(name, site)| (name.clone(), site.clone())));
+        for (known, all) in [
+            (&mut self.kernels, &source.kernels),
+            (&mut self.value_names, &source.value_names),
+            (&mut self.record_names, &source.record_names),
+        ] {
+            known.extend(all[known.len()..].iter().cloned());
+        }
     }
 
-    /// The results so far.
-    pub fn to_results(&self, manifest: Manifest, points: &DataFrame) -> Result<Results> {
+    /// How many rows of `counts`, `records` and `witnesses` the first so many runs have.
+    fn rows_of_first(&self, runs: usize) -> [usize; 3] {
+        [
+            self.counts.partition_point(|row| (row.run as usize) < runs),
+            self.records.partition_point(|row| (row.run as usize) < runs),
+            self.witnesses.partition_point(|row| (row.run as usize) < runs),
+        ]
+    }
+
+    pub fn to_results(&self, manifest: Manifest, points: &Points) -> Result<Results> {
         let runs = &self.runs;
         let keyed = |positions: &mut dyn Iterator<Item = IdxSize>| -> Result<Vec<Column>> {
             let (ids, at): (Vec<u64>, Vec<IdxSize>) = positions
                 .map(|position| &runs[position as usize])
                 .map(|run| (run.id, run.point))
                 .unzip();
-            let at = IdxCa::from_vec("".into(), at);
-            let parameters = points
-                .columns()
-                .iter()
-                .map(|parameter| Ok(parameter.take(&at)?));
             [Ok(column("run", ids))]
                 .into_iter()
-                .chain(parameters)
+                .chain(points.at(&at))
                 .collect()
         };
 
@@ -178,11 +239,11 @@ impl Rows {
         Ok(Results {
             manifest,
             grouping: None,
-            counts: DataFrame::new_infer_height(counts)?,
-            runs: DataFrame::new_infer_height(run_table)?,
-            records: DataFrame::new_infer_height(records)?,
+            counts: DataFrame::new_infer_height(counts)?.into(),
+            runs: DataFrame::new_infer_height(run_table)?.into(),
+            records: DataFrame::new_infer_height(records)?.into(),
             sites: DataFrame::new_infer_height(sites)?,
-            witnesses: self.witness_table()?,
+            witnesses: self.witness_table()?.into(),
         })
     }
 

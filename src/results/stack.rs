@@ -29,8 +29,8 @@ pub(super) fn align(all: &mut [Results]) -> Result<()> {
         }
     }
     for table in [
-        |r: &mut Results| &mut r.runs,
-        |r: &mut Results| &mut r.counts,
+        |r: &mut Results| &mut *r.runs,
+        |r: &mut Results| &mut *r.counts,
     ] as [fn(&mut Results) -> &mut DataFrame; 2]
     {
         share_columns(&mut all.iter_mut().map(table).collect::<Vec<_>>())?;
@@ -61,7 +61,7 @@ pub(super) fn stack(all: &[Results]) -> Result<Results> {
             (&mut whole.records, &results.records),
             (&mut whole.witnesses, &results.witnesses),
         ] {
-            let mut part = part.clone();
+            let mut part = part.whole()?.clone();
             part.with_column((part["run"].u64()? + shift).into_column())?;
             whole.vstack_mut_owned(part)?;
         }

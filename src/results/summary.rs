@@ -1,11 +1,14 @@
 //! An estimate for each site in each group, as a table and in words.
 
+use std::ops::Range;
+
 use polars::prelude::*;
 
 use super::Results;
 use super::format::{between, count, counted, or_blank, percent, rate};
 use super::gather::Cell;
-use super::listing::Listing;
+use super::key::Key;
+use super::listing::{Line, Listing};
 use super::overview::Align::{Left, Right};
 use super::overview::{Overview, print_as};
 use super::reading::{reading, share};
@@ -16,6 +19,8 @@ use crate::stats::Estimate;
 
 /// A run is pointed out when it holds this share of the hits, and several times its due.
 const NOTABLE_SHARE: f64 = 0.2;
+/// With more rows of counts than this the sites take turns, since each row takes 20 bytes.
+const MAX_ROWS_AT_ONCE: usize = 25_000_000;
 
 pub(crate) type Summary = Listing<Summarised>;
 
@@ -23,23 +28,45 @@ pub(crate) struct Summarised {
     pub estimate: Estimate,
     /// A run with a notable share of the hits, as a row of `runs`, and that share.
     outlier: Option<(u32, f64)>,
+    failed_hits: u128,
 }
 
 impl Summary {
     pub fn of(results: &Results) -> Result<Self> {
-        let tallies = Tallies::of(results, &results.keys_without(&[])?)?;
-        Ok(Self::new(
-            &tallies.groups,
-            &tallies.sites,
-            tallies.places(),
-            |group, site| {
-                let estimate = tallies.estimate(group, site);
-                Summarised {
-                    outlier: outlier(tallies.cell(group, site), &estimate),
-                    estimate,
-                }
-            },
-        ))
+        let keys = results.keys_without(&[])?;
+        let (sites, turns) = (results.sites.height(), results.counts.height().div_ceil(MAX_ROWS_AT_ONCE));
+        let at_once = sites.div_ceil(turns.max(1)).max(1);
+        let mut summary = Self::of_sites(results, &keys, 0..at_once)?;
+        for first in (at_once..sites).step_by(at_once) {
+            let more = Self::of_sites(results, &keys, first..first + at_once)?;
+            summary.lines.extend(more.lines);
+        }
+        summary.lines.sort_by_key(|line| line.group);
+        Ok(summary)
+    }
+
+    fn of_sites(results: &Results, keys: &[Key], wanted: Range<usize>) -> Result<Self> {
+        let tallies = Tallies::of_sites(results, keys, wanted.clone())?;
+        let mut places = tallies.places();
+        places.retain(|(_, site)| wanted.contains(site));
+        let answer = |group, site| {
+            let (cell, estimate) = (tallies.cell(group, site), tallies.estimate(group, site));
+            Summarised {
+                outlier: outlier(cell, &estimate),
+                failed_hits: cell.failed_hits,
+                estimate,
+            }
+        };
+        Ok(Self::new(&tallies.groups, &tallies.sites, places, answer))
+    }
+
+    /// The hits of each site in all groups, those of failed runs included.
+    fn all_hits(&self) -> PlHashMap<&str, u128> {
+        let mut hits = PlHashMap::default();
+        for Line { site, answer, .. } in &self.lines {
+            *hits.entry(self.sites[*site].name.as_str()).or_default() += answer.estimate.hits + answer.failed_hits;
+        }
+        hits
     }
 
     pub(super) fn to_table(&self) -> Result<DataFrame> {
@@ -105,6 +132,9 @@ impl Results {
     pub(crate) fn summary_overview(&self) -> Result<Overview> {
         let mut summary = Summary::of(self)?.ranked(self)?;
         let unseen = summary.unseen_remark();
+        let hits = summary.all_hits();
+        let witnesses = self.witness_remark(|site| hits.get(site).copied().unwrap_or(0))?;
+        drop(hits);
         let folded = summary.fold(self)?;
         let ids = self.runs["run"].u64()?;
         let words = |row: &Summarised| {
@@ -114,16 +144,14 @@ impl Results {
             });
             reading(&row.estimate) + &outlier
         };
-        let no_probes = summary
-            .sites
-            .is_empty()
+        let no_probes = (summary.sites.is_empty() && self.runs.height() > 0)
             .then(|| "Nothing was counted: there are no probes.".to_owned());
         let remarks = [
             self.failure_remark()?,
             unseen,
             no_probes,
             self.pooling_remark(),
-            self.witness_remark()?,
+            witnesses,
         ];
         let remarks = folded
             .into_iter()

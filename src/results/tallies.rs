@@ -31,8 +31,13 @@ pub(crate) struct SiteName {
 
 impl Tallies {
     pub fn of(results: &Results, keys: &[Key]) -> Result<Self> {
+        Self::of_sites(results, keys, 0..usize::MAX)
+    }
+
+    /// Has counts for these sites only, and so takes less memory.
+    pub fn of_sites(results: &Results, keys: &[Key], wanted: Range<usize>) -> Result<Self> {
         let sites = results.site_names()?;
-        let (codes, members) = gather(results, keys, &sites)?.into_iter().unzip();
+        let (codes, members) = gather(results, keys, &sites, wanted)?.into_iter().unzip();
         let splits_runs = keys.iter().any(|key| !key.is_of_run);
         let keys = keys.iter().map(|key| key.levels.clone()).collect();
         Ok(Self {

@@ -60,7 +60,7 @@ impl Results {
     /// A row for each value kept at a hit: `run`, `step`, `kernel`, `site`, `hit`, `block`, `thread`,
     /// `name`, `value` and `integer`.
     pub fn witnesses(&self) -> DataFrame {
-        self.witnesses.clone()
+        DataFrame::clone(&self.witnesses)
     }
 
     /// The witnesses of one site with a row for each hit, and a column for each of its values.
@@ -74,9 +74,7 @@ impl Results {
     /// ```
     pub fn witnesses_at(&self, site: &str) -> Result<DataFrame> {
         super::find_site(&self.site_names()?, site)?;
-        let long = self
-            .witnesses
-            .filter(&self.witnesses["site"].str()?.equal(site))?;
+        let long = self.witnesses.filtered(|piece| Ok(piece["site"].str()?.equal(site)))?;
         let starts = starts(&long)?;
         let hits = starts.iter().filter(|&&is_start| is_start).count();
 
@@ -136,22 +134,15 @@ impl Results {
 
     /// For each site with witnesses: its `hits` in all runs, how many were `kept`, and how many not.
     pub fn witnesses_kept(&self) -> Result<DataFrame> {
-        let mut sites = IndexMap::<&str, [u64; 2]>::new();
-        for (site, is_start) in self.witnesses["site"]
-            .str()?
-            .iter()
-            .flatten()
-            .zip(starts(&self.witnesses)?)
-        {
-            sites.entry(site).or_default()[1] += u64::from(is_start);
-        }
-        let counts = self.counts["site"]
-            .str()?
-            .iter()
-            .zip(self.counts["hits"].u64()?.iter());
-        for (site, hits) in counts.take_while(|_| self.witnesses.height() > 0) {
-            if let Some([sum, _]) = site.and_then(|site| sites.get_mut(site)) {
-                *sum = sum.saturating_add(hits.unwrap_or(0));
+        let kept = self.kept_at_each_site()?.into_iter();
+        let mut sites = IndexMap::<_, _>::from_iter(kept.map(|(site, kept)| (site, [0_u64, kept])));
+        let pieces = self.counts.pieces(&["site", "hits"]);
+        for piece in pieces.take(if sites.is_empty() { 0 } else { usize::MAX }) {
+            let piece = piece?;
+            for (site, hits) in piece["site"].str()?.iter().zip(piece["hits"].u64()?.iter()) {
+                if let Some([sum, _]) = site.and_then(|site| sites.get_mut(site)) {
+                    *sum = sum.saturating_add(hits.unwrap_or(0));
+                }
             }
         }
         let numbers = |name, of: fn(u64, u64) -> u64| {
@@ -161,29 +152,37 @@ impl Results {
             )
         };
         Ok(DataFrame::new_infer_height(vec![
-            texts("site", sites.keys().copied().map(Some)),
+            texts("site", sites.keys().map(|site| Some(site.as_str()))),
             numbers("hits", |hits, _| hits),
             numbers("kept", |_, kept| kept),
             numbers("not_kept", u64::saturating_sub),
         ])?)
     }
 
-    /// Says how many hits have witnesses, if any have.
-    pub(super) fn witness_remark(&self) -> Result<Option<String>> {
-        let table = self.witnesses_kept()?;
-        let sum = |name: &str| {
-            Ok::<_, PolarsError>(
-                table[name]
-                    .u64()?
-                    .iter()
-                    .flatten()
-                    .map(u128::from)
-                    .sum::<u128>(),
-            )
-        };
-        let (kept, others) = (count(sum("kept")?), count(sum("not_kept")?));
+    /// Says how many hits have witnesses, if any have, given the hits of a site in all runs.
+    pub(super) fn witness_remark(&self, hits: impl Fn(&str) -> u128) -> Result<Option<String>> {
+        let sites = self.kept_at_each_site()?;
+        let kept: u128 = sites.values().copied().map(u128::from).sum();
+        let all: u128 = sites.keys().map(|site| hits(site)).sum();
+        let (kept, others) = (count(kept), count(all.saturating_sub(kept)));
         let remark = format!("Hits with their values in `witnesses`: {kept}. Not kept: {others}.");
-        Ok((table.height() > 0).then_some(remark))
+        Ok((!sites.is_empty()).then_some(remark))
+    }
+
+    fn kept_at_each_site(&self) -> Result<IndexMap<String, u64>> {
+        let mut sites = IndexMap::<String, u64>::new();
+        for piece in self.witnesses.pieces(&["run", "site", "hit"]) {
+            let piece = piece?;
+            let mut own = PlIndexMap::<&str, u64>::default();
+            let names = piece["site"].str()?.iter().flatten().zip(starts(&piece)?);
+            for (site, _) in names.filter(|&(_, is_start)| is_start) {
+                *own.entry(site).or_default() += 1;
+            }
+            for (site, kept) in own {
+                *sites.entry(site.to_owned()).or_default() += kept;
+            }
+        }
+        Ok(sites)
     }
 }
 

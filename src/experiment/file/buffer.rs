@@ -11,9 +11,13 @@ use super::term::Term;
 use crate::device::{Client, RawBuffer, Scalar};
 use crate::error::invalid;
 use crate::experiment::seed;
+use crate::files::check_size;
 use crate::number::Number;
 use crate::sheet::{Numbers, Sheet};
 use crate::{Error, Result, Sim};
+
+const MAX_BUFFER_BYTES: u64 = 256 << 30;
+const MAX_FILE_BYTES: u64 = 4 << 30;
 
 #[derive(Debug, Deserialize)]
 #[serde(try_from = "Form")]
@@ -88,6 +92,27 @@ impl BufferSpec {
         }
     }
 
+    /// Refuses what is known to be too large before anything is compiled.
+    pub fn check_size(&self, folder: &Path) -> Result<()> {
+        if let Some(file) = self.file() {
+            check_size(&folder.join(file), MAX_FILE_BYTES, "a buffer's file")?;
+        }
+        let len = self.len.as_ref().and_then(Term::literal);
+        let len = len.and_then(|len| len.whole()?.try_into().ok());
+        len.map_or(Ok(()), |len| self.check_len(len))
+    }
+
+    fn check_len(&self, len: u64) -> Result<()> {
+        match len > MAX_BUFFER_BYTES / self.element.bytes() as u64 {
+            true => Err(invalid!(
+                "{len} {} are too large, over the limit of {} GiB for a buffer",
+                self.element,
+                MAX_BUFFER_BYTES >> 30
+            )),
+            false => Ok(()),
+        }
+    }
+
     /// Uploads contents that are the same in every run.
     pub fn upload_if_fixed(&self, client: &mut Client, folder: &Path) -> Result<Option<RawBuffer>> {
         let bytes = match &self.contents {
@@ -115,6 +140,7 @@ impl BufferSpec {
             return Ok(None);
         };
         let len = len.size(sim, "len")?;
+        self.check_len(len as u64)?;
         if let Some(shared) = shared {
             return match shared.len == len {
                 true => Ok(None),

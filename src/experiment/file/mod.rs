@@ -14,12 +14,14 @@ use serde::Deserialize;
 
 use super::{Experiment, Value};
 use crate::error::invalid;
-use crate::files::{content_hash, folder_of, read_text};
+use crate::files::{check_size, content_hash, folder_of, read_text};
 use crate::stats::Precision;
 use crate::{Auto, Error, Result, Source};
 use buffer::BufferSpec;
 use launch::LaunchSpec;
 use variables::Variables;
+
+const MAX_FILE_BYTES: u64 = 16 << 20;
 
 /// An experiment read from a TOML file. `docs/experiments.md` describes the form.
 ///
@@ -74,6 +76,7 @@ impl ExperimentFile {
     /// Reads a file. The experiment takes the file's name, and paths are relative to its folder.
     pub fn read(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
+        check_size(path, MAX_FILE_BYTES, "an experiment file")?;
         let text = read_text(path)?;
         let form = toml::from_str(&text).map_err(|cause| invalid!("{cause}"));
         let file = form.and_then(|form| Self::of(form, path));
@@ -141,6 +144,10 @@ impl ExperimentFile {
                 }
                 None => experiment.param(name, value(name, given)?),
             };
+        }
+        for (name, buffer) in &form.buffers {
+            let checked = buffer.check_size(folder);
+            checked.map_err(|error| error.within(format!("the buffer `{name}`")))?;
         }
         for file in form.buffers.values().filter_map(BufferSpec::file) {
             experiment = experiment.input(folder.join(file));

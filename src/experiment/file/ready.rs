@@ -22,6 +22,8 @@ struct Ready<'a, const N: usize> {
 impl ExperimentFile {
     /// Compiles the source, makes the buffers, and runs the launches in order in each run.
     pub fn run(&self, device: &Device) -> Result<Results> {
+        // Past a limit, the refusal comes before the compiling.
+        Plan::of(&self.experiment)?;
         let ready = Ready::new(
             self,
             &self.experiment,

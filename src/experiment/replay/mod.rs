@@ -12,7 +12,7 @@ pub use watch::Snapshot;
 pub(super) use watch::Watch;
 
 use super::subject::{Simulation, Subject};
-use super::{Experiment, Sim, Value};
+use super::{Experiment, Plan, Sim, Value};
 use crate::error::invalid;
 use crate::results::find_site;
 use crate::{Auto, Device, Manifest, Result, Results};
@@ -153,13 +153,19 @@ impl Replay {
         if let Some(Some(site)) = &self.snapshot_at {
             find_site(&self.stored.site_names()?, site)?;
         }
-        let mut replayed = Replayed::new(self, self.repeat(0, device, simulate)?)?;
+        let inputs = self.experiment.plan()?.manifest.inputs;
+        let mut repeat = |order| {
+            let mut plan = Plan::of(&self.experiment)?;
+            plan.manifest.inputs.clone_from(&inputs);
+            self.repeat(order, plan, device, simulate)
+        };
+        let mut replayed = Replayed::new(self, repeat(0)?)?;
         // On a GPU a fault ends CUDA, and so the repeats.
         for order in 1..self.repeats {
             if device.is_gpu() && replayed.has_faulted() {
                 break;
             }
-            replayed.add(self.repeat(order, device, simulate)?)?;
+            replayed.add(repeat(order)?)?;
         }
         Ok(replayed)
     }
@@ -167,11 +173,15 @@ impl Replay {
     fn repeat(
         &self,
         order: u32,
+        plan: Plan,
         device: &Device,
         simulate: &mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Repeat> {
-        let mut simulation =
-            Simulation::new(self.experiment.plan()?, &self.experiment, device, simulate)?;
+        let mut simulation = Simulation::new(
+plan, &self.experiment,
+            device,
+            simulate,
+        )?;
         let snapshot_at = self.snapshot_at.clone().filter(|_| order == 0);
         simulation.sim.watch = Some(RefCell::new(Watch::new(self.repeats > 1, snapshot_at)));
         simulation.sim.client.get_mut().order = order.into();
@@ -187,7 +197,7 @@ impl Replay {
         manifest.sources = ledger.sources.clone();
         manifest.file = manifest.file.or(self.manifest.file.clone());
         Ok(Repeat {
-            results: ledger.rows.to_results(manifest, &plan.table)?,
+            results: ledger.rows.to_results(manifest, &plan.varying)?,
             watch,
         })
     }

@@ -16,7 +16,7 @@ use std::process::{Command, Stdio};
 
 use crate::error::{AtPath, invalid};
 use crate::experiment::Plan;
-use crate::{Experiment, Result, Results};
+use crate::{DeviceInfo, Experiment, Result, Results};
 use repeater::Repeater;
 use template::Settings;
 
@@ -100,7 +100,14 @@ impl Executable {
         let arguments = self.arguments.iter().map(OsString::as_os_str);
         let words = [self.program.as_os_str()].into_iter().chain(arguments);
         plan.manifest.command = words.map(|word| word.display().to_string()).collect();
-        experiment.conduct(plan, |plan| {
+        // The rest is known once the program has run.
+        plan.manifest.device = Some(DeviceInfo {
+            kind: "gpu".to_owned(),
+            name: "none used".to_owned(),
+            compiler: String::new(),
+            compiler_options: Vec::new(),
+        });
+        experiment.conduct(plan, None, |plan| {
             Ok(Repeater::new(self, experiment.time_limit(), plan))
         })
     }

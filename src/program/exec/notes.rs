@@ -1,41 +1,52 @@
 //! What a reader of a program's results should know.
 
 use std::collections::HashMap;
+use std::hash::{BuildHasher, RandomState};
 
 use crate::results::format::counted;
-use crate::results::rows::{CountRow, Rows};
+use crate::results::rows::CountRow;
 
-pub(super) fn about(rows: &Rows, visits_outside_runs: u64) -> Vec<String> {
-    let mut notes = Vec::new();
-    if rows.sites.is_empty() {
-        notes.push("Automatic probes found nothing to count in the chosen code.".to_owned());
-    }
-    if are_repeats_alike(rows) {
-        notes.push(
-            "The runs at each point all gave the same counts. If they should differ, pass \
-             `{seed}` in an argument, or read BRANCHSTAT_SEED."
-                .to_owned(),
-        );
-    }
-    if visits_outside_runs > 0 {
-        notes.push(format!(
-            "Left out: {} before a process's first `next_run` or after its last run.",
-            counted(visits_outside_runs, "visit")
-        ));
-    }
-    notes
+#[derive(Default)]
+pub(super) struct Notes {
+    pub visits_outside_runs: u64,
+    /// A hash of the counts at each point, for as long as every repeat gives the same.
+    counts_at: HashMap<u32, u64>,
+    hasher: RandomState,
+    has_repeats: bool,
+    have_differed: bool,
 }
 
-/// Whether there were repeats, and each gave just the counts of the one before it at its point.
-fn are_repeats_alike(rows: &Rows) -> bool {
-    let tallies = |counts: &[CountRow]| Vec::from_iter(counts.iter().map(|row| row.tally));
-    let (mut latest, mut has_repeats) = (HashMap::new(), false);
-    for counts in rows.counts.chunk_by(|a, b| a.run == b.run) {
-        match latest.insert(rows.runs[counts[0].run as usize].point, counts) {
-            Some(earlier) if tallies(earlier) != tallies(counts) => return false,
-            Some(_) => has_repeats = true,
-            None => {}
+impl Notes {
+    pub fn add_run(&mut self, point: u32, counts: &[CountRow]) {
+        if self.have_differed || counts.is_empty() {
+            return;
+        }
+        let tallies = counts.iter().map(|row| (row.tally.hits, row.tally.visits));
+        let hash = self.hasher.hash_one(Vec::from_iter(tallies));
+        if let Some(earlier) = self.counts_at.insert(point, hash) {
+            (self.has_repeats, self.have_differed) = (true, earlier != hash);
         }
     }
-    has_repeats
+
+    /// One shard's runs are too few to say that all are alike.
+    pub fn words(&self, has_sites: bool, is_shard: bool) -> Vec<String> {
+        let mut notes = Vec::new();
+        if !has_sites {
+            notes.push("Automatic probes found nothing to count in the chosen code.".to_owned());
+        }
+        if self.has_repeats && !self.have_differed && !is_shard {
+            notes.push(
+                "The runs at each point all gave the same counts. If they should differ, pass \
+                 `{seed}` in an argument, or read BRANCHSTAT_SEED."
+                    .to_owned(),
+            );
+        }
+        if self.visits_outside_runs > 0 {
+            notes.push(format!(
+                "Left out: {} before a process's first `next_run` or after its last run.",
+                counted(self.visits_outside_runs, "visit")
+            ));
+        }
+        notes
+    }
 }

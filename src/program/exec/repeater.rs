@@ -7,7 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Executable;
 use super::catalogue::Catalogue;
-use super::notes;
+use super::notes::Notes;
 use super::process::Process;
 use super::running::{Halt, Running};
 use super::template::Settings;
@@ -15,7 +15,7 @@ use super::transcript::Transcript;
 use crate::experiment::{Ledger, Plan, Subject};
 use crate::results::rows::{CountRow, intern};
 use crate::stats::Tally;
-use crate::{DeviceInfo, Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The `kernel` of every count. Kernels that share a probe share its counter, and may run at once.
 const PROGRAM: &str = "(program)";
@@ -29,7 +29,7 @@ pub(super) struct Repeater<'a> {
     /// A program that waits in `next_run`.
     waiting: Option<Running>,
     gpus: IndexSet<String>,
-    visits_outside_runs: u64,
+    notes: Notes,
 }
 
 impl<'a> Repeater<'a> {
@@ -42,7 +42,7 @@ impl<'a> Repeater<'a> {
             catalogue: Catalogue::default(),
             waiting: None,
             gpus: IndexSet::new(),
-            visits_outside_runs: 0,
+            notes: Notes::default(),
         }
     }
 
@@ -84,10 +84,8 @@ impl<'a> Repeater<'a> {
                 Halt::NextRun => {}
                 Halt::Ended(outcome) => return outcome,
                 Halt::Timeout => {
-                    let message = "the program did not end after its last run".to_owned();
-                    let last = self.ledger.rows.runs.len() - 1;
-                    self.ledger.fail(last, "timeout", message);
-                    return Ok(());
+                    let message = "the program did not end after its last run";
+                    return Err(Error::new(ErrorKind::Timeout, message));
                 }
             }
         }
@@ -96,7 +94,7 @@ impl<'a> Repeater<'a> {
     fn set_aside(&mut self, transcript: &mut Transcript) {
         let steps = transcript.take_steps().into_values();
         let tallies = steps.flat_map(HashMap::into_values);
-        self.visits_outside_runs += tallies.map(|tally| tally.visits).sum::<u64>();
+        self.notes.visits_outside_runs += tallies.map(|tally| tally.visits).sum::<u64>();
     }
 
     /// Enters a row for every site in every step of the latest run, zeros included.
@@ -130,6 +128,7 @@ impl<'a> Repeater<'a> {
         }
 
         let (run, kernel) = (rows.runs.len() - 1, intern(&mut rows.kernels, PROGRAM));
+        let first_row = rows.counts.len();
         for (step, tallies) in steps {
             for (&site, places) in &places_of_site {
                 let mut tally = Tally::default();
@@ -144,7 +143,23 @@ impl<'a> Repeater<'a> {
                 });
             }
         }
+        self.notes.add_run(rows.runs[run].point, &rows.counts[first_row..]);
         Ok(())
+    }
+
+    /// Enters what the program has said of itself so far.
+    fn describe(&mut self) {
+        let (units, sources) = (&self.catalogue.units, &mut self.ledger.sources);
+        sources.extend(units[sources.len()..].iter().map(|unit| unit.compiled()));
+        let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");
+        let options: IndexSet<_> = units.iter().flat_map(|unit| &unit.options).collect();
+        if let Some(device) = &mut self.plan.manifest.device {
+            device.compiler = joined(units.iter().map(|unit| unit.compiler.as_str()).collect());
+            device.compiler_options = options.into_iter().cloned().collect();
+            if !self.gpus.is_empty() {
+                device.name = joined(self.gpus.iter().map(String::as_str).collect());
+            }
+        }
     }
 }
 
@@ -154,14 +169,18 @@ impl Subject for Repeater<'_> {
     }
 
     fn perform(&mut self, run: u32, seed: u64) -> Result<()> {
-        let (mut running, halt) = self.carry_out(&Settings::of(&self.plan, run, seed)?)?;
+        let id = self.ledger.rows.runs[run as usize].id as u32;
+        let (mut running, halt) = self.carry_out(&Settings::of(&self.plan, id, seed)?)?;
         let is_sound = running.transcript.problem.is_none();
         let is_whole = is_sound && matches!(halt, Halt::NextRun | Halt::Ended(Ok(())));
         self.enter(&mut running.transcript, is_whole)?;
+        self.describe();
         match halt {
             Halt::Ended(outcome) => outcome,
-            // Its time is over the limit, so the runner marks it.
-            Halt::Timeout => Ok(()),
+            Halt::Timeout => {
+                let message = format!("it took longer than the limit of {:?}", self.timeout.unwrap_or_default());
+                Err(Error::new(ErrorKind::Timeout, message))
+            }
             // A started program cannot be given other arguments, nor use CUDA after a fault.
             Halt::NextRun if self.executable.varies(&self.plan) || !is_sound => {
                 self.dismiss(running)
@@ -180,24 +199,15 @@ impl Subject for Repeater<'_> {
     fn finish(&mut self) {
         // A program's own checks often come after its last run, which then answers for them.
         if let Some(Err(error)) = self.waiting.take().map(|waiting| self.dismiss(waiting)) {
-            self.ledger
-                .fail_with(self.ledger.rows.runs.len() - 1, &error);
+            match self.ledger.rows.runs.len().checked_sub(1) {
+                Some(last) => self.ledger.fail_with(last, &error),
+                // A check of the precision has had it stored.
+                None => self.plan.manifest.notes.push(format!("After the last run, {error}.")),
+            }
         }
-        let notes = notes::about(&self.ledger.rows, self.visits_outside_runs);
-        self.plan.manifest.notes.extend(notes);
-
-        let units = &self.catalogue.units;
-        self.ledger.sources = units.iter().map(|unit| unit.compiled()).collect();
-        let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");
-        let options: IndexSet<_> = units.iter().flat_map(|unit| &unit.options).collect();
-        self.plan.manifest.device = Some(DeviceInfo {
-            kind: "gpu".to_owned(),
-            name: match self.gpus.is_empty() {
-                true => "none used".to_owned(),
-                false => joined(self.gpus.iter().map(String::as_str).collect()),
-            },
-            compiler: joined(units.iter().map(|unit| unit.compiler.as_str()).collect()),
-            compiler_options: options.into_iter().cloned().collect(),
-        });
+        self.describe();
+        let manifest = &mut self.plan.manifest;
+        let (has_sites, is_shard) = (!self.ledger.rows.sites.is_empty(), manifest.shards > Some(1));
+        manifest.notes.extend(self.notes.words(has_sites, is_shard));
     }
 }

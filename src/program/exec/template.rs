@@ -35,7 +35,7 @@ impl Settings {
             .map(|((name, _), value)| (name.to_string(), value.to_string()))
             .collect();
         for name in plan.names() {
-            let value = plan.value(name, run)?.to_string();
+            let value = plan.value(name, run % plan.points)?.to_string();
             if name.contains(['=', '\0']) || value.contains('\0') {
                 return Err(invalid!(
                     "the parameter `{name}` cannot be put in the environment; remove the `=` or NUL"

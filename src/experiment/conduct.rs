@@ -1,0 +1,82 @@
+//! From an experiment to its results: which shard it is, and where its runs go.
+
+use std::path::Path;
+
+use super::runner::Runner;
+use super::{Experiment, Plan, Subject};
+use crate::error::{invalid, remark};
+use crate::results::{Campaign, Compiled, Earlier, Request, Stream, holds_runs};
+use crate::{IfExists, Result, Results, Shard};
+
+const SHARD_VARIABLE: &str = "BRANCHSTAT_SHARD";
+
+impl Experiment {
+    /// Runs a plan and stores its results. `start` is not called if they can be loaded. `loaded` are
+    /// the modules that its runs could launch, if they are known.
+    pub(crate) fn conduct<S: Subject>(
+        &self,
+        mut plan: Plan,
+        loaded: Option<Vec<Compiled>>,
+        start: impl FnOnce(Plan) -> Result<S>,
+    ) -> Result<Results> {
+        let shard = self.chosen_shard()?;
+        plan.manifest.shards = shard.map(Shard::count);
+        let share = shard.unwrap_or(Shard::ALL);
+        let Some((folder, if_exists)) = self.store.clone() else {
+            return Runner::new(self, start(plan)?, share, Earlier::default(), None).run();
+        };
+        if if_exists == IfExists::Load && shard.is_none() && holds_runs(&folder) {
+            return load_same(&folder, &plan);
+        }
+        let (campaign, earlier) = Campaign::open(Request {
+            folder,
+            if_exists,
+            shard,
+            manifest: plan.manifest.clone(),
+            loaded,
+        })?;
+        let stream = Stream::start(campaign, plan.varying.clone())?;
+        let root = stream.root().display().to_string();
+        let runner = Runner::new(self, start(plan)?, share, earlier, Some(stream));
+        if let Some(standing) = runner.standing() {
+            remark(format_args!("{root} already has {standing}"));
+        }
+        runner.run()
+    }
+
+    fn chosen_shard(&self) -> Result<Option<Shard>> {
+        let variable = std::env::var(SHARD_VARIABLE).unwrap_or_default();
+        let shard = match self.shard {
+            Some((index, count)) => Shard::new(index, count)?,
+            None if self.store.is_none() || variable.is_empty() => return Ok(None),
+            None => variable
+                .parse::<Shard>()
+                .map_err(|error| error.within(SHARD_VARIABLE))?,
+        };
+        match self.until.is_some() && shard.count() > 1 {
+            true => Err(invalid!(
+                "shard {shard} cannot stop at a precision, which depends on the runs of all \
+                 shards. Give the shards a number of runs, and extend it if need be"
+            )),
+            false => Ok(Some(shard)),
+        }
+    }
+}
+
+fn load_same(folder: &Path, plan: &Plan) -> Result<Results> {
+    let stored = Results::load(folder)?;
+    let (then, now) = (stored.manifest(), &plan.manifest);
+    let is_partial = stored.run_count() != u64::from(plan.runs) && !then.is_precise;
+    let refused = |what: &str, remedy: &str| {
+        Err(invalid!(
+            "the results in {} have a different {what}. Use `IfExists::{remedy}`, or another folder",
+            folder.display()
+        ))
+    };
+    match then.difference(now) {
+        Some(what) => refused(&what, "Replace"),
+        None if then.until != now.until => refused("precision", "Replace"),
+        None if then.repeats != now.repeats || is_partial => refused("number of runs", "Resume"),
+        None => Ok(stored),
+    }
+}

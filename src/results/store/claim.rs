@@ -1,0 +1,188 @@
+//! Who may write which runs.
+//!
+//! A writer holds the lock of a file that names its runs. The system lets go of it however the
+//! writer ends, so nothing here depends on clocks or on process ids.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use super::index::{DRAFT, Index, remove};
+use super::{MANIFEST, PARTS, REPLACEMENT};
+use crate::Result;
+use crate::error::{AtPath, remark};
+use crate::results::Shard;
+
+const LOCK: &str = ".lock";
+const CLAIM: &str = ".claim-";
+const POLL: Duration = Duration::from_millis(100);
+
+/// The sole right to do a shard's runs in a folder, until it is dropped.
+pub(super) struct Claim {
+    folder: PathBuf,
+    /// `REPEATS-N-K-` and some random letters. Equal repeats and N deal the runs out alike.
+    id: String,
+    /// Holds the lock.
+    file: Option<File>,
+    is_new_folder: bool,
+}
+
+/// The sole right to change a folder.
+pub(super) struct Lock {
+    file: File,
+    /// The ids of the other claims that are held.
+    others: Vec<String>,
+}
+
+impl Claim {
+    /// Waits for any writer that may be doing some of the same runs.
+    pub fn take(folder: &Path, shard: Shard, repeats: u64) -> Result<Self> {
+        let deal = format!("{repeats}-{}-", shard.count());
+        let share = format!("{deal}{}-", shard.index());
+        let overlaps = |id: &String| !id.starts_with(&deal) || id.starts_with(&share);
+        let mut claim = Self {
+            folder: folder.to_owned(),
+            id: format!("{share}{:016x}", rand::random::<u64>()),
+            file: None,
+            is_new_folder: !folder.exists(),
+        };
+        let mut waits = 0_u64;
+        loop {
+            let lock = claim.lock()?;
+            if !lock.others.iter().any(overlaps) {
+                let path = claim.path();
+                let file = File::create_new(&path).at("write to", folder)?;
+                file.lock().at("lock", &path)?;
+                claim.file = Some(file);
+                return Ok(claim);
+            }
+            drop(lock);
+            waits += 1;
+            if waits == 5 {
+                let folder = folder.display();
+                remark(format_args!(
+                    "Waiting for another process that is writing these runs to {folder}"
+                ));
+            }
+            std::thread::sleep(POLL * waits.div_ceil(50).min(20) as u32);
+        }
+    }
+
+    /// Where this writer prepares a part for the results in `root`.
+    pub fn draft(&self, root: &Path) -> PathBuf {
+        root.join(format!("{DRAFT}{}", self.id))
+    }
+
+    /// Locks the folder, and clears up after writers that have died.
+    pub fn lock(&self) -> Result<Lock> {
+        let mut lock = Lock::wait_for(&self.folder)?;
+        if self.file.is_some() && !self.path().exists() {
+            let cause = "this writer's claim has gone. Either the folder was removed, or its file \
+                         system does not share locks between machines";
+            return Err(cause).at("write to", &self.folder);
+        }
+        self.roots().iter().try_for_each(|it| Index::settle(it))?;
+        for entry in fs::read_dir(&self.folder).at("read", &self.folder)? {
+            let path = entry.at("read", &self.folder)?.path();
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            let Some(id) = name.strip_prefix(CLAIM).filter(|&id| id != self.id) else {
+                continue;
+            };
+            let file = File::options().write(true).open(&path).at("open", &path)?;
+            match file.try_lock() {
+                Ok(()) => self.clear(id)?,
+                Err(TryLockError::WouldBlock) => lock.others.push(id.to_owned()),
+                Err(error) => return Err(error).at("lock", &path),
+            }
+        }
+        Ok(lock)
+    }
+
+    /// Gives up the claim. With no run stored and no other writer, nothing is left behind.
+    pub fn release(&mut self, mut lock: Lock) -> Result<()> {
+        self.file = None;
+        self.clear(&self.id)?;
+        if !lock.is_alone() {
+            return Ok(());
+        }
+        let [folder, replacement] = self.roots();
+        let is_empty = |root| matches!(Index::find(root), Ok(Some(index)) if index.parts.is_empty());
+        for root in [&replacement, &folder].into_iter().filter(|it| is_empty(*it)) {
+            _ = fs::remove_dir(root.join(PARTS));
+            if !root.join(PARTS).exists() {
+                fs::remove_file(root.join(MANIFEST)).at("remove", root)?;
+            }
+        }
+        _ = fs::remove_dir(replacement);
+        if !folder.join(MANIFEST).exists() {
+            fs::remove_file(folder.join(LOCK)).at("remove", &folder)?;
+            _ = lock.file.write_all(b"removed");
+            drop(lock);
+            if self.is_new_folder {
+                _ = fs::remove_dir(folder);
+            }
+        }
+        Ok(())
+    }
+
+    fn clear(&self, id: &str) -> Result<()> {
+        for root in self.roots() {
+            remove(&root.join(format!("{DRAFT}{id}")))?;
+        }
+        let path = self.folder.join(format!("{CLAIM}{id}"));
+        fs::remove_file(&path).at("remove", &path)
+    }
+
+    fn roots(&self) -> [PathBuf; 2] {
+        [self.folder.clone(), self.folder.join(REPLACEMENT)]
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.join(format!("{CLAIM}{}", self.id))
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        // What cannot be cleared now is cleared by the next writer.
+        if self.file.is_some() && self.path().exists() {
+            _ = self.lock().and_then(|lock| self.release(lock));
+        }
+    }
+}
+
+impl Lock {
+    fn wait_for(folder: &Path) -> Result<Self> {
+        let path = folder.join(LOCK);
+        let mut tries = 0;
+        loop {
+            tries += 1;
+            fs::create_dir_all(folder).at("create", folder)?;
+            let file = match File::options().append(true).create(true).open(&path) {
+                // A writer that failed to start has just taken its new folder away.
+                Err(error) if error.kind() == ErrorKind::NotFound && tries < 100 => continue,
+                file => file.at("write to", folder)?,
+            };
+            file.lock().at("lock", &path)?;
+            // Whoever removes the file then writes to it, to tell those who were waiting.
+            if file.metadata().at("read", &path)?.len() == 0 {
+                let others = Vec::new();
+                return Ok(Self { file, others });
+            } else if tries > 1000 {
+                return Err("it is not ours, since it is not empty").at("lock", &path);
+            }
+        }
+    }
+
+    pub fn is_alone(&self) -> bool {
+        self.others.is_empty()
+    }
+}
+
+impl Drop for Lock {
+    fn drop(&mut self) {
+        // Closing is not enough while a child that has just been forked shares the file.
+        _ = self.file.unlock();
+    }
+}
