@@ -54,8 +54,8 @@ pub use polars;
 #[cfg(target_os = "linux")]
 pub use program::{Executable, Nvcc};
 pub use results::{
-    Budget, Check, Comparison, Compiled, Findings, Manifest, Results, Samples, Shard, Table, Verdict,
-    export, write_csv,
+    Budget, Check, Comparison, Compiled, Findings, Manifest, Results, Samples, Shard, Table,
+    Verdict, export, write_csv,
 };
 pub use serde_json;
 pub use source::{Auto, Source};

@@ -28,6 +28,8 @@ impl Experiment {
         if if_exists == IfExists::Load && shard.is_none() && holds_runs(&folder) {
             return load_same(&folder, &plan);
         }
+        // A program that asks to resume expects it, where a command's user may not.
+        let is_expected = if_exists == IfExists::Resume && self.file.is_none() && loaded.is_some();
         let (campaign, earlier) = Campaign::open(Request {
             folder,
             if_exists,
@@ -38,7 +40,7 @@ impl Experiment {
         let stream = Stream::start(campaign, plan.varying.clone())?;
         let root = stream.root().display().to_string();
         let runner = Runner::new(self, start(plan)?, share, earlier, Some(stream));
-        if let Some(standing) = runner.standing() {
+        if let Some(standing) = runner.standing().filter(|_| !is_expected) {
             remark(format_args!("{root} already has {standing}"));
         }
         runner.run()

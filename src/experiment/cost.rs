@@ -3,8 +3,8 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use super::lone::Lone;
 use super::Timing;
+use super::lone::Lone;
 use crate::device::{Client, Detail, RawBuffer};
 use crate::error::listed;
 use crate::{Arg, Args, Device, Module, Result, Shape, Source};

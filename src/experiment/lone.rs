@@ -47,10 +47,17 @@ impl Device {
         shape: impl Into<Shape>,
         args: impl Args<'a>,
     ) -> Result<Timing> {
-        self.launch_alone(module, kernel, shape.into(), args)?.timing()
+        self.launch_alone(module, kernel, shape.into(), args)?
+            .timing()
     }
 
-    fn launch_alone<'a>(&self, module: &Module, kernel: &str, shape: Shape, args: impl Args<'a>) -> Result<Lone> {
+    fn launch_alone<'a>(
+        &self,
+        module: &Module,
+        kernel: &str,
+        shape: Shape,
+        args: impl Args<'a>,
+    ) -> Result<Lone> {
         self.with_client(|client| {
             client.detail = Detail::default();
             let timed = args.lend(|args| client.time(module, kernel, shape, args));
@@ -78,7 +85,11 @@ impl Lone {
         // Also after a fault, so that its counts reach no later launch.
         let collected = ledger.collect(client);
         let ((kernel, duration), _) = (timed?, collected?);
-        Ok(Self { kernel, duration, ledger })
+        Ok(Self {
+            kernel,
+            duration,
+            ledger,
+        })
     }
 
     fn counts(&self) -> Result<DataFrame> {

@@ -289,9 +289,15 @@ fn loaded_on(device: &Device) -> Result<Vec<Compiled>> {
     let mut latest = indexmap::IndexMap::new();
     for (number, program) in programs.iter().enumerate() {
         let (path, compiled) = (&program.files[0].path, Compiled::of(program));
-        let options = format!("{:?}", (&compiled.defines, &compiled.auto, compiled.unfused));
+        let options = format!(
+            "{:?}",
+            (&compiled.defines, &compiled.auto, compiled.unfused)
+        );
         // Sources that were given as text all have one name.
-        latest.insert((path, options, (!path.is_file()).then_some(number)), compiled);
+        latest.insert(
+            (path, options, (!path.is_file()).then_some(number)),
+            compiled,
+        );
     }
     Ok(latest.into_values().collect())
 }

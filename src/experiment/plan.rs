@@ -125,7 +125,8 @@ impl Plan {
             .swept
             .insert(name.to_owned(), values.iter().map(Value::to_json).collect());
         let values = values.to_vec();
-        self.parameters.insert(name.to_owned(), Parameter::Listed { values, stride });
+        self.parameters
+            .insert(name.to_owned(), Parameter::Listed { values, stride });
         self.varying.parameters.push((column, stride));
         Ok(())
     }
@@ -141,7 +142,8 @@ impl Plan {
                 hash.update(format!("{},", value.to_json()).as_bytes());
             }
             let typed = Value::typed(cells);
-            self.parameters.insert(name.to_string(), Parameter::Sampled(typed.clone()));
+            self.parameters
+                .insert(name.to_string(), Parameter::Sampled(typed.clone()));
             self.varying.parameters.push((typed, self.grid_points));
         }
         self.manifest.samples = Some(Samples {

@@ -58,8 +58,16 @@ impl Progress {
         let words = || {
             let left = elapsed.as_secs_f64() * (all - done) as f64 / runs as f64;
             let left = HumanDuration(Duration::try_from_secs_f64(left).unwrap_or_default());
-            let about = if self.may_stop_early { "at most" } else { "about" };
-            format!("{} of {} runs, {about} {left} left", count(done), count(all))
+            let about = if self.may_stop_early {
+                "at most"
+            } else {
+                "about"
+            };
+            format!(
+                "{} of {} runs, {about} {left} left",
+                count(done),
+                count(all)
+            )
         };
         match &mut self.audience {
             Audience::Caller(report) => report(done, all),

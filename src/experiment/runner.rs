@@ -93,7 +93,10 @@ impl<'a, S: Subject> Runner<'a, S> {
         let note = format!("{STOPPED} after {done} of {all} runs: {error}.");
         let error = error.within(format!("stopped after {done} of {all} runs"));
         self.plan().manifest.notes.push(note);
-        let place = self.stream.as_ref().map(|it| it.root().display().to_string());
+        let place = self
+            .stream
+            .as_ref()
+            .map(|it| it.root().display().to_string());
         let error = error.keeping(self.into_results()?);
         Err(match place {
             Some(place) => error.within(format!("the finished runs are in {place}")),
@@ -157,7 +160,10 @@ impl<'a, S: Subject> Runner<'a, S> {
             Some(_) => self.finished / STORED_BATCH_PART,
             None => u64::MAX,
         };
-        let batch = in_time.min(2 * self.batch).min(most).min(self.subject.longest_batch());
+        let batch = in_time
+            .min(2 * self.batch)
+            .min(most)
+            .min(self.subject.longest_batch());
         batch.max(1).next_multiple_of(self.subject.width())
     }
 
@@ -225,7 +231,10 @@ impl<'a, S: Subject> Runner<'a, S> {
             return Ok(());
         };
         let (plan, ledger) = self.subject.books();
-        let (items, device) = (ledger.sources.len() + ledger.notes.len(), &plan.manifest.device);
+        let (items, device) = (
+            ledger.sources.len() + ledger.notes.len(),
+            &plan.manifest.device,
+        );
         let is_news = (items, device) != (self.described.0, &self.described.1);
         let news = is_news.then(|| {
             self.described = (items, device.clone());

@@ -68,7 +68,10 @@ pub(super) fn assess(precision: &Precision, results: &Results) -> Result<(bool, 
         counted(results.run_count(), "run"),
     );
     Ok(match shortfall {
-        None => (true, format!("{PRECISION} of {within} reached after {runs}.")),
+        None => (
+            true,
+            format!("{PRECISION} of {within} reached after {runs}."),
+        ),
         Some(cause) => (
             false,
             format!("{PRECISION} not reached: the target was {within}, and after {runs} {cause}."),

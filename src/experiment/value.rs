@@ -76,7 +76,8 @@ impl Value {
         let typed = match cells.dtype() {
             DataType::Float32 => {
                 let real = |cell| Some(Self::of_cell(&cell)?.number()?.real());
-                let reals = Float64Chunked::from_iter_options(cells.name().clone(), cells.iter().map(real));
+                let reals =
+                    Float64Chunked::from_iter_options(cells.name().clone(), cells.iter().map(real));
                 Ok(reals.into_series())
             }
             dtype if dtype.is_integer() => cells.strict_cast(&DataType::Int64),

@@ -36,12 +36,19 @@ impl Results {
         }
         let is_known = |table: &DataFrame| {
             let runs = table["run"].u64()?.into_no_null_iter();
-            Ok(runs.map(|run| has_warps.get(&run) != Some(&false)).collect())
+            Ok(runs
+                .map(|run| has_warps.get(&run) != Some(&false))
+                .collect())
         };
-        let (runs, records) = (self.runs.filtered(is_known)?, self.records.filtered(is_known)?);
+        let (runs, records) = (
+            self.runs.filtered(is_known)?,
+            self.records.filtered(is_known)?,
+        );
         let left_out = self.runs.height() - runs.height();
 
-        let mut counts = self.counts.filtered(|piece| Ok(piece["divergent_warps"].is_not_null()))?;
+        let mut counts = self
+            .counts
+            .filtered(|piece| Ok(piece["divergent_warps"].is_not_null()))?;
         for (from, to) in [("divergent_warps", "hits"), ("warp_visits", "visits")] {
             let column = counts.drop_in_place(from)?;
             counts.with_column(column.with_name(to.into()))?;

@@ -92,7 +92,10 @@ impl Frame {
 }
 
 /// What `keep` leaves of each file, as one table in run order.
-fn read(files: &[Arc<StoredFile>], keep: impl Fn(DataFrame) -> Result<DataFrame>) -> Result<DataFrame> {
+fn read(
+    files: &[Arc<StoredFile>],
+    keep: impl Fn(DataFrame) -> Result<DataFrame>,
+) -> Result<DataFrame> {
     let mut whole = keep(files[0].read(None)?)?;
     for file in &files[1..] {
         let more = keep(file.read(None)?)?;
@@ -106,7 +109,10 @@ fn read(files: &[Arc<StoredFile>], keep: impl Fn(DataFrame) -> Result<DataFrame>
     let order = ids.arg_sort(SortOptions::default().with_maintain_order(true));
     let columns = whole.into_columns().into_iter();
     let columns = columns.map(|column| column.rechunk().take(&order));
-    Ok(DataFrame::new(order.len(), columns.collect::<PolarsResult<_>>()?)?)
+    Ok(DataFrame::new(
+        order.len(),
+        columns.collect::<PolarsResult<_>>()?,
+    )?)
 }
 
 impl From<DataFrame> for Frame {

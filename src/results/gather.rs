@@ -39,7 +39,12 @@ pub(crate) struct Cell {
 }
 
 /// The groups in order of their codes. Only the cells of the `wanted` sites are filled.
-pub(super) fn gather(results: &Results, keys: &[Key], sites: &[SiteName], wanted: Range<usize>) -> Result<ByCode> {
+pub(super) fn gather(
+    results: &Results,
+    keys: &[Key],
+    sites: &[SiteName],
+    wanted: Range<usize>,
+) -> Result<ByCode> {
     let pass = Pass::new(results, keys, sites, wanted)?;
     let mut groups = ByCode::default();
     if pass.of_row.is_none() {
@@ -99,7 +104,12 @@ struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    fn new(results: &Results, keys: &[Key], sites: &'a [SiteName], wanted: Range<usize>) -> Result<Self> {
+    fn new(
+        results: &Results,
+        keys: &[Key],
+        sites: &'a [SiteName],
+        wanted: Range<usize>,
+    ) -> Result<Self> {
         let (mut of_run, mut of_row) = (vec![0; results.runs.height()], None);
         let mut stride = 1u64;
         for key in keys.iter().rev() {
@@ -135,23 +145,27 @@ impl<'a> Pass<'a> {
     }
 
     /// `room` gives the runs to expect in the group with a code.
-    fn read(&self, counts: &DataFrame, rows: Range<usize>, room: &dyn Fn(u64) -> usize) -> Result<ByCode> {
+    fn read(
+        &self,
+        counts: &DataFrame,
+        rows: Range<usize>,
+        room: &dyn Fn(u64) -> usize,
+    ) -> Result<ByCode> {
         let damaged = |what| invalid!("the results are damaged: `counts` has {what}");
         let mut groups = ByCode::default();
         let (mut row, mut run, mut site) = (rows.start, 0, 0);
         let (mut latest, mut group) = (None, 0);
         // Iterating over one array is several times faster than over a chain of them.
-        for chunk in counts
-            .slice(rows.start as i64, rows.len())
-            .split_chunks()
-        {
+        for chunk in counts.slice(rows.start as i64, rows.len()).split_chunks() {
             let integers = |name: &str| Ok::<_, Error>(chunk[name].u64()?.downcast_as_array());
             let (runs, hits, visits) = (integers("run")?, integers("hits")?, integers("visits")?);
             let names = chunk["site"].str()?.downcast_as_array().values_iter();
             let numbers = runs.values_iter().zip(hits.values_iter()).zip(visits);
             for (((id, &hits), visits), name) in numbers.zip(names) {
                 if self.ids.get(run) != Some(id) {
-                    run = self.position(*id, run).ok_or_else(|| damaged("an unknown run"))?;
+                    run = self
+                        .position(*id, run)
+                        .ok_or_else(|| damaged("an unknown run"))?;
                 }
                 // Sites mostly come round in order and groups mostly repeat, which saves hashing.
                 site = if site + 1 < self.sites.len() {

@@ -128,10 +128,15 @@ impl Compiled {
         let of = |other: &Self| {
             let [own, others] = [self, other].map(|it| IndexSet::<_>::from_iter(&it.defines));
             let defines = Vec::from_iter(own.symmetric_difference(&others));
-            None.or_else(|| Some(format!("source file {}", changed(&self.files, &other.files)?)))
-                .or_else(|| (!defines.is_empty()).then(|| format!("macro {}", listed(&defines))))
-                .or_else(|| (self.unfused != other.unfused).then(|| "setting of `unfused`".into()))
-                .or_else(|| (self.auto != other.auto).then(|| "choice of automatic probes".into()))
+            None.or_else(|| {
+                Some(format!(
+                    "source file {}",
+                    changed(&self.files, &other.files)?
+                ))
+            })
+            .or_else(|| (!defines.is_empty()).then(|| format!("macro {}", listed(&defines))))
+            .or_else(|| (self.unfused != other.unfused).then(|| "setting of `unfused`".into()))
+            .or_else(|| (self.auto != other.auto).then(|| "choice of automatic probes".into()))
         };
         if others.iter().any(|other| of(other).is_none()) {
             return None;
@@ -151,12 +156,14 @@ fn changed<T: PartialEq>(a: &IndexMap<String, T>, b: &IndexMap<String, T>) -> Op
 impl Manifest {
     /// The first way in which a run of `now` would not be the run of this with the same id.
     pub(crate) fn difference(&self, now: &Self) -> Option<String> {
-        let shown = |value: Option<&serde_json::Value>| value.map_or("none".into(), |it| it.to_string());
+        let shown =
+            |value: Option<&serde_json::Value>| value.map_or("none".into(), |it| it.to_string());
         let mut fixed = self.fixed.keys().chain(now.fixed.keys());
         let fixed = fixed.find(|&name| self.fixed.get(name) != now.fixed.get(name));
         let plain = |differs: bool, what: &str| differs.then(|| what.to_owned());
         let differences = [
-            (self.name != now.name).then(|| format!("name (`{}` then, `{}` now)", self.name, now.name)),
+            (self.name != now.name)
+                .then(|| format!("name (`{}` then, `{}` now)", self.name, now.name)),
             (self.seed != now.seed).then(|| format!("seed ({} then, {} now)", self.seed, now.seed)),
             changed(&self.swept, &now.swept).map(|names| format!("sweep of the parameter {names}")),
             fixed.map(|name| {
@@ -165,9 +172,13 @@ impl Manifest {
             }),
             plain(!self.swept.keys().eq(now.swept.keys()), "order of sweeps"),
             plain(self.samples != now.samples, "table of samples"),
-            (self.command != now.command).then(|| format!("command (`{}` then)", self.command.join(" "))),
+            (self.command != now.command)
+                .then(|| format!("command (`{}` then)", self.command.join(" "))),
             changed(&self.inputs, &now.inputs).map(|names| format!("input file {names}")),
-            plain(self.file_hash != now.file_hash, "buffer or launch in the experiment file"),
+            plain(
+                self.file_hash != now.file_hash,
+                "buffer or launch in the experiment file",
+            ),
             plain(self.divergence != now.divergence, "setting of `divergence`"),
         ];
         differences.into_iter().flatten().next()
@@ -201,7 +212,11 @@ impl Manifest {
     }
 
     pub(super) fn lasting_notes(&self) -> impl Iterator<Item = String> {
-        let passes = |note: &str| [MISSING, STOPPED, PRECISION].iter().any(|it| note.starts_with(it));
+        let passes = |note: &str| {
+            [MISSING, STOPPED, PRECISION]
+                .iter()
+                .any(|it| note.starts_with(it))
+        };
         self.notes.iter().filter(move |note| !passes(note)).cloned()
     }
 
@@ -248,7 +263,11 @@ impl Manifest {
     /// Undoes [`located_from`](Self::located_from).
     pub(super) fn located_in(mut self, folder: &Path) -> Result<Self> {
         let root = folder.canonicalize().at("open", folder)?;
-        self.move_file(&|file| root.join(file).canonicalize().unwrap_or_else(|_| root.join(file)));
+        self.move_file(&|file| {
+            root.join(file)
+                .canonicalize()
+                .unwrap_or_else(|_| root.join(file))
+        });
         Ok(self)
     }
 

@@ -136,10 +136,8 @@ impl Results {
     fn with_origin(mut self, name: &str) -> Result<Self> {
         self.label(ORIGIN, text(name))?;
         for table in [&mut self.records, &mut self.witnesses] {
-            table.insert_column(
-                1,
-                Column::new_scalar(ORIGIN.into(), text(name), table.height()),
-            )?;
+            let origin = Column::new_scalar(ORIGIN.into(), text(name), table.height());
+            table.insert_column(1, origin)?;
         }
         Ok(self)
     }

@@ -1,9 +1,9 @@
 //! The runs that were planned and are not there.
 
+use super::Results;
 use super::format::count;
 use super::manifest::MISSING;
 use super::shard::{Deal, Shard};
-use super::Results;
 use crate::Result;
 use crate::error::listed;
 
@@ -50,7 +50,9 @@ impl Results {
         if !self.manifest.is_as_run() {
             return Ok(());
         }
-        self.manifest.notes.retain(|note| !note.starts_with(MISSING));
+        self.manifest
+            .notes
+            .retain(|note| !note.starts_with(MISSING));
         let (missing, planned) = (self.missing_runs(), self.manifest.planned_runs());
         if missing == 0 {
             return Ok(());

@@ -212,7 +212,12 @@ impl Results {
     /// The results of the runs whose row in [`runs`](Self::runs) meets a condition, such as
     /// `col("dataset").eq(lit("Rat43"))`.
     pub fn filter(&self, condition: Expr) -> Result<Self> {
-        let mut kept = self.with_runs(self.table(Table::Runs)?.lazy().filter(condition.clone()).collect()?)?;
+        let mut kept = self.with_runs(
+            self.table(Table::Runs)?
+                .lazy()
+                .filter(condition.clone())
+                .collect()?,
+        )?;
         kept.manifest.filters.push(condition.to_string());
         Ok(kept)
     }
@@ -221,7 +226,13 @@ impl Results {
     fn with_runs(&self, runs: DataFrame) -> Result<Self> {
         let kept: PlHashSet<_> = runs["run"].u64()?.iter().collect();
         let of_kept_runs = |table: &Frame| {
-            table.filtered(|piece| Ok(piece["run"].u64()?.iter().map(|run| kept.contains(&run)).collect()))
+            table.filtered(|piece| {
+                Ok(piece["run"]
+                    .u64()?
+                    .iter()
+                    .map(|run| kept.contains(&run))
+                    .collect())
+            })
         };
         Ok(Self {
             counts: of_kept_runs(&self.counts)?,
@@ -234,7 +245,12 @@ impl Results {
 
     /// Reads every table now, and lets go of the files.
     fn read_all(&mut self) -> Result<()> {
-        for table in [&mut self.counts, &mut self.runs, &mut self.records, &mut self.witnesses] {
+        for table in [
+            &mut self.counts,
+            &mut self.runs,
+            &mut self.records,
+            &mut self.witnesses,
+        ] {
             *table = table.whole()?.clone().into();
         }
         Ok(())
@@ -256,7 +272,11 @@ impl Results {
 
     /// Whether a key holds text, which has no order.
     pub(crate) fn is_text(&self, name: &str) -> bool {
-        let column = self.runs.layout().column(name).or(self.counts.layout().column(name));
+        let column = self
+            .runs
+            .layout()
+            .column(name)
+            .or(self.counts.layout().column(name));
         column.is_ok_and(|column| column.dtype().is_string())
     }
 
@@ -274,7 +294,8 @@ impl Results {
 
     /// The columns of `counts` that can vary within a run.
     pub(crate) fn labels(&self) -> Vec<&str> {
-        let further = further_columns(self.counts.layout()).filter(|name| self.runs.layout().column(name).is_err());
+        let further = further_columns(self.counts.layout())
+            .filter(|name| self.runs.layout().column(name).is_err());
         ["step", "kernel"].into_iter().chain(further).collect()
     }
 

@@ -108,26 +108,45 @@ impl Rows {
 
     /// Moves the first `runs` of `source` to the end of these rows, which have had no other source.
     pub fn take_from(&mut self, source: &mut Self, runs: usize) {
-        fn shift<T>(to: &mut Vec<T>, from: &mut Vec<T>, rows: usize, by: [usize; 2], run: impl Fn(&mut T) -> &mut IdxSize) {
+        fn shift<T>(
+            to: &mut Vec<T>,
+            from: &mut Vec<T>,
+            rows: usize,
+            by: [usize; 2],
+            run: impl Fn(&mut T) -> &mut IdxSize,
+        ) {
             to.extend(from.drain(..rows).map(|mut row| {
                 *run(&mut row) += by[0] as IdxSize;
                 row
             }));
-            from.iter_mut().for_each(|row| *run(row) -= by[1] as IdxSize);
+            from.iter_mut()
+                .for_each(|row| *run(row) -= by[1] as IdxSize);
         }
-        let ([counts, records, witnesses], by) = (source.rows_of_first(runs), [self.runs.len(), runs]);
+        let ([counts, records, witnesses], by) =
+            (source.rows_of_first(runs), [self.runs.len(), runs]);
         if let Some(more) = &mut source.warps {
             let warps = self.warps.get_or_insert_default();
             warps.resize(self.counts.len(), None);
             warps.extend(more.drain(..counts.min(more.len())));
         }
         self.runs.extend(source.runs.drain(..runs));
-        shift(&mut self.counts, &mut source.counts, counts, by, |row| &mut row.run);
-        shift(&mut self.records, &mut source.records, records, by, |row| &mut row.run);
-        shift(&mut self.witnesses, &mut source.witnesses, witnesses, by, |row| &mut row.run);
+        shift(&mut self.counts, &mut source.counts, counts, by, |row| {
+            &mut row.run
+        });
+        shift(&mut self.records, &mut source.records, records, by, |row| {
+            &mut row.run
+        });
+        shift(
+            &mut self.witnesses,
+            &mut source.witnesses,
+            witnesses,
+            by,
+            |row| &mut row.run,
+        );
 
         let new_sites = source.sites[self.sites.len()..].iter();
-        self.sites.extend(new_sites.map(|(name, site)| (name.clone(), site.clone())));
+        self.sites
+            .extend(new_sites.map(|(name, site)| (name.clone(), site.clone())));
         for (known, all) in [
             (&mut self.kernels, &source.kernels),
             (&mut self.value_names, &source.value_names),
@@ -141,8 +160,10 @@ impl Rows {
     fn rows_of_first(&self, runs: usize) -> [usize; 3] {
         [
             self.counts.partition_point(|row| (row.run as usize) < runs),
-            self.records.partition_point(|row| (row.run as usize) < runs),
-            self.witnesses.partition_point(|row| (row.run as usize) < runs),
+            self.records
+                .partition_point(|row| (row.run as usize) < runs),
+            self.witnesses
+                .partition_point(|row| (row.run as usize) < runs),
         ]
     }
 

@@ -34,7 +34,10 @@ pub(crate) struct Summarised {
 impl Summary {
     pub fn of(results: &Results) -> Result<Self> {
         let keys = results.keys_without(&[])?;
-        let (sites, turns) = (results.sites.height(), results.counts.height().div_ceil(MAX_ROWS_AT_ONCE));
+        let (sites, turns) = (
+            results.sites.height(),
+            results.counts.height().div_ceil(MAX_ROWS_AT_ONCE),
+        );
         let at_once = sites.div_ceil(turns.max(1)).max(1);
         let mut summary = Self::of_sites(results, &keys, 0..at_once)?;
         for first in (at_once..sites).step_by(at_once) {
@@ -64,7 +67,8 @@ impl Summary {
     fn all_hits(&self) -> PlHashMap<&str, u128> {
         let mut hits = PlHashMap::default();
         for Line { site, answer, .. } in &self.lines {
-            *hits.entry(self.sites[*site].name.as_str()).or_default() += answer.estimate.hits + answer.failed_hits;
+            *hits.entry(self.sites[*site].name.as_str()).or_default() +=
+                answer.estimate.hits + answer.failed_hits;
         }
         hits
     }

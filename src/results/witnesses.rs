@@ -74,7 +74,9 @@ impl Results {
     /// ```
     pub fn witnesses_at(&self, site: &str) -> Result<DataFrame> {
         super::find_site(&self.site_names()?, site)?;
-        let long = self.witnesses.filtered(|piece| Ok(piece["site"].str()?.equal(site)))?;
+        let long = self
+            .witnesses
+            .filtered(|piece| Ok(piece["site"].str()?.equal(site)))?;
         let starts = starts(&long)?;
         let hits = starts.iter().filter(|&&is_start| is_start).count();
 

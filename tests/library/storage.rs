@@ -8,14 +8,14 @@ use crate::support::*;
 
 const FORMULA: &str = "=cmd|' /C calc'!A0";
 
-fn experiment() -> Experiment {
+pub fn experiment() -> Experiment {
     Experiment::new("stored")
         .runs(12)
         .param("limit", f64::INFINITY)
         .sweep("x", [0.1, 0.7])
 }
 
-fn simulate(sim: &Sim) -> Outcome {
+pub fn simulate(sim: &Sim) -> Outcome {
     sim.add_counts(FORMULA, sim.seed() % 50, (1 << 55) + 1)?;
     sim.add_events("gave, \"up\"", sim.seed() % 3)?;
     sim.record("x", sim.param("x")?);
@@ -108,7 +108,7 @@ fn results_are_never_overwritten_unasked() -> Outcome {
         .run(&device, simulate)?;
     assert_eq!(Results::load(&folder)?.runs().height(), 2);
     assert_eq!(fs::read_to_string(note)?, "mine");
-    assert_eq!(fs::read_dir(&folder)?.count(), 3);
+    assert_eq!(fs::read_dir(&folder)?.count(), 4);
 
     let foreign = scratch.write("car/parts/wheel.txt", "mine");
     assert_refused(
@@ -137,9 +137,9 @@ fn newer_and_damaged_folders_are_named() -> Outcome {
     assert_refused(Results::load(scratch.path("out")), &["counts.parquet"]);
     scratch.write(
         "out/experiment.json",
-        r#"{"format": 2, "written_by": "branchstat 9"}"#,
+        r#"{"format": 3, "written_by": "branchstat 9"}"#,
     );
-    assert_refused(Results::load(scratch.path("out")), &["format 2", "Update"]);
+    assert_refused(Results::load(scratch.path("out")), &["format 3", "Update"]);
     assert_refused(Results::load(scratch.path("")), &["holds no results"]);
     Ok(())
 }

@@ -4,7 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::{Command, Output};
 
-const QUADRATIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/quadratic.toml");
+pub const QUADRATIC: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../kernels/quadratic.toml");
 
 pub fn branchstat(folder: &Path, args: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_branchstat"));
@@ -105,8 +105,9 @@ fn results_are_replaced_only_when_asked() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = scratch.path();
     stdout(&mut run_quadratic(folder, &["--out", "out"]));
-    assert_refused(&mut run_quadratic(folder, &["--out", "out"]), "--replace");
-    stdout(&mut run_quadratic(folder, &["--out", "out", "--replace"]));
+    let changed = || run_quadratic(folder, &["--out", "out", "--auto"]);
+    assert_refused(&mut changed(), "automatic probes");
+    stdout(changed().arg("--replace"));
     assert_refused(
         &mut run_quadratic(folder, &["--out", "out/experiment.json/inside"]),
         "cannot create",

@@ -12,7 +12,7 @@ use tempfile::tempdir;
 
 use crate::commands::{assert_refused, branchstat, stdout};
 
-const STAND_IN: &str = include_str!("../../../tests/programs/stand_in.sh");
+pub const STAND_IN: &str = include_str!("../../../tests/programs/stand_in.sh");
 
 /// Repeats a script into the folder `out`. Arguments for the script can be added.
 fn exec(folder: &Path, options: &str, script: &str) -> Command {

@@ -2,6 +2,7 @@
 
 mod analysis;
 mod automatic;
+mod campaigns;
 mod commands;
 mod doctor;
 mod exec;

@@ -177,11 +177,7 @@ impl Replay {
         device: &Device,
         simulate: &mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Repeat> {
-        let mut simulation = Simulation::new(
-plan, &self.experiment,
-            device,
-            simulate,
-        )?;
+        let mut simulation = Simulation::new(plan, &self.experiment, device, simulate)?;
         let snapshot_at = self.snapshot_at.clone().filter(|_| order == 0);
         simulation.sim.watch = Some(RefCell::new(Watch::new(self.repeats > 1, snapshot_at)));
         simulation.sim.client.get_mut().order = order.into();

@@ -143,7 +143,8 @@ impl<'a> Repeater<'a> {
                 });
             }
         }
-        self.notes.add_run(rows.runs[run].point, &rows.counts[first_row..]);
+        self.notes
+            .add_run(rows.runs[run].point, &rows.counts[first_row..]);
         Ok(())
     }
 
@@ -178,7 +179,10 @@ impl Subject for Repeater<'_> {
         match halt {
             Halt::Ended(outcome) => outcome,
             Halt::Timeout => {
-                let message = format!("it took longer than the limit of {:?}", self.timeout.unwrap_or_default());
+                let message = format!(
+                    "it took longer than the limit of {:?}",
+                    self.timeout.unwrap_or_default()
+                );
                 Err(Error::new(ErrorKind::Timeout, message))
             }
             // A started program cannot be given other arguments, nor use CUDA after a fault.
@@ -202,12 +206,19 @@ impl Subject for Repeater<'_> {
             match self.ledger.rows.runs.len().checked_sub(1) {
                 Some(last) => self.ledger.fail_with(last, &error),
                 // A check of the precision has had it stored.
-                None => self.plan.manifest.notes.push(format!("After the last run, {error}.")),
+                None => self
+                    .plan
+                    .manifest
+                    .notes
+                    .push(format!("After the last run, {error}.")),
             }
         }
         self.describe();
         let manifest = &mut self.plan.manifest;
-        let (has_sites, is_shard) = (!self.ledger.rows.sites.is_empty(), manifest.shards > Some(1));
+        let (has_sites, is_shard) = (
+            !self.ledger.rows.sites.is_empty(),
+            manifest.shards > Some(1),
+        );
         manifest.notes.extend(self.notes.words(has_sites, is_shard));
     }
 }

@@ -77,7 +77,9 @@ impl Request {
         let is_known =
             |stored: &Index| self.manifest.file_hash.is_some() && self.is_just(&stored.manifest);
         match find(&root) {
-            Ok(Some(stored)) if is_fellow(&stored) || is_known(&stored) => into(&root, Some(stored)),
+            Ok(Some(stored)) if is_fellow(&stored) || is_known(&stored) => {
+                into(&root, Some(stored))
+            }
             Ok(Some(stored)) if self.shard.is_some() && stored.manifest.shards.is_some() => {
                 let what = self.difference(&stored.manifest);
                 Err(invalid!(

@@ -163,10 +163,10 @@ impl Campaign {
         index.parts.extend(added.clone());
         let manifest = self.manifest_after(&index, had_runs);
         let Some(added) = added else {
-            let is_news = manifest != index.manifest;
-            return is_news
-                .then(|| index.with(manifest).write(&self.root))
-                .unwrap_or(Ok(()));
+            return match manifest == index.manifest {
+                true => Ok(()),
+                false => index.with(manifest).write(&self.root),
+            };
         };
         let retired = retired.iter().map(|part| part.name.clone()).collect();
         index.with(manifest).commit(&self.root, &draft, retired)?;

@@ -107,8 +107,12 @@ impl Claim {
             return Ok(());
         }
         let [folder, replacement] = self.roots();
-        let is_empty = |root| matches!(Index::find(root), Ok(Some(index)) if index.parts.is_empty());
-        for root in [&replacement, &folder].into_iter().filter(|it| is_empty(*it)) {
+        let is_empty =
+            |root| matches!(Index::find(root), Ok(Some(index)) if index.parts.is_empty());
+        for root in [&replacement, &folder]
+            .into_iter()
+            .filter(|it| is_empty(*it))
+        {
             _ = fs::remove_dir(root.join(PARTS));
             if !root.join(PARTS).exists() {
                 fs::remove_file(root.join(MANIFEST)).at("remove", root)?;

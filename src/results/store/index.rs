@@ -66,7 +66,12 @@ impl Index {
     }
 
     pub fn read(folder: &Path) -> Result<Self> {
-        let absent = || invalid!("{} holds no results: it has no {MANIFEST}", folder.display());
+        let absent = || {
+            invalid!(
+                "{} holds no results: it has no {MANIFEST}",
+                folder.display()
+            )
+        };
         Self::find(folder)?.ok_or_else(absent)
     }
 
@@ -122,9 +127,14 @@ impl Index {
 
     /// Where a part may be, in the order to look: it only ever moves from the first to the last.
     pub fn places(&self, folder: &Path, part: &Part) -> Vec<PathBuf> {
-        let waiting = self.pending.iter().map(|pending| folder.join(&pending.from));
+        let waiting = self
+            .pending
+            .iter()
+            .map(|pending| folder.join(&pending.from));
         let roots = waiting.chain([folder.to_owned()]);
-        roots.map(|root| root.join(PARTS).join(&part.name)).collect()
+        roots
+            .map(|root| root.join(PARTS).join(&part.name))
+            .collect()
     }
 
     /// Whether a folder in `parts` is one of ours, or is on its way out.

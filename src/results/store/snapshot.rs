@@ -31,7 +31,8 @@ pub(in crate::results) fn load(folder: &Path) -> Result<Results> {
     }
     let is_stray = |name: &&String| !index.knows(name) && folder.join(PARTS).join(name).exists();
     let strays = names.iter().filter(is_stray);
-    let strays = strays.map(|name| format!("Left out: `{PARTS}/{name}`, which these results do not list."));
+    let strays =
+        strays.map(|name| format!("Left out: `{PARTS}/{name}`, which these results do not list."));
     let strays: Vec<_> = strays.collect();
     results.manifest = index.manifest.located_in(folder)?;
     results.manifest.notes.extend(strays);
@@ -81,7 +82,8 @@ pub(in crate::results) fn scan(folder: &Path, table: Table) -> Result<LazyFrame>
 
 /// A part that has gone is damage only if the index still lists it.
 fn open(folder: &Path) -> Result<(Index, Files)> {
-    let (mut index, mut files, mut allowance) = (Index::read(folder)?, Files::new(), Allowance::FULL);
+    let (mut index, mut files, mut allowance) =
+        (Index::read(folder)?, Files::new(), Allowance::FULL);
     while let Err(error) = hold(folder, &index, &mut files, &mut allowance) {
         let earlier = std::mem::replace(&mut index, Index::read(folder)?);
         let is_unheld = |part: &&Part| !files.contains_key(*part);
@@ -138,7 +140,10 @@ fn assemble(index: &Index, files: Files) -> Result<Results> {
         runs: frame(1, "run seed status message")?,
         records: frame(2, "run step name value")?,
         sites: sites(&files_of(3), index)?,
-        witnesses: frame(4, "run step kernel site hit block thread name value integer")?,
+        witnesses: frame(
+            4,
+            "run step kernel site hit block thread name value integer",
+        )?,
     })
 }
 

@@ -103,7 +103,10 @@ impl Stream {
 
     fn wait_while(&self, is_blocked: impl Fn(&Inbox) -> bool) -> Result<MutexGuard<'_, Inbox>> {
         let is_waiting = |inbox: &mut Inbox| inbox.error.is_none() && is_blocked(inbox);
-        let inbox = self.shared.changed.wait_while(self.shared.inbox(), is_waiting);
+        let inbox = self
+            .shared
+            .changed
+            .wait_while(self.shared.inbox(), is_waiting);
         let inbox = inbox.unwrap_or_else(PoisonError::into_inner);
         inbox.error.clone().map_or(Ok(inbox), Err)
     }
