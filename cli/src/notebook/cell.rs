@@ -1,6 +1,6 @@
 //! A cell's source, with a line added that shows how the cell ended.
 
-use super::build_folder::LIBRARY;
+use super::build::LIBRARY;
 
 /// evcxr reports success after a panic or a `?` error, but drops the cell's new variables. This one
 /// is missing afterwards exactly when the cell stopped early.

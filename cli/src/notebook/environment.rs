@@ -4,17 +4,24 @@
 //! the kernel and the headless runner.
 
 use std::env;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::folder_pool::{self, Claim};
+use super::build::pool::{self, Claim};
+use super::build::proxy;
+use super::std_source;
 use super::toolchain::Toolchain;
-use super::{cargo_proxy, std_source};
 
-/// The `PATH` as it was before the cargo proxy went on it.
-pub const USER_PATH: &str = "BRANCHSTAT_USER_PATH";
+/// The variables that lead to our tools, each with the one that keeps the user's value.
+const DIVERTED: [(&str, &str); 3] = [
+    ("PATH", "BRANCHSTAT_USER_PATH"),
+    ("CARGO_HOME", "BRANCHSTAT_USER_CARGO_HOME"),
+    // Build scripts watch this one, so cargo must see it as it did when it built this command.
+    ("RUSTC", "BRANCHSTAT_USER_RUSTC"),
+];
 
 const LIBRARY_PATH: &str = if cfg!(target_os = "macos") {
     "DYLD_LIBRARY_PATH"
@@ -41,23 +48,30 @@ const FOREIGN_PREFIXES: [&str; 10] = [
 pub fn enter() -> Result<(Claim, Toolchain)> {
     let toolchain = Toolchain::find()?;
     std_source::install(&toolchain);
-    let claim = folder_pool::claim(&toolchain)?;
+    let claim = pool::claim(&toolchain.version)?;
     let folder = &claim.folder;
-    let proxy_dir = cargo_proxy::install(folder).context("cannot set up cargo for notebooks")?;
+    proxy::install(folder).context("cannot set up cargo for notebooks")?;
     let std_view = folder.scratch().join("std");
-    std_source::link_without_manifest(&toolchain, &std_view)?;
+    std_source::link_for_analysis(&toolchain, &std_view)?;
 
-    // Ours come first because `cargo run` puts a different build of the library on this path.
-    let libraries = [folder.dependencies(), toolchain.library_dir.clone()];
+    // Ours come first because `cargo run` puts its own target folder on this path.
+    let libraries = [
+        folder.shared(),
+        folder.dependencies(),
+        toolchain.library_dir.clone(),
+    ];
+    let kept = DIVERTED.map(|(name, keeper)| (keeper, env::var_os(name).unwrap_or_default()));
     let settings: [(&str, OsString); _] = [
-        (USER_PATH, env::var_os("PATH").unwrap_or_default()),
-        ("PATH", prepended("PATH", [proxy_dir])?),
+        (
+            "PATH",
+            prepended("PATH", [proxy::home(folder).join("bin")])?,
+        ),
+        ("CARGO_HOME", proxy::home(folder).into()),
         (LIBRARY_PATH, prepended(LIBRARY_PATH, libraries)?),
-        ("CARGO", toolchain.cargo.clone().into()),
         ("RUSTC", toolchain.rustc.clone().into()),
         (std_source::VARIABLE, std_view.into()),
-        (cargo_proxy::FOLDER, folder.root.clone().into()),
-        (cargo_proxy::HOST, toolchain.host.clone().into()),
+        (proxy::REAL_CARGO, toolchain.cargo.clone().into()),
+        (proxy::FOLDER, folder.root.clone().into()),
         ("EVCXR_TMPDIR", folder.cell_crate().into()),
         ("EVCXR_CONFIG_DIR", folder.root.clone().into()),
         // On starting, evcxr_jupyter overwrites a `rust` kernel of another version that it finds
@@ -72,11 +86,29 @@ pub fn enter() -> Result<(Claim, Toolchain)> {
         // SAFETY: both callers run straight from `main`, before any other thread exists.
         unsafe { env::remove_var(name) };
     }
-    for (name, value) in settings {
+    for (name, value) in kept.into_iter().chain(settings) {
         // SAFETY: as above, this is still the only thread.
         unsafe { env::set_var(name, value) };
     }
     Ok((claim, toolchain))
+}
+
+/// Whether this process has the environment of [`enter`].
+pub fn has_entered() -> bool {
+    env::var_os(DIVERTED[0].1).is_some()
+}
+
+/// A command that finds the user's own tools, and not the proxies.
+pub fn as_user(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    for (name, keeper) in DIVERTED {
+        match env::var_os(keeper).filter(|value| !value.is_empty()) {
+            Some(value) => command.env(name, value),
+            None => command.env_remove(name),
+        };
+        command.env_remove(keeper);
+    }
+    command
 }
 
 /// The search path in the variable `name`, with `folders` in front.

@@ -8,8 +8,8 @@ use std::process::Command;
 use anyhow::{Context, Result};
 use serde_json::json;
 
+use super::build::{FIRST_BUILD_NOTICE, first_build_is_due};
 use super::environment::prepended;
-use super::folder_pool::{FIRST_BUILD_NOTICE, first_build_is_due};
 use super::headless::DEFAULT_FOLDER;
 use super::process::{hand_over, output_of};
 use super::toolchain::Toolchain;
@@ -42,7 +42,7 @@ pub fn lab(args: LabArgs) -> Result<()> {
              jupyter-lab on the PATH. `branchstat notebook` needs neither",
         )?,
     };
-    if first_build_is_due(&toolchain)? {
+    if first_build_is_due(&toolchain.version)? {
         eprintln!("{FIRST_BUILD_NOTICE}");
     }
 

@@ -3,13 +3,11 @@
 //! This one binary plays several parts, which [`hook`] tells apart: the Jupyter kernel, the process
 //! that runs the cells, and the `cargo` that evcxr builds them with.
 
-mod build_folder;
-mod cargo_proxy;
+mod build;
 mod cell;
 mod diagnostics;
 mod document;
 mod environment;
-mod folder_pool;
 mod headless;
 mod lab;
 mod outputs;
@@ -36,7 +34,7 @@ const KERNEL_FLAG: &str = "--control_file";
 ///
 /// Call it first in `main`, before any thread starts.
 pub fn hook() -> Option<anyhow::Result<()>> {
-    if let Some(result) = cargo_proxy::hook().or_else(runtime::hook) {
+    if let Some(result) = build::proxy::hook().or_else(runtime::hook) {
         return Some(result);
     }
     (std::env::args_os().nth(1)? == KERNEL_FLAG).then(serve_kernel)

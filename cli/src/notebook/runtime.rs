@@ -2,11 +2,10 @@
 
 use std::env;
 use std::fs::File;
-use std::process::Command;
 
 use anyhow::Result;
 
-use super::environment::USER_PATH;
+use super::environment::{as_user, has_entered};
 use super::process::hand_over;
 
 /// The variable that names a file to take the cells' standard error.
@@ -17,19 +16,16 @@ pub const STDERR_FILE: &str = "BRANCHSTAT_CELL_STDERR";
 
 /// Never returns in a process that evcxr started, except with an error.
 pub fn hook() -> Option<Result<()>> {
-    if env::var_os("EVCXR_IS_RUNTIME").is_some()
-        && let Some(user_path) = env::var_os(USER_PATH)
-    {
-        return Some(restart_for_cells(&user_path));
+    if env::var_os("EVCXR_IS_RUNTIME").is_some() && has_entered() {
+        return Some(restart_for_cells());
     }
     evcxr::runtime_hook();
     None
 }
 
 /// Starts again with the streams and the environment that cells should see.
-fn restart_for_cells(user_path: &std::ffi::OsStr) -> Result<()> {
-    let mut command = Command::new(env::current_exe()?);
-    command.env("PATH", user_path).env_remove(USER_PATH);
+fn restart_for_cells() -> Result<()> {
+    let mut command = as_user(env::current_exe()?);
     // evcxr turns backtraces on. With no debug information they only bury the message.
     command.env("RUST_BACKTRACE", "0");
     if let Some(path) = env::var_os(STDERR_FILE) {

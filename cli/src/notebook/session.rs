@@ -12,8 +12,9 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use evcxr::{CommandContext, EvalContext, EvalContextOutputs};
 
+use super::build::pool::Claim;
+use super::build::{FIRST_BUILD_NOTICE, first_build_is_due};
 use super::cell::{Cell, END_OF_OUTPUT, SENTINEL};
-use super::folder_pool::{Claim, FIRST_BUILD_NOTICE};
 use super::outputs::CellOutputs;
 use super::toolchain::Toolchain;
 use super::{diagnostics, environment, runtime};
@@ -28,7 +29,7 @@ pub struct Session {
     stderr: File,
     toolchain: Toolchain,
     // Last, so that the folder is ours until the cells' process has ended.
-    claim: Claim,
+    _claim: Claim,
 }
 
 impl Session {
@@ -48,7 +49,7 @@ impl Session {
             streams,
             stderr,
             toolchain,
-            claim,
+            _claim: claim,
         })
     }
 
@@ -68,7 +69,7 @@ impl Session {
             cell.commands(":quit").next().is_none(),
             "`:quit` would end the run with nothing stored. Remove it"
         );
-        if cell.depends_on_library() && !self.claim.folder.has_polars(&self.toolchain) {
+        if cell.depends_on_library() && first_build_is_due(&self.toolchain.version)? {
             eprintln!("{FIRST_BUILD_NOTICE}");
         }
 

@@ -11,6 +11,15 @@ use super::toolchain::Toolchain;
 /// Where rust-analyzer looks for the source, before it tries the toolchain.
 pub const VARIABLE: &str = "RUST_SRC_PATH";
 
+/// Processor intrinsics and tests, which are most of the text to read at each start.
+const UNREAD: [&str; 5] = [
+    "stdarch",
+    "portable-simd",
+    "compiler-builtins",
+    "coretests",
+    "alloctests",
+];
+
 fn location(toolchain: &Toolchain) -> PathBuf {
     let installed = toolchain.sysroot.join("lib/rustlib/src/rust/library");
     env::var_os(VARIABLE).map_or(installed, PathBuf::from)
@@ -36,16 +45,16 @@ pub fn install(toolchain: &Toolchain) {
     }
 }
 
-/// Fills `view` with links to the source's crates, leaving out the manifest above them.
+/// Fills `view` with links to the source's crates, leaving out [`UNREAD`] and the manifest.
 ///
 /// Given that manifest, rust-analyzer downloads the standard library's own dependencies, and where
 /// it cannot, infers wrong types. Without it, it uses a built-in list of the crates.
-pub fn link_without_manifest(toolchain: &Toolchain, view: &Path) -> io::Result<()> {
+pub fn link_for_analysis(toolchain: &Toolchain, view: &Path) -> io::Result<()> {
     fs::create_dir(view)?;
     let source = std::path::absolute(location(toolchain))?;
     for entry in fs::read_dir(source).into_iter().flatten() {
         let entry = entry?;
-        if entry.path().is_dir() {
+        if entry.path().is_dir() && !UNREAD.iter().any(|name| entry.file_name() == *name) {
             symlink(entry.path(), view.join(entry.file_name()))?;
         }
     }

@@ -13,7 +13,6 @@ pub struct Toolchain {
     pub cargo: PathBuf,
     /// Holds the `libstd` shared library that every cell links.
     pub library_dir: PathBuf,
-    pub host: String,
     pub version: String,
     pub sysroot: PathBuf,
 }
@@ -33,7 +32,6 @@ impl Toolchain {
             rustc: tool("rustc")?,
             cargo: tool("cargo")?,
             library_dir: ask(&["--print", "target-libdir"])?.into(),
-            host: ask(&["--print", "host-tuple"])?,
             version: ask(&["--version"])?,
             sysroot,
         })

@@ -1,0 +1,68 @@
+//! Changing files in a way that cargo, which goes by modification times, reads correctly.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use walkdir::WalkDir;
+
+/// The entries of `folder` whose names begin with `prefix`; none if there is no such folder.
+pub fn entries(folder: &Path, prefix: &str) -> impl Iterator<Item = PathBuf> + use<> {
+    let prefix = prefix.to_owned();
+    let all = fs::read_dir(folder).into_iter().flatten().flatten();
+    all.filter(move |entry| entry.file_name().to_string_lossy().starts_with(&prefix))
+        .map(|entry| entry.path())
+}
+
+/// The files at or under `root.join(part)`, relative to `root`.
+pub fn files_under(root: &Path, part: impl AsRef<Path>) -> impl Iterator<Item = PathBuf> {
+    let all = WalkDir::new(root.join(part)).follow_links(true);
+    let files = (all.into_iter().flatten()).filter(|entry| entry.file_type().is_file());
+    files.filter_map(move |entry| Some(entry.path().strip_prefix(root).ok()?.to_owned()))
+}
+
+pub fn holds(path: &Path, contents: impl AsRef<[u8]>) -> bool {
+    fs::read(path).is_ok_and(|held| held == contents.as_ref())
+}
+
+/// Writes a file and its folders, unless it already has these contents.
+pub fn update(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+    if holds(path, &contents) {
+        return Ok(());
+    }
+    create_parent(path)?;
+    fs::write(path, contents)
+}
+
+pub fn create_parent(path: &Path) -> io::Result<()> {
+    fs::create_dir_all(path.parent().expect("a file is in a folder"))
+}
+
+pub fn modified(path: &Path) -> io::Result<SystemTime> {
+    fs::metadata(path)?.modified()
+}
+
+pub fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
+    File::open(path)?.set_modified(time)
+}
+
+/// Waits for sole use of a lock file, which lasts until the result is dropped.
+pub fn lock(path: &Path) -> io::Result<File> {
+    let file = File::create(path)?;
+    file.lock()?;
+    Ok(file)
+}
+
+/// Removes a file or a folder, if there is one.
+pub fn remove(path: &Path) -> io::Result<()> {
+    let result = if path.is_dir() {
+        fs::remove_dir_all(path)
+    } else {
+        fs::remove_file(path)
+    };
+    match result {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        other => other,
+    }
+}

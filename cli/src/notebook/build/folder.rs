@@ -1,0 +1,104 @@
+//! One kernel's build folder: its layout, its settings, and keeping it small.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+
+use super::files::{self, entries, files_under, holds, modified, remove};
+
+/// Cargo never deletes what an old dependency left behind, so past this size we start again.
+const SIZE_LIMIT_BYTES: u64 = 8 << 30;
+
+/// `debug` or `release`. Dependencies are built as they were for this command, so as to be shared.
+pub const PROFILE_FOLDER: &str = env!("BUILT_PROFILE_FOLDER");
+
+/// Cells mostly call into optimised dependencies, and compile twice as fast unoptimised.
+const EVCXR_CONFIG: &str = "[evcxr]\nopt_level = \"0\"\n";
+
+/// The paths of a build folder. Only the holder of its claim may change it.
+pub struct BuildFolder {
+    pub root: PathBuf,
+}
+
+impl BuildFolder {
+    /// The crate that evcxr writes each cell into.
+    pub fn cell_crate(&self) -> PathBuf {
+        self.root.join("cell")
+    }
+
+    /// Where cargo builds the `:dep`s.
+    pub fn workspace(&self) -> PathBuf {
+        self.root.join("workspace")
+    }
+
+    pub fn target(&self) -> PathBuf {
+        self.root.join("target")
+    }
+
+    pub fn artefacts(&self) -> PathBuf {
+        self.target().join(PROFILE_FOLDER)
+    }
+
+    pub fn dependencies(&self) -> PathBuf {
+        self.artefacts().join("deps")
+    }
+
+    /// Holds the library in the form that cells load.
+    pub fn shared(&self) -> PathBuf {
+        self.root.join("shared")
+    }
+
+    /// Files that last only as long as one kernel.
+    pub fn scratch(&self) -> PathBuf {
+        self.root.join("scratch")
+    }
+
+    /// Held while the workspace or the target changes, and while another kernel copies them.
+    pub fn hold_still(&self) -> io::Result<File> {
+        files::lock(&self.root.join("work.lock"))
+    }
+
+    fn stamp(&self) -> PathBuf {
+        self.target().join("built-with")
+    }
+
+    /// The version of rustc that the folder was prepared for.
+    pub fn compiler(&self) -> io::Result<String> {
+        fs::read_to_string(self.stamp())
+    }
+
+    /// How many crates this version of rustc would find already compiled.
+    pub fn warmth(&self, compiler: &str) -> usize {
+        if !holds(&self.stamp(), compiler) {
+            return 0;
+        }
+        entries(&self.dependencies(), "lib")
+            .filter(|path| path.extension().is_some_and(|kind| kind == "rlib"))
+            .count()
+    }
+
+    /// Drops what earlier kernels left that is of no more use, and writes the settings.
+    pub fn prepare(&self, compiler: &str) -> io::Result<()> {
+        if !holds(&self.stamp(), compiler) || self.size_in_bytes() > SIZE_LIMIT_BYTES {
+            remove(&self.root)?;
+        }
+        let mut libraries: Vec<PathBuf> = entries(&self.shared(), "").collect();
+        libraries.sort_by_key(|path| modified(path).ok());
+        libraries.pop();
+        for unwanted in libraries.into_iter().chain([self.scratch()]) {
+            remove(&unwanted)?;
+        }
+        // The loader ignores a folder on the library path that was missing when it first looked.
+        for folder in [self.dependencies(), self.shared(), self.scratch()] {
+            fs::create_dir_all(folder)?;
+        }
+        fs::write(self.stamp(), compiler)?;
+        fs::write(self.root.join("evcxr.toml"), EVCXR_CONFIG)
+    }
+
+    fn size_in_bytes(&self) -> u64 {
+        let sizes =
+            files_under(&self.root, "target").map(|file| fs::metadata(self.root.join(file)));
+        sizes.flatten().map(|metadata| metadata.len()).sum()
+    }
+}
