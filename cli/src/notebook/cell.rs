@@ -6,6 +6,9 @@ use super::build::LIBRARY;
 /// is missing afterwards exactly when the cell stopped early.
 pub const SENTINEL: &str = "branchstat_cell_finished";
 
+/// Printed once the cell is compiled and starts to run.
+pub const START_OF_OUTPUT: &str = "BRANCHSTAT_START_OF_CELL";
+
 /// Ends the cell's last line of standard output. Text with no newline would otherwise turn up in a
 /// later cell or, if flushed, hang evcxr.
 pub const END_OF_OUTPUT: &str = "BRANCHSTAT_END_OF_CELL";
@@ -15,7 +18,7 @@ pub struct Cell<'a> {
     pub source: &'a str,
 }
 
-impl Cell<'_> {
+impl<'a> Cell<'a> {
     /// The number of lines before the first statement: `:commands`, `!commands`, comments and inner
     /// attributes, all of which must stay in front.
     fn preamble_lines(&self) -> usize {
@@ -30,9 +33,18 @@ impl Cell<'_> {
         self.source.lines().take_while(is_preamble).count()
     }
 
+    /// The source from its first statement on.
+    pub fn code(&self) -> &'a str {
+        let preamble = self
+            .source
+            .split_inclusive('\n')
+            .take(self.preamble_lines());
+        &self.source[preamble.map(str::len).sum()..]
+    }
+
     /// Whether there is any Rust to run, and so a sentinel.
     pub fn has_code(&self) -> bool {
-        self.preamble_lines() < self.source.lines().count()
+        !self.code().is_empty()
     }
 
     /// The arguments of each use of the `:command` called `name`.
@@ -60,7 +72,8 @@ impl Cell<'_> {
             "macro_rules! branchstat_end_output {{ () => {{ let _guard = {{ struct Guard; \
              impl ::std::ops::Drop for Guard {{ fn drop(&mut self) {{ \
              ::std::println!(\"{END_OF_OUTPUT}\"); }} }} Guard }}; }} }} \
-             branchstat_end_output!(); let {SENTINEL}: u8 = 0;\n"
+             ::std::println!(\"{START_OF_OUTPUT}\"); branchstat_end_output!(); \
+             let {SENTINEL}: u8 = 0;\n"
         );
         let mut lines: Vec<&str> = self.source.split_inclusive('\n').collect();
         lines.insert(self.preamble_lines(), &added);

@@ -31,7 +31,7 @@ const LIBRARY_PATH: &str = if cfg!(target_os = "macos") {
 
 /// Left by `cargo run`, or meant for other builds. Build scripts watch some and the others override
 /// our profile, so any of them could compile polars again.
-const FOREIGN_PREFIXES: [&str; 10] = [
+const FOREIGN_PREFIXES: [&str; 11] = [
     "CARGO_BIN_",
     "CARGO_BUILD_TARGET",
     "CARGO_CRATE_NAME",
@@ -42,6 +42,7 @@ const FOREIGN_PREFIXES: [&str; 10] = [
     "CARGO_PRIMARY_PACKAGE",
     "CARGO_PROFILE_",
     "CARGO_TARGET_DIR",
+    "OUT_DIR",
 ];
 
 /// Claims a build folder and sets this process up to use it. Call before any thread starts.

@@ -1,17 +1,26 @@
 //! `branchstat notebook`: runs notebooks with no browser and stores their outputs.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
+use std::time::{Duration, Instant};
+use std::{env, fs};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use branchstat::Shard;
 
 use super::cell::Cell;
 use super::document::Document;
+use super::local_paths::LocalPaths;
+use super::parameters::Parameter;
 use super::session::Session;
+use crate::output::remark;
 
 /// Where a project keeps its notebooks.
 pub const DEFAULT_FOLDER: &str = "notebooks";
+
+/// The variable that tells the library its shard.
+const SHARD: &str = "BRANCHSTAT_SHARD";
+/// Marks the name of a notebook that holds one shard's outputs.
+const SHARD_MARK: &str = ".shard-";
 
 /// The arguments of `branchstat notebook`.
 #[derive(clap::Args, Debug)]
@@ -23,6 +32,27 @@ pub struct NotebookArgs {
     /// Write the finished notebooks into this folder, and leave the originals alone
     #[arg(long, value_name = "DIR")]
     out: Option<PathBuf>,
+
+    /// Give another value to a notebook's first `let NAME` or `const NAME`. May be repeated
+    #[arg(short, long = "param", value_name = "NAME=VALUE")]
+    parameters: Vec<Parameter>,
+
+    /// Fail if a cell runs for longer than this, not counting the time to compile it
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<Duration>,
+
+    /// Do share K of N, from 0, of each experiment that has a folder, and store the outputs as
+    /// NAME.shard-K-of-N.ipynb
+    #[arg(long, value_name = "K/N")]
+    shard: Option<Shard>,
+}
+
+/// A code cell as it is to be run.
+struct Step {
+    position: usize,
+    source: String,
+    /// Says which values came from the command line, since the stored source keeps its own.
+    note: String,
 }
 
 /// Runs the notebooks in turn, and stops at the first that fails. Call before any thread starts.
@@ -35,32 +65,103 @@ pub fn run(args: NotebookArgs) -> Result<()> {
     let documents: Vec<Document> = (files.iter())
         .map(|file| Document::read(file))
         .collect::<Result<_>>()?;
-    let destinations = destinations(&documents, args.out.as_deref())?;
+    let steps = steps(&documents, &args.parameters)?;
+    let inherited = || env::var(SHARD).ok().filter(|text| !text.is_empty());
+    let shard = match args.shard {
+        None => inherited()
+            .map(|text| text.parse::<Shard>())
+            .transpose()
+            .context(SHARD)?,
+        given => given,
+    };
+    let destinations = destinations(&documents, args.out.as_deref(), shard)?;
 
-    let mut session = Session::start()?;
-    for (mut document, destination) in documents.into_iter().zip(destinations) {
+    let mut session = Session::start(shard.map(|shard| (SHARD, shard.to_string())))?;
+    for ((mut document, steps), destination) in documents.into_iter().zip(steps).zip(destinations) {
         let started = Instant::now();
-        run_cells(&mut session, &mut document)?;
+        run_cells(&mut session, &mut document, &steps, args.timeout)?;
         (document.write(&destination))
             .with_context(|| format!("cannot write {}", destination.display()))?;
         let seconds = started.elapsed().as_secs_f64();
-        eprintln!("Wrote {} after {seconds:.1} s", destination.display());
+        remark(format_args!(
+            "Wrote {} after {seconds:.1} s",
+            destination.display()
+        ));
     }
     Ok(())
 }
 
-fn run_cells(session: &mut Session, document: &mut Document) -> Result<()> {
+fn seconds(text: &str) -> Result<Duration> {
+    let limit = text
+        .parse()
+        .ok()
+        .and_then(|n| Duration::try_from_secs_f64(n).ok());
+    (limit.filter(|limit| !limit.is_zero())).context("expected a number of seconds above 0")
+}
+
+/// The steps of each notebook, with the parameters in place.
+fn steps(documents: &[Document], parameters: &[Parameter]) -> Result<Vec<Vec<Step>>> {
+    let step = |(position, source)| Step {
+        position,
+        source,
+        note: String::new(),
+    };
+    let mut all: Vec<Vec<Step>> = (documents.iter())
+        .map(|document| document.code_cells().into_iter().map(step).collect())
+        .collect();
+    for (index, parameter) in parameters.iter().enumerate() {
+        let name = &parameter.name;
+        let is_repeated = parameters[..index].iter().any(|other| other.name == *name);
+        ensure!(!is_repeated, "--param {name} is given twice");
+        let mut is_used = false;
+        for steps in &mut all {
+            for step in steps {
+                if let Some(value) = parameter.apply(&mut step.source)? {
+                    step.note += &format!("Run with {name} = {value}\n");
+                    is_used = true;
+                    break;
+                }
+            }
+        }
+        ensure!(
+            is_used,
+            "--param {name} would change nothing: no cell has `let {name} = ...` or `const {name}` \
+             outside braces"
+        );
+    }
+    Ok(all)
+}
+
+fn run_cells(
+    session: &mut Session,
+    document: &mut Document,
+    steps: &[Step],
+    limit: Option<Duration>,
+) -> Result<()> {
     session.begin_notebook(document.folder())?;
+    let local_paths = LocalPaths::around(document.folder());
     let name = document.name.display().to_string();
-    let cells = document.code_cells();
-    for (count, (position, source)) in (1..).zip(&cells) {
+    for (
+        count,
+        Step {
+            position,
+            source,
+            note,
+        },
+    ) in (1..).zip(steps)
+    {
         let first_line = source.trim().lines().next().unwrap_or_default();
-        eprintln!("{name} [{count}/{}] {first_line}", cells.len());
-        let outputs = session.run(&Cell { source }).map_err(|cause| {
+        remark(format_args!(
+            "{name} [{count}/{}] {first_line}",
+            steps.len()
+        ));
+        let mut outputs = session.run(&Cell { source }, limit).map_err(|cause| {
             anyhow!(
                 "{name} is unchanged, because code cell {count} (`{first_line}`) failed: {cause:#}"
             )
         })?;
+        outputs.stderr.insert_str(0, note);
+        outputs.texts().for_each(|text| local_paths.hide(text));
         document.set_outputs(*position, count, &outputs);
     }
     Ok(())
@@ -73,7 +174,8 @@ fn default_notebooks() -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in entries {
         let path = entry?.path();
-        if path.extension().is_some_and(|kind| kind == "ipynb") {
+        let is_output = path.to_string_lossy().contains(SHARD_MARK);
+        if path.extension().is_some_and(|kind| kind == "ipynb") && !is_output {
             files.push(path);
         }
     }
@@ -86,7 +188,11 @@ fn default_notebooks() -> Result<Vec<PathBuf>> {
 }
 
 /// Where each notebook will go, checked now rather than after the build.
-fn destinations(documents: &[Document], out: Option<&Path>) -> Result<Vec<PathBuf>> {
+fn destinations(
+    documents: &[Document],
+    out: Option<&Path>,
+    shard: Option<Shard>,
+) -> Result<Vec<PathBuf>> {
     let create = |folder: &Path| {
         fs::create_dir_all(folder)
             .and_then(|()| folder.canonicalize())
@@ -96,10 +202,19 @@ fn destinations(documents: &[Document], out: Option<&Path>) -> Result<Vec<PathBu
 
     let mut destinations = Vec::new();
     for document in documents {
-        let destination = match (&out, document.name.file_name()) {
+        let mut destination = match (&out, document.name.file_name()) {
             (Some(folder), Some(name)) => folder.join(name),
             _ => document.path.clone(),
         };
+        if let Some(shard) = shard {
+            let mut name = destination.file_stem().unwrap_or_default().to_owned();
+            name.push(format!(
+                "{SHARD_MARK}{}-of-{}.ipynb",
+                shard.index(),
+                shard.count()
+            ));
+            destination.set_file_name(name);
+        }
         if destinations.contains(&destination) {
             bail!(
                 "two of the notebooks would be written to {}. Run them separately",

@@ -1,23 +1,26 @@
 //! `branchstat lab`: JupyterLab, with this binary as its Rust kernel.
 
-use std::env;
-use std::fs::{self, File};
+use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use serde_json::json;
 
 use super::build::{FIRST_BUILD_NOTICE, first_build_is_due};
 use super::environment::prepended;
 use super::headless::DEFAULT_FOLDER;
 use super::process::{hand_over, output_of};
 use super::toolchain::Toolchain;
-use super::{KERNEL_FLAG, std_source};
+use super::{kernelspec, std_source};
+use crate::output::{print, remark};
 
 /// The arguments of `branchstat lab`.
 #[derive(clap::Args, Debug)]
 pub struct LabArgs {
+    /// Only register the kernel, for VS Code, nbconvert or a Jupyter that you start yourself
+    #[arg(long, conflicts_with = "jupyter_args")]
+    register: bool,
+
     /// Passed on to JupyterLab, as in `branchstat lab -- --no-browser --port 9000`
     #[arg(last = true, value_name = "JUPYTER_ARGS")]
     jupyter_args: Vec<String>,
@@ -27,14 +30,23 @@ pub struct LabArgs {
 pub fn lab(args: LabArgs) -> Result<()> {
     let toolchain = Toolchain::find()?;
     std_source::install(&toolchain);
+    let registered = kernelspec::register_for_user();
+    if args.register {
+        let (name, folder) = (kernelspec::NAME, registered?);
+        return print(format_args!(
+            "Registered the kernel `{name}` in {}",
+            folder.display()
+        ));
+    }
+    if let Err(error) = registered {
+        remark(format_args!(
+            "warning: {error:#}. Only this JupyterLab will have it"
+        ));
+    }
+    // Under stock evcxr's name, so that a notebook opens in either without asking for a kernel.
     let data_dir = data_dir()?;
-    register_kernel(&data_dir).with_context(|| {
-        format!(
-            "cannot register the kernel in {}. Set BRANCHSTAT_CACHE_DIR to a folder that you can \
-             write to",
-            data_dir.display()
-        )
-    })?;
+    kernelspec::register(&data_dir, "rust", "Rust")
+        .context("set BRANCHSTAT_CACHE_DIR to a folder that you can write to")?;
     let program = match installed_jupyter() {
         Some(program) => program,
         None => private_jupyter_lab(&data_dir.join("venv")).context(
@@ -43,7 +55,7 @@ pub fn lab(args: LabArgs) -> Result<()> {
         )?,
     };
     if first_build_is_due(&toolchain.version)? {
-        eprintln!("{FIRST_BUILD_NOTICE}");
+        remark(FIRST_BUILD_NOTICE);
     }
 
     let mut jupyter = Command::new(program);
@@ -77,34 +89,16 @@ fn chooses_start(argument: &str) -> bool {
     Path::new(argument).exists() || options.iter().any(|option| argument.contains(option))
 }
 
-/// Writes a kernelspec that only a Jupyter with `data_dir` on its `JUPYTER_PATH` sees.
-///
-/// It has stock evcxr's name, so that a notebook opens in either without asking for a kernel.
-fn register_kernel(data_dir: &Path) -> Result<()> {
-    let folder = data_dir.join("kernels/rust");
-    fs::create_dir_all(&folder)?;
-    let spec = json!({
-        "argv": [serde_json::to_value(env::current_exe()?)?, KERNEL_FLAG, "{connection_file}"],
-        "display_name": "Rust",
-        "language": "rust",
-        "interrupt_mode": "message",
-    });
-    Ok(fs::write(
-        folder.join("kernel.json"),
-        format!("{spec:#}\n"),
-    )?)
-}
-
 /// The JupyterLab in `venv`, installed first if need be.
 fn private_jupyter_lab(venv: &Path) -> Result<PathBuf> {
     let one_installer = File::create(venv.with_extension("lock"))?;
     one_installer.lock()?;
     let (programs, finished) = (venv.join("bin"), venv.join("installed"));
     if installed_in(venv).is_none() {
-        eprintln!(
+        remark(format_args!(
             "Installing JupyterLab in {}. That takes about a minute, once.",
             venv.display()
-        );
+        ));
         output_of((Command::new("python3").args(["-m", "venv", "--clear"])).arg(venv))?;
         output_of(Command::new(programs.join("pip")).args(["install", "jupyterlab>=4,<5"]))?;
         File::create(finished)?;

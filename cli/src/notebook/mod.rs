@@ -1,7 +1,7 @@
 //! The `notebook` and `lab` commands, on an embedded evcxr.
 //!
 //! This one binary plays several parts, which [`hook`] tells apart: the Jupyter kernel, the process
-//! that runs the cells, and the `cargo` that evcxr builds them with.
+//! that runs the cells, and the tools that evcxr builds them with.
 
 mod build;
 mod cell;
@@ -9,12 +9,16 @@ mod diagnostics;
 mod document;
 mod environment;
 mod headless;
+mod kernelspec;
 mod lab;
+mod local_paths;
 mod outputs;
+mod parameters;
 mod process;
 mod runtime;
 mod session;
 mod std_source;
+mod streams;
 mod toolchain;
 
 #[cfg(unix)]

@@ -13,6 +13,17 @@ pub struct CellOutputs {
 }
 
 impl CellOutputs {
+    /// Everything that is text for a reader.
+    pub fn texts(&mut self) -> impl Iterator<Item = &mut String> {
+        let shown = self
+            .display
+            .iter_mut()
+            .filter(|(mime_type, _)| is_text(mime_type));
+        shown
+            .map(|(_, text)| text)
+            .chain([&mut self.stdout, &mut self.stderr])
+    }
+
     /// The cell's `outputs` list. The order is fixed, so that equal runs give equal files.
     pub fn to_nbformat(&self, execution_count: usize) -> Value {
         let mut outputs = Vec::new();
@@ -39,13 +50,17 @@ impl CellOutputs {
 
 /// Stores content as Jupyter does, so that saving from JupyterLab changes nothing.
 fn encode(mime_type: &str, content: &str) -> Value {
-    if mime_type.starts_with("text/") || mime_type == "image/svg+xml" {
+    if is_text(mime_type) {
         lines(content)
     } else if mime_type.ends_with("json") {
         serde_json::from_str(content).unwrap_or_else(|_| content.into())
     } else {
         content.into()
     }
+}
+
+fn is_text(mime_type: &str) -> bool {
+    mime_type.starts_with("text/") || mime_type == "image/svg+xml"
 }
 
 fn lines(text: &str) -> Value {

@@ -2,7 +2,7 @@
 
 use std::env;
 use std::fs::File;
-use std::io::Read;
+use std::io::{Seek, SeekFrom};
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -10,14 +10,16 @@ use std::thread;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use evcxr::{CommandContext, EvalContext, EvalContextOutputs};
+use evcxr::{CommandContext, EvalContext};
 
 use super::build::pool::Claim;
 use super::build::{FIRST_BUILD_NOTICE, first_build_is_due};
-use super::cell::{Cell, END_OF_OUTPUT, SENTINEL};
+use super::cell::{Cell, SENTINEL};
 use super::outputs::CellOutputs;
+use super::streams::{Printed, Streams};
 use super::toolchain::Toolchain;
 use super::{diagnostics, environment, runtime};
+use crate::output::remark;
 
 /// What evcxr's `?` prints. evcxr overlooks it after text that had no newline.
 const EVCXR_ERROR_MARK: &str = "EVCXR_ERROR_OCCURRED";
@@ -25,8 +27,7 @@ const EVCXR_ERROR_MARK: &str = "EVCXR_ERROR_OCCURRED";
 /// One warm context, for any number of notebooks in turn.
 pub struct Session {
     context: CommandContext,
-    streams: EvalContextOutputs,
-    stderr: File,
+    streams: Streams,
     toolchain: Toolchain,
     // Last, so that the folder is ours until the cells' process has ended.
     _claim: Claim,
@@ -34,20 +35,23 @@ pub struct Session {
 
 impl Session {
     /// Changes this process's environment and working directory. Call before any thread starts.
-    pub fn start() -> Result<Self> {
+    ///
+    /// Cells also see the variable in `setting`.
+    pub fn start(setting: Option<(&str, String)>) -> Result<Self> {
         let (claim, toolchain) = environment::enter()?;
         // evcxr prefers an `evcxr.toml` in the working directory to ours.
         env::set_current_dir(&claim.folder.root)?;
         let stderr_path = claim.folder.scratch().join("stderr");
         let stderr = File::create_new(&stderr_path)?;
         let mut cell_process = Command::new(env::current_exe()?);
-        cell_process.env(runtime::STDERR_FILE, stderr_path);
-        let (context, streams) = EvalContext::with_subprocess_command(cell_process)
+        cell_process
+            .env(runtime::STDERR_FILE, stderr_path)
+            .envs(setting);
+        let (context, evcxr) = EvalContext::with_subprocess_command(cell_process)
             .context("cannot start evcxr, which needs a working Rust compiler and linker")?;
         Ok(Self {
             context: CommandContext::with_eval_context(context),
-            streams,
-            stderr,
+            streams: Streams { evcxr, stderr },
             toolchain,
             _claim: claim,
         })
@@ -59,31 +63,38 @@ impl Session {
         self.context.reset_config();
         // This starts a new process for the cells, which inherits the working directory.
         self.context.execute(":clear")?;
-        self.take_stderr()?;
+        self.streams.stderr.seek(SeekFrom::End(0))?;
         Ok(())
     }
 
-    /// Runs one cell. The error says why it failed.
-    pub fn run(&mut self, cell: &Cell) -> Result<CellOutputs> {
+    /// Runs one cell, for at most `limit` once it is compiled. The error says why it failed.
+    pub fn run(&mut self, cell: &Cell, limit: Option<Duration>) -> Result<CellOutputs> {
         ensure!(
             cell.commands(":quit").next().is_none(),
             "`:quit` would end the run with nothing stored. Remove it"
         );
         if cell.depends_on_library() && first_build_is_due(&self.toolchain.version)? {
-            eprintln!("{FIRST_BUILD_NOTICE}");
+            remark(FIRST_BUILD_NOTICE);
         }
 
-        let done = AtomicBool::new(false);
-        let (result, stdout) = thread::scope(|scope| {
-            // evcxr does not return until someone has read the cell's standard output.
-            let reader = scope.spawn(|| read_stdout(&self.streams, &done));
+        let (done, process) = (AtomicBool::new(false), self.context.process_handle());
+        let stop = || _ = process.lock().map(|mut process| process.kill());
+        let (result, printed) = thread::scope(|scope| {
+            let reader = scope.spawn(|| self.streams.follow(&done, limit, stop));
             let result = {
                 let _even_on_panic = SetOnDrop(&done);
                 self.context.execute(&cell.instrumented())
             };
             (result, reader.join().expect("reading lines cannot panic"))
         });
-        let stderr = self.take_stderr()?;
+        let Printed {
+            stdout,
+            stderr,
+            timed_out,
+        } = printed?;
+        if let (true, Some(limit)) = (timed_out, limit) {
+            bail!("it was still running after the --timeout of {limit:?}");
+        }
 
         let display = match result {
             Ok(outputs) => outputs.content_by_mime_type,
@@ -100,27 +111,6 @@ impl Session {
             display,
         })
     }
-
-    /// What the cells have written to standard error since the last call.
-    fn take_stderr(&mut self) -> Result<String> {
-        let mut bytes = Vec::new();
-        self.stderr.read_to_end(&mut bytes)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
-    }
-}
-
-/// Collects the cell's standard output until `done`.
-fn read_stdout(streams: &EvalContextOutputs, done: &AtomicBool) -> String {
-    let mut text = String::new();
-    while !(done.load(Ordering::Acquire) && streams.stdout.is_empty()) {
-        if let Ok(line) = streams.stdout.recv_timeout(Duration::from_millis(5)) {
-            match line.strip_suffix(END_OF_OUTPUT) {
-                Some(unfinished_line) => text += unfinished_line,
-                None => text.extend([&line, "\n"]),
-            }
-        }
-    }
-    text
 }
 
 struct SetOnDrop<'a>(&'a AtomicBool);

@@ -7,6 +7,7 @@ use std::{env, fs, io};
 use super::process::output_of;
 use super::symlink;
 use super::toolchain::Toolchain;
+use crate::output::remark;
 
 /// Where rust-analyzer looks for the source, before it tries the toolchain.
 pub const VARIABLE: &str = "RUST_SRC_PATH";
@@ -36,12 +37,12 @@ pub fn install(toolchain: &Toolchain) {
     if installed(toolchain).is_some() {
         return;
     }
-    eprintln!("Installing rust-src, which notebooks need to infer the types of variables");
+    remark("Installing rust-src, which notebooks need to infer the types of variables");
     if let Err(error) = output_of(Command::new("rustup").args(["component", "add", "rust-src"])) {
-        eprintln!(
+        remark(format_args!(
             "warning: {error:#}\nWithout rust-src most variables need a written type. Install it \
              the way you installed Rust, or point {VARIABLE} at its `library` folder."
-        );
+        ));
     }
 }
 

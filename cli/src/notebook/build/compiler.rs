@@ -119,7 +119,7 @@ fn run_cargo(folder: &BuildFolder) -> Result<()> {
 /// Stands between cargo and rustc, to learn how a crate with the `:dep`s is linked.
 pub fn note_links(folder: &BuildFolder, command: &[OsString]) -> Result<()> {
     let (rustc, args) = command.split_first().context("no compiler was named")?;
-    if args.iter().any(|arg| arg == NEEDS) {
+    if env::var_os("CARGO_PKG_NAME").is_some_and(|name| name == NEEDS) {
         let pairs = args
             .windows(2)
             .map(|pair| (pair[0].to_str(), pair[1].to_string_lossy()));

@@ -210,8 +210,10 @@ impl Donor {
 fn share(from: &Path, to: &Path) -> io::Result<()> {
     files::create_parent(to)?;
     let name = from.file_name().unwrap_or_default().to_string_lossy();
-    let by_rustc = [".rlib", ".rmeta", ".so", "build-script-build"];
-    if by_rustc.iter().any(|end| name.ends_with(end)) && fs::hard_link(from, to).is_ok() {
+    let by_rustc = [".rlib", ".rmeta", ".so"]
+        .iter()
+        .any(|end| name.ends_with(end));
+    if by_rustc && fs::hard_link(from, to).is_ok() {
         return Ok(());
     }
     fs::copy(from, to)?;

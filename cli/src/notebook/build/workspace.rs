@@ -19,10 +19,21 @@ use super::library::{CODE_FOLDERS, COMMAND_MANIFEST, LIBRARY, LOCK, LibrarySourc
 use crate::notebook::environment::as_user;
 use crate::notebook::process::output_of;
 
-/// The name of the crate that has the `:dep`s.
-pub const NEEDS: &str = "notebook_needs";
+/// The name of the crate that has the `:dep`s. evcxr does not announce one with a hyphen.
+pub const NEEDS: &str = "notebook-needs";
 /// The name of the member that has the command's dependencies.
 pub const FEATURES: &str = "command_features";
+
+macro_rules! as_built {
+    ($($name:literal)*) => { &[$(($name, option_env!($name))),*] };
+}
+
+/// Variables that build scripts watch, with their values when this command was built. Otherwise a
+/// `module load` or a `conda activate` would have polars compiled again.
+const WATCHED: &[(&str, Option<&str>)] = as_built!(
+    "AR" "CC" "CFLAGS" "COMPILER_PATH" "CPATH" "CPLUS_INCLUDE_PATH" "CPPFLAGS" "C_INCLUDE_PATH"
+    "CUDA_HOME" "CUDA_PATH" "CUDA_ROOT" "CUDA_TOOLKIT_ROOT_DIR" "CUDNN_LIB" "GCC_EXEC_PREFIX"
+);
 
 /// The last dependencies that this kernel declared.
 pub fn declared(folder: &BuildFolder) -> Table {
@@ -54,6 +65,12 @@ pub fn cargo(folder: &BuildFolder) -> Result<Command> {
         .env("CARGO_BUILD_BUILD_DIR", folder.target())
         .env("CARGO_ENCODED_RUSTFLAGS", env!("BUILT_RUSTFLAGS"))
         .env_remove("RUSTC_WRAPPER");
+    for (name, value) in WATCHED {
+        match value {
+            Some(value) => cargo.env(name, value),
+            None => cargo.env_remove(name),
+        };
+    }
     Ok(cargo)
 }
 
