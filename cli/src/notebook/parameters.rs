@@ -32,16 +32,13 @@ impl Parameter {
             return Ok(None);
         };
         let code = self.in_the_manner_of(&default);
+        source.replace_range(place.clone(), &code);
+        let read_back = initial_value(source, &self.name).map(|(place, _)| place);
         ensure!(
-            ast::Expr::parse(&code, Edition::Edition2024)
-                .errors()
-                .is_empty(),
+            read_back == Some(place.start..place.start + code.len()),
             "the value of --param {} is not a Rust expression: `{code}`",
             self.name
         );
-        // Or a comment at its end would take the semicolon with it.
-        let end = if code.contains("//") { "\n" } else { "" };
-        source.replace_range(place, &format!("{code}{end}"));
         Ok(Some(code))
     }
 

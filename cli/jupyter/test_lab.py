@@ -1,0 +1,56 @@
+"""`branchstat lab` in a real browser. LAB_SCREENSHOT names a PNG file to leave."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+# JupyterLab would otherwise ask the internet for news, updates and extensions.
+OFFLINE = [
+    "--LabApp.news_url=None",
+    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    "--LabApp.extension_manager=readonly",
+]
+
+
+@pytest.fixture
+def server(command, starter, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    options = ["--no-browser", *OFFLINE, *["--allow-root"] * (os.geteuid() == 0)]
+    runtime = Path(os.environ["JUPYTER_RUNTIME_DIR"])
+    with subprocess.Popen([command, "lab", "--", *options], cwd=starter) as lab:
+        try:
+            deadline = time.monotonic() + 120
+            while not list(runtime.glob("jpserver-*-open.html")):
+                assert lab.poll() is None and time.monotonic() < deadline
+                time.sleep(0.2)
+            yield json.loads(next(runtime.glob("jpserver-*.json")).read_text())
+        finally:
+            lab.terminate()
+
+
+def test_run_all_shows_a_table_and_a_plot(server):
+    assert server["token"] and server["hostname"] == "localhost"
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1300, "height": 2600})
+        page.set_default_timeout(300_000)
+        expect.set_options(timeout=300_000)
+        page.goto(f"{server['url']}lab/tree/notebooks/variance.ipynb?token={server['token']}")
+        expect(page.get_by_text("Rust | Idle")).to_be_visible()
+
+        page.get_by_role("menuitem", name="Run", exact=True).click()
+        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+
+        outputs = page.locator(".jp-OutputArea-output")
+        expect(outputs.locator("table").first).to_contain_text("negative")
+        expect(outputs.locator("img[src^='data:image/svg']")).to_be_visible()
+        expect(outputs.locator("table").last).to_contain_text("mean")
+        if screenshot := os.environ.get("LAB_SCREENSHOT"):
+            page.screenshot(path=screenshot)
