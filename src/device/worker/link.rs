@@ -47,6 +47,10 @@ pub(super) struct Link {
     /// The rings that this side reads and writes.
     inward: usize,
     outward: usize,
+    written: usize,
+    /// How far each may go by the last look at the other side. A look costs a cache miss.
+    may_read_to: usize,
+    may_write_to: usize,
     bell: UnixStream,
     /// Waiting past this gives [`ErrorKind::TimedOut`], which leaves the link unusable.
     pub deadline: Option<Instant>,
@@ -59,6 +63,9 @@ impl Link {
             memory: MmapRaw::map_raw(memory)?,
             inward: side as usize,
             outward: 1 - side as usize,
+            written: 0,
+            may_read_to: 0,
+            may_write_to: 0,
             bell,
             deadline: None,
         })
@@ -145,14 +152,19 @@ impl Link {
 
 impl Read for Link {
     fn read(&mut self, into: &mut [u8]) -> io::Result<usize> {
-        let ring = self.ring(self.inward);
-        let position = ring.read.0.load(Relaxed);
-        let waiting = self.wait_for(|| ring.written.0.load(SeqCst) - position)?;
+        let position = self.ring(self.inward).read.0.load(Relaxed);
+        if position == self.may_read_to {
+            let written = &self.ring(self.inward).written.0;
+            self.may_read_to += self.wait_for(|| written.load(SeqCst) - position)?;
+        }
         let (from, piece) = self.place(self.inward, position);
-        let bytes = into.len().min(waiting).min(piece);
+        let bytes = into.len().min(self.may_read_to - position).min(piece);
         // SAFETY: these bytes are within the ring, and the writer leaves them until they are read.
         unsafe { from.copy_to_nonoverlapping(into.as_mut_ptr(), bytes) };
-        ring.read.0.store(position + bytes, SeqCst);
+        self.ring(self.inward)
+            .read
+            .0
+            .store(position + bytes, SeqCst);
         self.wake_other();
         Ok(bytes)
     }
@@ -160,14 +172,20 @@ impl Read for Link {
 
 impl Write for Link {
     fn write(&mut self, from: &[u8]) -> io::Result<usize> {
-        let ring = self.ring(self.outward);
-        let position = ring.written.0.load(Relaxed);
-        let room = self.wait_for(|| RING_BYTES - (position - ring.read.0.load(SeqCst)))?;
+        let position = self.written;
+        if position == self.may_write_to {
+            let read = &self.ring(self.outward).read.0;
+            self.may_write_to += self.wait_for(|| read.load(SeqCst) + RING_BYTES - position)?;
+        }
         let (to, piece) = self.place(self.outward, position);
-        let bytes = from.len().min(room).min(piece);
+        let bytes = from.len().min(self.may_write_to - position).min(piece);
         // SAFETY: these bytes are within the ring, and the reader leaves them until they are written.
         unsafe { to.copy_from_nonoverlapping(from.as_ptr(), bytes) };
-        ring.written.0.store(position + bytes, SeqCst);
+        self.written += bytes;
+        self.ring(self.outward)
+            .written
+            .0
+            .store(self.written, SeqCst);
         self.wake_other();
         Ok(bytes)
     }
