@@ -6,6 +6,7 @@ mod campaigns;
 mod commands;
 mod doctor;
 mod exec;
+mod faults;
 mod manual;
 mod new;
 mod notebook;
