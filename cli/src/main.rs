@@ -18,6 +18,8 @@ mod plot;
 mod replay;
 mod results;
 mod run;
+#[cfg(unix)]
+mod submit;
 
 use std::process::ExitCode;
 
@@ -47,6 +49,9 @@ enum Command {
     /// Repeat a program that `branchstat nvcc` built, and store its results.
     #[cfg(target_os = "linux")]
     Exec(exec::ExecArgs),
+    /// Send the shards of a `run`, `exec` or `notebook` to Slurm, as a job array.
+    #[cfg(unix)]
+    Submit(submit::SubmitArgs),
     /// Print the summary of stored results.
     Summary(results::SummaryArgs),
     /// Print the source with each site's counts beside it.
@@ -84,6 +89,8 @@ fn main() -> ExitCode {
         Command::Nvcc(args) => nvcc::nvcc(args),
         #[cfg(target_os = "linux")]
         Command::Exec(args) => exec::exec(args),
+        #[cfg(unix)]
+        Command::Submit(args) => submit::submit(args),
         Command::Summary(args) => results::summary(args),
         Command::Listing(args) => automatic::listing(args),
         Command::Unprobed(args) => automatic::unprobed(args),

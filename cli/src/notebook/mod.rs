@@ -26,6 +26,7 @@ use std::os::unix::fs::symlink;
 #[cfg(windows)]
 use std::os::windows::fs::symlink_file as symlink;
 
+pub use document::Document;
 pub use headless::{NotebookArgs, run};
 pub use lab::{LabArgs, installed_jupyter, lab};
 pub use std_source::installed as std_source_of;

@@ -14,3 +14,4 @@ mod nvcc;
 mod own_program;
 mod redraw;
 mod replay;
+mod submit;

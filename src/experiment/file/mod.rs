@@ -1,6 +1,7 @@
 //! An experiment with no host logic, as a TOML file.
 
 mod buffer;
+mod check;
 mod launch;
 mod ready;
 mod term;
