@@ -1,20 +1,19 @@
 //! Gets one device's runs done, however many workers that takes.
 
+mod recovery;
+
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use indexmap::IndexSet;
-
 use super::history::History;
-use super::process::{Loss, Worker};
+use super::process::Worker;
 use super::serve::Request;
 use crate::device::DeviceInfo;
 use crate::device::choice::Choice;
-use crate::device::clock::overdue;
 use crate::device::command::{Action, Collected, Command, OpenRun, Reply};
-use crate::error::listed;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
+use recovery::{cause, explain};
 
 /// Counts are fetched early when the commands that are kept for them hold this much.
 const MAX_KEPT_BYTES: usize = 64 << 20;
@@ -245,78 +244,6 @@ impl Station {
         }
     }
 
-    /// Finds the run that cost the worker, and does the others again.
-    fn recover(&mut self, loss: &Loss, question: Option<&Command>, context: Context) -> Result<()> {
-        self.worker = None;
-        let kept = std::mem::take(&mut self.kept);
-        let in_flight = || kept.commands[kept.survived..].iter().chain(question);
-        let launches = in_flight().filter(|command| command.action.launch().is_some());
-        let mut suspects = IndexSet::<u64>::from_iter(launches.filter_map(|launch| launch.run));
-        suspects.extend(self.latest.filter(|_| self.is_alone));
-        let only_suspect = suspects.first().copied().filter(|_| suspects.len() == 1);
-        let error = explain(loss, in_flight(), context);
-        // The counts were those of a launch outside any run.
-        if self.latest.is_none() && !kept.slots.is_empty() {
-            return Err(error);
-        }
-
-        // A fault is otherwise had again, which names its kernel and saves the counts before it.
-        if let Some(run) = only_suspect.filter(|_| self.is_alone || matches!(loss, Loss::Overdue)) {
-            self.fail(run, error.clone());
-        }
-        let mut is_explained = only_suspect.is_some_and(|run| self.failures.contains_key(&run));
-        for run in kept.commands.chunk_by(|a, b| a.run == b.run) {
-            is_explained |= self.do_again(run, context)?;
-        }
-        self.is_alone = context
-            .open
-            .is_some_and(|open| self.latest == Some(open.run));
-        match (loss, only_suspect) {
-            _ if is_explained => {}
-            (Loss::Killed, _) => {}
-            (Loss::Fault(_), Some(run)) => self.fail(run, error),
-            (Loss::Fault(_), None) => {
-                self.is_wary = true;
-                self.collected.notes.push(format!(
-                    "One of {} runs failed, but none did when each was done again alone, so none \
-                     is marked. The cause was {error}.",
-                    suspects.len()
-                ));
-            }
-            (Loss::Overdue, _) => self.is_wary = true,
-        }
-        Ok(())
-    }
-
-    /// Does a run one launch at a time, and tells whether that cost a worker.
-    fn do_again(&mut self, run: &[Command], context: Context) -> Result<bool> {
-        let mut time_left = context.timeout;
-        for part in run.split_inclusive(|command| command.action.launch().is_some()) {
-            let last = &part[part.len() - 1];
-            let launch = last.action.launch();
-            let slots = launch.map_or(0..0, |launch| launch.slot..launch.slot + launch.slot_words);
-            let question = collect(&slots);
-            let commands = part.iter().filter(|command| !self.is_pointless(command));
-            let request = Request {
-                commands: Vec::from_iter(commands.chain([&question])),
-                first_slot: slots.start,
-                wants_answer: true,
-            };
-            let (worker, began) = (self.worker(context.history)?, Instant::now());
-            match worker.exchange(&request, deadline(time_left)) {
-                Ok(answer) => self.merge(answer?, slots.start),
-                Err(loss) => {
-                    self.worker = None;
-                    let run = last.run.expect("only runs are kept");
-                    self.fail(run, explain(&loss, part, context));
-                    return Ok(true);
-                }
-            }
-            time_left = time_left.map(|left| left.saturating_sub(began.elapsed()));
-        }
-        Ok(false)
-    }
-
     fn merge(&mut self, reply: Reply, first_slot: usize) {
         let Reply::Collected(mut part) = reply else {
             unreachable!("collecting gave {reply:?}");
@@ -349,38 +276,4 @@ fn request(command: &Command, first_slot: usize) -> Request<Vec<&Command>> {
 
 fn deadline(time: Option<Duration>) -> Option<Instant> {
     time.and_then(|time| Instant::now().checked_add(time))
-}
-
-fn cause(loss: &Loss, timeout: Option<Duration>) -> Error {
-    match loss {
-        Loss::Fault(error) => error.clone(),
-        Loss::Overdue => overdue(timeout.unwrap_or_default()),
-        Loss::Killed => Error::new(
-            ErrorKind::Fault,
-            "the worker process was killed, perhaps for lack of memory",
-        ),
-    }
-}
-
-/// The cause of a loss, with the kernels that may have been running.
-fn explain<'a>(
-    loss: &Loss,
-    in_flight: impl IntoIterator<Item = &'a Command>,
-    context: Context,
-) -> Error {
-    let launches = in_flight.into_iter().filter_map(|c| c.action.launch());
-    let kernels: IndexSet<_> = launches
-        .filter_map(|launch| {
-            context
-                .history
-                .kernels_of(launch.module)?
-                .get(launch.kernel)
-        })
-        .collect();
-    let error = cause(loss, context.timeout);
-    match kernels.len() {
-        0 => error,
-        1 => error.within(format_args!("in {}", listed(kernels))),
-        _ => error.within(format_args!("in one of {}", listed(kernels))),
-    }
 }
