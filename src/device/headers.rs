@@ -11,6 +11,17 @@ macro_rules! embed {
     };
 }
 
+/// Headers of libcu++ that the host's own library can stand for.
+#[cfg(target_os = "linux")]
+macro_rules! in_cuda_std {
+    ($($name:literal),* $(,)?) => {
+        [$((
+            concat!("cuda/std/", $name),
+            concat!("#include <", $name, ">\nnamespace cuda::std { using namespace ::std; }"),
+        )),*]
+    };
+}
+
 const COMMON: [Header; 4] = embed!("": "branchstat.cuh", "branchstat/automatic.cuh", "branchstat/signature.h", "branchstat/witness.cuh");
 
 /// cuFFT is a host library, but kernels take its types.
@@ -43,13 +54,53 @@ pub(super) fn for_cpu() -> impl Iterator<Item = Header> {
         "vectors.h", "warp.h", "cuComplex.h", "cooperative_groups.h", "cooperative_groups/reduce.h",
         "cooperative_groups/scan.h",
     );
-    let aliases = [("cassert", "#include <assert.h>"), ("curand.h", "")];
+    let libraries = embed!("cpu/":
+        "cooperative_groups/memcpy_async.h", "cub/collective.h", "cub/cub.cuh", "cub/movement.h",
+        "cub/reduce.h", "cub/scan.h", "cuda/aligned_size.h", "cuda/atomic", "cuda/barrier",
+        "cuda/functional", "cuda/pipeline", "cuda_bf16.h", "cuda_fp16.h", "cuda_pipeline.h",
+        "curand_shapes.h", "curand_sobol.h", "mma.h", "narrow/format.h", "narrow/functions.h",
+        "narrow/types.h", "ptx.h", "team.h",
+    );
+    let aliases = [
+        ("cassert", "#include <assert.h>"),
+        ("curand.h", ""),
+        ("cuda/std/atomic", "#include <cuda/atomic>"),
+        ("cuda/std/functional", "#include <cuda/functional>"),
+    ];
+    let from_the_host = in_cuda_std!(
+        "algorithm",
+        "array",
+        "cassert",
+        "cfloat",
+        "climits",
+        "cmath",
+        "complex",
+        "cstddef",
+        "cstdint",
+        "cstdlib",
+        "cstring",
+        "initializer_list",
+        "limits",
+        "numeric",
+        "optional",
+        "ratio",
+        "tuple",
+        "type_traits",
+        "utility",
+    );
+    let cub = "cub/block/block_load.cuh cub/block/block_radix_sort.cuh cub/block/block_reduce.cuh \
+        cub/block/block_scan.cuh cub/block/block_store.cuh cub/thread/thread_operators.cuh \
+        cub/util_type.cuh cub/version.cuh cub/warp/warp_reduce.cuh cub/warp/warp_scan.cuh";
+    let cub = cub.split_whitespace();
     let runtime = RUNTIME.map(|name| (name, ""));
     COMMON
         .into_iter()
         .chain(own)
         .chain(FFT)
+        .chain(libraries)
         .chain(aliases)
+        .chain(from_the_host)
+        .chain(cub.map(|name| (name, "#include <cub/cub.cuh>")))
         .chain(runtime)
 }
 

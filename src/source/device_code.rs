@@ -35,13 +35,15 @@ pub(crate) struct DeviceCode {
     surely_missing: Option<String>,
     from_std: HashSet<String>,
     host_functions: Vec<String>,
+    /// Each texture reference that it may use, and how to refuse that.
+    references: Vec<(String, String)>,
 }
 
 impl DeviceCode {
     /// Refuses what neither back end has.
     pub fn of(program: &Program, outline: &Outline, kernels: &[String]) -> Result<Self> {
         let selection = Selection::of(program, outline, kernels);
-        refuse_what_is_lacking(program, &selection)?;
+        refuse_launches(program, &selection)?;
         let mut code = Self::default();
         code.files = program.snapshots(|number, file| code.edits(number, file, &selection));
 
@@ -55,6 +57,8 @@ impl DeviceCode {
             .iter()
             .filter(|name| outline.is_host_function(name));
         code.host_functions = host_functions.map(|&name| name.to_owned()).collect();
+
+        code.references = texture_references(program, &selection);
 
         let is_undeclared = |name: &str| !outline.items.iter().any(|item| item.name() == name);
         let opens_std = selection
@@ -119,7 +123,9 @@ impl DeviceCode {
 
     /// Whether it includes a library's header whose name starts so.
     pub fn includes(&self, start: &str) -> bool {
-        self.libraries.iter().any(|name| name.starts_with(start))
+        let kept = self.libraries.iter().map(String::as_str);
+        kept.chain(self.implied.iter().copied())
+            .any(|name| name.starts_with(start))
     }
 
     /// Whether it says `std::name`, or says `name` where only a `using namespace std` explains that.
@@ -160,6 +166,11 @@ impl DeviceCode {
         let (log, mut hints) = (error.to_string(), String::new());
         let complaints = log.lines().filter(|line| line.contains("error"));
         let named: HashSet<_> = complaints.flat_map(words).collect();
+        // Only the compiler knows whether the use of one is in an `#if` that is taken.
+        let mut references = self.references.iter();
+        if let Some((_, refusal)) = references.find(|(name, _)| named.contains(name.as_str())) {
+            return Error::new(ErrorKind::Compile, refusal.clone());
+        }
         for function in self
             .host_functions
             .iter()
@@ -179,48 +190,36 @@ impl DeviceCode {
     }
 }
 
-fn refuse_what_is_lacking(program: &Program, selection: &Selection) -> Result<()> {
-    let refusal = |item: &Item, word: &str, what: &str| {
-        let file = &program.files[item.file];
-        let found = lex(&file.text[item.range.clone()]).find(|token| token.text == word);
-        let line =
-            Lines::of(&file.text).at(item.range.start + found.map_or(0, |token| token.start));
-        Err(Error::new(
-            ErrorKind::Compile,
-            format!("{}:{line}: each back end lacks {what}", file.name),
-        ))
-    };
-    let is_used = |item: &Item| {
-        item.declarator
-            .names
-            .iter()
-            .any(|name| selection.mentions.contains(name.as_str()))
-    };
+/// Names the line of `word` in an item.
+fn refusal(program: &Program, item: &Item, word: &str, what: &str) -> String {
+    let file = &program.files[item.file];
+    let found = lex(&file.text[item.range.clone()]).find(|token| token.text == word);
+    let line = Lines::of(&file.text).at(item.range.start + found.map_or(0, |token| token.start));
+    format!("{}:{line}: each back end lacks {what}", file.name)
+}
+
+fn texture_references(program: &Program, selection: &Selection) -> Vec<(String, String)> {
     let is_reference = |item: &&Item| {
         item.is_variable() && item.is("<") && (item.is("texture") || item.is("surface"))
     };
-    if let Some(reference) = selection
-        .dropped()
-        .filter(is_reference)
-        .find(|item| is_used(item))
-    {
-        let what = format!(
-            "texture references (`{}`), which CUDA 12 removed; pass a pointer instead",
-            reference.name()
-        );
-        return refusal(reference, reference.name(), &what);
-    }
-    match selection
-        .kept()
-        .find(|item| item.is_function() && item.mentions.contains("<<<"))
-    {
-        Some(launcher) => refusal(
-            launcher,
-            "<<<",
-            "device-side launches (<<<); count this program with `branchstat nvcc`",
-        ),
-        None => Ok(()),
-    }
+    let references = selection.dropped().filter(is_reference);
+    let names = references.flat_map(|item| item.declarator.names.iter().map(move |n| (item, n)));
+    let used = names.filter(|(_, name)| selection.mentions.contains(name.as_str()));
+    let refusals = used.map(|(item, name)| {
+        let what =
+            format!("texture references (`{name}`), which CUDA 12 removed; pass a pointer instead");
+        (name.clone(), refusal(program, item, name, &what))
+    });
+    refusals.collect()
+}
+
+fn refuse_launches(program: &Program, selection: &Selection) -> Result<()> {
+    let launches = |item: &&Item| item.is_function() && item.mentions.contains("<<<");
+    selection.kept().find(launches).map_or(Ok(()), |launcher| {
+        let what = "device-side launches (<<<); count this program with `branchstat nvcc`";
+        let message = refusal(program, launcher, "<<<", what);
+        Err(Error::new(ErrorKind::Compile, message))
+    })
 }
 
 /// nvcc lets device code use the host's `const float`, even one that is made of another.
@@ -258,13 +257,19 @@ fn std_names(text: &str, opens_std: bool, is_undeclared: impl Fn(&str) -> bool) 
 
 /// Blanks an item, all but the directives within it.
 fn blank(item: &Item, text: &str, tokens: &Tokens) -> Vec<Edit> {
+    // A struct with no semicolon was opened under two conditionals, and took its scope's brace.
+    let took_a_brace = item.shape() == Shape::Record && text[item.range.clone()].ends_with('}');
+    let limit = match took_a_brace {
+        true => item.range.end - 1,
+        false => item.limit,
+    };
     let (mut edits, mut start) = (Vec::new(), item.range.start);
     let later = &tokens.directives[tokens.directives.partition_point(|d| d.range.start < start)..];
-    for directive in later.iter().take_while(|d| d.range.start < item.limit) {
+    for directive in later.iter().take_while(|d| d.range.start < limit) {
         edits.push(blanked(text, start..directive.range.start));
         start = directive.range.end;
     }
-    edits.push(blanked(text, start..item.limit.max(start)));
+    edits.push(blanked(text, start..limit.max(start)));
     edits
 }
 

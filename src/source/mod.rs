@@ -6,6 +6,7 @@ mod device_code;
 mod effects;
 mod includes;
 mod items;
+mod limits;
 mod macros;
 mod outline;
 mod program;
@@ -14,7 +15,7 @@ mod selection;
 mod site;
 pub(crate) mod syntax;
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 mod tokens;
 
 use std::path::{Path, PathBuf};
@@ -95,9 +96,10 @@ impl Source {
 
     /// The text of its main file.
     pub(crate) fn read(&self) -> crate::Result<String> {
-        self.text
-            .clone()
-            .map_or_else(|| crate::files::read_text(&self.path), Ok)
+        let Some(text) = &self.text else {
+            return limits::read_file(&self.path);
+        };
+        limits::check_size(&self.path, text.len() as u64).map(|()| text.clone())
     }
 
     /// Keeps a GPU from fusing multiplies and adds, as `--fmad=false` does. Results then do not

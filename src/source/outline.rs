@@ -123,13 +123,26 @@ impl Outline {
             for user in users.iter().filter(|user| user.mentions.contains(name)) {
                 // An operator has no name to be called by, so its struct stands for it.
                 let owner = user.parent.filter(|_| user.name() == "operator");
-                let user = owner.map_or(user.name(), |owner| self.items[owner].name());
-                if found.insert(user.to_owned()) {
-                    unvisited.push(user);
-                }
+                let owner = owner.map_or(*user, |owner| &self.items[owner]);
+                let names = self.known_as(owner).into_iter();
+                unvisited.extend(names.filter(|&name| found.insert(name.to_owned())));
             }
         }
         found
+    }
+
+    /// A macro's expansion has all its words as names, even `int`, so only its structs stand for it.
+    fn known_as<'a>(&'a self, item: &'a Item) -> Vec<&'a str> {
+        if item.shape() != Shape::Expansion {
+            return vec![item.name()];
+        }
+        let bodies = item
+            .mentions
+            .iter()
+            .flat_map(|word| self.macros.named(word));
+        let pairs = bodies.flat_map(|definition| definition.body.windows(2));
+        let records = pairs.filter(|pair| matches!(pair[0].as_str(), "struct" | "class"));
+        records.map(|pair| pair[1].as_str()).collect()
     }
 
     fn functions(&self) -> impl Iterator<Item = &Item> {

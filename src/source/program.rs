@@ -12,9 +12,10 @@ use serde::{Deserialize, Serialize};
 use super::Source;
 use super::automatic::{Auto, Automatic};
 use super::includes::{Include, PROBE_HEADER, is_toolkit};
+use super::limits;
 use crate::Result;
 use crate::error::AtPath;
-use crate::files::{folder_of, read_text};
+use crate::files::folder_of;
 
 /// Replaces a range of bytes with text that has as many lines.
 pub(crate) type Edit = (Range<usize>, String);
@@ -140,9 +141,10 @@ fn read_files(source: &Source) -> Result<Vec<SourceFile>> {
     let folders: Vec<_> = folders.filter(|folder| !is_toolkit(folder)).collect();
 
     let mut numbers = HashMap::from([(main.clone(), 0)]);
-    let mut found = vec![(main, source.path.clone(), main_text)];
+    let mut found = vec![(main, source.path.clone(), main_text, 0)];
     let mut files = Vec::new();
-    while let Some((real, path, text)) = found.get(files.len()).cloned() {
+    while let Some((real, path, text, depth)) = found.get(files.len()).cloned() {
+        limits::check_nesting(&path, &text)?;
         let mut includes = Include::all(&text);
         for include in includes.iter_mut().filter(|i| !i.is_probe_header()) {
             let beside = path.parent().filter(|_| include.is_quoted);
@@ -154,7 +156,8 @@ fn read_files(source: &Source) -> Result<Vec<SourceFile>> {
             let real = header.canonicalize().at("read", &header)?;
             let number = *numbers.entry(real.clone()).or_insert(found.len());
             if number == found.len() {
-                found.push((real, header.clone(), read_text(&header)?));
+                limits::check_include_depth(&path, &text, include, depth + 1)?;
+                found.push((real, header.clone(), limits::read_file(&header)?, depth + 1));
             }
             include.file = Some(number);
         }

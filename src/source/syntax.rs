@@ -38,8 +38,14 @@ pub(crate) fn descendants_while<'tree>(
     })
 }
 
-pub(crate) fn ancestors(node: Node<'_>) -> impl Iterator<Item = Node<'_>> {
-    std::iter::successors(node.parent(), Node::parent)
+/// Innermost first. They are found from `root`, since each `Node::parent` would start there again.
+pub(crate) fn ancestors<'tree>(
+    root: Node<'tree>,
+    node: Node<'tree>,
+) -> impl Iterator<Item = Node<'tree>> {
+    let inwards = std::iter::successors(Some(root), |outer| outer.child_with_descendant(node));
+    let above: Vec<_> = inwards.take_while(|&outer| outer != node).collect();
+    above.into_iter().rev()
 }
 
 /// The names that a declaration of variables or of a parameter declares.

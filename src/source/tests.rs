@@ -1,45 +1,69 @@
 //! The reading and rewriting of source, on text that no compiler would take.
 
 use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
 use super::*;
 
-#[test]
-fn mutated_source_keeps_its_lines_and_causes_no_panic() {
-    const PIECES: [&str; 16] = [
-        "{",
-        "}",
-        "(",
-        ")",
-        ";",
-        "\"",
-        "/*",
-        "<",
-        "?",
-        "é",
-        "\n#else\n",
-        "\n#define ",
-        "operator",
-        "template <",
-        "struct ",
-        " __device__ ",
-    ];
-    let original = include_str!("../../tests/kernels/unedited/program.cu");
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(1);
-    for _ in 0..1000 {
-        let mut text = original.to_owned();
-        for _ in 0..random.random_range(1..8) {
+const MUTANTS: u64 = 300;
+const DEPTH: usize = 250;
+const ORIGINALS: [&str; 5] = [
+    include_str!("../../tests/kernels/unedited/program.cu"),
+    include_str!("../../tests/kernels/groups.cu"),
+    include_str!("../../tests/kernels/order.cu"),
+    include_str!("../../tests/kernels/ptx.cu"),
+    include_str!("../../tests/kernels/structs.cu"),
+];
+const PIECES: &str = "|{|}|(|)|[|]|;|,|:|\"|'|R\"(|/*|/|<|>|?|é|\r|\n|\\\n|\n#else\n|\n#if 0\n|\n#endif\n|\
+    \n#define |\n#define F(x) f(x++, x++)|\n#include |\n#include <|operator|template <|struct |enum |\
+    namespace | __device__ | volatile | extern __shared__ int\nx[]|COUNT_IF(|texture<int> x;|if (";
+
+/// A valid file, with a few stretches replaced by a piece of syntax or by another stretch.
+fn mutant(seed: u64) -> String {
+    let random = &mut Xoshiro256PlusPlus::seed_from_u64(seed);
+    let pieces: Vec<_> = PIECES.split('|').collect();
+    let mut text = ORIGINALS.choose(random).unwrap().to_string();
+    for _ in 0..random.random_range(1..8) {
+        let mut stretch = || {
             let start = text.floor_char_boundary(random.random_range(0..=text.len()));
-            let length = [0, 1, 20, 2000][random.random_range(0..4)];
-            let end = text.floor_char_boundary(start + length);
-            text.replace_range(start..end, PIECES[random.random_range(0..PIECES.len())]);
-        }
+            start..text.floor_char_boundary(start + [0, 1, 20, 500].choose(random).unwrap())
+        };
+        let (replaced, copied) = (stretch(), stretch());
+        let replacement = match random.random_ratio(1, 4) {
+            true => text[copied].to_owned(),
+            false => pieces.choose(random).unwrap().to_string(),
+        };
+        text.replace_range(replaced, &replacement);
+    }
+    text
+}
+
+/// Takes damaged and deeply nested source through the reader and then `rewrite`. None may panic,
+/// or move a line.
+pub(crate) fn check_on_damaged_source(rewrite: impl Fn(&str, &Outline) -> String) {
+    let nests = [
+        ("(", ")"),
+        ("{", "}"),
+        ("f\n(n++, ", ")"),
+        ("struct S {", "};"),
+        ("- ", ""),
+        ("n / n + ", ""),
+        ("n ? n : ", ""),
+        ("if (n) n = 1; else ", ""),
+    ];
+    let nests = nests.map(|(opening, closing)| {
+        let nest = format!("{} n {}", opening.repeat(DEPTH), closing.repeat(DEPTH));
+        format!("__global__ void k(int n) {{ {nest}; }}\n{nest}")
+    });
+    for text in (0..MUTANTS).map(mutant).chain(nests) {
         let program = Program::read(&Source::code(&text).auto(Auto::all())).unwrap();
-        if let Ok(code) = DeviceCode::of(&program, &Outline::of(&program), &[]) {
+        let outline = Outline::of(&program);
+        if let Ok(code) = DeviceCode::of(&program, &outline, &[]) {
             // Two lines go in front, and one ending after.
             let lines = |text: &str| text.matches('\n').count();
-            assert_eq!(lines(&code.files[0].1), lines(&text) + 3, "{text}");
+            let rewritten = rewrite(&code.files[0].1, &outline);
+            assert_eq!(lines(&rewritten), lines(&text) + 3, "{text}");
         }
     }
 }

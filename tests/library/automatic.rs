@@ -60,6 +60,15 @@ fn a_whole_number_over_zero_is_a_hit(device: &Device) -> Outcome {
         let site = format!("program.cu:demo::by_zero: {site}");
         assert_eq!(tally(&counts, &site), (3, Some(3)));
     }
+
+    // A CPU's other fault of division is no hit, and no crash either.
+    let text = "__global__ void k(long long* out, int a, long long wide, int b) {
+        out[0] = a / b, out[1] = a % b, out[2] = wide /= b, out[3] = 1ll * a / b;
+    }";
+    let module = device.load(Source::code(text).auto(Auto::all()))?;
+    let out = device.zeros::<i64>(4)?;
+    assert_no_hits(&device.launch(&module, "k", 1, (&out, i32::MIN, i64::MIN, -1))?);
+    assert_eq!(device.read(&out)?[3], 1 << 31);
     Ok(())
 }
 

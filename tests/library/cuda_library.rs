@@ -4,7 +4,20 @@ use branchstat::prelude::*;
 
 use crate::support::*;
 
-on_both!(maths, intrinsics, vectors, atomics, curand);
+on_both!(
+    maths,
+    intrinsics,
+    vectors,
+    atomics,
+    curand,
+    sobol,
+    narrow_reals,
+    wide_tiles,
+    libcu,
+    cub,
+    tensor_cores,
+    inline_ptx
+);
 
 fn check(device: &Device, file: &str) -> branchstat::Result<Module> {
     let module = kernels(device, file)?;
@@ -41,6 +54,70 @@ fn atomics(device: &Device) -> Outcome {
     ];
     assert_eq!(device.read(&totals)?, expected);
     Ok(())
+}
+
+fn sobol(device: &Device) -> Outcome {
+    check(device, "sobol").map(drop)
+}
+
+fn narrow_reals(device: &Device) -> Outcome {
+    let (module, totals) = (kernels(device, "narrow")?, device.zeros::<u16>(4)?);
+    assert_no_hits(&device.launch(&module, "check", 1, (0,))?);
+    assert_no_hits(&device.launch(&module, "every_value", 1 << 16, ())?);
+    assert_no_hits(&device.launch(&module, "contend", (4, 64), &totals)?);
+    // 256 in half precision and in bfloat16, then a pair of 256 and 512.
+    assert_eq!(device.read(&totals)?, [0x5c00, 0x4380, 0x5c00, 0x6000]);
+    Ok(())
+}
+
+/// For a kernel in which the threads of a block work together.
+fn check_together(device: &Device, file: &str) -> Outcome {
+    let counts = device.launch(&kernels(device, file)?, "check", (3, 128), ())?;
+    assert_no_hits(&counts);
+    assert!(!integers(&counts, "visits").contains(&0));
+    Ok(())
+}
+
+fn wide_tiles(device: &Device) -> Outcome {
+    check_together(device, "wide_tiles")
+}
+
+fn libcu(device: &Device) -> Outcome {
+    let totals = device.zeros::<i32>(3)?;
+    let module = kernels(device, "libcu")?;
+    assert_no_hits(&device.launch(&module, "check", (3, 128), ())?);
+    device.launch(&module, "contend", (64, 96), &totals)?;
+    assert_eq!(device.read(&totals)?, [6144, 6143, 12288]);
+    let numbers = device.upload(&Vec::from_iter(0..1024))?;
+    assert_no_hits(&device.launch(&module, "copy", (3, 128), &numbers)?);
+    Ok(())
+}
+
+fn cub(device: &Device) -> Outcome {
+    check_together(device, "cub")
+}
+
+fn tensor_cores(device: &Device) -> Outcome {
+    check_together(device, "tensor_cores")
+}
+
+fn inline_ptx(device: &Device) -> Outcome {
+    check_together(device, "ptx")
+}
+
+#[test]
+fn the_cpu_reports_a_collective_that_lacks_a_thread() -> Outcome {
+    let device = Device::cpu()?;
+    let module = code(
+        &device,
+        "#include <cub/block/block_reduce.cuh>
+        __global__ void k(int valid) { cub::BlockReduce<int, 64>().Sum(1, valid); }",
+    )?;
+    assert_refused(
+        device.launch(&module, "k", (1, 32), (64,)),
+        &["never reaches it"],
+    );
+    device.launch(&module, "k", (1, 32), (32,)).map(drop)
 }
 
 /// `curand.csv` holds what cuRAND 13.0 drew on an H100.

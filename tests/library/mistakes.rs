@@ -217,12 +217,16 @@ fn the_cpu_refuses_what_it_lacks_by_name() -> Outcome {
     refused(r#"__global__ void k() { asm("exit;"); }"#, "PTX");
     refused(r#"__global__ void k() { __asm__("nop"); }"#, "PTX");
     refused(
+        r#"__global__ void k(int* x) { asm("mov.u32 %0, %%smid;" : "=r"(*x)); }"#,
+        "PTX",
+    );
+    refused(
         "__global__ void k(float* x) { *x = tex2D<float>(0, 0, 0); }",
         "tex2D",
     );
     refused(
-        "#include <cuda_fp16.h>\n__global__ void k(half* x) {}",
-        "cuda_fp16.h",
+        "#include <cuda_fp8.h>\n__global__ void k(__nv_fp8_e4m3* x) {}",
+        "cuda_fp8.h",
     );
     Ok(())
 }

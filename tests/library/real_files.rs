@@ -10,6 +10,9 @@ on_both!(
     operands_are_evaluated_from_the_left,
     host_code_of_every_shape_is_left_out,
     a_file_included_within_a_kernel_is_part_of_it,
+    loading_again_picks_up_edits_and_leaves_the_old_module,
+    a_host_header_need_not_balance_before_preprocessing,
+    only_the_users_of_a_macros_struct_need_its_shared_memory,
     the_standard_library,
     an_error_says_what_was_left_out,
     what_no_back_end_has_is_refused_by_name_and_line,
@@ -107,6 +110,90 @@ fn a_file_included_within_a_kernel_is_part_of_it(device: &Device) -> Outcome {
     Ok(())
 }
 
+fn a_host_header_need_not_balance_before_preprocessing(device: &Device) -> Outcome {
+    let scratch = Scratch::new();
+    let header =
+        "extern \"C\" {\ntypedef int Count;\n#ifdef A\nstruct S {\n#endif\n#ifdef B\nstruct S {\n#endif
+        int x;\n#if defined(A) || defined(B)\n};\n#endif\n}\n#define SIX 6";
+    scratch.write("host.h", header);
+    let text = "#include \"host.h\"\n__global__ void k(Count* out) { *out = SIX; }";
+    assert_eq!(result_of(device, scratch.write("main.cu", text))?, 6);
+    Ok(())
+}
+
+fn only_the_users_of_a_macros_struct_need_its_shared_memory(device: &Device) -> Outcome {
+    let text = "template <class T> struct View;
+        #define VIEW(T) template <> struct View<T> { \\
+            __device__ T& operator[](int at) { extern __shared__ T all[]; return all[at]; } };
+        VIEW(int)
+        __global__ void sharing(int* out) { *out = View<int>()[0] = 1; }
+        __global__ void k(int* out) { *out = 4; }";
+    assert_eq!(result_of(device, Source::code(text))?, 4);
+    let launched = device.launch(&code(device, text)?, "sharing", 1, (Arg::NULL,));
+    assert_refused(launched, &["shared_bytes"]);
+    Ok(())
+}
+
+fn loading_again_picks_up_edits_and_leaves_the_old_module(device: &Device) -> Outcome {
+    let scratch = Scratch::new();
+    // Neither the size of a file nor its time tells of these edits.
+    let write = |name, text: String| {
+        let path = scratch.write(name, text);
+        let file = std::fs::File::options().write(true).open(&path).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH).unwrap();
+        path
+    };
+    let main = |ones| {
+        let kernel = format!("__global__ void k(int* out) {{ *out = TENS + {ones}; }}");
+        write("main.cu", format!("#include \"outer.h\"\n{kernel}"))
+    };
+    let inner = |tens| write("far/inner.h", format!("#define TENS {tens}"));
+    scratch.write("outer.h", "#include <inner.h>");
+    inner(10);
+    let source = Source::file(main(1)).include_dir(scratch.path("far"));
+    let first = device.load(source.clone())?;
+    main(2);
+    assert_eq!(result_of(device, source.clone())?, 12);
+    inner(30);
+    assert_eq!(result_of(device, source)?, 32);
+
+    let out = device.zeros::<i32>(1)?;
+    device.launch(&first, "k", 1, &out)?;
+    assert_eq!(device.read(&out)?, [11]);
+    Ok(())
+}
+
+#[test]
+fn source_beyond_the_limits_is_refused() -> Outcome {
+    let (device, scratch) = (Device::cpu()?, Scratch::new());
+    let huge = std::fs::File::create(scratch.path("huge.h")).unwrap();
+    huge.set_len(1 << 30).unwrap();
+    let main = scratch.write("main.cu", "#include \"huge.h\"");
+    for path in [main, scratch.path("huge.h")] {
+        assert_refused(device.load(path), &["huge.h", "limit of 16 MiB"]);
+    }
+
+    for depth in 0..=100 {
+        scratch.write(
+            &format!("{depth}.h"),
+            format!("#include \"{}.h\"", depth + 1),
+        );
+    }
+    scratch.write("101.h", "__global__ void k(int* out) { *out = 1; }");
+    assert_eq!(result_of(&device, scratch.path("1.h"))?, 1);
+    let too_deep = device.load(scratch.path("0.h"));
+    assert_refused(too_deep, &["100.h:1", "limit of 100"]);
+
+    let nested = format!("\nint x = {}1{};", "(".repeat(100_000), ")".repeat(100_000));
+    let too_deep = device.load(Source::code(nested));
+    assert_refused(too_deep, &["code.cu:2", "brackets", "limit of 256"]);
+
+    // With no guards, each level doubles the work.
+    let twice = scratch.write("twice.h", "#include \"twice.h\"\n".repeat(2));
+    assert_refused(device.load(twice), &["twice.h:1", "nested"]);
+    Ok(())
+}
+
 fn the_standard_library(device: &Device) -> Outcome {
     let text = "#include <algorithm>
         #include <array>
@@ -149,6 +236,15 @@ fn what_no_back_end_has_is_refused_by_name_and_line(device: &Device) -> Outcome 
         &["code.cu:1", "texture references (`table`)"],
     );
     assert_refused(refusal("parent"), &["code.cu:4", "device-side launches"]);
+
+    let unused = "texture<int, 1> table;
+        __global__ void k(int* out) {
+        #if USE_TEXTURE
+            *out = tex1Dfetch(table, 0);
+        #endif
+            *out += 2;
+        }";
+    assert_eq!(result_of(device, Source::code(unused))?, 2);
     Ok(())
 }
 

@@ -106,12 +106,15 @@ struct Site {
   template <class Result, class... Operands, typename Only<SortOf<Result>::value != real>::Type = 0>
   static BRANCHSTAT_INLINE constexpr void check(const Result&, const Operands&...) {}
 
-  // What to divide by. A GPU gives some value for a whole number over zero, where a CPU would stop
-  // the process.
+  // What to divide by. A GPU gives some value for a whole number over zero, and wraps the lowest
+  // number over -1 round to itself. A CPU would crash at both.
   template <class A, class B, IfSort<decltype(A() * B()), whole> = 0>
   static BRANCHSTAT_INLINE constexpr B divisor(A a, B b) {
 #ifdef BRANCHSTAT_CPU
-    return count(b == 0, a, b) ? B(1) : b;
+    using Common = decltype(a * b);
+    const bool wraps = Common(-1) < 0 && Common(b) == Common(-1) &&
+                       Common(a) == Common(1ull << (8 * sizeof(Common) - 1));
+    return count(b == 0, a, b) || wraps ? B(1) : b;
 #else
     return count(b == 0, a, b), b;
 #endif

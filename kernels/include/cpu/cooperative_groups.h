@@ -1,8 +1,7 @@
-// Cooperative groups within a block: the block itself, tiles of up to 32 threads, and the lanes that
-// arrive together.
+// Cooperative groups within a block: the block itself, its tiles, and the lanes that arrive together.
 #pragma once
 
-#include "cuda_on_cpu.h"
+#include "team.h"
 
 #define BRANCHSTAT_LACKS_GRID_BARRIERS \
   __attribute__((unavailable("the CPU back end lacks grid barriers; run this kernel on a GPU")))
@@ -119,26 +118,62 @@ inline coalesced_group tiled_partition(const thread_group& parent, unsigned size
   return coalesced_group(lanes, parent.thread_rank() / size, (parent.size() + size - 1) / size);
 }
 
-template <unsigned Size, class Parent = void>
-struct thread_block_tile : coalesced_group {
-  static_assert(Size <= 32,
-                "the CPU back end lacks tiles of more than 32 threads; run this kernel on a GPU");
+// A tile of several warps.
+class warps_group {
+ public:
+  warps_group(unsigned size, unsigned rank, unsigned count)
+      : team(branchstat::cpu::Team::tile(size)), rank_among_groups(rank), group_count(count) {}
 
-  explicit thread_block_tile(const coalesced_group& lanes) : coalesced_group(lanes) {}
+  unsigned meta_group_rank() const { return rank_among_groups; }
+  unsigned meta_group_size() const { return group_count; }
+  void sync() const { team.sync(); }
+
+  template <class T>
+  T shfl(T value, unsigned rank) const {
+    return team.broadcast(value, rank % team.count);
+  }
+  int any(int predicate) const {
+    team.pool(predicate, [&](auto of) {
+      for (unsigned other = 1; other < team.count; ++other) of(0) |= of(other);
+    });
+    return shfl(predicate, 0) != 0;
+  }
+  int all(int predicate) const { return !any(!predicate); }
+
+  branchstat::cpu::Team team;
+
+ private:
+  unsigned rank_among_groups, group_count;
+};
+
+template <unsigned Size>
+using tile_base = std::conditional_t<(Size > 32), warps_group, coalesced_group>;
+
+template <unsigned Size, class Parent = void>
+struct thread_block_tile : tile_base<Size> {
+  static_assert(Size && !(Size & (Size - 1)), "a tile's size must be a power of two");
+
+  explicit thread_block_tile(const tile_base<Size>& threads) : tile_base<Size>(threads) {}
   template <class Other>
-  thread_block_tile(const thread_block_tile<Size, Other>& tile) : coalesced_group(tile) {}
+  thread_block_tile(const thread_block_tile<Size, Other>& tile) : tile_base<Size>(tile) {}
 
   static constexpr unsigned size() { return Size; }
   static constexpr unsigned num_threads() { return Size; }
-  static unsigned thread_rank() { return branchstat::cpu::lane() % Size; }
+  static unsigned thread_rank() { return branchstat::cpu::scheduler().rank() % Size; }
 };
 
 template <unsigned Size, class Parent>
 thread_block_tile<Size, Parent> tiled_partition(const Parent& parent) {
-  return thread_block_tile<Size, Parent>(tiled_partition(parent, Size));
+  using Tile = thread_block_tile<Size, Parent>;
+  const unsigned rank = parent.thread_rank() / Size, count = (parent.size() + Size - 1) / Size;
+  if constexpr (Size > 32) return Tile({Size, rank, count});
+  else if constexpr (std::is_base_of_v<thread_group, Parent>) return Tile(tiled_partition(parent, Size));
+  else return Tile(coalesced_group(thread_block().lanes_of_tile(Size), rank, count));
 }
 
-#define block_tile_memory BRANCHSTAT_LACKS(tiles of more than 32 threads, block_tile_memory)
+// What older cards need for tiles of several warps.
+template <unsigned MaxBlockSize = 1024>
+struct block_tile_memory {};
 
 struct grid_group {
   static unsigned long long num_blocks() { return 1ull * gridDim.x * gridDim.y * gridDim.z; }
@@ -157,6 +192,10 @@ struct grid_group {
 };
 
 inline thread_block this_thread_block() { return {}; }
+template <unsigned MaxBlockSize>
+thread_block this_thread_block(block_tile_memory<MaxBlockSize>&) {
+  return {};
+}
 inline grid_group this_grid() { return {}; }
 inline thread_block_tile<1> this_thread() { return tiled_partition<1>(thread_block()); }
 inline coalesced_group coalesced_threads(unsigned line = __builtin_LINE()) {

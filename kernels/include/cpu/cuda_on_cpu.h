@@ -17,6 +17,7 @@
 
 #include "counters.h"
 #include "launch.h"
+#include "ptx.h"
 #include "rewrites.h"
 #include "threads.h"
 #include "warp.h"
@@ -24,7 +25,9 @@
 #define BRANCHSTAT_CPU 1
 // Kernels take the paths that they would take on a card with independently scheduled threads.
 #define __CUDACC__ 1
+#ifndef __CUDA_ARCH__
 #define __CUDA_ARCH__ 700
+#endif
 #define __CUDACC_VER_MAJOR__ 12
 #define __CUDACC_VER_MINOR__ 0
 #define CUDA_VERSION 12000

@@ -1,17 +1,16 @@
-// cuRAND's device API for XORWOW and Philox4x32-10. Each distribution consumes the same integers as
-// on the GPU. Where the GPU fuses a multiply-add and that changes the result, fma is written out.
+// cuRAND's device API for XORWOW, Philox4x32-10 and Sobol. Each distribution consumes the same integers
+// as on the GPU. Where the GPU fuses a multiply-add and that changes the result, fma is written out.
 #pragma once
 
 #include "curand_philox.h"
+#include "curand_shapes.h"
+#include "curand_sobol.h"
 #include "curand_xorwow.h"
 #include "maths.h"
 #include "refuse.h"
 #include "vectors.h"
 
 namespace branchstat::cpu {
-
-// In (0, 1].
-inline float unit_float(unsigned bits) { return float(bits) * 0x1p-32f + 0x1p-33f; }
 
 inline double unit_double(unsigned low, unsigned high) {
   return double((long long)high << 21 ^ low) * 0x1p-53 + 0x1p-54;
@@ -34,11 +33,6 @@ inline double2 normal_pair(uint4 bits) {
 inline uint4 four_words(curandStatePhilox4_32_10* state) { return curand4(state); }
 inline uint4 four_words(curandStateXORWOW* state) {
   return {curand(state), curand(state), curand(state), curand(state)};  // Braces fix the order.
-}
-
-template <class Real>
-inline Real log_normal(Real normal, Real mean, Real deviation) {
-  return exp(fma(deviation, normal, mean));
 }
 
 // What a state's spare value is, in cuRAND's numbering.
@@ -140,16 +134,6 @@ BRANCHSTAT_TWO_PAIRS(double, curand_log_normal4_double,
 #define curandStateMRG32k3a_t BRANCHSTAT_LACKS(this generator, curandStateMRG32k3a_t)
 #define curandStateMtgp32 BRANCHSTAT_LACKS(this generator, curandStateMtgp32)
 #define curandStateMtgp32_t BRANCHSTAT_LACKS(this generator, curandStateMtgp32_t)
-#define curandStateSobol32 BRANCHSTAT_LACKS(this generator, curandStateSobol32)
-#define curandStateSobol32_t BRANCHSTAT_LACKS(this generator, curandStateSobol32_t)
-#define curandStateSobol64 BRANCHSTAT_LACKS(this generator, curandStateSobol64)
-#define curandStateSobol64_t BRANCHSTAT_LACKS(this generator, curandStateSobol64_t)
-#define curandStateScrambledSobol32 BRANCHSTAT_LACKS(this generator, curandStateScrambledSobol32)
-#define curandStateScrambledSobol32_t \
-  BRANCHSTAT_LACKS(this generator, curandStateScrambledSobol32_t)
-#define curandStateScrambledSobol64 BRANCHSTAT_LACKS(this generator, curandStateScrambledSobol64)
-#define curandStateScrambledSobol64_t \
-  BRANCHSTAT_LACKS(this generator, curandStateScrambledSobol64_t)
 
 #define curand_poisson BRANCHSTAT_LACKS(this distribution, curand_poisson)
 #define curand_poisson4 BRANCHSTAT_LACKS(this distribution, curand_poisson4)

@@ -14,7 +14,19 @@
       __FILE__ ":" BRANCHSTAT_LINE(__LINE__) ": this loop has waited for 10 s. The CPU "  \
       "back end lacks grid barriers: a block cannot wait for one that has not started")
 
+#define BRANCHSTAT_ALIGNAS(...) __attribute__((aligned(::branchstat::cpu::alignment<__VA_ARGS__>())))
+
 namespace branchstat::cpu {
+
+// `alignas` takes a type or a number.
+template <class T>
+constexpr size_t alignment() {
+  return alignof(T);
+}
+template <size_t bytes>
+constexpr size_t alignment() {
+  return bytes;
+}
 
 // `extern __shared__ T name[];` is rewritten as a reference bound to this.
 struct DynamicShared {

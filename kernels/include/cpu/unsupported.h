@@ -1,5 +1,5 @@
 // What the CPU back end lacks, refused by name. Include it last: the names become macros. Words
-// that may also be a user's own, such as `half` and `texture`, are left alone.
+// that may also be a user's own, such as `texture`, are left alone.
 #pragma once
 
 #include "refuse.h"
@@ -62,35 +62,8 @@
 #define surfCubemapLayeredread BRANCHSTAT_LACKS(surfaces, surfCubemapLayeredread)
 #define surfCubemapLayeredwrite BRANCHSTAT_LACKS(surfaces, surfCubemapLayeredwrite)
 
-// Not a macro, since libstdc++ has variables of this name.
-#if __has_attribute(unavailable)
-struct __attribute__((unavailable(
-    "the CPU back end lacks half precision (__half); run this kernel on a GPU"))) __half {};
-#endif
-#define __half2 BRANCHSTAT_LACKS(half precision, __half2)
-#define __half_raw BRANCHSTAT_LACKS(half precision, __half_raw)
-#define __half2_raw BRANCHSTAT_LACKS(half precision, __half2_raw)
-#define __float2half BRANCHSTAT_LACKS(half precision, __float2half)
-#define __float2half_rn BRANCHSTAT_LACKS(half precision, __float2half_rn)
-#define __float2half2_rn BRANCHSTAT_LACKS(half precision, __float2half2_rn)
-#define __floats2half2_rn BRANCHSTAT_LACKS(half precision, __floats2half2_rn)
-#define __float22half2_rn BRANCHSTAT_LACKS(half precision, __float22half2_rn)
-#define __double2half BRANCHSTAT_LACKS(half precision, __double2half)
-#define __half2float BRANCHSTAT_LACKS(half precision, __half2float)
-#define __half22float2 BRANCHSTAT_LACKS(half precision, __half22float2)
-
-#define __nv_bfloat16 BRANCHSTAT_LACKS(bfloat16, __nv_bfloat16)
-#define __nv_bfloat162 BRANCHSTAT_LACKS(bfloat16, __nv_bfloat162)
-#define nv_bfloat16 BRANCHSTAT_LACKS(bfloat16, nv_bfloat16)
-#define nv_bfloat162 BRANCHSTAT_LACKS(bfloat16, nv_bfloat162)
-#define __float2bfloat16 BRANCHSTAT_LACKS(bfloat16, __float2bfloat16)
-#define __float2bfloat16_rn BRANCHSTAT_LACKS(bfloat16, __float2bfloat16_rn)
-#define __bfloat162float BRANCHSTAT_LACKS(bfloat16, __bfloat162float)
-
 #define __nv_fp8_e4m3 BRANCHSTAT_LACKS(8-bit floats, __nv_fp8_e4m3)
 #define __nv_fp8_e5m2 BRANCHSTAT_LACKS(8-bit floats, __nv_fp8_e5m2)
-
-#define nvcuda BRANCHSTAT_LACKS(tensor cores, nvcuda)
 
 #define cudaLaunchDevice BRANCHSTAT_LACKS(device-side launches, cudaLaunchDevice)
 #define cudaGetParameterBuffer BRANCHSTAT_LACKS(device-side launches, cudaGetParameterBuffer)
@@ -100,6 +73,9 @@ struct __attribute__((unavailable(
   BRANCHSTAT_LACKS(device-side launches, cudaGridDependencySynchronize)
 #define cudaTriggerProgrammaticLaunchCompletion \
   BRANCHSTAT_LACKS(device-side launches, cudaTriggerProgrammaticLaunchCompletion)
+#define cudaGraphLaunch BRANCHSTAT_LACKS(device-side launches, cudaGraphLaunch)
+#define cudaGraphConditionalHandle BRANCHSTAT_LACKS(graph conditionals, cudaGraphConditionalHandle)
+#define cudaGraphSetConditional BRANCHSTAT_LACKS(graph conditionals, cudaGraphSetConditional)
 
 #define __cluster_dims__ BRANCHSTAT_LACKS(clusters, __cluster_dims__)
 #define __clusterDim BRANCHSTAT_LACKS(clusters, __clusterDim)
@@ -130,10 +106,6 @@ struct __attribute__((unavailable(
 #define __cvta_constant_to_generic BRANCHSTAT_LACKS(address spaces, __cvta_constant_to_generic)
 #define __cvta_generic_to_local BRANCHSTAT_LACKS(address spaces, __cvta_generic_to_local)
 #define __cvta_local_to_generic BRANCHSTAT_LACKS(address spaces, __cvta_local_to_generic)
-
-#define __pipeline_memcpy_async BRANCHSTAT_LACKS(asynchronous copies, __pipeline_memcpy_async)
-#define __pipeline_commit BRANCHSTAT_LACKS(asynchronous copies, __pipeline_commit)
-#define __pipeline_wait_prior BRANCHSTAT_LACKS(asynchronous copies, __pipeline_wait_prior)
 
 #define __nv_atomic_load BRANCHSTAT_LACKS(ordered atomics, __nv_atomic_load)
 #define __nv_atomic_load_n BRANCHSTAT_LACKS(ordered atomics, __nv_atomic_load_n)

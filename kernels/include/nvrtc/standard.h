@@ -8,6 +8,10 @@
 #ifndef BRANCHSTAT_NVRTC_STANDARD_H
 #define BRANCHSTAT_NVRTC_STANDARD_H
 
+// nvcc takes GNU's spellings, and NVRTC does not.
+#define __asm__ asm
+#define __volatile__ volatile
+
 // libcu++ declares the same types, some of them as `long long`, so where it is used its own stand.
 #ifdef BRANCHSTAT_LIBCU
 #include <cuda/std/cfloat>

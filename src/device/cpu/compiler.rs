@@ -112,6 +112,8 @@ impl Compiler {
                 "-Wno-invalid-offsetof",
                 // `order.rs` puts arguments in braces.
                 "-Wno-narrowing",
+                // Headers that include each other twice with no guards have errors without end.
+                "-fmax-errors=200",
                 "-shared",
                 "-Wl,-z,defs",
                 MAIN,
@@ -141,6 +143,17 @@ impl Compiler {
 
 fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String {
     let mut text = String::new();
+    // Code for these is often kept from older cards, and would be a kernel that does nothing.
+    let of_newer_cards = [
+        "cuda/barrier",
+        "cuda/pipeline",
+        "cuda_bf16",
+        "cuda_pipeline",
+        "mma.h",
+    ];
+    if of_newer_cards.into_iter().any(|name| code.includes(name)) {
+        text += "#define __CUDA_ARCH__ 800\n";
+    }
     for (header, _) in headers::standard_library(code) {
         text += &format!("#include <{header}>\n");
     }

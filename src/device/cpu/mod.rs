@@ -5,6 +5,7 @@ mod crash;
 mod library;
 mod memory;
 mod order;
+mod ptx;
 mod rewrite;
 mod scheduler;
 

@@ -15,6 +15,7 @@ pub(super) fn from_the_left(text: &str, outline: &Outline) -> String {
 fn edits(text: &str, outline: &Outline, enters_macros: bool) -> Vec<Edit> {
     let (tree, has_operators) = (syntax::parse(text), outline.has_operators());
     let orderer = Orderer {
+        root: tree.root_node(),
         text,
         outline,
         effects: Effects::within(tree.root_node(), text, outline),
@@ -33,6 +34,7 @@ fn edits(text: &str, outline: &Outline, enters_macros: bool) -> Vec<Edit> {
 }
 
 struct Orderer<'a> {
+    root: Node<'a>,
     text: &'a str,
     outline: &'a Outline,
     effects: Effects<'a>,
@@ -59,7 +61,7 @@ impl Orderer<'_> {
         let is_construction = match list.parent()?.kind() {
             "new_expression" => list.prev_sibling()?.kind() != "new",
             "field_initializer" => true,
-            "init_declarator" | "function_declarator" => is_run_in_a_function(list),
+            "init_declarator" | "function_declarator" => is_run_in_a_function(self.root, list),
             _ => false,
         };
         let is_wanted = is_construction
@@ -129,7 +131,7 @@ impl Orderer<'_> {
             || (!is_probed && (is_macro || callee.contains('(')))
             || callee.contains('\n')
             || arguments.iter().any(is_list)
-            || !is_run_in_a_function(call.node)
+            || !is_run_in_a_function(self.root, call.node)
         {
             return None;
         }
@@ -144,10 +146,11 @@ impl Orderer<'_> {
             });
         let called = format!("{callee}({})", passed.collect::<Vec<_>>().join(", "));
         let list = call.list.byte_range();
-        let mut edits = vec![(
-            call.node.start_byte()..list.start + 1,
-            opening(arguments.len(), &called),
-        )];
+        // What lies between these two may end a line, so it stays.
+        let mut edits = vec![
+            (call.callee.byte_range(), opening(arguments.len(), &called)),
+            (list.start..list.start + 1, String::new()),
+        ];
         if !self.outline.may_take_references(base_name(callee)) {
             for range in arguments
                 .iter()
@@ -167,10 +170,12 @@ impl Orderer<'_> {
 
     /// Whether a macro makes a probe's name of this code's text.
     fn names_a_probe(&self, node: Node) -> bool {
-        ancestors(node).filter_map(Call::at).any(|outer| {
-            let expansion = self.outline.macros.expand([self.spelled(outer.callee)]);
-            expansion.contains("#") && expansion.iter().any(|word| word.starts_with("COUNT_"))
-        })
+        ancestors(self.root, node)
+            .filter_map(Call::at)
+            .any(|outer| {
+                let expansion = self.outline.macros.expand([self.spelled(outer.callee)]);
+                expansion.contains("#") && expansion.iter().any(|word| word.starts_with("COUNT_"))
+            })
     }
 
     /// An overloaded operator is a call too.
@@ -181,7 +186,7 @@ impl Orderer<'_> {
         if !is_unordered
             || !self.has_effects(right)
             || !self.has_effects(left)
-            || !is_run_in_a_function(node)
+            || !is_run_in_a_function(self.root, node)
         {
             return None;
         }
@@ -210,9 +215,9 @@ fn forwarded(index: usize) -> String {
 }
 
 /// Only there may a lambda stand.
-fn is_run_in_a_function(node: Node) -> bool {
+fn is_run_in_a_function(root: Node, node: Node) -> bool {
     let unevaluated = ["template_argument_list", "decltype", "sizeof_expression"];
-    ancestors(node)
+    ancestors(root, node)
         .take_while(|outer| !unevaluated.contains(&outer.kind()))
         .any(|outer| outer.kind() == "compound_statement")
 }

@@ -1,19 +1,33 @@
 //! The pieces of CUDA that macros cannot turn into C++. `cpu/rewrites.h` is their other half.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use tree_sitter::Node;
 
-use super::order;
+use super::{order, ptx};
 use crate::source::syntax::{self, EXTERN_SHARED, ancestors, declared_names, descendants, words};
 use crate::source::{Edit, Outline, edited};
 
 /// One file of device code, as the host compiler needs it.
 pub(super) fn for_host_compiler(text: &str, outline: &Outline) -> String {
-    let text = order::from_the_left(text, outline);
+    let text = edited(text, [ptx::as_calls(text), align_anywhere(text)].concat());
+    let text = order::from_the_left(&text, outline);
     let mut edits = bind_dynamic_shared(&text);
     edits.extend(honour_volatile(&text));
     edited(&text, edits)
+}
+
+/// nvcc takes `alignas` after another specifier, where g++ takes only its own attribute.
+fn align_anywhere(text: &str) -> Vec<Edit> {
+    static LATE: LazyLock<Regex> = LazyLock::new(|| {
+        let specifiers = "__shared__|__device__|__constant__|static|extern";
+        Regex::new(&format!(r"\b(?:{specifiers})\s+(alignas)\b")).expect("a valid pattern")
+    });
+    let keywords = LATE.captures_iter(text).filter_map(|found| found.get(1));
+    let edits = keywords.map(|keyword| (keyword.range(), "BRANCHSTAT_ALIGNAS".to_owned()));
+    edits.collect()
 }
 
 /// All `extern __shared__` arrays are views of one block of memory.
@@ -61,8 +75,8 @@ fn honour_volatile(text: &str) -> Vec<Edit> {
             "declaration" | "parameter_declaration" | "field_declaration" => {
                 let before_value = spelled(node).split('=').next().unwrap_or_default();
                 if words(before_value).any(|word| word == "volatile") {
-                    let function =
-                        ancestors(node).find(|outer| outer.kind() == "function_definition");
+                    let function = ancestors(tree.root_node(), node)
+                        .find(|outer| outer.kind() == "function_definition");
                     let scope = function.map_or(0..text.len(), |function| function.byte_range());
                     volatiles.extend(
                         declared_names(node, text)
@@ -101,4 +115,9 @@ fn honour_volatile(text: &str) -> Vec<Edit> {
         }
     }
     edits
+}
+
+#[test]
+fn damaged_source_keeps_its_lines_and_causes_no_panic() {
+    crate::source::tests::check_on_damaged_source(for_host_compiler);
 }

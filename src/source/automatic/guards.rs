@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use indexmap::IndexMap;
 use tree_sitter::Node;
 
 use super::body::Body;
@@ -50,14 +51,19 @@ impl<'a> Guards<'a> {
         for node in body.nodes() {
             guards.note(node, &mut flows);
         }
+        // A chain of `else if` has each condition flow into all that follow it, so each is judged once.
+        let mut targets: IndexMap<_, HashSet<&str>> = IndexMap::new();
+        for (variable, value) in flows {
+            targets.entry(value).or_default().insert(variable);
+        }
         loop {
             let known = guards.data.len() + guards.positions.len();
-            for &(variable, value) in &flows {
+            for (&value, variables) in &targets {
                 if guards.is_data(value) {
-                    guards.data.insert(variable);
+                    guards.data.extend(variables);
                 }
                 if guards.is_position(value) {
-                    guards.positions.insert(variable);
+                    guards.positions.extend(variables);
                 }
             }
             if guards.data.len() + guards.positions.len() == known {
@@ -99,8 +105,8 @@ impl<'a> Guards<'a> {
                 let Some(variable) = variable("left").or(variable("argument")) else {
                     return;
                 };
-                let conditions =
-                    ancestors(node).filter_map(|outer| outer.child_by_field_name("condition"));
+                let conditions = ancestors(body.root(), node)
+                    .filter_map(|outer| outer.child_by_field_name("condition"));
                 let values = node.child_by_field_name("right").into_iter();
                 flows.extend(values.map(|value| (variable, value)));
                 flows.extend(conditions.map(|condition| (variable, condition)));
