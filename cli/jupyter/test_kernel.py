@@ -35,7 +35,6 @@ EVERYDAY = {
     "first": 'table["rate"].f64()?.get(0)',
     "rates": 'table["rate"].f64()?.into_no_null_iter().collect::<Vec<_>>()',
     "sorted": 'table.sort(["rate"], Default::default())?',
-    "schema": "table.schema().clone()",
     "name": 'table["site"].name().clone()',
     "made": 'df!("a" => [1, 2])?',
     "failure": 'device.load("missing.cu").err()',

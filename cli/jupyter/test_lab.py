@@ -40,13 +40,13 @@ def test_run_all_shows_a_table_and_a_plot(server):
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 1300, "height": 2600})
-        page.set_default_timeout(300_000)
+        page.set_default_timeout(60_000)
         expect.set_options(timeout=300_000)
         page.goto(f"{server['url']}lab/tree/notebooks/variance.ipynb?token={server['token']}")
         expect(page.get_by_text("Rust | Idle")).to_be_visible()
 
         page.get_by_role("menuitem", name="Run", exact=True).click()
-        page.get_by_role("menuitem", name="Run All Cells", exact=True).click()
+        page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()
 
         outputs = page.locator(".jp-OutputArea-output")
         expect(outputs.locator("table").first).to_contain_text("negative")

@@ -83,7 +83,6 @@ fn build_dependencies(folder: &BuildFolder, dependencies: &Table) -> Result<Vec<
         |(name, settings): (&String, _)| name != LIBRARY && path_of(settings).is_some();
     if !holds(&record, &wanted) || dependencies.iter().any(is_editable) {
         remove(&record)?;
-        let _still = folder.hold_still()?;
         let graph = workspace::declare(folder, dependencies)?;
         seed::warm_up(folder, &graph.package_names(), || run_cargo(folder))?;
         fs::write(record, wanted)?;

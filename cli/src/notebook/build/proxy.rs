@@ -91,7 +91,6 @@ fn act_as_cargo(folder: &BuildFolder, args: &[OsString]) -> Result<()> {
     let graph = if dependencies.is_empty() || given("--no-deps") {
         Graph::default()
     } else {
-        let _still = folder.hold_still()?;
         workspace::declare(folder, &dependencies)?
     };
     answer(graph.for_analysis(&folder.cell_crate()))

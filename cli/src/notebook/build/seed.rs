@@ -82,7 +82,7 @@ pub fn first_build_is_due(compiler: &str) -> io::Result<bool> {
     Ok(!any_warm && origin(compiler).is_none())
 }
 
-/// Runs `build`, after seeding the folder with `packages` if it is cold.
+/// Runs `build` with the folder held still, after seeding it with `packages` if it is cold.
 pub fn warm_up(
     folder: &BuildFolder,
     packages: &BTreeSet<&str>,
@@ -91,37 +91,33 @@ pub fn warm_up(
     let compiler = folder.compiler()?;
     let origin = origin(&compiler);
     let stamp = origin.as_ref().map(|(_, stamp)| stamp.as_str());
+    let fits = |folder: &BuildFolder| is_warm(folder, &compiler, stamp);
     // A live kernel keeps the library that it has, even if the command is built again.
     let settled = folder.scratch().join("settled");
-    if !packages.contains(LIBRARY) || settled.exists() {
-        return build();
+    if packages.contains(LIBRARY) && fits(folder) {
+        File::create(&settled)?;
     }
-    if is_warm(folder, &compiler, stamp) {
-        File::create(settled)?;
+    if !packages.contains(LIBRARY) || settled.exists() {
+        let _still = folder.hold_still()?;
         return build();
     }
 
-    // Kernels that start cold together, as shards do, leave the work to the first.
+    // Kernels that start cold together, as shards do, leave the work to the first. Only the holder
+    // of this lock waits for another's folder, so no two wait for each other.
     let pool = folder.root.parent().expect("a folder is in its pool");
     let _first = files::lock(&pool.join("first-build.lock"))?;
-    let seeded = match (
-        seed_from_sibling(folder, packages, &compiler, stamp)?,
-        &origin,
-    ) {
-        (false, Some((origin, _))) => {
-            // Read-only, since the command may be another user's.
-            let no_build = File::open(origin.artefacts.join(".cargo-lock"))?;
-            no_build.lock_shared()?;
-            origin.seed(folder, packages)?;
-            true
-        }
-        (seeded, _) => seeded,
-    };
+    let _still = folder.hold_still()?;
     let finish = || {
         File::create(&settled)?;
         fs::write(mark(folder), stamp.unwrap_or_default())
     };
-    if seeded {
+    if seed_from_sibling(folder, packages, pool, fits)? {
+        finish()?;
+    } else if let Some((origin, _)) = &origin {
+        // Read-only, since the command may be another user's.
+        let no_build = File::open(origin.artefacts.join(".cargo-lock"))?;
+        no_build.lock_shared()?;
+        origin.seed(folder, packages)?;
         finish()?;
     }
     build()?;
@@ -131,21 +127,23 @@ pub fn warm_up(
 fn seed_from_sibling(
     folder: &BuildFolder,
     packages: &BTreeSet<&str>,
-    compiler: &str,
-    stamp: Option<&str>,
+    pool: &Path,
+    fits: impl Fn(&BuildFolder) -> bool,
 ) -> io::Result<bool> {
-    let pool = folder.root.parent().expect("a folder is in its pool");
-    let _no_deletion = pool::hold_starts(pool)?;
-    let Some(sibling) = pool::folders(pool).find(|other| is_warm(other, compiler, stamp)) else {
-        return Ok(false);
-    };
-    let _still = sibling.hold_still()?;
-    let donor = Donor {
-        artefacts: sibling.artefacts(),
-        checkout: sibling.workspace(),
-    };
-    donor.seed(folder, packages)?;
-    Ok(true)
+    for sibling in pool::folders(pool).filter(&fits) {
+        let still = sibling.hold_still();
+        let _no_deletion = pool::hold_starts(pool)?;
+        if still.is_ok() && fits(&sibling) {
+            let (artefacts, checkout) = (sibling.artefacts(), sibling.workspace());
+            Donor {
+                artefacts,
+                checkout,
+            }
+            .seed(folder, packages)?;
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 impl Donor {

@@ -47,6 +47,7 @@ pub fn declare(folder: &BuildFolder, dependencies: &Table) -> Result<Graph> {
         .map(|name| folder.scratch().join(name))
         .into();
     if declared(folder) != *dependencies || !record.exists() {
+        let _still = folder.hold_still()?;
         remove(&record)?;
         write(folder, dependencies)?;
         fs::write(&graph, resolve(folder)?)?;
