@@ -111,7 +111,7 @@ impl PlotArgs {
             let file = folder.join(format!("{prefix}{name}.{}", self.format));
             let figure = match self.style.keeps(&file) {
                 true if is_specified => figure.styled_like(&file).context(CANNOT_KEEP)?,
-                true => results.redraw(&file).context(CANNOT_KEEP)?,
+                true => figure.drawn_like(&file).context(CANNOT_KEEP)?,
                 false => figure,
             };
             self.style.save(figure, &file)?;

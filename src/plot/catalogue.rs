@@ -1,10 +1,10 @@
 //! The plots that there are.
 
 use polars::prelude::*;
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::chart::Content;
+use super::counted::Counted;
 use super::figure::{Figure, Origin};
 use super::grid::MAX_CATEGORIES;
 use super::{curves, heat, histogram, site_rows};
@@ -38,13 +38,13 @@ impl Subject {
     }
 
     /// Only the sites that are shown are estimated, so choosing others starts from here again.
-    pub fn content(&self, results: &Results, sites: &[String]) -> Result<Content> {
+    pub fn content(&self, counted: &Counted, sites: &[String]) -> Result<Content> {
         match self {
-            Self::Rates => site_rows::of_rates(results, sites),
-            Self::Against(x) => curves::along_key(results, x, sites),
-            Self::HeatMap(x, y) => heat::over_keys(results, [x, y], sites),
-            Self::HitsPerRun => histogram::of_hits(results, sites),
-            Self::Convergence => curves::converging(results, sites),
+            Self::Rates => site_rows::of_rates(counted, sites),
+            Self::Against(x) => curves::along_key(counted, x, sites),
+            Self::HeatMap(x, y) => heat::over_keys(counted, [x, y], sites),
+            Self::HitsPerRun => histogram::of_hits(counted, sites),
+            Self::Convergence => curves::converging(counted, sites),
         }
     }
 }
@@ -101,10 +101,9 @@ impl Results {
         subjects.push(("convergence".to_owned(), Subject::Convergence));
 
         let mut plots = Vec::<(String, Figure)>::new();
-        let figures = subjects
-            .into_par_iter()
-            .map(|(name, subject)| Ok((name, self.plot(subject)?)));
-        for (name, figure) in figures.collect::<Result<Vec<_>>>()? {
+        let counted = Counted::new(self);
+        for (name, subject) in subjects {
+            let figure = Figure::of(&counted, subject, Default::default())?;
             let mut name = name.replace(|c: char| !c.is_alphanumeric(), "_");
             while plots
                 .iter()
@@ -118,7 +117,7 @@ impl Results {
     }
 
     fn plot(&self, subject: Subject) -> Result<Figure> {
-        Figure::new(Origin::Results(self.clone(), subject), Default::default())
+        Figure::of(&Counted::new(self), subject, Default::default())
     }
 
     /// The name and the request of each key that varies, and that an axis can show.
@@ -126,24 +125,29 @@ impl Results {
         let mut others = [self.parameters(), self.labels()].concat();
         others.retain(|name| !["step", "kernel"].contains(name));
         others.truncate(MAX_PARAMETERS);
-        let (runs, counts) = (self.runs(), self.counts());
+        let has_steps = self.has_steps()?;
         let mut keys = Vec::<(&str, &str)>::new();
         for request in [
             self.grouping(),
             others,
-            Vec::from_iter(self.has_steps()?.then_some("step")),
+            Vec::from_iter(has_steps.then_some("step")),
         ]
         .concat()
         {
             let (name, _) = self.parse_key(request)?;
-            let is_fit = match runs.column(name).or(counts.column(name)) {
+            let table = match self.parameters().contains(&name) {
+                true => self.runs(),
+                false if name != "step" && self.labels().contains(&name) => self.counts(),
+                false => DataFrame::empty(),
+            };
+            let is_fit = match table.column(name) {
                 Ok(column) if column.dtype() == &DataType::String => {
                     (2..=MAX_CATEGORIES).contains(&column.n_unique()?)
                 }
                 Ok(column) => {
                     column.null_count() > 0 || column.min_reduce()? != column.max_reduce()?
                 }
-                Err(_) => true,
+                Err(_) => name != "step" || has_steps,
             };
             if is_fit && keys.iter().all(|&(taken, _)| taken != name) {
                 keys.push((name, request));

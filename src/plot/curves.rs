@@ -5,14 +5,14 @@ use rayon::prelude::*;
 use super::axis::Axis;
 use super::canvas::{Canvas, Marker, Rect};
 use super::chart::{Chart, Content, choose_sites};
+use super::counted::Counted;
 use super::grid::{Grid, categories};
 use super::heading::Legend;
 use super::mark::{Mark, absence, meanings};
 use super::panel::{Labels, Layout, MAX_PANELS, Panel, draw_absent, unit};
 use super::style::Style;
 use super::trace::{Curve, LOWER, MAX_DOTS, join, mark, marked};
-use crate::results::Key;
-use crate::{Result, Results};
+use crate::Result;
 
 /// How many times a converging estimate is taken, and after how many runs first.
 const CHECKPOINTS: i32 = 32;
@@ -36,8 +36,8 @@ struct SiteCurves {
     curves: Vec<Curve>,
 }
 
-pub(super) fn along_key(results: &Results, request: &str, named: &[String]) -> Result<Content> {
-    let key = Key::of(results, request)?;
+pub(super) fn along_key(counted: &Counted, request: &str, named: &[String]) -> Result<Content> {
+    let key = counted.key(request)?;
     let along = key.name().to_owned();
     let positions: Option<Vec<_>> = key.levels.positions()?.into_iter().collect();
     let (positions, categories) = match positions.filter(|_| key.levels.is_numeric()) {
@@ -47,7 +47,7 @@ pub(super) fn along_key(results: &Results, request: &str, named: &[String]) -> R
             categories(&key.levels)?,
         ),
     };
-    let grid = Grid::new(results, Some(key), usize::MAX)?;
+    let grid = Grid::new(counted, Some(key), usize::MAX)?;
     let tallies = &grid.tallies;
     let curves = |mark: &(dyn Fn(usize) -> Option<Mark> + Sync)| -> Vec<Curve> {
         let placed = |group| Some((positions[tallies.groups.last_level(group)], mark(group)?));
@@ -83,8 +83,8 @@ pub(super) fn along_key(results: &Results, request: &str, named: &[String]) -> R
     Ok(Content::new(chart, grid.subtitle, tallies, named))
 }
 
-pub(super) fn converging(results: &Results, named: &[String]) -> Result<Content> {
-    let grid = Grid::new(results, None, usize::MAX)?;
+pub(super) fn converging(counted: &Counted, named: &[String]) -> Result<Content> {
+    let grid = Grid::new(counted, None, usize::MAX)?;
     let tallies = &grid.tallies;
     let curve = |group, site| {
         let marked = |runs| (runs as f64, Mark::of_first(runs, tallies, group, site));

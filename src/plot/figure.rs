@@ -8,6 +8,7 @@ use plotters::prelude::{DrawingArea, DrawingBackend};
 use super::canvas::{Canvas, Rect};
 use super::catalogue::Subject;
 use super::chart::Content;
+use super::counted::Counted;
 use super::recipe::Recipe;
 use super::redraw::Shown;
 use super::style::{Style, checked_limits, parse_colour};
@@ -30,7 +31,7 @@ pub(super) const MAX_BYTES: usize = 480_000;
 /// ```
 #[derive(Clone)]
 pub struct Figure {
-    origin: Box<Origin>,
+    pub(super) origin: Box<Origin>,
     default_title: String,
     content: Content,
     style: Style,
@@ -48,10 +49,9 @@ pub(super) enum Origin {
 impl Figure {
     pub(super) fn new(origin: Origin, style: Style) -> Result<Self> {
         let (default_title, content) = match &origin {
-            Origin::Results(results, subject) => (
-                subject.title(results)?,
-                subject.content(results, &style.sites)?,
-            ),
+            Origin::Results(results, subject) => {
+                return Self::of(&Counted::new(results), subject.clone(), style);
+            }
             Origin::Comparison(comparison) => (
                 comparison.findings.overview.heading.clone(),
                 site_rows::of_ratios(comparison, &style.sites)?,
@@ -64,6 +64,23 @@ impl Figure {
             content,
             style,
         })
+    }
+
+    pub(super) fn of(counted: &Counted, subject: Subject, style: Style) -> Result<Self> {
+        Ok(Self {
+            default_title: subject.title(counted.results)?,
+            content: subject.content(counted, &style.sites)?,
+            origin: Box::new(Origin::Results(counted.results.clone(), subject)),
+            style,
+        })
+    }
+
+    /// Only another choice of sites needs the counts again.
+    pub(super) fn restyled(self, style: Style) -> Result<Self> {
+        match style.sites == self.style.sites {
+            true => Ok(Self { style, ..self }),
+            false => Self::new(*self.origin, style),
+        }
     }
 
     /// Replaces the title.
@@ -121,19 +138,14 @@ impl Figure {
     /// Shows only these sites, in this order.
     pub fn sites(self, names: &[impl AsRef<str>]) -> Result<Self> {
         let sites = names.iter().map(|name| name.as_ref().to_owned()).collect();
-        Self::new(
-            *self.origin,
-            Style {
-                sites,
-                ..self.style
-            },
-        )
+        let style = self.style.clone();
+        self.restyled(Style { sites, ..style })
     }
 
     /// Takes all that was set on the figure in a saved SVG or PNG file.
     pub fn styled_like(self, file: impl AsRef<Path>) -> Result<Self> {
         let path = file.as_ref();
-        Self::new(*self.origin, Recipe::read(path)?.style)
+        self.restyled(Recipe::read(path)?.style)
             .map_err(|error| error.within(path.display()))
     }
 

@@ -1,7 +1,9 @@
 //! Arranges results for a plot: a colour for each group, and perhaps a position along a key.
 
 use std::ops::Range;
+use std::sync::Arc;
 
+use super::counted::Counted;
 use super::style::PALETTE;
 use crate::error::invalid;
 use crate::results::{Key, Levels, Tallies};
@@ -11,7 +13,7 @@ use crate::{Result, Results};
 pub(super) const MAX_CATEGORIES: usize = 40;
 
 pub(super) struct Grid {
-    pub tallies: Tallies,
+    pub tallies: Arc<Tallies>,
     /// The label of each colour. One empty label stands for all runs.
     pub series: Vec<String>,
     /// The groups of each colour.
@@ -21,10 +23,10 @@ pub(super) struct Grid {
 
 impl Grid {
     /// Groups that there are no colours left for are pooled, and the subtitle says so.
-    pub fn new(results: &Results, along: Option<Key>, most_series: usize) -> Result<Self> {
+    pub fn new(counted: &Counted, along: Option<Key>, most_series: usize) -> Result<Self> {
         let taken: Vec<_> = along.iter().map(Key::name).collect();
         let (mut keys, mut pooled, mut colours) = (Vec::new(), Vec::new(), 1);
-        for key in results.keys_without(&taken)? {
+        for key in counted.keys_without(&taken)? {
             match colours * key.levels.len() {
                 needed if needed > most_series.clamp(1, PALETTE.len()) => pooled.push(key),
                 needed => {
@@ -33,10 +35,10 @@ impl Grid {
                 }
             }
         }
-        let subtitle = subtitle(results, &pooled, &along.iter().collect::<Vec<_>>())?;
+        let subtitle = subtitle(counted.results, &pooled, &along.iter().collect::<Vec<_>>())?;
         let has_axis = along.is_some();
         keys.extend(along);
-        let tallies = Tallies::of(results, &keys)?;
+        let tallies = counted.tallies(keys)?;
         let (groups, spans) = match has_axis {
             true => tallies.groups.strata(),
             false => (tallies.groups.clone(), tallies.each_group()),

@@ -7,15 +7,16 @@ use rayon::prelude::*;
 use super::axis::Axis;
 use super::canvas::{Canvas, FAINT_INK, INK, Marker, Rect, TEXT_SIZE, fitted, text_width};
 use super::chart::{Chart, Content, choose_sites};
+use super::counted::Counted;
 use super::grid::{MAX_CATEGORIES, categories, subtitle};
 use super::heading::Legend;
 use super::mark::{Mark, absence};
 use super::panel::{Labels, Layout, MAX_PANELS, Panel, draw_absent};
 use super::style::{Limits, Style};
+use crate::Result;
 use crate::error::invalid;
 use crate::results::format::{rate, significant};
-use crate::results::{Bins, Key, Tallies};
-use crate::{Result, Results};
+use crate::results::{Bins, Key};
 
 const NO_HITS: RGBColor = RGBColor(0xdd, 0xdd, 0xdd);
 const SCALE_WIDTH: f64 = 62.0;
@@ -42,11 +43,11 @@ struct HeatMap {
 }
 
 pub(super) fn over_keys(
-    results: &Results,
+    counted: &Counted,
     requests: [&str; 2],
     named: &[String],
 ) -> Result<Content> {
-    let [x, y] = requests.map(|request| match Key::of(results, request)? {
+    let [x, y] = requests.map(|request| match counted.key(request)? {
         key if key.levels.is_numeric() && key.levels.len() > MAX_CATEGORIES => {
             key.binned(&Bins::Equal(MAX_CATEGORIES / 2))
         }
@@ -60,12 +61,12 @@ pub(super) fn over_keys(
         ));
     }
     let subtitle = subtitle(
-        results,
-        &results.keys_without(&[x.name(), y.name()])?,
+        counted.results,
+        &counted.keys_without(&[x.name(), y.name()])?,
         &[&x, &y],
     )?;
     let sides = [Side::of(&x)?, Side::of(&y)?];
-    let tallies = Tallies::of(results, &[x, y])?;
+    let tallies = counted.tallies(vec![x, y])?;
     let map = |site: usize| {
         let groups = (0..tallies.groups.len())
             .into_par_iter()

@@ -5,13 +5,14 @@ use rayon::prelude::*;
 use super::axis::Axis;
 use super::canvas::{Canvas, Marker, Rect};
 use super::chart::{Chart, Content, choose_sites};
+use super::counted::Counted;
 use super::heading::Legend;
 use super::panel::{Labels, Layout, MAX_PANELS, Panel, draw_absent};
 use super::style::Style;
+use crate::Result;
 use crate::results::Tallies;
 use crate::stats::Tally;
 use crate::stats::binomial::bin_chances;
-use crate::{Result, Results};
 
 const MAX_BINS: f64 = 40.0;
 /// The expected counts are worked out for this many typical runs, which stand for the rest.
@@ -30,8 +31,8 @@ struct Histogram {
 }
 
 /// Each run is expected to hit at the rate of its own group, so a sweep does not pass for clustering.
-pub(super) fn of_hits(results: &Results, named: &[String]) -> Result<Content> {
-    let tallies = Tallies::of(results, &results.keys_without(&[])?)?;
+pub(super) fn of_hits(counted: &Counted, named: &[String]) -> Result<Content> {
+    let tallies = counted.tallies(counted.keys_without(&[])?)?;
     let sites = choose_sites(&tallies, named, MAX_PANELS)?.into_par_iter();
     let sites = sites.map(|site| {
         (
@@ -41,7 +42,7 @@ pub(super) fn of_hits(results: &Results, named: &[String]) -> Result<Content> {
     });
     Ok(Content::new(
         Histograms(sites.collect()),
-        results.headline()?,
+        counted.results.headline()?,
         &tallies,
         named,
     ))
@@ -69,14 +70,21 @@ impl Histogram {
             let runs: Vec<_> = runs.filter(|run| run.visits > 0).collect();
             let (all_hits, all_visits) = Tally::total(&runs);
             hits.extend(runs.iter().map(|run| run.hits as f64));
-            models.extend(
-                runs.iter()
-                    .map(|run| (run.visits, all_hits as f64 / all_visits as f64)),
-            );
+            let rate = all_hits as f64 / all_visits as f64;
+            let alike = runs.chunk_by(|a, b| a.visits == b.visits);
+            models.extend(alike.map(|alike| ((alike[0].visits, rate), alike.len())));
         }
-        let mean = |&(visits, rate): &(u64, f64)| visits as f64 * rate;
-        models.sort_unstable_by(|a, b| mean(a).total_cmp(&mean(b)));
-        let (lowest, highest) = (mean(models.first()?), mean(models.last()?));
+        let mean = |(visits, rate): (u64, f64)| visits as f64 * rate;
+        // Most runs have the visits of the last, so they are sorted a stretch at a time. Each
+        // stretch then holds the rank at which it ends.
+        models.sort_unstable_by(|a, b| mean(a.0).total_cmp(&mean(b.0)));
+        let mut runs = 0;
+        for (_, length) in &mut models {
+            runs += *length;
+            *length = runs;
+        }
+        let ranked = |rank| models[models.partition_point(|&(_, end)| end <= rank)].0;
+        let (lowest, highest) = (mean(models.first()?.0), mean(models.last()?.0));
         let least = hits
             .iter()
             .fold(lowest - 3.0 * lowest.sqrt(), |a, &b| a.min(b))
@@ -84,9 +92,8 @@ impl Histogram {
         let most = hits
             .iter()
             .fold(highest + 3.0 * highest.sqrt(), |a, &b| a.max(b));
-        let is_log = most > 5.0 * MAX_BINS
-            && most > 20.0 * least
-            && 10.0 * mean(&models[models.len() / 2]) < most;
+        let is_log =
+            most > 5.0 * MAX_BINS && most > 20.0 * least && 10.0 * mean(ranked(runs / 2)) < most;
         let edges = if is_log {
             log_edges(most)
         } else {
@@ -97,10 +104,12 @@ impl Histogram {
         for hits in hits {
             seen[edges[1..edges.len() - 1].partition_point(|&edge| edge <= hits)] += 1.0;
         }
-        for alike in models.chunks(models.len().div_ceil(TYPICAL_RUNS)) {
-            let (visits, rate) = alike[alike.len() / 2];
+        let stride = runs.div_ceil(TYPICAL_RUNS);
+        for first in (0..runs).step_by(stride) {
+            let alike = stride.min(runs - first);
+            let (visits, rate) = ranked(first + alike / 2);
             for (sum, chance) in expected.iter_mut().zip(bin_chances(visits, rate, &edges)) {
-                *sum += chance * alike.len() as f64;
+                *sum += chance * alike as f64;
             }
         }
         let counts = if is_mirrored {

@@ -5,6 +5,7 @@ mod bitmap;
 mod canvas;
 mod catalogue;
 mod chart;
+mod counted;
 mod curves;
 mod display;
 mod figure;

@@ -120,6 +120,24 @@ impl Figure {
         Recipe::read(file.as_ref()).is_ok()
     }
 
+    /// [`Results::redraw`] from this figure's own results. If the file shows the same plot in the
+    /// same groups, nothing is worked out again.
+    pub fn drawn_like(self, file: impl AsRef<Path>) -> Result<Self> {
+        let Origin::Results(results, _) = &*self.origin else {
+            return self.styled_like(file);
+        };
+        let [saved, own] = [Recipe::read(file.as_ref())?, self.recipe()].map(|recipe| {
+            let Shown {
+                name, by, filters, ..
+            } = recipe.shown;
+            (recipe.subject, name, by, filters)
+        });
+        match saved == own {
+            true => self.styled_like(file),
+            false => results.redraw(file),
+        }
+    }
+
     /// Like [`Results::redraw`], from whichever of these results the figure shows, each given with
     /// its folder. It also draws a comparison again.
     ///

@@ -5,18 +5,19 @@ use std::sync::Arc;
 use rayon::prelude::*;
 
 use super::chart::{Content, MAX_ROWS, choose_sites};
+use super::counted::Counted;
 use super::forest::{Forest, Row};
 use super::grid::Grid;
 use super::mark::{Mark, absence};
 use crate::results::find_site;
-use crate::{Comparison, Result, Results};
+use crate::{Comparison, Result};
 
 /// With many sites, groups are pooled to stay under this many marks.
 const MAX_MARKS: usize = 600;
 
-pub(super) fn of_rates(results: &Results, named: &[String]) -> Result<Content> {
+pub(super) fn of_rates(counted: &Counted, named: &[String]) -> Result<Content> {
     let rows = if named.is_empty() {
-        results.sites().height()
+        counted.results.sites().height()
     } else {
         named.len()
     };
@@ -25,7 +26,7 @@ pub(super) fn of_rates(results: &Results, named: &[String]) -> Result<Content> {
         series,
         subtitle,
         ..
-    } = Grid::new(results, None, MAX_MARKS / rows.max(1))?;
+    } = Grid::new(counted, None, MAX_MARKS / rows.max(1))?;
     let row = |site: usize| {
         let mark = |group| match tallies.has(group, site) {
             true => Mark::of(&tallies, group, site),

@@ -12,6 +12,7 @@ use crate::sheet::same_name;
 const MAX_UNBINNED: usize = 12;
 const DEFAULT_BINS: usize = 10;
 
+#[derive(Clone)]
 pub(crate) struct Key {
     pub levels: Levels,
     /// Whether it has one value in a run.
@@ -88,10 +89,19 @@ impl Results {
 
     /// The keys of the current grouping, less any with these names.
     pub(crate) fn keys_without(&self, names: &[&str]) -> Result<Vec<Key>> {
+        self.keys_made_by(|request| Key::of(self, request), names)
+    }
+
+    /// The same, for a caller that may have some of them already.
+    pub(crate) fn keys_made_by(
+        &self,
+        make: impl Fn(&str) -> Result<Key>,
+        names: &[&str],
+    ) -> Result<Vec<Key>> {
         let mut keys = Vec::new();
         for request in self.grouping() {
             if !names.contains(&self.parse_key(request)?.0) {
-                keys.push(Key::of(self, request)?);
+                keys.push(make(request)?);
             }
         }
         Ok(keys)
