@@ -15,6 +15,7 @@ const VISIBLE: &[&str] = &[
     "anyhow",
     "bitflags",
     "either",
+    "indexmap",
     "num-traits",
     "plotters",
     "plotters-backend",
@@ -30,6 +31,7 @@ const VISIBLE: &[&str] = &[
     "polars-plan",
     "polars-schema",
     "polars-utils",
+    "serde_json",
 ];
 
 /// What `cargo metadata` says, by package id.
