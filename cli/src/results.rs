@@ -6,7 +6,7 @@ use anyhow::ensure;
 use branchstat::Table;
 
 use crate::input::{Input, load_aloud};
-use crate::output::{Stdout, TableFile, print};
+use crate::output::{Stdout, TableFile, print, remark};
 
 #[derive(clap::Args)]
 pub struct SummaryArgs {
@@ -81,7 +81,7 @@ pub fn report(args: ReportArgs) -> anyhow::Result<()> {
         return print(results.report()?);
     };
     results.save_report(&file)?;
-    eprintln!("Wrote {}", file.display());
+    remark(format_args!("Wrote {}", file.display()));
     Ok(())
 }
 

@@ -3,6 +3,7 @@
 mod analysis;
 mod automatic;
 mod campaigns;
+mod closed;
 mod commands;
 mod doctor;
 mod exec;
