@@ -31,7 +31,9 @@ pub(super) fn align(all: &mut [Results]) -> Result<()> {
     for table in [
         |r: &mut Results| &mut *r.runs,
         |r: &mut Results| &mut *r.counts,
-    ] as [fn(&mut Results) -> &mut DataFrame; 2]
+        |r: &mut Results| &mut *r.records,
+        |r: &mut Results| &mut *r.witnesses,
+    ] as [fn(&mut Results) -> &mut DataFrame; 4]
     {
         share_columns(&mut all.iter_mut().map(table).collect::<Vec<_>>())?;
     }
