@@ -27,6 +27,7 @@ pub(super) struct ModuleState {
 
 impl ModuleState {
     pub fn load(program: Program, mut compile: impl Compile) -> Result<Self> {
+        program.check_probe_limit()?;
         let mut module = Self {
             outline: Outline::of(&program),
             program: Arc::new(program),

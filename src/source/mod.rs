@@ -9,6 +9,7 @@ mod items;
 mod limits;
 mod macros;
 mod outline;
+mod probe_limit;
 mod program;
 mod role;
 mod selection;
