@@ -86,7 +86,7 @@ __device__ __forceinline__ void count_in(Shard* shards, bool hit) {
 
 #if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE)
 
-// Matches `Places::new` in `device/gpu/ptx/places.rs`.
+// Matches `key_of` in `device/gpu/ptx/places.rs`.
 template <u64... Place>
 __device__ constexpr long long place_hash() {
   u64 hash = 0;
@@ -176,12 +176,24 @@ BRANCHSTAT_INLINE constexpr bool witness(Values...) {
       BRANCHSTAT_WORDS(name, 12)
 
 // `? :` converts the condition as `if` would, explicit operators included.
-#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                   \
+#define BRANCHSTAT_EAGER(kind, name, condition, ...)                                   \
   (::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) && \
    (!::branchstat::counting() ||                                                       \
     ::branchstat::witness<BRANCHSTAT_PLACE(kind, "" name)>(__VA_ARGS__)))
 
+// The pass chooses where a condition's values are kept. An event is in a branch already.
+#ifdef BRANCHSTAT_MARKS_VALUES
+#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                   \
+  (::branchstat::mark<BRANCHSTAT_PLACE(kind, "" name)>(                                \
+      ::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) \
+          ? (::branchstat::counting() ? ::branchstat::list(__VA_ARGS__)                \
+                                      : ::branchstat::Unlisted{true})                  \
+          : ::branchstat::Unlisted{false}))
+#else
+#define BRANCHSTAT_PROBE BRANCHSTAT_EAGER
+#endif
+
 #define COUNT_IF(name, ...) BRANCHSTAT_PROBE(named, name, __VA_ARGS__)
-#define COUNT_EVENT(name, ...) ((void)BRANCHSTAT_PROBE(event, name, true, __VA_ARGS__))
+#define COUNT_EVENT(name, ...) ((void)BRANCHSTAT_EAGER(event, name, true, __VA_ARGS__))
 
 #endif  // BRANCHSTAT_CUH

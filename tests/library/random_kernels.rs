@@ -1,4 +1,7 @@
-//! Seeded random kernels hold the pass, the portable probe and the CPU back end to the same counts.
+//! Seeded random kernels hold the pass, the portable probe and the CPU back end to the same counts
+//! and witnesses.
+
+use std::collections::BTreeMap;
 
 use branchstat::prelude::*;
 use rand::rngs::Xoshiro256PlusPlus;
@@ -8,8 +11,9 @@ use crate::support::*;
 
 const KERNELS: usize = 12;
 const SITES: u32 = 9;
+const WITNESSES: usize = 100;
 
-/// With `BY_HAND`, a probe is plain atomics on a buffer.
+/// With `BY_HAND`, a probe is plain atomics on a buffer. With `LISTED` it lists values.
 const PRELUDE: &str = r#"
     #include <branchstat.cuh>
     #ifdef BY_HAND
@@ -20,6 +24,9 @@ const PRELUDE: &str = r#"
     }
     #define PROBE(site, condition) by_hand(hand + 2 * site, condition)
     #define EVENT() by_hand(hand, true)
+    #elif LISTED
+    #define PROBE(site, condition) COUNT_IF(#site, condition, s, s * -0.5)
+    #define EVENT() COUNT_EVENT("0", s)
     #else
     #define PROBE(site, condition) COUNT_IF(#site, condition)
     #define EVENT() COUNT_EVENT("0")
@@ -84,7 +91,7 @@ impl Writer {
                 "__global__ void k{number}(unsigned* out, unsigned n, unsigned s, HAND) {{
                     const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
                     if (i >= n) return;
-                    s += i * 2654435761u;
+                    s += i * 2654435761u + out[i];
                     {}
                     out[i] = s;
                 }}\n",
@@ -146,6 +153,8 @@ impl Writer {
                 ];
                 calls[self.random.random_range(0..self.functions)].to_owned()
             }
+            // Memory that a second look would find changed.
+            5 if self.exit.contains("out") => format!("s += out[i]; out[i] += {condition};"),
             _ => format!("s += {condition};"),
         }
     }
@@ -155,25 +164,49 @@ impl Writer {
 const SHAPES: [(u32, u32, u32); 3] = [(3, 128, 384), (5, 75, 333), (1, 1, 1)];
 
 /// Every kernel in every shape, several runs each so that they overlap.
-fn run_all(device: &Device, source: Source) -> branchstat::Result<DataFrame> {
+fn run_all(device: &Device, source: Source) -> branchstat::Result<Results> {
     let (module, unused) = (device.load(source)?, device.zeros::<u64>(0)?);
     let experiment = Experiment::new("random")
         .runs(4)
+        .witnesses(WITNESSES as u32)
+        .sweep("k", 0..KERNELS)
         .sweep("shape", 0..SHAPES.len());
     let results = experiment.run(device, |sim| {
         let (grid, block, n) = SHAPES[sim.integer::<usize>("shape")?];
-        let out = sim.zeros::<u32>(n as usize)?;
-        (0..KERNELS).try_for_each(|k| {
-            sim.launch(
-                &module,
-                &format!("k{k}"),
-                (grid, block),
-                (&out, n, sim.seed(), &unused),
-            )
-        })
+        let out = sim.upload(&Vec::from_iter(0..n))?;
+        let kernel = format!("k{}", sim.integer::<usize>("k")?);
+        sim.launch(
+            &module,
+            &kernel,
+            (grid, block),
+            (&out, n, sim.seed(), &unused),
+        )
     })?;
-    assert_eq!(texts(&results.runs(), "status"), ["ok"; 12]);
-    Ok(results.counts())
+    assert_eq!(
+        texts(&results.runs(), "status"),
+        ["ok"; 4 * KERNELS * SHAPES.len()]
+    );
+    Ok(results)
+}
+
+/// The block, thread and value of all that each run kept at each site, in order. Where some hits may
+/// have been left out, only their number is the same from one device to the next.
+fn kept(results: &Results) -> BTreeMap<(u64, String), Vec<[u64; 3]>> {
+    let table = results.witnesses();
+    let [runs, blocks, threads] = ["run", "block", "thread"].map(|name| integers(&table, name));
+    let (sites, values) = (texts(&table, "site"), reals(&table, "value"));
+    let mut kept = BTreeMap::<_, Vec<_>>::new();
+    for row in 0..table.height() {
+        let own = kept.entry((runs[row], sites[row].to_owned())).or_default();
+        own.push([blocks[row], threads[row], values[row].to_bits()]);
+    }
+    for ((_, site), own) in &mut kept {
+        own.sort_unstable();
+        if own.len() == WITNESSES * if site == "0" { 1 } else { 2 } {
+            own.fill([0; 3]);
+        }
+    }
+    kept
 }
 
 #[test]
@@ -184,12 +217,10 @@ fn the_cpu_counts_as_plain_atomics_do() -> Outcome {
         device.load(source.define("BY_HAND", 1))?,
     );
     for kernel in (0..KERNELS).map(|number| format!("k{number}")) {
-        let (out, hand) = (
-            device.zeros::<u32>(333)?,
-            device.zeros::<u64>(2 * SITES as usize)?,
-        );
-        let counts = device.launch(&probed, &kernel, (5, 75), (&out, 333, 1, &hand))?;
-        device.launch(&by_hand, &kernel, (5, 75), (&out, 333, 1, &hand))?;
+        let out = || device.zeros::<u32>(333);
+        let hand = device.zeros::<u64>(2 * SITES as usize)?;
+        let counts = device.launch(&probed, &kernel, (5, 75), (&out()?, 333, 1, &hand))?;
+        device.launch(&by_hand, &kernel, (5, 75), (&out()?, 333, 1, &hand))?;
         for (site, pair) in device.read(&hand)?.chunks(2).enumerate() {
             assert_eq!(
                 tally(&counts, &site.to_string()),
@@ -202,27 +233,42 @@ fn the_cpu_counts_as_plain_atomics_do() -> Outcome {
 
 #[test]
 fn the_pass_and_the_portable_probe_count_as_the_cpu_does() -> Outcome {
+    compare_with_the_cpu(2, false)
+}
+
+#[test]
+fn the_pass_and_the_portable_probe_keep_what_the_cpu_does() -> Outcome {
+    compare_with_the_cpu(1, true)
+}
+
+fn compare_with_the_cpu(programs: u64, is_listed: bool) -> Outcome {
     let Some(gpu) = gpu(module_path!()) else {
         return Ok(());
     };
-    // Each program takes the driver some seconds to compile. Set this to try others.
+    let program = |seed| Source::code(Writer::program(seed)).define("LISTED", u8::from(is_listed));
+    // Each program takes some seconds to compile. Set this to try others.
     let first = std::env::var("RANDOM_KERNEL_SEED").map_or(0, |seed| seed.parse().unwrap());
-    for seed in [first, first + 1] {
-        let source = Source::code(Writer::program(seed));
-        let expected = run_all(&Device::cpu()?, source.clone())?;
-        assert!(
-            run_all(&gpu, source.clone())?.equals_missing(&expected),
-            "pass, seed {seed}"
-        );
-        let portable = run_all(&gpu, source.define("BRANCHSTAT_PORTABLE", 1))?;
-        assert!(portable.equals_missing(&expected), "portable, seed {seed}");
+    for seed in first..first + programs {
+        let expected = run_all(&Device::cpu()?, program(seed))?;
+        let whole = kept(&expected).into_values().filter(|own| own[0] != [0; 3]);
+        assert_eq!(whole.count() > 50, is_listed);
+
+        let portable = program(seed).define("BRANCHSTAT_PORTABLE", 1);
+        for (way, source) in [("pass", program(seed)), ("portable", portable)] {
+            let found = run_all(&gpu, source)?;
+            assert!(
+                found.counts().equals_missing(&expected.counts()),
+                "{way}, seed {seed}"
+            );
+            assert!(
+                kept(&found) == kept(&expected),
+                "witnesses, {way}, seed {seed}"
+            );
+        }
     }
 
     // The comparison means little if the pass has given up.
-    let (module, out) = (
-        gpu.load(Source::code(Writer::program(0)))?,
-        gpu.zeros::<u32>(1)?,
-    );
+    let (module, out) = (gpu.load(program(0))?, gpu.zeros::<u32>(1)?);
     let timing = gpu.time(&module, "k2", 1, (&out, 1, 1, &gpu.zeros::<u64>(0)?))?;
     assert!(timing.portable_sites.is_empty());
     Ok(())

@@ -9,6 +9,9 @@ on_both!(
     a_flood_crowds_out_no_other_site,
     the_limit_holds_over_launches_and_for_each_run,
     a_value_is_evaluated_only_on_a_hit,
+    one_thread_may_make_every_hit,
+    values_are_those_that_a_racing_thread_saw,
+    values_are_those_of_a_chaotic_orbit,
 );
 
 fn values_arrive_exactly_and_with_their_names(device: &Device) -> Outcome {
@@ -108,4 +111,86 @@ fn a_value_is_evaluated_only_on_a_hit(device: &Device) -> Outcome {
     assert_eq!(absent.witnesses.height(), 0);
     assert_eq!(reals(&present.witnesses, "value"), [4.0, 7.0]);
     Ok(())
+}
+
+fn one_thread_may_make_every_hit(device: &Device) -> Outcome {
+    // The hits come early, and the counters are flushed many times after them.
+    let module = code(
+        device,
+        r#"__device__ __noinline__ bool is_early(int k) { return COUNT_IF("called", k < 8, k); }
+           __global__ void lone(int n, int* sums) {
+             int sum = 0;
+             for (int k = 0; k < n; ++k) {
+               sum += COUNT_IF("inline", threadIdx.x == 5 && k < 8, k);
+               sum += is_early(threadIdx.x == 6 ? k : n);
+               COUNT_IF("flood", k % 2, k);
+             }
+             sums[threadIdx.x] = sum;
+           }"#,
+    )?;
+    let results = Experiment::new("lone").run(device, |sim| {
+        sim.launch(&module, "lone", 64, (5000, &sim.zeros::<i32>(64)?))
+    })?;
+    for (site, thread) in [("inline", 5), ("called", 6)] {
+        let kept = results
+            .witnesses_at(site)?
+            .sort(["k"], Default::default())?;
+        assert_eq!(integers(&kept, "k"), Vec::from_iter(0..8));
+        assert_eq!(integers(&kept, "thread"), [thread; 8]);
+    }
+    assert_eq!(results.witnesses_at("flood")?.height(), 8);
+    Ok(())
+}
+
+/// Runs a kernel whose probe lists `value`, and which on a hit also writes it to `seen`.
+fn assert_keeps_what_it_saw(device: &Device, body: &str) -> Outcome {
+    let module = code(
+        device,
+        &format!(
+            r#"#define SEE(hit) if (COUNT_IF("site", hit, value)) seen[atomicAdd(words, 1)] = value
+               __global__ void k(unsigned* words, double* seen) {{
+                 const unsigned i = blockIdx.x * blockDim.x + threadIdx.x;
+                 {body}
+               }}"#
+        ),
+    )?;
+    let seen = std::sync::Mutex::new(Vec::new());
+    let results = Experiment::new("seen").witnesses(4096).run(device, |sim| {
+        let (words, values) = (sim.zeros::<u32>(3)?, sim.zeros::<f64>(4096)?);
+        sim.launch(&module, "k", 4096, (&words, &values))?;
+        *seen.lock().unwrap() = sim.read(&values)?[..sim.read(&words)?[0] as usize].to_vec();
+        Ok(())
+    })?;
+    let (mut seen, mut kept) = (
+        seen.into_inner().unwrap(),
+        reals(&results.witnesses(), "value"),
+    );
+    seen.sort_by(f64::total_cmp);
+    kept.sort_by(f64::total_cmp);
+    assert!(seen.len() > 100);
+    assert_eq!(kept, seen);
+    Ok(())
+}
+
+fn values_are_those_that_a_racing_thread_saw(device: &Device) -> Outcome {
+    assert_keeps_what_it_saw(
+        device,
+        "const unsigned turn = atomicAdd(words + 1, 1), value = words[2] + turn;
+         words[2] = i;
+         SEE(turn % 7 == 0);",
+    )
+}
+
+/// One rounding that differed would soon change every digit.
+fn values_are_those_of_a_chaotic_orbit(device: &Device) -> Outcome {
+    assert_keeps_what_it_saw(
+        device,
+        "float value = 0.1f + i * 1e-4f, other = 0.3f;
+         for (int k = 0; k < 200; ++k) {
+           const float square = value * value;
+           value = 3.9f * value - 3.9f * square;
+           other = sinf(1e6f * other) - __fdividef(value, 2 + square);
+           SEE(k > 100 && fabsf(other - value * square) < 1e-3f);
+         }",
+    )
 }

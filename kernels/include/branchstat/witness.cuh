@@ -132,4 +132,74 @@ BRANCHSTAT_INLINE bool witness(Values... values) {
   return true;
 }
 
+#if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE) && !defined(BRANCHSTAT_EVERY_SITE)
+#define BRANCHSTAT_MARKS_VALUES
+
+// For the pass, a probe hands over its values whether it hits or not. Those of a miss are left unset.
+// Unless they have side effects, the compiler then sees no branch, and optimises as if none were listed.
+struct Unlisted {
+  bool hit;
+};
+
+template <class... Numbers>
+struct Listed {
+  bool hit;
+  // Not yet widened, since that would be done on every visit.
+  struct Bits {
+    u64 at[1 + sizeof...(Numbers)];
+  } bits;
+
+  __device__ constexpr Listed(Unlisted probe) : hit(probe.hit), bits(counting() ? unset() : Bits{}) {}
+  __device__ Listed(bool hit, Numbers... numbers) : hit(hit), bits{{own_bits(numbers)...}} {}
+
+  static __device__ __forceinline__ Bits unset() {
+    Bits bits;
+    return bits;
+  }
+
+  template <class T>
+  static __device__ __forceinline__ u64 own_bits(T number) {
+    u64 bits = 0;
+    memcpy(&bits, &number, sizeof number);
+    return bits;
+  }
+
+  // Moves the values to registers that the pass declares, and says which are the wide ones.
+  template <long long Key, u32 Position = 0, u32 Wide = 0>
+  __device__ __forceinline__ void mark() const {
+    constexpr u32 sizes[] = {sizeof(Numbers)..., 0};
+    if constexpr (sizes[Position] == 8) {
+      asm volatile("mov.b64 %%wide_value%0, %1;" ::"n"(Position), "l"(bits.at[Position]));
+      mark<Key, Position + 1, Wide | 1 << Position>();
+    } else if constexpr (sizes[Position] == 4) {
+      asm volatile("mov.b32 %%narrow_value%0, %1;" ::"n"(Position), "r"(u32(bits.at[Position])));
+      mark<Key, Position + 1, Wide>();
+    } else {
+      asm volatile("// branchstat keep %0 %1 %2" ::"n"(Key), "n"(Wide), "r"(u32(hit)));
+    }
+  }
+};
+
+template <class... Values>
+__device__ __forceinline__ auto list(Values... values) {
+  static_assert(sizeof...(values) <= 16, "a probe can list at most 16 values");
+  return Listed<decltype(as_number(values))...>(true, as_number(values)...);
+}
+
+template <u64... Keeper, class Values>
+__device__ __forceinline__ void mark_keeper(const Values& listed) {
+  (void)keeper<Keeper...>;
+  listed.template mark<place_hash<Keeper...>()>();
+}
+
+template <u64 Kind, u64... Place, class... Numbers>
+__device__ __forceinline__ constexpr bool mark(const Listed<Numbers...>& listed) {
+  if constexpr (sizeof...(Numbers) > 0)
+    if (counting())
+      mark_keeper<Kind | keeper_role, Place..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>(listed);
+  return listed.hit;
+}
+
+#endif
+
 }  // namespace branchstat

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::compiler::{Compiler, Form, Image};
 use super::driver::{CudaModule, Driver, Function};
-use super::journal::Journal;
+use super::journal::{JOURNAL, Journal};
 use super::ptx::{self, Counting, Request};
 use crate::Result;
 use crate::device::backend::{Build, Fill, Region};
@@ -73,10 +73,7 @@ pub(super) fn build(
         let set = |symbol: &str, bytes: &[u8]| {
             driver.fill(driver.global(&code.module, symbol)?, Fill::Bytes(bytes))
         };
-        set(
-            "_ZN10branchstat7journalE",
-            &journal.address(driver)?.to_le_bytes(),
-        )?;
+        set(JOURNAL, &journal.address(driver)?.to_le_bytes())?;
         for (&(place, _), number) in counting.keepers.iter().zip(0_u32..) {
             set(&image.places[place].0, &number.to_le_bytes())?;
         }

@@ -3,9 +3,13 @@
 use std::io::Write;
 use std::process::Command;
 
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
 use super::*;
 use crate::Source;
 
+const MUTATIONS: usize = 100;
 const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
     ("nist_fit.cu", "fit<Rat43>"),
     ("counting.cu", "sieve::mark<int, 5>"),
@@ -54,7 +58,8 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
 
     for compiler in compilers() {
         for file in &files {
-            let mut program = Program::read(&Source::file(file)).unwrap();
+            let mut program =
+                Program::read(&Source::file(file).define("BRANCHSTAT_WITNESSES", 8)).unwrap();
             program.variables = Outline::of(&program).variables();
             let mut kernels = Outline::of(&program).plain_kernels();
             let instances = TEMPLATE_INSTANCES
@@ -80,6 +85,14 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
 }
 
 fn lower(image: &Image, compiler: &Compiler) -> (String, Vec<ptx::Counting>) {
+    try_lower(image.text(), image, compiler).unwrap()
+}
+
+fn try_lower(
+    text: &str,
+    image: &Image,
+    compiler: &Compiler,
+) -> Option<(String, Vec<ptx::Counting>)> {
     let kernels: Vec<_> = image
         .kernels
         .iter()
@@ -91,7 +104,7 @@ fn lower(image: &Image, compiler: &Compiler) -> (String, Vec<ptx::Counting>) {
         may_batch: true,
         architecture: compiler.target(),
     };
-    ptx::lower(image.text(), &request).unwrap()
+    ptx::lower(text, &request)
 }
 
 /// Has `ptxas` check what the driver would be given. That of CUDA 13 lacks the older cards, but
@@ -164,6 +177,107 @@ fn the_pass_counts_only_what_it_cannot_derive() {
             assert_eq!(counting.batched.is_some(), portable == 0, "{body}");
         }
     }
+}
+
+/// A kernel `k` of `float* x` and `int n`, compiled to keep witnesses.
+fn keeping(compiler: &Compiler, body: &str) -> Image {
+    let source = Source::code(format!(
+        r#"#include <branchstat.cuh>
+        #define A(value) COUNT_IF("a", (value) > 1, value, n, 0.5)
+        __device__ __noinline__ float pure(float v, int n) {{ return v * v - A(v); }}
+        __device__ __noinline__ float loading(float* x, int n) {{ return A(x[n]); }}
+        __global__ void k(float* x, int n) {{ float v = x[threadIdx.x]; {body} x[threadIdx.x] = v; }}"#
+    ));
+    let program = Program::read(&source.define("BRANCHSTAT_WITNESSES", 8)).unwrap();
+    compiler
+        .compile(&program, &["k".into()], Form::MarkedPtx)
+        .unwrap()
+}
+
+#[test]
+fn a_kernel_is_retraced_if_registers_can_hold_what_it_loads() {
+    let cases = [
+        ("v += A(v); __syncthreads(); v += A(x[n]);", true),
+        ("while (n--) { v = sinf(v) + A(v); x[n] = v; }", true),
+        ("while (n--) v = pure(v, n);", true),
+        ("while (n--) v += A(x[n]);", false),
+        ("while (n--) v += A(clock());", false),
+        ("A(v + x[1] + x[2] + x[3] + x[4] + x[5] + x[6]);", false),
+        ("if (A(v)) return; __syncthreads(); A(x[n]);", false),
+        ("v = loading(x, n);", false),
+    ];
+    for compiler in compilers() {
+        for (body, is_retraced) in cases {
+            let (ptx, countings) = lower(&keeping(&compiler, body), &compiler);
+            assert_eq!(ptx.contains("%is_wanted"), is_retraced, "{body}");
+            assert!(countings[0].journal_words > 0, "{body}");
+            assemble(&ptx, &compiler, body);
+        }
+    }
+}
+
+#[test]
+fn the_pass_survives_damaged_ptx() {
+    let body =
+        "while (n--) { v = pure(sinf(v), n); if (A(v)) break; } __syncthreads(); loading(x, n);";
+    let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
+    for compiler in compilers() {
+        let image = keeping(&compiler, body);
+        let mut lowered = 0;
+        for _ in 0..MUTATIONS {
+            let text = damaged(image.text(), &mut random);
+            ptx::globals(&text)
+                .iter()
+                .for_each(|global| drop(global.words()));
+            lowered += usize::from(try_lower(&text, &image, &compiler).is_some());
+        }
+        // Damage that is refused at once would try little of the pass.
+        assert!(lowered > MUTATIONS / 2);
+    }
+}
+
+/// The text with a few lines, or parts of them, cut, copied or replaced.
+fn damaged(text: &str, random: &mut impl RngExt) -> String {
+    let oddities = [
+        "",
+        "{",
+        "}",
+        "(",
+        ")",
+        "[",
+        ";",
+        ":",
+        ",",
+        "@",
+        "//",
+        "/*",
+        "é",
+        "-1",
+        "18446744073709551615",
+    ];
+    let lines = text.lines().filter(|line| !line.contains("inline asm"));
+    let mut lines: Vec<_> = lines.map(str::to_owned).collect();
+    for _ in 0..random.random_range(1..4) {
+        let [at, other] = [(); 2].map(|()| random.random_range(0..lines.len()));
+        match random.random_range(0..6) {
+            0 => drop(lines.remove(at)),
+            1 => lines.swap(at, other),
+            2 => lines.insert(at, lines[other].clone()),
+            _ => {
+                let mut parts: Vec<_> = lines[at]
+                    .split_inclusive(|c: char| !c.is_alphanumeric())
+                    .collect();
+                parts.push("");
+                let part = random.random_range(0..parts.len());
+                let end = parts[part].trim_start_matches(char::is_alphanumeric);
+                let end = if random.random() { end } else { "" };
+                let odd = format!("{}{end}", oddities[random.random_range(0..oddities.len())]);
+                parts[part] = &odd;
+                lines[at] = parts.concat();
+            }
+        }
+    }
+    lines.join("\n")
 }
 
 #[test]

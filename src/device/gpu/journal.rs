@@ -4,8 +4,10 @@ use super::driver::{Driver, Scratch};
 use crate::Result;
 use crate::device::backend::{Fill, Region};
 
+/// The variable in `branchstat/witness.cuh` that holds its address.
+pub(super) const JOURNAL: &str = "_ZN10branchstat7journalE";
 /// Mirrors `Journal` in `branchstat/witness.cuh`: the words used, then this many.
-const CAPACITY: usize = (1 << 21) - 1;
+pub(super) const CAPACITY: usize = (1 << 21) - 1;
 /// A record has the address of its keeper's tickets, its block and its thread, then its values.
 pub(super) const HEADER_WORDS: usize = 3;
 const WORD: usize = size_of::<u64>();

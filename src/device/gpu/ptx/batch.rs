@@ -33,7 +33,8 @@ pub(super) fn batched(kernel: &Function) -> Option<Function> {
         let number = |group| {
             parameter
                 .get(group)
-                .and_then(|digits| digits.as_str().parse::<usize>().ok())
+                .and_then(|digits| digits.as_str().parse::<u32>().ok())
+                .map(|number| number as usize)
         };
         if number(1).is_some_and(|alignment| alignment > 8) {
             return None;
@@ -71,7 +72,7 @@ pub(super) fn batched(kernel: &Function) -> Option<Function> {
                 let within = if within.is_empty() {
                     0
                 } else {
-                    within.parse().ok()?
+                    within.parse::<u32>().ok()? as usize
                 };
                 ptx!("{opcode} {targets}[%row+{}];", offset + within)
             }

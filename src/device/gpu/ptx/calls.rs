@@ -45,7 +45,7 @@ pub(super) fn hand_back_counts(
 
 /// The functions in an order that has each after those that it calls. Recursive ones, and their
 /// callers, are left out.
-fn callees_first(module: &Module) -> Vec<usize> {
+pub(super) fn callees_first(module: &Module) -> Vec<usize> {
     let mut waiting: Vec<_> = (0..module.functions.len())
         .map(|number| (number, module.callees(number)))
         .collect();
@@ -137,7 +137,8 @@ impl WiderResult {
                 let number = |group| {
                     result
                         .get(group)
-                        .and_then(|digits| digits.as_str().parse::<usize>().ok())
+                        .and_then(|digits| digits.as_str().parse::<u32>().ok())
+                        .map(|number| number as usize)
                 };
                 let element = number(2)? / 8;
                 (

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use indexmap::IndexSet;
 
-use super::syntax::{Statement, ptx};
+use super::syntax::{Instruction, Statement, ptx};
 
 pub(super) struct Flow {
     /// The first is entered once, when the function is.
@@ -51,9 +51,7 @@ impl Flow {
         let (mut labels, mut jumps, mut depth) = (HashMap::new(), Vec::new(), 0);
         for statement in body {
             let (current, next) = (blocks.len() - 1, Some(blocks.len()));
-            let transfer = statement
-                .instruction()
-                .filter(|i| i.is("bra") || i.is("ret") || i.is("exit"));
+            let transfer = statement.instruction().filter(Instruction::is_transfer);
             depth += statement.nesting();
             let edges = match (statement, transfer) {
                 _ if statement.instruction().is_some_and(|i| i.is("brx")) => return None,
@@ -190,6 +188,16 @@ impl Flow {
         let edges = vec![Edge::always(to)];
         self.blocks.push(Block { statements, edges });
         self.blocks.len() - 1
+    }
+
+    /// Adds the blocks of another flow, and gives the number of its first.
+    pub fn append(&mut self, mut other: Self) -> usize {
+        let first = self.blocks.len();
+        for edge in other.blocks.iter_mut().flat_map(|block| &mut block.edges) {
+            edge.to = edge.to.map(|to| first + to);
+        }
+        self.blocks.extend(other.blocks);
+        first
     }
 
     pub fn into_body(self) -> Vec<Statement> {

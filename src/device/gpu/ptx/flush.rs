@@ -81,6 +81,12 @@ impl Fields {
         )
     }
 
+    /// A counter's word, and its bits there.
+    pub fn mask(&self, counter: usize) -> (usize, u32) {
+        let (word, shift) = self.find(counter);
+        (word, ((1 << self.width) - 1) << shift)
+    }
+
     /// Sets a predicate if a counter is at least `limit`, a power of two.
     pub fn test(&self, counter: usize, limit: usize, predicate: &str) -> Vec<Statement> {
         let (word, shift) = self.find(counter);
@@ -89,7 +95,7 @@ impl Fields {
     }
 
     /// Adds the counters of the lanes that arrive together, and waits for no others. `label` makes
-    /// its labels unique.
+    /// its labels unique. If they `may_be_empty`, lanes that have nothing to add end there.
     pub fn flush(&self, label: &str, may_be_empty: bool) -> Vec<Statement> {
         let mut text = format!(
             "{{ .reg .b32 %lanes, %lane, %offset, %value, %field, %sum<{}>; .reg .b64 %slot, %to, %wide;
@@ -103,9 +109,7 @@ impl Fields {
                 self.words()
                     .map(|word| format!("or.b32 %value, %value, %tally{word};")),
             );
-            text += &format!(
-                "setp.ne.u32 %if, %value, 0; vote.sync.any.pred %if, %if, %lanes; @!%if bra {label}_end;"
-            );
+            text += "setp.ne.u32 %if, %value, 0; vote.sync.any.pred %if, %if, %lanes; @!%if ret;";
         }
         // The block chooses the shard: reading `%smid` instead costs a short kernel a fifth of its time.
         text += "mov.u32 %offset, %ctaid.x;";

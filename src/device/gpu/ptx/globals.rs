@@ -7,9 +7,12 @@ use regex::Regex;
 
 use crate::source::place_of_symbol;
 
+/// Only descriptions of types are read, and none is nearly this long.
+const MAX_BYTES_READ: usize = 1 << 24;
+
 pub(in crate::device::gpu) struct Global<'ptx> {
     pub symbol: &'ptx str,
-    /// The declared length of a byte array.
+    /// The declared length of a byte array, as far as it may be read.
     length: usize,
     initialiser: &'ptx str,
     /// Whether anything but its declaration names it.
@@ -36,7 +39,7 @@ pub(in crate::device::gpu) fn globals(ptx: &str) -> Vec<Global<'_>> {
         let part = |group| declaration.get(group).map_or("", |part| part.as_str());
         Global {
             symbol: part(1),
-            length: part(2).parse().unwrap_or(0),
+            length: part(2).parse().unwrap_or(0).min(MAX_BYTES_READ),
             initialiser: part(3),
             is_used: mentions.get(part(1)).is_some_and(|&count| count > 1),
         }

@@ -4,6 +4,7 @@ use super::derive::Passage;
 use super::flow::{Edge, Flow, Loop, spread};
 use super::flush::Fields;
 use super::places::Places;
+use super::retrace::Retrace;
 use super::syntax::{Instruction, Statement, ptx};
 use super::tally::{Callees, Counter, Tally};
 
@@ -31,14 +32,28 @@ impl Tally {
         places: &Places,
         callees: &Callees,
         waits: Waits,
+        mut retrace: Option<Retrace>,
     ) -> Vec<Statement> {
         self.add_counting(fields, places, callees);
         if self.counters.is_empty() {
             return self.flow.into_body();
         }
+        let mut declarations = fields.declare();
+        let mut remember = Vec::new();
+        if let Some(retrace) = &retrace {
+            declarations.extend(retrace.gate.declare(fields));
+            declarations.extend_from_slice(&retrace.declarations);
+            remember = retrace.gate.remember(fields);
+        }
         for (group, exits) in exit_groups(&self.flow, waits).into_iter().enumerate() {
+            let retraced = retrace.take_if(|retrace| retrace.exit_group == group).map(
+                |Retrace { gate, copy, .. }| {
+                    let copy = self.flow.append(copy);
+                    gate.add_to(&mut self.flow, fields, copy)
+                },
+            );
             let flush = fields.flush(&format!("$exit{group}"), self.loops.is_empty());
-            let flush = self.flow.add(flush, None);
+            let flush = self.flow.add(flush, retraced);
             for (block, edge) in exits {
                 let counter = self
                     .counters
@@ -48,7 +63,6 @@ impl Tally {
                 self.flow.blocks[block].edges[edge].to = Some(counted.unwrap_or(flush));
             }
         }
-        let mut declarations = fields.declare();
         for (around, _) in self.loops.iter().filter(|(_, trips)| trips.is_none()) {
             let header = around.header;
             let laps = self
@@ -59,6 +73,7 @@ impl Tally {
             let test = fields.test(laps.expect("every header is counted"), self.laps, &full);
             let spill = [
                 fields.flush(&format!("$spill{header}"), false),
+                remember.clone(),
                 fields.clear(),
             ]
             .concat();
@@ -216,7 +231,7 @@ fn has_wait(flow: &Flow, block: usize, waits: Waits) -> bool {
 /// Threads that leave together are best flushed together, but the compiler makes threads wait to
 /// rejoin at shared code. One that returns early must not wait for one that is at a barrier, so
 /// exits share a flush only if no barrier lies ahead of the paths between them.
-fn exit_groups(flow: &Flow, waits: Waits) -> Vec<Vec<(usize, usize)>> {
+pub(super) fn exit_groups(flow: &Flow, waits: Waits) -> Vec<Vec<(usize, usize)>> {
     let (successors, predecessors) = (flow.successors(), flow.predecessors());
     let waiting = (0..flow.blocks.len()).filter(|&block| has_wait(flow, block, waits));
     let has_wait_ahead = flow.reached_from(

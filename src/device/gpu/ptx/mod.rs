@@ -8,28 +8,35 @@ mod calls;
 mod derive;
 mod flow;
 mod flush;
+mod gate;
 mod globals;
 mod instrument;
+mod keeping;
 mod places;
+mod purity;
+mod retrace;
+mod rounding;
+mod slice;
 mod syntax;
 mod tally;
-mod tickets;
 mod trips;
 
 use std::collections::{HashMap, HashSet};
 
 pub(super) use batch::TABLE_WORDS;
 pub(super) use globals::{Global, globals};
-pub(super) use tickets::TICKETS;
+pub(super) use keeping::TICKETS;
 
 use super::journal::HEADER_WORDS;
 use crate::source::{Keeper, Role};
 
 use flush::{Fields, SHARD_MASK, SLOT};
+use keeping::{Appenders, reads_tickets};
 use places::Places;
+use purity::PureFunctions;
+use retrace::Retrace;
 use syntax::{Function, Instruction, Module, Statement, ptx};
 use tally::{Callees, Tally};
-use tickets::reads_tickets;
 
 /// How the counts of one kernel's launch are gathered, and what they mean.
 #[derive(Clone, Debug, Default)]
@@ -132,6 +139,7 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
     {
         unused.body = ptx!("trap;");
     }
+    keeping::prepare(&mut original);
     let callable = || {
         original
             .functions
@@ -192,6 +200,12 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
         function.body = places.with_portable_probes(&function.body)?;
     }
 
+    let pure = PureFunctions::add_lean_copies(&mut module);
+    let mut appenders = Appenders::default();
+    for function in module.functions.iter_mut().filter(|f| !f.is_kernel) {
+        appenders.lower(function, &places)?;
+    }
+
     let (mut countings, mut copies) = (HashMap::new(), String::new());
     for &(symbol, max_registers) in request.kernels {
         // Two names, such as `f<int>` and `f<signed>`, may be one kernel.
@@ -211,7 +225,9 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
 
         let kernel = &mut module.functions[number];
         let (mut counting, mut tally) = (Counting::default(), tallies.remove(symbol));
+        let mut retrace = None;
         if let Some(tally) = &mut tally {
+            retrace = Retrace::plan(tally, &pure, &places, &waits);
             (counting.flushed, counting.terms) =
                 (tally.counters.len(), std::mem::take(&mut tally.terms));
         }
@@ -227,9 +243,10 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
                     .any(|i| i.operands.contains("%ctaid.y")),
                 architecture: request.architecture,
             };
-            kernel.body = tally.into_kernel(&fields, &places, &callees, &waits);
+            kernel.body = tally.into_kernel(&fields, &places, &callees, &waits, retrace);
         }
-        tickets::take_from_slot(kernel, counting.first_ticket(), &places);
+        appenders.lower(kernel, &places)?;
+        keeping::take_from_slot(kernel, counting.first_ticket(), &places);
         counting.reads_tickets = callees_read_tickets || reads_tickets(kernel);
         kernel.header = with_additions(&kernel.header, counting.takes_slot, max_registers)?;
 
@@ -241,6 +258,7 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
         }
         countings.insert(symbol, counting);
     }
+    appenders.into_functions().for_each(|f| module.add(f));
     let countings = request
         .kernels
         .iter()

@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::syntax::{Function, Statement, ptx, symbols};
-use crate::source::Role;
+use crate::source::{Keeper, Role};
 
 /// The places of a module, in the order of their counts.
 pub(super) struct Places<'a> {
@@ -12,13 +12,17 @@ pub(super) struct Places<'a> {
     numbers: HashMap<u64, usize>,
 }
 
+/// Matches `place_hash` in `branchstat.cuh`.
+fn key_of(words: &[u64]) -> u64 {
+    let mix =
+        |hash: u64, word: &u64| (hash ^ hash >> 29 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    words.iter().fold(0, mix) >> 1
+}
+
 impl<'a> Places<'a> {
     /// `None` if two places have one key.
     pub fn new(list: &'a [(String, Vec<u64>)]) -> Option<Self> {
-        // Matches `place_hash` in `branchstat.cuh`.
-        let mix =
-            |hash: u64, word: &u64| (hash ^ hash >> 29 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-        let keys = list.iter().map(|(_, words)| words.iter().fold(0, mix) >> 1);
+        let keys = list.iter().map(|(_, words)| key_of(words));
         let numbers: HashMap<_, _> = keys.zip(0..).collect();
         (numbers.len() == list.len()).then_some(Self { list, numbers })
     }
@@ -58,6 +62,17 @@ impl<'a> Places<'a> {
         Some(lowered)
     }
 
+    /// The symbol of a place that keeps witnesses, and what it keeps.
+    pub fn keeper(&self, place: usize) -> Option<(&'a str, Keeper)> {
+        let (symbol, words) = &self.list[place];
+        Some((symbol, Role::of(words).keeper()?))
+    }
+
+    /// The place that counts the hits which a keeper keeps.
+    pub fn probe_of(&self, keeper: usize) -> Option<usize> {
+        self.number(key_of(&Role::probe_of(&self.list[keeper].1)))
+    }
+
     /// Its position among the keepers, if this is the symbol of one.
     pub fn keeper_number(&self, symbol: &str) -> Option<usize> {
         let mut keepers = self
@@ -79,8 +94,10 @@ impl<'a> Places<'a> {
             .iter()
             .flat_map(|function| function.instructions());
         let named = instructions.flat_map(|instruction| symbols(instruction.operands));
+        let statements = functions.iter().flat_map(|function| &function.body);
         let found: BTreeSet<_> = named
             .filter_map(|symbol| numbers.get(symbol).copied())
+            .chain(statements.filter_map(|statement| self.number(statement.keeper_key()?)))
             .collect();
         found.into_iter().collect()
     }

@@ -6,7 +6,7 @@ use std::fmt::{self, Write};
 use indexmap::IndexSet;
 
 /// How a probe's marker begins. It goes on with the key of its place, and the register that holds 1
-/// for a hit.
+/// for a hit. The marker of its values has `keep` first, and says which are wide before the register.
 const MARKER: &str = "// branchstat ";
 
 #[derive(Clone)]
@@ -34,6 +34,12 @@ pub(super) enum Statement {
     Close,
     Marker {
         key: u64,
+        hit: String,
+    },
+    /// Keeps the values in the registers that [`keeping`](super::keeping) declares, on a hit.
+    Keep {
+        key: u64,
+        wide: u32,
         hit: String,
     },
     /// A call of this function has just handed back its counts.
@@ -75,6 +81,13 @@ impl Module {
             .then_some(Self { functions, between })
     }
 
+    /// Adds a function that any other may call.
+    pub fn add(&mut self, function: Function) {
+        self.between[0] += &format!("{};\n", function.header);
+        self.functions.push(function);
+        self.between.push("\n".to_owned());
+    }
+
     /// The functions that one may call. A call through a pointer may reach any.
     pub fn callees(&self, number: usize) -> Vec<usize> {
         let calls = self.functions[number]
@@ -112,9 +125,7 @@ fn statements(mut rest: &str) -> Option<(Vec<Statement>, &str)> {
         let name = rest.find(|c| !is_symbol(c)).map(|end| rest.split_at(end));
         if let Some(marker) = rest.strip_prefix(MARKER) {
             let (line, after) = marker.split_once('\n')?;
-            let (key, hit) = line.trim().split_once(' ')?;
-            let (key, hit) = (key.parse().ok()?, hit.to_owned());
-            body.push(Statement::Marker { key, hit });
+            body.push(Statement::of_marker(line)?);
             rest = after;
         } else if rest.starts_with("//") {
             rest = rest.split_once('\n')?.1;
@@ -168,6 +179,10 @@ impl Function {
     pub fn counts(&self) -> bool {
         self.body.iter().any(Statement::counts)
     }
+
+    pub fn keeps(&self) -> bool {
+        self.body.iter().any(|s| s.keeper_key().is_some())
+    }
 }
 
 /// A statement taken apart, as in `@%p1`, `bra.uni` and `$L__BB0_2`.
@@ -187,9 +202,46 @@ impl<'a> Instruction<'a> {
     pub fn operand(&self, position: usize) -> Option<&'a str> {
         self.operands.split(',').nth(position).map(str::trim)
     }
+
+    pub fn is_transfer(&self) -> bool {
+        self.is("bra") || self.is("ret") || self.is("exit")
+    }
+
+    /// The registers that it may write.
+    pub fn targets(self) -> impl Iterator<Item = &'a str> {
+        let end = match self.operands.chars().next() {
+            Some('{' | '(') => &['}', ')'][..],
+            Some('[') => &['['],
+            _ => &[','],
+        };
+        symbols(self.operands.split(end).next().unwrap_or_default())
+    }
 }
 
 impl Statement {
+    fn of_marker(line: &str) -> Option<Self> {
+        let register = |name: &str| name.chars().all(is_symbol).then(|| name.to_owned());
+        Some(match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [key, hit] => Self::Marker {
+                key: key.parse().ok()?,
+                hit: register(hit)?,
+            },
+            ["keep", key, wide, hit] => Self::Keep {
+                key: key.parse().ok()?,
+                wide: wide.parse().ok()?,
+                hit: register(hit)?,
+            },
+            _ => return None,
+        })
+    }
+
+    pub fn keeper_key(&self) -> Option<u64> {
+        match self {
+            Self::Keep { key, .. } => Some(*key),
+            _ => None,
+        }
+    }
+
     pub fn counts(&self) -> bool {
         matches!(self, Self::Marker { .. } | Self::Returned(_))
     }
@@ -255,6 +307,9 @@ impl fmt::Display for Function {
                 Statement::Close => f.write_str("\t}\n")?,
                 Statement::Returned(callee) => writeln!(f, "\t{MARKER}{callee}")?,
                 Statement::Marker { key, hit } => writeln!(f, "\t{MARKER}{key} {hit}")?,
+                Statement::Keep { key, wide, hit } => {
+                    writeln!(f, "\t{MARKER}keep {key} {wide} {hit}")?;
+                }
             }
         }
         f.write_char('}')

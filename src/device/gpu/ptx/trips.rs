@@ -1,7 +1,7 @@
 //! Finds how often a loop such as `for (int k = 0; k < 40; ++k)` can go round.
 
 use super::flow::{Flow, Loop};
-use super::syntax::{Instruction, Statement, symbols};
+use super::syntax::{Instruction, Statement};
 
 /// A bound above this would not fit a counter's field anyway.
 const MAX_TRIPS: usize = 2048;
@@ -123,14 +123,7 @@ impl<'a> Definitions<'a> {
                 .enumerate()
                 .map(move |(position, instruction)| (block, position, instruction))
         });
-        all.filter(move |(_, _, Instruction { operands, .. })| {
-            let end = if operands.starts_with(['{', '(']) {
-                &['}', ')'][..]
-            } else {
-                &[',']
-            };
-            symbols(operands.split(end).next().unwrap_or_default()).any(|symbol| symbol == register)
-        })
+        all.filter(move |(_, _, instruction)| instruction.targets().any(|own| own == register))
     }
 }
 

@@ -1,0 +1,159 @@
+//! The code that keeps a hit's values, and the tickets that limit how many are kept.
+//!
+//! Each keeper has a word in its launch's slot. The low half counts the tickets that it has handed
+//! out, and the high half its [claims](super::gate).
+
+use std::collections::HashSet;
+
+use indexmap::IndexMap;
+
+use super::flush::SLOT;
+use super::places::Places;
+use super::rounding;
+use super::syntax::{Function, Module, Statement, ptx};
+use crate::device::gpu::journal::{CAPACITY, HEADER_WORDS, JOURNAL};
+use crate::number::Number;
+use crate::source::Keeper;
+
+/// The variable in `branchstat/witness.cuh` through which a probe finds its launch's tickets.
+pub(in crate::device::gpu) const TICKETS: &str = "_ZN10branchstat7ticketsE";
+
+/// `Listed` in `branchstat/witness.cuh` moves a probe's values to these.
+const VALUE_REGISTERS: &str = ".reg .b32 %narrow_value<16>; .reg .b64 %wide_value<16>;";
+
+pub(super) fn is_value_register(name: &str) -> bool {
+    name.starts_with("%narrow_value") || name.starts_with("%wide_value")
+}
+
+/// The registers that hold some values. `wide` has a bit for each of 64 bits.
+fn value_registers(keeper: Keeper, wide: u32) -> impl Iterator<Item = String> {
+    (0..keeper.values()).map(move |value| match wide >> value & 1 {
+        0 => format!("%narrow_value{value}"),
+        _ => format!("%wide_value{value}"),
+    })
+}
+
+/// Declares the registers for values, and settles the rounding of all code that may be retraced.
+pub(super) fn prepare(module: &mut Module) {
+    let kernels = (0..module.functions.len()).filter(|&number| module.functions[number].is_kernel);
+    let keeping = kernels
+        .map(|number| module.reachable(number))
+        .filter(|reached| reached.iter().any(|function| function.keeps()));
+    let retraceable: HashSet<_> = keeping.flatten().map(|f| f.name.clone()).collect();
+    for function in &mut module.functions {
+        if retraceable.contains(&function.name) {
+            function.body = rounding::settle(&function.body);
+        }
+        if function.keeps() {
+            function.body.splice(..0, ptx!("{VALUE_REGISTERS}"));
+        }
+    }
+}
+
+pub(super) fn reads_tickets(function: &Function) -> bool {
+    let mut instructions = function.instructions();
+    function.keeps() || instructions.any(|instruction| instruction.operands.contains(TICKETS))
+}
+
+/// The functions that append records to the journal: one for each list of types.
+#[derive(Default)]
+pub(super) struct Appenders(IndexMap<String, Function>);
+
+impl Appenders {
+    /// The equal of `keep` in `branchstat/witness.cuh`, in place of each marker.
+    pub fn lower(&mut self, function: &mut Function, places: &Places) -> Option<()> {
+        let mut lowered = Vec::new();
+        for statement in std::mem::take(&mut function.body) {
+            let Statement::Keep { key, wide, hit } = statement else {
+                lowered.push(statement);
+                continue;
+            };
+            let (symbol, keeper) = places.keeper(places.number(key)?)?;
+            let values: Vec<_> = value_registers(keeper, wide).collect();
+            lowered.extend(ptx!(
+                "{{ .reg .pred %if; .reg .b32 %own, %taken, %layer; .reg .b64 %all, %tickets;
+                 setp.eq.u32 %if, {hit}, 0; @%if bra $kept;
+                 ld.global.u64 %all, [{TICKETS}]; ld.global.u32 %own, [{symbol}];
+                 mul.wide.u32 %tickets, %own, 8; add.u64 %tickets, %tickets, %all;
+                 ld.global.ca.u32 %taken, [%tickets]; setp.ge.u32 %if, %taken, {}; @%if bra $kept;
+                 mov.u32 %layer, %ctaid.z; call {}, (%all, %own, %layer, {}); $kept: }}",
+                keeper.limit,
+                self.name_for(keeper, wide),
+                values.join(", ")
+            ));
+        }
+        function.body = lowered;
+        Some(())
+    }
+
+    pub fn into_functions(self) -> impl Iterator<Item = Function> {
+        self.0.into_values()
+    }
+
+    /// The equal of `append` in `branchstat/witness.cuh`.
+    fn name_for(&mut self, keeper: Keeper, wide: u32) -> String {
+        let mut name = format!("branchstat_append_{}", keeper.limit);
+        let (mut parameters, mut stores) = (String::new(), String::new());
+        for value in 0..keeper.values() {
+            let (own, widen) = match keeper.decode(value, u64::MAX) {
+                _ if wide >> value & 1 == 1 => ("b64", "mov"),
+                Number::Real(_) => ("f32", "cvt.f64"),
+                Number::Integer(..0) => ("s32", "cvt.s64"),
+                Number::Integer(_) => ("u32", "cvt.u64"),
+            };
+            name += &format!("_{own}");
+            parameters += &format!(", .reg .b{} %value{value}", &own[1..]);
+            stores += &format!(
+                "{widen}.{own} %word, %value{value}; st.volatile.global.u64 [%to+{}], %word;",
+                8 * (1 + HEADER_WORDS + value)
+            );
+        }
+        let size = HEADER_WORDS + keeper.values();
+        self.0.entry(name.clone()).or_insert_with(|| Function {
+            name: name.clone(),
+            is_kernel: false,
+            header: format!(".func {name}(.reg .b64 %all, .reg .b32 %own, .reg .b32 %layer{parameters})"),
+            body: ptx!(
+                ".reg .pred %if; .reg .b32 %a, %b, %c; .reg .b64 %tickets, %to, %word;
+                 mad.wide.u32 %tickets, %own, 8, %all;
+                 atom.global.inc.u32 %a, [%tickets], -1; setp.ge.u32 %if, %a, {limit}; @%if ret;
+                 ld.global.u64 %to, [{JOURNAL}];
+                 atom.global.add.u32 %a, [%to], {size}; setp.gt.u32 %if, %a, {last}; @%if ret;
+                 mad.wide.u32 %to, %a, 8, %to; st.volatile.global.u64 [%to+8], %tickets;
+                 mov.u32 %a, %nctaid.y; mov.u32 %b, %ctaid.y; mad.lo.u32 %a, %a, %layer, %b;
+                 mov.u32 %b, %ctaid.x; cvt.u64.u32 %word, %b; mov.u32 %b, %nctaid.x;
+                 mad.wide.u32 %word, %a, %b, %word; st.volatile.global.u64 [%to+16], %word;
+                 mov.u32 %a, %tid.z; mov.u32 %b, %ntid.y; mov.u32 %c, %tid.y; mad.lo.u32 %a, %a, %b, %c;
+                 mov.u32 %b, %ntid.x; mov.u32 %c, %tid.x; mad.lo.u32 %a, %a, %b, %c;
+                 cvt.u64.u32 %word, %a; st.volatile.global.u64 [%to+24], %word;
+                 {stores} ret;",
+                limit = keeper.limit,
+                last = CAPACITY - size
+            ),
+        });
+        name
+    }
+}
+
+/// Has a kernel find its tickets in its slot, from the word `first` on, and makes each keeper's
+/// number a constant.
+pub(super) fn take_from_slot(kernel: &mut Function, first: usize, places: &Places) {
+    let replacement = |statement: &Statement| {
+        let load = statement
+            .instruction()
+            .filter(|i| i.is("ld") && i.guard.is_none() && i.operands.contains("branchstat"))?;
+        let (target, symbol) = (load.operand(0)?, load.operand(1)?.trim_matches(['[', ']']));
+        match symbol {
+            TICKETS => Some(ptx!("ld.param.u64 {target}, [{SLOT}];")),
+            _ => Some(ptx!(
+                "mov.u32 {target}, {};",
+                first + places.keeper_number(symbol)?
+            )),
+        }
+    };
+    let body = kernel
+        .body
+        .iter()
+        .flat_map(|old| replacement(old).unwrap_or_else(|| vec![old.clone()]));
+    kernel.body = body.collect();
+}
