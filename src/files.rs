@@ -41,6 +41,15 @@ pub(crate) fn content_hash(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex().to_string()
 }
 
+pub(crate) fn file_hash(path: &Path) -> Result<String> {
+    let (file, mut hash) = (File::open(path).at("read", path)?, blake3::Hasher::new());
+    // A device such as /dev/zero has no end.
+    let size = file.metadata().at("read", path)?.len();
+    let contents = std::io::Read::take(file, size);
+    hash.update_reader(contents).at("read", path)?;
+    Ok(hash.finalize().to_hex().to_string())
+}
+
 /// The folder that holds `path`, which is `.` for a bare name.
 pub(crate) fn folder_of(path: &Path) -> &Path {
     match path.parent() {

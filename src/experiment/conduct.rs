@@ -5,10 +5,13 @@ use std::path::Path;
 use super::runner::Runner;
 use super::{Experiment, Plan, Subject};
 use crate::error::{invalid, remark};
+use crate::files::{content_hash, file_hash};
 use crate::results::{Campaign, Compiled, Earlier, Request, Stream, holds_runs};
 use crate::{IfExists, Result, Results, Shard};
 
 const SHARD_VARIABLE: &str = "BRANCHSTAT_SHARD";
+/// Any text that changes when a notebook's code does.
+const CODE_VARIABLE: &str = "BRANCHSTAT_CODE";
 
 impl Experiment {
     /// Runs a plan and stores its results. `start` is not called if they can be loaded. `loaded` are
@@ -28,8 +31,12 @@ impl Experiment {
         if if_exists == IfExists::Load && shard.is_none() && holds_runs(&folder) {
             return load_same(&folder, &plan);
         }
+        let is_closure = self.file_hash.is_none() && loaded.is_some();
+        if is_closure && shard.is_some() && if_exists == IfExists::Replace {
+            plan.manifest.code_hash = Some(code_hash()?);
+        }
         // A program that asks to resume expects it, where a command's user may not.
-        let is_expected = if_exists == IfExists::Resume && self.file.is_none() && loaded.is_some();
+        let is_expected = is_closure && if_exists == IfExists::Resume;
         let (campaign, earlier) = Campaign::open(Request {
             folder,
             if_exists,
@@ -62,6 +69,14 @@ impl Experiment {
             )),
             false => Ok(Some(shard)),
         }
+    }
+}
+
+/// Tells a late shard, which must keep the runs of the others, from one whose closure has been edited.
+fn code_hash() -> Result<String> {
+    match std::env::var_os(CODE_VARIABLE) {
+        Some(code) => Ok(content_hash(code.as_encoded_bytes())),
+        None => file_hash(&std::env::current_exe()?),
     }
 }
 

@@ -17,8 +17,6 @@ mod until;
 mod value;
 mod witnesses;
 
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -33,7 +31,7 @@ pub use sim::Sim;
 pub use value::Value;
 
 use crate::device::Detail;
-use crate::error::AtPath;
+use crate::files::file_hash;
 use crate::results::Compiled;
 pub use crate::results::IfExists;
 use crate::stats::Precision;
@@ -271,13 +269,7 @@ impl Experiment {
     pub(crate) fn plan(&self) -> Result<Plan> {
         let mut plan = Plan::of(self)?;
         for (name, path) in &self.inputs {
-            let (file, mut hash) = (File::open(path).at("read", path)?, blake3::Hasher::new());
-            // A device such as /dev/zero has no end.
-            let size = file.metadata().at("read", path)?.len();
-            hash.update_reader(file.take(size)).at("read", path)?;
-            plan.manifest
-                .inputs
-                .insert(name.clone(), hash.finalize().to_hex().to_string());
+            plan.manifest.inputs.insert(name.clone(), file_hash(path)?);
         }
         Ok(plan)
     }

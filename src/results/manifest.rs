@@ -47,6 +47,9 @@ pub struct Manifest {
     /// The number of shards that the runs were last split into, if they were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shards: Option<u32>,
+    /// A hash of the code of shards that replace results, by which they know each other.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) code_hash: Option<String>,
     /// The precision to stop at, in which case `repeats` was the most allowed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub until: Option<Precision>,

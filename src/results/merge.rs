@@ -93,6 +93,7 @@ impl Results {
             until: None,
             is_precise: false,
             shards: None,
+            code_hash: None,
             filters: Vec::new(),
             origins,
             notes,

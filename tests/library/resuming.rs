@@ -163,6 +163,33 @@ fn a_damaged_or_missing_part_is_named_and_can_be_done_again() -> Outcome {
     assert_same_tables(&results, &straight(12)?)
 }
 
+/// A commit is the renaming of `experiment.json`. Its parts move afterwards.
+#[test]
+fn a_writer_killed_in_the_middle_of_a_commit_has_lost_nothing() -> Outcome {
+    let scratch = Scratch::new();
+    let folder = copy("tests/data/format-2", &scratch);
+    let part = "parts/000000000002-000000000023";
+    fs::create_dir_all(folder.join(".draft-dead/parts"))?;
+    fs::rename(folder.join(part), folder.join(".draft-dead").join(part))?;
+    scratch.write("out/.claim-dead", "");
+    scratch.write("out/parts/merged-away/runs.parquet", "");
+    let manifest = fs::read_to_string(folder.join("experiment.json"))?;
+    let pending = |retired: &str| {
+        let more =
+            format!(r#""pending": {{"from": ".draft-dead", "retired": ["{retired}"]}}, "notes""#);
+        scratch.write("out/experiment.json", manifest.replace(r#""notes""#, &more))
+    };
+    pending("../..");
+    assert_refused(logged(&resumed(&folder)), &["outside the folder"]);
+    pending("merged-away");
+    assert_same_tables(&Results::load(&folder)?, &straight(12)?)?;
+    assert!(Results::load(&folder)?.manifest().notes.is_empty());
+    assert_eq!(logged(&resumed(&folder))?.1, [0; 0]);
+    let entries = |folder: PathBuf| fs::read_dir(folder).map(Iterator::count);
+    assert_eq!((entries(folder.join("parts"))?, entries(folder)?), (2, 3));
+    Ok(())
+}
+
 #[test]
 fn writers_that_start_together_do_each_run_once() -> Outcome {
     let (scratch, done) = (Scratch::new(), Mutex::new(Vec::new()));
@@ -216,11 +243,24 @@ fn old_results_stay_until_every_shard_of_the_new_is_done() -> Outcome {
         logged(&shard(index))?;
         assert_same_tables(&Results::load(&folder)?, &straight(12)?)?;
     }
+    assert!(
+        Results::load(&folder)?
+            .to_string()
+            .contains("have 16 of 24 runs")
+    );
     assert_refused(logged(&shard(1).seed(10)), &["other shards", "seed"]);
     assert_eq!(logged(&shard(1))?.1.len(), 8);
     assert_eq!(logged(&shard(0))?.1.len(), 0);
     assert_same_tables(&Results::load(&folder)?, &logged(&new)?.0)?;
     assert_eq!(fs::read_dir(&folder)?.count(), 3);
+
+    // Had another program stored them, its closure might have been another.
+    let manifest = fs::read_to_string(folder.join("experiment.json"))?;
+    scratch.write(
+        "out/experiment.json",
+        manifest.replace(r#""code_hash": ""#, r#""code_hash": "0"#),
+    );
+    assert_eq!(logged(&shard(0))?.1.len(), 8);
     Ok(())
 }
 

@@ -12,7 +12,8 @@ use crate::{Error, Result};
 /// What an experiment does when its folder already holds results.
 ///
 /// Whichever is chosen, a [shard](crate::Experiment::shard) adds its runs to those that other
-/// shards of the same experiment have stored.
+/// shards of the same experiment have stored. Shards that replace results do so together, when the
+/// last is done.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum IfExists {
@@ -55,10 +56,12 @@ impl Request {
             let root = root.to_owned();
             Ok(Admission { root, earlier })
         };
+        let has_same_code = |stored: &Index| stored.manifest.code_hash == self.manifest.code_hash;
         let is_fellow = |stored: &Index| {
             self.shard.is_some()
                 && stored.manifest.shards.is_some()
                 && self.is_just(&stored.manifest)
+                && (self.if_exists != IfExists::Replace || has_same_code(stored))
         };
         match (find(&self.folder), self.if_exists) {
             (Ok(None), _) => return into(&self.folder, None),
@@ -86,7 +89,11 @@ impl Request {
                     "other shards have begun to replace the results in {} with a different {}. \
                      To give up their runs, remove {}",
                     self.folder.display(),
-                    what.as_deref().unwrap_or("number of runs"),
+                    what.as_deref().unwrap_or(if has_same_code(&stored) {
+                        "number of runs"
+                    } else {
+                        "program or notebook"
+                    }),
                     root.display()
                 ))
             }
@@ -143,9 +150,9 @@ pub(super) fn check_is_ours(folder: &Path) -> Result<()> {
     let is_ours = || read_text(&folder.join(MANIFEST)).is_ok_and(|t| t.contains("\"written_by\""));
     // The second look is for a writer that has just taken its empty results away.
     let is_taken = || has(PARTS) || has(MANIFEST);
-    match is_taken() && !is_ours() && is_taken() {
+    match (is_taken() && !is_ours() && is_taken()) || folder.join(REPLACEMENT).is_symlink() {
         true => Err(invalid!(
-            "{} has a `{PARTS}` or `{MANIFEST}` that is not part of any results. Choose another folder",
+            "{} has a `{PARTS}`, `{MANIFEST}` or `{REPLACEMENT}` that is not part of any results. Choose another folder",
             folder.display()
         )),
         false => Ok(()),

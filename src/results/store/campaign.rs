@@ -1,15 +1,16 @@
 //! One writer's work on a folder: adding parts, keeping them few, and replacing older results.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::admission::{Admission, Request};
 use super::claim::Claim;
 use super::index::{Index, remove};
 use super::part::{self, Part};
-use super::{PARTS, snapshot};
+use super::{MANIFEST, PARTS, REPLACEMENT, snapshot};
 use crate::error::{AtPath, remark};
 use crate::results::format::counted;
+use crate::results::manifest::MISSING;
 use crate::results::missing::RunSet;
 use crate::results::{Compiled, Manifest, Results, Shard};
 use crate::{DeviceInfo, Result};
@@ -65,7 +66,7 @@ impl Campaign {
             None => {
                 if root != request.folder {
                     // Its list goes first, so that a kill leaves no results with parts missing.
-                    _ = fs::remove_file(root.join(super::MANIFEST));
+                    _ = fs::remove_file(root.join(MANIFEST));
                     remove(&root)?;
                     fs::create_dir(&root).at("create", &root)?;
                 }
@@ -131,15 +132,22 @@ impl Campaign {
 
     /// The runs in the folder now.
     pub fn so_far(&self) -> Result<Results> {
-        snapshot::load(&self.root).or_else(|error| match self.root.exists() {
-            true => Err(error),
+        let folder = &self.request.folder;
+        match snapshot::load(&self.root) {
+            Ok(mut results) if self.root != *folder => {
+                results.manifest.notes.push(format!(
+                    "{MISSING} these runs wait in `{REPLACEMENT}`, and replace the folder's results once all are done."
+                ));
+                Ok(results)
+            }
             // Another shard has just put the replacement in place.
-            false => snapshot::load(&self.request.folder),
-        })
+            Err(_) if !self.root.exists() => snapshot::load(folder),
+            loaded => loaded,
+        }
     }
 
     /// Where the runs go.
-    pub fn root(&self) -> &PathBuf {
+    pub fn root(&self) -> &Path {
         &self.root
     }
 
@@ -151,7 +159,7 @@ impl Campaign {
     fn commit(&mut self, runs: Option<&Results>, retired: &[Part]) -> Result<()> {
         let draft = self.claim.draft(&self.root);
         let added = runs.map(|runs| Part::write(runs, &draft)).transpose()?;
-        let _lock = self.claim.lock()?;
+        let _lock = self.claim.lock_briefly()?;
         let mut index = Index::read(&self.root)?;
         // Another shard may have stored its sources since the last look.
         self.request.check(&index.manifest)?;
@@ -220,7 +228,7 @@ impl Campaign {
 }
 
 /// Removing a damaged part is how its runs are asked for again.
-fn forget_missing_parts(mut index: Index, root: &std::path::Path) -> Result<Index> {
+fn forget_missing_parts(mut index: Index, root: &Path) -> Result<Index> {
     let place = |part: &Part| root.join(PARTS).join(&part.name);
     let missing: Vec<_> = index
         .parts

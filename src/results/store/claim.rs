@@ -74,15 +74,21 @@ impl Claim {
         root.join(format!("{DRAFT}{}", self.id))
     }
 
-    /// Locks the folder, and clears up after writers that have died.
-    pub fn lock(&self) -> Result<Lock> {
-        let mut lock = Lock::wait_for(&self.folder)?;
+    /// Locks the folder for a commit. The lock does not know of the other writers, who may be many.
+    pub fn lock_briefly(&self) -> Result<Lock> {
+        let lock = Lock::wait_for(&self.folder)?;
         if self.file.is_some() && !self.path().exists() {
             let cause = "this writer's claim has gone. Either the folder was removed, or its file \
                          system does not share locks between machines";
             return Err(cause).at("write to", &self.folder);
         }
         self.roots().iter().try_for_each(|it| Index::settle(it))?;
+        Ok(lock)
+    }
+
+    /// Locks the folder, finds the other writers, and clears up after those that have died.
+    pub fn lock(&self) -> Result<Lock> {
+        let mut lock = self.lock_briefly()?;
         for entry in fs::read_dir(&self.folder).at("read", &self.folder)? {
             let path = entry.at("read", &self.folder)?.path();
             let name = path.file_name().unwrap_or_default().to_string_lossy();

@@ -6,12 +6,14 @@ use std::sync::Arc;
 
 use polars::prelude::*;
 
-use super::PARTS;
 use super::index::Index;
 use super::part::{self, Allowance, Part, STORED, StoredFile, table_file};
+use super::{PARTS, REPLACEMENT};
 use crate::Result;
 use crate::error::AtPath;
+use crate::results::format::{count, counted};
 use crate::results::frame::Frame;
+use crate::results::manifest::MISSING;
 use crate::results::rows::{Points, Rows};
 use crate::results::{Results, Table, places};
 
@@ -37,6 +39,13 @@ pub(in crate::results) fn load(folder: &Path) -> Result<Results> {
     results.manifest = index.manifest.located_in(folder)?;
     results.manifest.notes.extend(strays);
     results.note_missing_runs()?;
+    if let Ok(Some(next)) = Index::find(&folder.join(REPLACEMENT)) {
+        results.manifest.notes.push(format!(
+            "{MISSING} these are the old results. Those that are to replace them, in `{REPLACEMENT}`, have {} of {}.",
+            count(next.runs()),
+            counted(next.manifest.planned_runs(), "run")
+        ));
+    }
     Ok(results)
 }
 

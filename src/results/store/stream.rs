@@ -7,6 +7,7 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::campaign::{Campaign, Provenance};
+use crate::results::format::counted;
 use crate::results::rows::{Points, Rows};
 use crate::{Error, Result, Results};
 
@@ -44,7 +45,7 @@ struct Inbox {
 
 impl Stream {
     pub fn start(mut campaign: Campaign, points: Points) -> Result<Self> {
-        let (shared, root) = (Arc::<Shared>::default(), campaign.root().clone());
+        let (shared, root) = (Arc::<Shared>::default(), campaign.root().to_owned());
         let own = shared.clone();
         let thread = std::thread::Builder::new().spawn(move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| own.store(&mut campaign, &points)));
@@ -96,7 +97,12 @@ impl Stream {
             return campaign.finish();
         };
         Err(match campaign.so_far() {
-            Ok(stored) if stored.runs.height() > 0 && !error.is_mistake() => error.keeping(stored),
+            Ok(stored) if stored.run_count() > 0 && !error.is_mistake() => {
+                let (runs, root) = (counted(stored.run_count(), "run"), self.root.display());
+                error
+                    .within(format!("stopped with {runs} stored in {root}"))
+                    .keeping(stored)
+            }
             _ => error,
         })
     }
