@@ -8,8 +8,8 @@ use branchstat::{Experiment, IfExists, Results, Shard};
 
 use crate::output::print;
 
-/// A summary takes memory for each row of counts, where running takes none.
-const MAX_SUMMARISED_ROWS: u64 = 2_000_000;
+/// A summary takes memory for each run and each row of counts, where running takes none.
+const MAX_SUMMARISED_ROWS: u64 = 3_000_000;
 
 #[derive(clap::Args)]
 pub struct Conduct {
@@ -57,7 +57,7 @@ impl Conduct {
         let results = run(experiment.save_to(&self.out, if_exists))?;
         let out = self.out.display();
         _ = writeln!(stderr(), "Stored the results in {out}");
-        if results.count_rows().max(results.run_count()) > MAX_SUMMARISED_ROWS {
+        if results.count_rows() + results.run_count() > MAX_SUMMARISED_ROWS {
             let (runs, missing) = (results.run_count(), results.missing_runs());
             return print(format_args!(
                 "{runs} runs are stored and {missing} missing. `branchstat summary {out}` gives their summary."

@@ -130,12 +130,13 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     /// Does its runs with ids below `end`.
     fn run_up_to(&mut self, end: u32) -> Result<()> {
+        let width = self.subject.width();
         while self.agenda.peek(end).is_some() {
             // Only now that another run is to follow, since the last may yet be marked as failed.
             self.hand_over()?;
             let (began, mut runs) = (Instant::now(), 0);
             while runs < self.batch
-                && (runs < self.subject.width() || began.elapsed() < 2 * BATCH_TIME)
+                && (runs < width || began.elapsed() < 2 * BATCH_TIME)
                 && let Some(run) = self.agenda.take(end)
             {
                 self.run_one(run)?;

@@ -55,7 +55,9 @@ impl Frame {
             Self::Held(table) => Ok(table),
             Self::Stored(stored) => match stored.whole.get() {
                 Some(table) => Ok(table),
-                None => read(&stored.files, Ok).map(|table| stored.whole.get_or_init(|| table)),
+                None => {
+                    read(&stored.files, None, Ok).map(|table| stored.whole.get_or_init(|| table))
+                }
             },
         }
     }
@@ -69,12 +71,28 @@ impl Frame {
         held.into_iter().chain(read)
     }
 
+    /// `run` and one other column in run order, without keeping the table.
+    pub fn with_run(
+        &self,
+        name: &str,
+        convert: impl Fn(&Column) -> Result<Column>,
+    ) -> Result<DataFrame> {
+        let converted = |table: DataFrame| {
+            let columns = vec![table.column("run")?.clone(), convert(table.column(name)?)?];
+            Ok(DataFrame::new(table.height(), columns)?)
+        };
+        match self.sources() {
+            (Some(table), _) => converted(table.clone()),
+            (None, files) => read(files, Some(&["run", name]), converted),
+        }
+    }
+
     /// The rows that `choose` picks, with no more than a part of the others in memory at once.
     pub fn filtered(&self, choose: impl Fn(&DataFrame) -> Result<BooleanChunked>) -> Result<Self> {
         let chosen = |table: DataFrame| Ok(table.filter(&choose(&table)?)?);
         let table = match self.sources() {
             (Some(table), _) => chosen(table.clone()),
-            (None, files) => read(files, chosen),
+            (None, files) => read(files, None, chosen),
         };
         table.map(Self::Held)
     }
@@ -94,11 +112,12 @@ impl Frame {
 /// What `keep` leaves of each file, as one table in run order.
 fn read(
     files: &[Arc<StoredFile>],
+    columns: Option<&[&str]>,
     keep: impl Fn(DataFrame) -> Result<DataFrame>,
 ) -> Result<DataFrame> {
-    let mut whole = keep(files[0].read(None)?)?;
+    let mut whole = keep(files[0].read(columns)?)?;
     for file in &files[1..] {
-        let more = keep(file.read(None)?)?;
+        let more = keep(file.read(columns)?)?;
         whole.vstack_mut_owned(more).at("read", file.path())?;
     }
     let ids = whole["run"].u64()?;

@@ -6,6 +6,7 @@ use polars::prelude::*;
 use rayon::prelude::*;
 
 use super::Results;
+use super::cell::Cell;
 use super::key::Key;
 use super::tallies::SiteName;
 use crate::error::invalid;
@@ -25,17 +26,6 @@ pub(super) struct Group {
     /// The failed runs that have its parameters.
     pub failed: u64,
     pub cells: Vec<Cell>,
-}
-
-/// The runs of a group that counted something at a site.
-#[derive(Clone, Default)]
-pub(crate) struct Cell {
-    pub runs: Vec<u32>,
-    /// An event has as many visits as hits.
-    pub tallies: Vec<Tally>,
-    /// The hits of the failed runs, which are in no tally.
-    pub failed_hits: u128,
-    pub(super) has_rows: bool,
 }
 
 /// The groups in order of their codes. Only the cells of the `wanted` sites are filled.
@@ -125,7 +115,7 @@ impl<'a> Pass<'a> {
             }
             stride = next;
         }
-        let (is_finished, mut failed) = (results.is_finished()?, PlHashMap::default());
+        let ((ids, is_finished), mut failed) = (results.outcomes()?, PlHashMap::default());
         for (&code, _) in of_run
             .iter()
             .zip(&is_finished)
@@ -136,7 +126,7 @@ impl<'a> Pass<'a> {
         Ok(Self {
             wanted,
             sites: sites.iter().map(|site| site.name.as_str()).collect(),
-            ids: results.runs["run"].u64()?.into_no_null_iter().collect(),
+            ids,
             is_finished,
             of_run,
             of_row,
@@ -243,59 +233,6 @@ impl Group {
         self.runs.extend(&later.runs[known..]);
         let cells = self.cells.par_iter_mut().zip(later.cells);
         cells.try_for_each(|(cell, later)| cell.append(later))
-    }
-}
-
-impl Cell {
-    fn with_room(runs: usize) -> Self {
-        Self {
-            runs: Vec::with_capacity(runs),
-            tallies: Vec::with_capacity(runs),
-            failed_hits: 0,
-            has_rows: true,
-        }
-    }
-
-    #[inline]
-    fn add(&mut self, run: u32, tally: Tally) -> Result<()> {
-        match self.tallies.last_mut() {
-            Some(sum) if self.runs.last() == Some(&run) => {
-                let overflow = || invalid!("the counts of one run do not fit in 64 bits");
-                sum.visits = sum.visits.checked_add(tally.visits).ok_or_else(overflow)?;
-                sum.hits += tally.hits;
-            }
-            _ => {
-                self.runs.push(run);
-                self.tallies.push(tally);
-            }
-        }
-        Ok(())
-    }
-
-    /// The parts of different shards interleave.
-    fn put_in_run_order(&mut self) {
-        if !self.runs.is_sorted() {
-            let mut rows = Vec::from_iter(self.runs.drain(..).zip(self.tallies.drain(..)));
-            rows.sort_by_key(|&(run, _)| run);
-            for (run, tally) in rows {
-                self.runs.push(run);
-                self.tallies.push(tally);
-            }
-        }
-    }
-
-    fn append(&mut self, later: Self) -> Result<()> {
-        self.has_rows |= later.has_rows;
-        self.failed_hits += later.failed_hits;
-        if self.runs.capacity() == 0 {
-            (self.runs, self.tallies) = (later.runs, later.tallies);
-        } else if let Some(&first) = later.runs.first() {
-            // That run may have rows on both sides of the cut.
-            self.add(first, later.tallies[0])?;
-            self.runs.extend(&later.runs[1..]);
-            self.tallies.extend(&later.tallies[1..]);
-        }
-        Ok(())
     }
 }
 

@@ -26,7 +26,8 @@ impl Key {
     pub fn of(results: &Results, request: &str) -> Result<Self> {
         let (name, bins) = results.parse_key(request)?;
         let (column, is_of_run) = if results.parameters().contains(&name) {
-            (results.runs.whole()?.column(name)?.clone(), true)
+            let table = results.runs.with_run(name, |values| Ok(values.clone()))?;
+            (table[name].clone(), true)
         } else if results.labels().contains(&name) {
             (results.counts.whole()?.column(name)?.clone(), false)
         } else {

@@ -2,8 +2,10 @@
 
 mod annotated;
 mod budget;
+mod cell;
 mod check;
 mod compare;
+mod difference;
 mod divergence;
 mod export;
 pub(crate) mod format;
@@ -321,13 +323,19 @@ impl Results {
         Ok(sites.map(site).collect())
     }
 
-    /// For each row of `runs`.
+    /// For each row of `runs`, its id and whether it finished.
+    pub(crate) fn outcomes(&self) -> Result<(Vec<u64>, Vec<bool>)> {
+        let is_ok = |status: &Column| Ok(status.str()?.equal("ok").into_column());
+        let table = self.runs.with_run("status", is_ok)?;
+        let flags = table["status"].bool()?.iter();
+        Ok((
+            table["run"].u64()?.into_no_null_iter().collect(),
+            flags.map(|flag| flag == Some(true)).collect(),
+        ))
+    }
+
     pub(crate) fn is_finished(&self) -> Result<Vec<bool>> {
-        Ok(self.runs.whole()?["status"]
-            .str()?
-            .iter()
-            .map(|status| status == Some("ok"))
-            .collect())
+        Ok(self.outcomes()?.1)
     }
 }
 

@@ -5,8 +5,8 @@ use std::ops::Range;
 use polars::prelude::*;
 
 use super::Results;
+use super::cell::Cell;
 use super::format::{between, count, counted, or_blank, percent, rate};
-use super::gather::Cell;
 use super::key::Key;
 use super::listing::{Line, Listing};
 use super::overview::Align::{Left, Right};
@@ -140,10 +140,15 @@ impl Results {
         let witnesses = self.witness_remark(|site| hits.get(site).copied().unwrap_or(0))?;
         drop(hits);
         let folded = summary.fold(self)?;
-        let ids = self.runs["run"].u64()?;
+        let has_outlier = summary.answers().any(|row| row.outlier.is_some());
+        let ids = has_outlier
+            .then(|| self.outcomes())
+            .transpose()?
+            .unwrap_or_default()
+            .0;
         let words = |row: &Summarised| {
             let outlier = or_blank(row.outlier, |(run, share)| {
-                let id = ids.get(run as usize).unwrap_or_default();
+                let id = ids[run as usize];
                 format!("; run {id} holds {} of the hits", percent(share))
             });
             reading(&row.estimate) + &outlier
@@ -181,9 +186,9 @@ impl Results {
 
     /// How many runs there were, on what, and how many failed.
     pub(crate) fn headline(&self) -> Result<String> {
-        let failed = match self.runs["status"].str()?.not_equal("ok").sum() {
-            None | Some(0) => "none".to_owned(),
-            Some(failed) => count(failed),
+        let failed = match self.failures()?.0 {
+            0 => "none".to_owned(),
+            failed => count(failed),
         };
         let device = or_blank(self.manifest.device.as_ref(), |device| {
             format!(" on the {} ({})", device.kind.to_uppercase(), device.name)
@@ -193,14 +198,25 @@ impl Results {
     }
 
     pub(super) fn failure_remark(&self) -> Result<Option<String>> {
-        let ids = self.runs["run"].u64()?.into_no_null_iter();
-        let mut messages = ids.zip(self.runs["message"].str()?.iter());
-        Ok(messages.find_map(|(run, message)| {
-            Some(format!(
-                "Rates leave out failed runs. The first was run {run}: {}",
-                message?
-            ))
-        }))
+        let remark = |(run, message)| {
+            format!("Rates leave out failed runs. The first was run {run}: {message}")
+        };
+        Ok(self.failures()?.1.map(remark))
+    }
+
+    /// How many runs failed, and the first that has a message.
+    fn failures(&self) -> Result<(u64, Option<(u64, String)>)> {
+        let (mut failed, mut firsts) = (0, Vec::new());
+        for piece in self.runs.pieces(&["run", "status", "message"]) {
+            let piece = piece?;
+            failed += u64::from(piece["status"].str()?.not_equal("ok").sum().unwrap_or(0));
+            let messages = piece["message"].str()?;
+            if let Some(row) = messages.first_non_null() {
+                let message = messages.get(row).map(str::to_owned);
+                firsts.extend(piece["run"].u64()?.get(row).zip(message));
+            }
+        }
+        Ok((failed, firsts.into_iter().min()))
     }
 
     /// Says what else there is to group by, unless the user has chosen.

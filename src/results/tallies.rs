@@ -5,7 +5,8 @@ use std::ops::Range;
 use polars::prelude::PlSmallStr;
 
 use super::Results;
-use super::gather::{Cell, Group, gather};
+use super::cell::Cell;
+use super::gather::{Group, gather};
 use super::groups::Groups;
 use super::key::Key;
 use crate::Result;
