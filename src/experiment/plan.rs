@@ -10,8 +10,7 @@ use super::value::Value;
 use super::{Experiment, seed, until};
 use crate::Result;
 use crate::error::{invalid, listed};
-use crate::results::rows::Points;
-use crate::results::{Manifest, Samples, is_column_name};
+use crate::results::{Manifest, Points, Samples, is_column_name};
 
 /// Run ids are 32-bit, so that their seeds can differ in their low halves.
 const MAX_RUNS: u64 = u32::MAX as u64;

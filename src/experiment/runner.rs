@@ -195,7 +195,8 @@ impl<'a, S: Subject> Runner<'a, S> {
     fn check_for_success(&mut self) -> Result<()> {
         let (tries, total) = (MIN_TRIES.max(self.plan().grid_points), self.plan().runs);
         let is_last = self.finished + self.agenda.done_earlier == self.agenda.share;
-        let has_tried = self.finished >= u64::from(tries.min(total));
+        let enough = if is_last { MIN_TRIES } else { tries };
+        let has_tried = self.finished >= u64::from(enough.min(total));
         if self.is_sound || !(has_tried || is_last) {
             return Ok(());
         }

@@ -5,8 +5,8 @@ use std::path::Path;
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::rows::{Failure, Points, Rows, RunRow};
-use super::{Manifest, Results, is_column_name, lookalikes};
+use super::rows::{Failure, Rows, RunRow};
+use super::{Manifest, Points, Results, is_column_name, lookalikes};
 use crate::Result;
 use crate::error::invalid;
 use crate::sheet::Sheet;

@@ -4,7 +4,7 @@ use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
 
 use super::witnesses::WitnessRow;
-use super::{Manifest, Results};
+use super::{Manifest, Points, Results};
 use crate::Result;
 use crate::source::{Site, SiteKind};
 use crate::stats::Tally;
@@ -40,31 +40,6 @@ pub(crate) struct RunRow {
     /// A row of the table of parameters.
     pub point: IdxSize,
     pub failure: Option<Box<Failure>>,
-}
-
-/// The parameters that vary, at each point. A grid takes no more memory than its sweeps.
-#[derive(Clone, Default)]
-pub(crate) struct Points {
-    /// Each parameter's values, and for how many points in a row each holds.
-    pub parameters: Vec<(Column, u32)>,
-}
-
-impl Points {
-    /// A point for each row.
-    pub fn of_table(table: DataFrame) -> Self {
-        let columns = table.into_columns().into_iter();
-        Self {
-            parameters: columns.map(|column| (column, 1)).collect(),
-        }
-    }
-
-    fn at(&self, points: &[IdxSize]) -> impl Iterator<Item = Result<Column>> {
-        self.parameters.iter().map(|(values, stride)| {
-            let len = values.len() as IdxSize;
-            let positions = points.iter().map(|point| point / stride % len);
-            Ok(values.take(&IdxCa::from_vec("".into(), positions.collect()))?)
-        })
-    }
 }
 
 /// Rows are in run order, and refer to names by position.

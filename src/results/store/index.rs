@@ -157,7 +157,8 @@ impl Index {
     /// Finishes the commit of a writer that was killed in the middle of it.
     pub fn settle(folder: &Path) -> Result<()> {
         // Whoever needs an index that cannot be understood reports it. It may be about to be replaced.
-        match text_in(folder)?.map(|text| Self::parse(&text, folder)) {
+        let text = text_in(folder)?.filter(|text| text.contains("\"pending\""));
+        match text.map(|text| Self::parse(&text, folder)) {
             Some(Ok(index)) => index.carry_out(folder),
             _ => Ok(()),
         }

@@ -14,8 +14,8 @@ use crate::error::AtPath;
 use crate::results::format::{count, counted};
 use crate::results::frame::Frame;
 use crate::results::manifest::MISSING;
-use crate::results::rows::{Points, Rows};
-use crate::results::{Results, Table, places};
+use crate::results::rows::Rows;
+use crate::results::{Points, Results, Table, places};
 
 /// Results with more rows than this read each table only when it is needed.
 const MAX_ROWS_AT_ONCE: u64 = 1_000_000;

@@ -7,8 +7,9 @@ use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use super::campaign::{Campaign, Provenance};
+use crate::results::Points;
 use crate::results::format::counted;
-use crate::results::rows::{Points, Rows};
+use crate::results::rows::Rows;
 use crate::{Error, Result, Results};
 
 /// So many rows are a part at once. Runs wait while as many again are queued, which bounds memory.
