@@ -49,7 +49,7 @@ pub(super) fn for_cpu() -> impl Iterator<Item = Header> {
     let own = embed!("cpu/":
         "assert.h", "atomics.h", "casts.h", "counters.h", "cuda_on_cpu.h", "curand_kernel.h",
         "curand_philox.h", "curand_xorwow.h", "curand_xorwow_jumps.h", "integers.h", "intrinsics.h",
-        "fiber.h", "launch.h", "scheduler.h", "math_constants.h", "maths.h", "minmax.h", "refuse.h", "rewrites.h",
+        "fiber.h", "launch.h", "scheduler.h", "math_constants.h", "maths.h", "minmax.h", "printf.h", "refuse.h", "rewrites.h",
         "rounding.h", "special.h", "standard.h", "threads.h", "unsupported.h", "unsupported_simd.h",
         "vectors.h", "warp.h", "cuComplex.h", "cooperative_groups.h", "cooperative_groups/reduce.h",
         "cooperative_groups/scan.h",

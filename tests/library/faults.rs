@@ -274,6 +274,27 @@ fn on_the_cpu_a_crash_is_a_fault_with_no_worker_too() -> Outcome {
 }
 
 #[test]
+fn a_crash_inside_printf_holds_up_no_other_thread() -> Outcome {
+    let device = Device::in_worker("cpu")?;
+    let module = code(
+        &device,
+        r#"#include <cstdio>
+        __global__ void say(int run) {
+          for (long long start = clock64(); clock64() - start < 20000000;) {}
+          if (run > 0) std::printf("%s %d", (char*)8, run);
+        }"#,
+    )?;
+    let experiment = Experiment::new("say")
+        .runs(3)
+        .timeout(Duration::from_secs(10));
+    let results = experiment.run(&device, |sim| {
+        sim.launch(&module, "say", (4, 1), (sim.run(),))
+    })?;
+    assert_eq!(texts(&results.runs(), "status"), ["ok", "fault", "fault"]);
+    Ok(())
+}
+
+#[test]
 fn a_crash_of_the_worker_itself_is_pinned_on_its_run() -> Outcome {
     let device = Device::in_worker("cpu")?;
     let module = code(

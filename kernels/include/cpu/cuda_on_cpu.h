@@ -17,6 +17,7 @@
 
 #include "counters.h"
 #include "launch.h"
+#include "printf.h"
 #include "ptx.h"
 #include "rewrites.h"
 #include "threads.h"
