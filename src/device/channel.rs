@@ -147,9 +147,11 @@ impl Channel {
     }
 
     pub fn collect(&mut self, words: usize) -> Result<Collected> {
+        // Also after an error, so that they are not taken for runs of a later experiment.
+        let overdue = std::mem::take(&mut self.overdue);
         match self.ask(None, Action::Collect(words))? {
             Reply::Collected(mut collected) => {
-                collected.failures.append(&mut self.overdue);
+                collected.failures.extend(overdue);
                 collected.failures.sort_by_key(|&(run, _)| run);
                 collected
                     .failures

@@ -2,8 +2,8 @@
 
 /// Where both back ends keep their memory.
 const ADDRESSES: std::ops::Range<u64> = 1 << 44..1 << 48;
-/// Allocations are aligned to at least this, so an address that has moved keeps its remainder.
-const ALIGNMENT: u64 = 256;
+/// Buffers and what `new` makes are aligned to this, so an address that has moved keeps its remainder.
+const ALIGNMENT: u64 = 16;
 
 /// `earlier`, with the addresses of `present`, which the same commands have made in this process.
 ///

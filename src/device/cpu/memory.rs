@@ -31,7 +31,8 @@ impl Memory {
         // SAFETY: `sysconf` only reads settings.
         let setting = |name| unsafe { libc::sysconf(name) } as usize;
         Self {
-            next_hint: QUIET.start,
+            // So that an address from an earlier worker finds nothing, not some other buffer.
+            next_hint: QUIET.start + std::process::id() as usize % 4096 * (GAP + (3 << 20)),
             page: setting(libc::_SC_PAGESIZE),
             total_bytes: setting(libc::_SC_PAGESIZE) * setting(libc::_SC_PHYS_PAGES),
             buffers: BTreeMap::new(),

@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::device::command::{Action, Command, Contents, Id, IdMap};
+use crate::device::command::{Action, Command, Contents, Id, IdMap, Launch};
 
 /// What is no longer needed is cleared out when it passes this, and the size of what must be read
 /// back to do so.
@@ -21,6 +21,9 @@ pub(super) struct History {
     live: IdMap<Entry>,
     /// Those that a kernel may have changed since they were last read back.
     pub changed: BTreeSet<Id>,
+    /// The buffers that any launch could write to. A later one may have too, by a stored address,
+    /// which matters once launches are no longer done again.
+    pub exposed: BTreeSet<Id>,
     stale_bytes: usize,
 }
 
@@ -59,6 +62,7 @@ impl History {
             Action::Free(id) => {
                 self.hold(*id, 0);
                 self.live.remove(id);
+                self.exposed.remove(id);
             }
             Action::WriteVariable { span, .. } => {
                 self.stale_bytes += span.bytes;
@@ -69,6 +73,12 @@ impl History {
         }
         self.stale_bytes += COMMAND_BYTES;
         self.commands.push(Command { run: None, action });
+    }
+
+    pub fn expose_to(&mut self, launch: &Launch) {
+        self.changed.insert(launch.module);
+        self.changed.extend(&launch.outputs);
+        self.exposed.extend(&launch.outputs);
     }
 
     /// Notes new contents, which take the place of any before.
@@ -86,7 +96,7 @@ impl History {
     pub fn is_too_long(&self) -> bool {
         let to_read = || {
             self.changed
-                .iter()
+                .union(&self.exposed)
                 .map(|id| self.live[id].bytes)
                 .sum::<usize>()
         };

@@ -10,5 +10,7 @@ mod process;
 mod serve;
 mod station;
 mod team;
+#[cfg(test)]
+mod tests;
 
 pub(super) use team::Team;

@@ -6,6 +6,7 @@
 
 use std::fs::File;
 use std::io;
+use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
@@ -59,7 +60,8 @@ extern "C" fn enter() {
 fn serve(memory: RawFd) -> Result<std::convert::Infallible> {
     // SAFETY: the parent passed these two, and nothing else here uses them.
     let (memory, bell) = unsafe { (File::from_raw_fd(memory), UnixStream::from_raw_fd(0)) };
-    let mut link = Link::new(Side::Worker, &memory, bell)?;
+    // Closing it would have the parent end this process before it has said what went wrong.
+    let mut link = ManuallyDrop::new(Link::new(Side::Worker, &memory, bell)?);
     let opened = link.receive::<Choice>()?.open();
     link.send(&opened.as_ref().map(|(_, info)| info))?;
     let (mut host, _) = opened?;
@@ -67,7 +69,8 @@ fn serve(memory: RawFd) -> Result<std::convert::Infallible> {
         let mut request: Request<Vec<Command>> = link.receive()?;
         for command in &mut request.commands {
             if let Action::Launch(launch) | Action::Time(launch) = &mut command.action {
-                launch.slot -= request.first_slot;
+                // One with no probes claims no slot, so it may lie before the first.
+                launch.slot = launch.slot.saturating_sub(request.first_slot);
             }
         }
         let answer = host.execute(&mut request.commands, None);

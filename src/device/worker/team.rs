@@ -68,10 +68,11 @@ impl Team {
         commands: &mut Vec<Command>,
         open: Option<OpenRun>,
     ) -> Result<Result<Reply>> {
-        let is_of_runs = |command: &Command| command.run.is_some();
+        let is_of_runs = |it: &Command| it.run.is_some() || matches!(it.action, Action::Wait);
         if !self.has_runs && (open.is_some() || commands.iter().any(is_of_runs)) {
-            self.read_back()?;
+            // First, so that an error here is remembered for the runs that it drops.
             self.has_runs = true;
+            self.read_back()?;
         }
         let question = commands.pop_if(|command| command.wants_answer());
         self.deal(commands, open)?;
@@ -87,12 +88,7 @@ impl Team {
         }
         match question.action {
             Action::Collect(words) => self.collect(words, open).map(Ok),
-            Action::Wait => {
-                if !self.has_runs {
-                    self.read_back()?;
-                }
-                self.fetch_counts(open).map(|()| Ok(Reply::Done))
-            }
+            Action::Wait => self.fetch_counts(open).map(|()| Ok(Reply::Done)),
             // A run may ask for a kernel that is not yet built.
             _ if self.has_runs => {
                 self.fetch_counts(open)?;
@@ -163,8 +159,7 @@ impl Team {
     fn perform(&mut self, action: Action, open: Option<OpenRun>) -> Result<Result<Reply>> {
         // Even one that fails may have written something.
         if let Some(launch) = action.launch() {
-            self.history.changed.insert(launch.module);
-            self.history.changed.extend(&launch.outputs);
+            self.history.expose_to(launch);
         }
         let command = Command { run: None, action };
         let (stations, context) = self.split(open);
@@ -186,6 +181,7 @@ impl Team {
             self.perform(Action::Free(id), None)??;
         }
         if self.history.is_too_long() && !self.stations[0].owes_counts() {
+            self.history.changed.extend(&self.history.exposed);
             self.read_back()?;
             self.fetch_counts(None)?;
             self.history.shorten();
@@ -263,41 +259,4 @@ fn in_parallel<I: Send, O: Send>(
             .map(|other| other.join().expect("no station panics"));
         first.map(&work).into_iter().chain(others).collect()
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-    use crate::{Device, Experiment, Source};
-
-    /// Two CPU workers stand in for two GPUs.
-    #[test]
-    fn stations_share_the_runs_and_agree_on_what_came_before() -> Result<()> {
-        let (team, info) = Team::open(&[Choice::Cpu; 2])?;
-        let device = Device::over((Box::new(team), info));
-        let module = device.load(Source::code(
-            r#"#include <branchstat.cuh>
-            __device__ int uses;
-            __global__ void stamp(long long* time) { *time = clock64() % 1000003; }
-            template <int N> __global__ void use(const long long* time, long long expected, int run) {
-                if (run == 41) __builtin_abort();
-                COUNT_IF("same", *time == expected && ++uses == 1);
-            }"#,
-        ))?;
-        let time = device.zeros::<i64>(1)?;
-        device.launch(&module, "stamp", 1, &time)?;
-        let expected = device.read(&time)?[0];
-        let results = Experiment::new("team").runs(200).run(&device, |sim| {
-            let kernel = if sim.run() < 99 { "use<1>" } else { "use<2>" };
-            sim.launch(&module, kernel, 1, (&time, expected, sim.run()))?;
-            (sim.run() % 7 == 0)
-                .then(|| sim.read(&time))
-                .transpose()
-                .map(drop)
-        })?;
-        let summary = results.summary()?;
-        let cell = |name: &str| summary[name].get(0).map(|value| value.to_string());
-        assert_eq!([cell("hits")?, cell("failed_runs")?], ["199", "1"]);
-        Ok(())
-    }
 }

@@ -151,7 +151,6 @@ impl Station {
 
     /// Waits for the runs so far, after which their commands need not be kept.
     pub fn fetch_counts(&mut self, context: Context) -> Result<()> {
-        self.worker(context.history)?;
         let slots = self.kept.slots.clone();
         if let Some(answer) = self.exchange(Some(&collect(&slots)), context)? {
             self.merge(answer?, slots.start);
@@ -164,7 +163,8 @@ impl Station {
         self.is_alone = context
             .open
             .is_some_and(|open| self.latest == Some(open.run));
-        Ok(())
+        // If the last of them cost the worker, the next run must not spend its time on a new one.
+        self.worker(context.history).map(drop)
     }
 
     /// Hands over what has been fetched. An open run that has failed stays so.
