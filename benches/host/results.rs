@@ -69,11 +69,14 @@ impl Input {
     }
 
     fn scan(&self, name: &str) -> Result<LazyFrame> {
-        let path = PlRefPath::try_from_pathbuf(self.path(name))?;
-        Ok(match name {
-            "folder" => Results::scan(self.path(name), Table::Counts)?,
-            _ if name.ends_with(".csv") => LazyCsvReader::new(path).finish()?,
-            _ => LazyFrame::scan_parquet(path, ScanArgsParquet::default())?,
+        let file = match name {
+            "folder" => "folder/parts/*/counts.parquet",
+            file => file,
+        };
+        let path = PlRefPath::try_from_pathbuf(self.path(file))?;
+        Ok(match name.ends_with(".csv") {
+            true => LazyCsvReader::new(path).finish()?,
+            false => LazyFrame::scan_parquet(path, ScanArgsParquet::default())?,
         })
     }
 

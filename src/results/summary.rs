@@ -33,11 +33,11 @@ pub(crate) struct Summarised {
 
 impl Summary {
     pub fn of(results: &Results) -> Result<Self> {
-        let keys = results.keys_without(&[])?;
-        let (sites, turns) = (
-            results.sites.height(),
-            results.counts.height().div_ceil(MAX_ROWS_AT_ONCE),
-        );
+        Self::in_turns(results, results.counts.height().div_ceil(MAX_ROWS_AT_ONCE))
+    }
+
+    fn in_turns(results: &Results, turns: usize) -> Result<Self> {
+        let (keys, sites) = (results.keys_without(&[])?, results.sites.height());
         let at_once = sites.div_ceil(turns.max(1)).max(1);
         let mut summary = Self::of_sites(results, &keys, 0..at_once)?;
         for first in (at_once..sites).step_by(at_once) {
@@ -235,3 +235,27 @@ impl Results {
 print_as!(Results, |results| results
     .overview()
     .unwrap_or_else(|error| error.to_string()));
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+    use crate::{Device, Experiment};
+
+    #[test]
+    fn sites_that_take_turns_give_the_same_summary() -> Result<()> {
+        let experiment = Experiment::new("turns").runs(20).sweep("x", [1, 2, 3]);
+        let results = experiment.run(&Device::cpu()?, |sim| {
+            (0..5).try_for_each(|site| {
+                (0..site % 2).for_each(|_| sim.next_step());
+                sim.add_counts(&format!("site {site}"), sim.seed() >> site & 7, 9)
+            })
+        })?;
+        for results in [results.by(&["step"])?, results] {
+            let table = |turns| Summary::in_turns(&results, turns)?.to_table();
+            for turns in [2, 9] {
+                assert!(table(turns)?.equals_missing(&table(1)?));
+            }
+        }
+        Ok(())
+    }
+}

@@ -150,6 +150,10 @@ pub(super) struct Allowance {
 }
 
 impl Allowance {
+    pub const NONE: Self = Self {
+        bytes: 0,
+        open_files: 0,
+    };
     pub const FULL: Self = Self {
         bytes: 64 << 20,
         open_files: 200,

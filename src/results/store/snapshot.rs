@@ -69,14 +69,18 @@ pub(super) fn of_parts(folder: &Path, parts: &[Part]) -> Result<Results> {
 }
 
 pub(in crate::results) fn scan(folder: &Path, table: Table) -> Result<LazyFrame> {
-    let (index, _) = open(folder)?;
+    let index = Index::read(folder)?;
     if index.parts.is_empty() {
         return Ok(load(folder)?.table(table)?.lazy());
     }
+    let number = STORED.iter().position(|&stored| stored == table);
+    let number = number.expect("only stored tables are scanned");
     let files = index.parts.iter().map(|part| {
-        let places = index.places(folder, part);
+        let (places, hash) = (index.places(folder, part), &part.hashes[number]);
+        StoredFile::open(&places, table, hash, &mut { Allowance::NONE })?;
         let place = places.iter().find(|place| place.exists()).or(places.last());
-        PlRefPath::try_from_pathbuf(table_file(place.expect("a part has a place"), table))
+        let file = table_file(place.expect("a part has a place"), table);
+        Ok(PlRefPath::try_from_pathbuf(file)?)
     });
     let arguments = ScanArgsParquet {
         glob: false,
@@ -84,7 +88,7 @@ pub(in crate::results) fn scan(folder: &Path, table: Table) -> Result<LazyFrame>
         ..Default::default()
     };
     Ok(LazyFrame::scan_parquet_files(
-        files.collect::<PolarsResult<_>>()?,
+        files.collect::<Result<_>>()?,
         arguments,
     )?)
 }
