@@ -12,6 +12,10 @@ on_both!(
     one_thread_may_make_every_hit,
     values_are_those_that_a_racing_thread_saw,
     values_are_those_of_a_chaotic_orbit,
+    values_are_those_of_approximations_to_constants,
+    values_pass_through_inline_ptx,
+    values_may_have_side_effects,
+    a_probe_with_no_values_crowds_out_none_on_its_line,
 );
 
 fn values_arrive_exactly_and_with_their_names(device: &Device) -> Outcome {
@@ -193,4 +197,82 @@ fn values_are_those_of_a_chaotic_orbit(device: &Device) -> Outcome {
            SEE(k > 100 && fabsf(other - value * square) < 1e-3f);
          }",
     )
+}
+
+/// The assembler unrolls this loop and works out every sine itself, more exactly than the card.
+fn values_are_those_of_approximations_to_constants(device: &Device) -> Outcome {
+    let module = code(
+        device,
+        r#"__global__ void k(float* seen) {
+             float value = 0.3f;
+             for (int k = 0; k < 64; ++k) {
+               value = __sinf(3 * value);
+               if (COUNT_IF("site", threadIdx.x == k, value)) seen[k] = value;
+             }
+           }"#,
+    )?;
+    let seen = device.zeros::<f32>(64)?;
+    let kept = device.time(&module, "k", 64, &seen)?.witnesses;
+    let seen = device.read(&seen)?;
+    let threads = integers(&kept, "thread").into_iter();
+    let expected = threads.map(|thread| f64::from(seen[thread as usize]));
+    assert_eq!(kept.height(), 8);
+    assert_eq!(reals(&kept, "value"), Vec::from_iter(expected));
+    Ok(())
+}
+
+fn values_pass_through_inline_ptx(device: &Device) -> Outcome {
+    for (declaration, copy) in [
+        (".reg.u32 own;", "mov.u32 own, %1; mov.u32 %0, own;"),
+        (
+            ".reg .v2 .u32 own;",
+            "mov.u32 own.x, %1; mov.u32 %0, own.x;",
+        ),
+        ("", "mov.u32%0, %1;"),
+    ] {
+        let body = format!(
+            r#"#ifndef BRANCHSTAT_CPU
+               asm volatile("{declaration}");
+               #endif
+               for (unsigned k = 0; k < blockDim.x; ++k) {{
+                 unsigned value = k;
+               #ifndef BRANCHSTAT_CPU
+                 asm volatile("{copy}" : "=r"(value) : "r"(k));
+               #endif
+                 SEE(value == i % 2048);
+               }}"#
+        );
+        assert_keeps_what_it_saw(device, &body)?;
+    }
+    Ok(())
+}
+
+fn values_may_have_side_effects(device: &Device) -> Outcome {
+    let module = code(
+        device,
+        r#"__global__ void k(int* total) {
+             COUNT_IF("site", threadIdx.x % 16 == 0, atomicAdd(total, 1));
+           }"#,
+    )?;
+    let total = device.zeros::<i32>(1)?;
+    let timing = device.time(&module, "k", 64, &total)?;
+    let mut kept = reals(&timing.witnesses, "value");
+    kept.sort_by(f64::total_cmp);
+    assert_eq!(kept, [0.0, 1.0, 2.0, 3.0]);
+    assert_eq!(device.read(&total)?, [4]);
+    Ok(())
+}
+
+fn a_probe_with_no_values_crowds_out_none_on_its_line(device: &Device) -> Outcome {
+    let module = code(
+        device,
+        r#"__global__ void k(int last) {
+             const int i = blockIdx.x * blockDim.x + threadIdx.x;
+             COUNT_IF("site", i < last); COUNT_IF("site", i == last, i);
+           }"#,
+    )?;
+    let last = (1 << 20) - 1;
+    let timing = device.time(&module, "k", last + 1, (last,))?;
+    assert_eq!(reals(&timing.witnesses, "value"), [last as f64]);
+    Ok(())
 }

@@ -205,6 +205,15 @@ fn a_kernel_is_retraced_if_registers_can_hold_what_it_loads() {
         ("A(v + x[1] + x[2] + x[3] + x[4] + x[5] + x[6]);", false),
         ("if (A(v)) return; __syncthreads(); A(x[n]);", false),
         ("v = loading(x, n);", false),
+        (r#"COUNT_IF("a", n); A(v);"#, false),
+        (r#"asm volatile(".reg.u32 t;"); A(v);"#, false),
+        (r#"asm volatile(".reg .v2 .u32 t;"); A(v);"#, false),
+        ("for (int k = 0; k < n; ++k) v += A(__expf(k));", false),
+        ("for (int k = 0; k < n; ++k) v += A(__expf(k * v));", true),
+        (
+            "for (int k = 0; k < n; ++k) A(__expf(k % 3 ? v : 1));",
+            false,
+        ),
     ];
     for compiler in compilers() {
         for (body, is_retraced) in cases {

@@ -4,14 +4,40 @@
 //! claims as tickets, and each is good for at least one. So no witness is lost, and in a flood only a
 //! few threads retrace.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::flow::{Edge, Flow};
 use super::flush::{Fields, SHARD_MASK};
 use super::keeping::TICKETS;
 use super::places::Places;
-use super::syntax::{Statement, ptx};
+use super::syntax::{Module, Statement, ptx};
 use super::tally::Tally;
+
+/// For each place, how many more markers count its hits than keep their values.
+///
+/// Probes of one name on one line share a place. If only some list values, the hits of the others
+/// would use up the claims and keep nothing.
+pub(super) struct Listing(HashMap<usize, isize>);
+
+impl Listing {
+    pub fn of(module: &Module, places: &Places) -> Self {
+        let change = |statement: &Statement| match *statement {
+            Statement::Marker { key, .. } => Some((places.number(key)?, 1)),
+            Statement::Keep { key, .. } => Some((places.probe_of(places.number(key)?)?, -1)),
+            _ => None,
+        };
+        let mut surplus = HashMap::new();
+        let statements = module.functions.iter().flat_map(|function| &function.body);
+        for (place, change) in statements.filter_map(change) {
+            *surplus.entry(place).or_default() += change;
+        }
+        Self(surplus)
+    }
+
+    fn is_whole(&self, place: usize) -> bool {
+        self.0.get(&place) == Some(&0)
+    }
+}
 
 pub(super) struct Gate {
     /// Each counter of hits, with the symbol of its keeper.
@@ -22,12 +48,18 @@ pub(super) struct Gate {
 impl Gate {
     /// For the keepers that have these keys. `None` if there is none, or if counters do not show
     /// their hits.
-    pub fn of(keys: &BTreeSet<u64>, tally: &Tally, places: &Places) -> Option<Self> {
+    pub fn of(
+        keys: &BTreeSet<u64>,
+        tally: &Tally,
+        places: &Places,
+        listing: &Listing,
+    ) -> Option<Self> {
         let (mut counters, mut limit) = (Vec::new(), None);
         for &key in keys {
             let place = places.number(key)?;
-            let ((symbol, keeper), hits) = (places.keeper(place)?, 2 * places.probe_of(place)?);
-            for term in tally.terms.iter().filter(|term| term.word == hits) {
+            let ((symbol, keeper), probe) = (places.keeper(place)?, places.probe_of(place)?);
+            listing.is_whole(probe).then_some(())?;
+            for term in tally.terms.iter().filter(|term| term.word == 2 * probe) {
                 counters.push((term.counter?, symbol.to_owned()));
             }
             limit = limit.max(Some(keeper.limit));

@@ -31,6 +31,7 @@ use super::journal::HEADER_WORDS;
 use crate::source::{Keeper, Role};
 
 use flush::{Fields, SHARD_MASK, SLOT};
+use gate::Listing;
 use keeping::{Appenders, reads_tickets};
 use places::Places;
 use purity::PureFunctions;
@@ -201,6 +202,7 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
     }
 
     let pure = PureFunctions::add_lean_copies(&mut module);
+    let listing = Listing::of(&original, &places);
     let mut appenders = Appenders::default();
     for function in module.functions.iter_mut().filter(|f| !f.is_kernel) {
         appenders.lower(function, &places)?;
@@ -227,7 +229,7 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
         let (mut counting, mut tally) = (Counting::default(), tallies.remove(symbol));
         let mut retrace = None;
         if let Some(tally) = &mut tally {
-            retrace = Retrace::plan(tally, &pure, &places, &waits);
+            retrace = Retrace::plan(tally, &pure, &places, &listing, &waits);
             (counting.flushed, counting.terms) =
                 (tally.counters.len(), std::mem::take(&mut tally.terms));
         }

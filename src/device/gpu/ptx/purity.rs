@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::calls::callees_first;
-use super::rounding::is_unsettled;
+use super::rounding::{Constants, is_unsettled};
 use super::syntax::{Function, Instruction, Module, Statement, symbols};
 
 const ARITHMETIC: &str = "abs add and bfe bfi bfind bmsk bra brev clz cnot copysign cos cvt cvta div \
@@ -47,7 +47,8 @@ impl PureFunctions {
                 body,
                 is_kernel,
             } = &module.functions[number];
-            let is_pure = |instruction| pure.nature_of(instruction) == Nature::Pure;
+            let constants = Constants::of(body.iter());
+            let is_pure = |instruction| pure.nature_of(instruction, &constants) == Nature::Pure;
             if *is_kernel || !body.iter().filter_map(Statement::instruction).all(is_pure) {
                 continue;
             }
@@ -67,13 +68,14 @@ impl PureFunctions {
         pure
     }
 
-    pub fn nature_of(&self, instruction: Instruction) -> Nature {
+    pub fn nature_of(&self, instruction: Instruction, constants: &Constants) -> Nature {
         let Instruction {
             opcode, operands, ..
         } = instruction;
         let is_among = |names: &str| names.split(' ').any(|name| instruction.is(name));
         let varies = opcode.contains(".cc")
             || is_unsettled(instruction)
+            || constants.may_fold(instruction)
             || CHANGING_REGISTERS
                 .iter()
                 .any(|name| operands.contains(name));

@@ -8,7 +8,7 @@
 use std::collections::BTreeSet;
 
 use super::flow::{Block, Edge, Flow};
-use super::gate::Gate;
+use super::gate::{Gate, Listing};
 use super::instrument::{Waits, exit_groups};
 use super::places::Places;
 use super::purity::{Nature, PureFunctions};
@@ -37,14 +37,15 @@ impl Retrace {
         tally: &mut Tally,
         pure: &PureFunctions,
         places: &Places,
+        listing: &Listing,
         waits: Waits,
     ) -> Option<Self> {
         let statements = tally.flow.blocks.iter().flat_map(|block| &block.statements);
         let keys: BTreeSet<_> = statements.flat_map(|s| pure.keepers_of(s)).collect();
-        let gate = Gate::of(&keys, tally, places)?;
+        let gate = Gate::of(&keys, tally, places, listing)?;
 
         let flow = &mut tally.flow;
-        let slice = Slice::of(flow, pure);
+        let slice = Slice::of(flow, pure)?;
         let exit_group = only_exit_group(flow, &slice, waits)?;
         is_affordable(flow, &slice).then_some(())?;
 

@@ -1,9 +1,9 @@
-//! Settles which multiplications fuse with additions, so that two copies of some code round alike.
+//! Makes two copies of some code round alike, or tells where they might not.
 //!
-//! The assembler may fuse any addition that names no rounding. This makes its usual choice, and
-//! names the rounding.
+//! The assembler may fuse any addition that names no rounding with a multiplication. This makes its
+//! usual choice, and names the rounding.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::syntax::{Instruction, Statement, ptx, symbols};
 
@@ -23,6 +23,50 @@ pub(super) fn is_unsettled(instruction: Instruction) -> bool {
     (instruction.is("add") || instruction.is("sub"))
         && has(&FLOATS)
         && !has(&["rn", "rz", "rm", "rp"])
+}
+
+/// The registers that the assembler may work out for itself, as by unrolling a loop.
+pub(super) struct Constants<'a>(HashSet<&'a str>);
+
+impl<'a> Constants<'a> {
+    pub fn of(statements: impl Iterator<Item = &'a Statement>) -> Self {
+        let mut open: Vec<_> = statements.filter_map(Statement::instruction).collect();
+        open.retain(|instruction| !instruction.opcode.starts_with('.'));
+        let mut constants = Self(HashSet::new());
+        loop {
+            let before = constants.0.len();
+            open.retain(|&instruction| {
+                let is_known = constants.may_know_result(instruction);
+                constants
+                    .0
+                    .extend(instruction.targets().filter(|_| is_known));
+                !is_known
+            });
+            if constants.0.len() == before {
+                return constants;
+            }
+        }
+    }
+
+    /// Whether the assembler may compute an approximation itself. It does so more exactly than the
+    /// card, and perhaps in only one copy of the code.
+    pub fn may_fold(&self, instruction: Instruction) -> bool {
+        let is_rough = |modifier| modifier == "approx" || modifier == "full";
+        instruction.opcode.split('.').any(is_rough) && self.may_know_result(instruction)
+    }
+
+    fn may_know_result(&self, instruction: Instruction) -> bool {
+        let is_known =
+            |input: &str| input.starts_with(|c: char| c.is_ascii_digit()) || self.0.contains(input);
+        let is_known_at = |position| instruction.operand(position).is_some_and(is_known);
+        let mut inputs = symbols(instruction.operands).skip(instruction.targets().count());
+        match instruction.opcode.split('.').next() {
+            Some("selp") => is_known_at(3) && (is_known_at(1) || is_known_at(2)),
+            // It may move a local array to registers.
+            Some("ld") => instruction.opcode.contains(".local"),
+            _ => !instruction.operands.contains('[') && inputs.all(is_known),
+        }
+    }
 }
 
 /// The modifiers of a plain `float` or `double` operation.

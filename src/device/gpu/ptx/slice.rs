@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use super::flow::Flow;
 use super::keeping::is_value_register;
 use super::purity::{Nature, PureFunctions};
+use super::rounding::Constants;
 use super::syntax::{Instruction, Statement, symbols};
 
 /// Stands for all of a thread's local memory, as if it were a register.
@@ -40,9 +41,9 @@ pub(super) struct Slice<'a> {
 
 impl<'a> Slice<'a> {
     /// It takes a register to matter everywhere if it matters anywhere. That loses little, since the
-    /// compiler writes most in one place.
-    pub fn of(flow: &'a Flow, pure: &PureFunctions) -> Self {
-        let mut steps = Reader::new(flow, pure).steps(flow);
+    /// compiler writes most in one place. `None` if there are registers that it cannot follow.
+    pub fn of(flow: &'a Flow, pure: &PureFunctions) -> Option<Self> {
+        let mut steps = Reader::new(flow, pure)?.steps(flow);
         let keeping = steps.iter().filter(|step| step.keeps);
         let leads = flow.reached_from(keeping.map(|step| step.block), &flow.predecessors());
         steps.retain(|step| leads[step.block]);
@@ -76,10 +77,10 @@ impl<'a> Slice<'a> {
                 .retain(|(register, _)| needed.contains(register));
             step.keeps || !step.writes.is_empty()
         });
-        Self {
+        Some(Self {
             leads_to_keeping: leads,
             steps,
-        }
+        })
     }
 
     pub fn keeping(&self) -> impl Iterator<Item = &Step<'a>> {
@@ -95,31 +96,27 @@ struct Reader<'a, 'p> {
     owns_local: bool,
     /// The addresses within the constant tables of CUDA's maths.
     tables: HashSet<&'a str>,
+    constants: Constants<'a>,
 }
 
 impl<'a, 'p> Reader<'a, 'p> {
-    fn new(flow: &'a Flow, pure: &'p PureFunctions) -> Self {
+    fn new(flow: &'a Flow, pure: &'p PureFunctions) -> Option<Self> {
+        let statements = || flow.blocks.iter().flat_map(|block| &block.statements);
         let mut reader = Self {
             pure,
             types: HashMap::new(),
             owns_local: !pure.others_use_local,
             tables: HashSet::new(),
+            constants: Constants::of(statements()),
         };
         let mut depth = 0;
-        for statement in flow.blocks.iter().flat_map(|block| &block.statements) {
+        for statement in statements() {
             depth += statement.nesting();
             let Some(instruction) = statement.instruction() else {
                 continue;
             };
-            if let (".reg", 0, Some((kind, names))) = (
-                instruction.opcode,
-                depth,
-                instruction.operands.split_once(' '),
-            ) {
-                let names = names
-                    .split(',')
-                    .filter_map(|name| name.trim().split_inclusive('<').next());
-                reader.types.extend(names.map(|name| (name, kind)));
+            if depth == 0 && instruction.opcode.starts_with(".reg") {
+                reader.declare(instruction)?;
             }
             reader.owns_local &= !instruction.opcode.starts_with("cvta.local");
             let moves = ["mov", "add", "cvta"]
@@ -129,7 +126,19 @@ impl<'a, 'p> Reader<'a, 'p> {
                 reader.tables.extend(instruction.targets());
             }
         }
-        reader
+        Some(reader)
+    }
+
+    /// `None` unless it is as plain as the compiler's own: inline PTX may declare vectors, say.
+    fn declare(&mut self, declaration: Instruction<'a>) -> Option<()> {
+        let (kind, names) = declaration.operands.split_once(' ')?;
+        let is_plain =
+            declaration.opcode == ".reg" && kind.rfind('.') == Some(0) && !names.contains('.');
+        for name in is_plain.then_some(names)?.split(',') {
+            let name = name.trim().split_inclusive('<').next()?;
+            (!name.contains(' ')).then(|| self.types.insert(name, kind))?;
+        }
+        Some(())
     }
 
     fn is_in_table(&self, address: Option<&str>) -> bool {
@@ -191,7 +200,8 @@ impl<'a, 'p> Reader<'a, 'p> {
         } else if is_local && instruction.is("ld") {
             step.reads.push(LOCAL);
         } else if !(instruction.is("ld") && self.is_in_table(address)) {
-            step.nature = step.nature.max(self.pure.nature_of(instruction));
+            let nature = self.pure.nature_of(instruction, &self.constants);
+            step.nature = step.nature.max(nature);
         }
     }
 }

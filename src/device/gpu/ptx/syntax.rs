@@ -209,12 +209,14 @@ impl<'a> Instruction<'a> {
 
     /// The registers that it may write.
     pub fn targets(self) -> impl Iterator<Item = &'a str> {
-        let end = match self.operands.chars().next() {
-            Some('{' | '(') => &['}', ')'][..],
-            Some('[') => &['['],
-            _ => &[','],
+        // The first operand may be a list, as in `{%f1, %f2}|%p1`. An address is only read.
+        let mut is_in_list = false;
+        let is_end = |c| {
+            is_in_list = matches!(c, '{' | '(') || (is_in_list && !matches!(c, '}' | ')'));
+            c == '[' || (c == ',' && !is_in_list)
         };
-        symbols(self.operands.split(end).next().unwrap_or_default())
+        let end = self.operands.find(is_end).unwrap_or(self.operands.len());
+        symbols(&self.operands[..end])
     }
 }
 
@@ -261,11 +263,13 @@ impl Statement {
                 .map(|(guard, rest)| (Some(guard), rest))?,
             None => (None, text.as_str()),
         };
-        let (opcode, operands) = rest.split_once(' ').unwrap_or((rest, ""));
+        // Inline PTX need not leave a space, as in `mov.b64{%r1, %r2}, %rd1`.
+        let end = rest.find([' ', '{', '(', '[', '%']).unwrap_or(rest.len());
+        let (opcode, operands) = rest.split_at(end);
         Some(Instruction {
             guard,
             opcode,
-            operands,
+            operands: operands.trim_start(),
         })
     }
 }
