@@ -27,8 +27,8 @@ pub(super) struct Runner<'a, S> {
     progress: Progress,
     /// Without one, all rows stay in the ledger.
     stream: Option<Stream>,
-    /// The number of sources and notes, and the device, that the stream was last told of.
-    described: (usize, Option<DeviceInfo>),
+    /// The numbers of sources, notes and named files, and the device, that the stream was last told of.
+    described: ([usize; 3], Option<DeviceInfo>),
     /// The runs whose counts have all been collected, and how many of them are in the ledger.
     finished: u64,
     held: usize,
@@ -58,7 +58,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             subject,
             agenda,
             stream,
-            described: (0, None),
+            described: Default::default(),
             finished: 0,
             held: 0,
             is_sound: false,
@@ -234,7 +234,11 @@ impl<'a, S: Subject> Runner<'a, S> {
         };
         let (plan, ledger) = self.subject.books();
         let (items, device) = (
-            ledger.sources.len() + ledger.notes.len(),
+            [
+                ledger.sources.len(),
+                ledger.notes.len(),
+                plan.manifest.named_files.len(),
+            ],
             &plan.manifest.device,
         );
         let is_news = (items, device) != (self.described.0, &self.described.1);
@@ -279,6 +283,7 @@ fn provenance(plan: &Plan, ledger: &Ledger) -> Provenance {
     Provenance {
         sources: ledger.sources.clone(),
         device: plan.manifest.device.clone(),
+        named_files: plan.manifest.named_files.clone(),
         notes: [&plan.manifest.notes[..], &ledger.notes].concat(),
         is_precise: plan.manifest.is_precise,
     }

@@ -49,6 +49,8 @@ impl Manifest {
         let mut fixed = self.fixed.keys().chain(now.fixed.keys());
         let fixed = fixed.find(|&name| self.fixed.get(name) != now.fixed.get(name));
         let plain = |differs: bool, what: &str| differs.then(|| what.to_owned());
+        let mut named = self.named_files.iter();
+        let edited = named.find(|&(name, hash)| now.named_files.get(name) != Some(hash));
         let differences = [
             (self.name != now.name)
                 .then(|| format!("name (`{}` then, `{}` now)", self.name, now.name)),
@@ -63,6 +65,7 @@ impl Manifest {
             (self.command != now.command)
                 .then(|| format!("command (`{}` then)", self.command.join(" "))),
             changed(&self.inputs, &now.inputs).map(|names| format!("input file {names}")),
+            edited.map(|(name, _)| format!("input file `{name}`")),
             plain(
                 self.file_hash != now.file_hash,
                 "buffer or launch in the experiment file",

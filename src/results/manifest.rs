@@ -39,6 +39,12 @@ pub struct Manifest {
     pub sources: Vec<Compiled>,
     /// The BLAKE3 hash of each input file.
     pub inputs: IndexMap<String, String>,
+    /// Likewise of each file that the program's arguments name, and that its runs left as it was.
+    #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
+    pub named_files: IndexMap<String, String>,
+    /// The time that each run was allowed, in seconds.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout_s: Option<f64>,
     /// The device and its compiler. Counts from elsewhere have none.
     pub device: Option<DeviceInfo>,
     /// Whether split warps were counted.

@@ -239,3 +239,21 @@ fn mistakes_are_named_and_store_nothing() {
     let divergence = Executable::new("true").run(&Experiment::new("warps").divergence());
     assert!(divergence.unwrap_err().to_string().contains("divergence"));
 }
+
+#[test]
+fn resuming_refuses_an_edited_script_but_not_a_rewritten_output() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path();
+    fs::write(folder.join("log"), "").unwrap();
+    let resume = |runs, hits| {
+        let script = format!("{STAND_IN}\necho $BRANCHSTAT_RUN >>log\ntotal {hits} 9\n");
+        fs::write(folder.join("app.sh"), script).unwrap();
+        let mut command = branchstat(folder, &["exec", "--out", "out", "--runs", runs]);
+        command.args(["--", "bash", "app.sh", "--log=log"]);
+        command
+    };
+    stdout(&mut resume("2", 1));
+    stdout(&mut resume("3", 1));
+    assert_refused(&mut resume("4", 2), "input file `app.sh`");
+    assert_eq!(lines(folder, "log"), ["0", "1", "2"]);
+}

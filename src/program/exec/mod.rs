@@ -2,6 +2,7 @@
 
 mod catalogue;
 mod message;
+mod named_files;
 mod notes;
 mod process;
 mod repeater;
@@ -17,6 +18,7 @@ use std::process::{Command, Stdio};
 use crate::error::{AtPath, invalid};
 use crate::experiment::Plan;
 use crate::{DeviceInfo, Experiment, Result, Results};
+use named_files::NamedFiles;
 use repeater::Repeater;
 use template::Settings;
 
@@ -100,6 +102,8 @@ impl Executable {
         let arguments = self.arguments.iter().map(OsString::as_os_str);
         let words = [self.program.as_os_str()].into_iter().chain(arguments);
         plan.manifest.command = words.map(|word| word.display().to_string()).collect();
+        let files;
+        (files, plan.manifest.named_files) = NamedFiles::of(&self.arguments);
         // The rest is known once the program has run.
         plan.manifest.device = Some(DeviceInfo {
             kind: "gpu".to_owned(),
@@ -108,7 +112,7 @@ impl Executable {
             compiler_options: Vec::new(),
         });
         experiment.conduct(plan, None, |plan| {
-            Ok(Repeater::new(self, experiment.time_limit(), plan))
+            Ok(Repeater::new(self, experiment.time_limit(), plan, files))
         })
     }
 

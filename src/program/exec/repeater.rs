@@ -7,6 +7,7 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::Executable;
 use super::catalogue::Catalogue;
+use super::named_files::NamedFiles;
 use super::notes::Notes;
 use super::process::Process;
 use super::running::{Halt, Running};
@@ -26,6 +27,7 @@ pub(super) struct Repeater<'a> {
     plan: Plan,
     ledger: Ledger,
     catalogue: Catalogue,
+    files: NamedFiles,
     /// A program that waits in `next_run`.
     waiting: Option<Running>,
     gpus: IndexSet<String>,
@@ -33,13 +35,19 @@ pub(super) struct Repeater<'a> {
 }
 
 impl<'a> Repeater<'a> {
-    pub fn new(executable: &'a Executable, timeout: Option<Duration>, plan: Plan) -> Self {
+    pub fn new(
+        executable: &'a Executable,
+        timeout: Option<Duration>,
+        plan: Plan,
+        files: NamedFiles,
+    ) -> Self {
         Self {
             executable,
             timeout,
             plan,
             ledger: Ledger::default(),
             catalogue: Catalogue::default(),
+            files,
             waiting: None,
             gpus: IndexSet::new(),
             notes: Notes::default(),
@@ -150,6 +158,8 @@ impl<'a> Repeater<'a> {
 
     /// Enters what the program has said of itself so far.
     fn describe(&mut self) {
+        let named_files = &mut self.plan.manifest.named_files;
+        named_files.retain(|name, _| self.files.is_unchanged(name));
         let (units, sources) = (&self.catalogue.units, &mut self.ledger.sources);
         sources.extend(units[sources.len()..].iter().map(|unit| unit.compiled()));
         let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");

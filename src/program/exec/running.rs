@@ -2,7 +2,7 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use super::catalogue::Catalogue;
 use super::message::Message;
@@ -10,6 +10,10 @@ use super::process::{Heard, Process};
 use super::transcript::Transcript;
 use crate::error::invalid;
 use crate::{Error, ErrorKind, Result};
+
+/// Ctrl-C and schedulers signal this process too, but perhaps a moment after the program. A run that
+/// was only interrupted must not be stored as failed in that moment.
+const SIGNAL_DELAY: Duration = Duration::from_millis(500);
 
 pub(super) struct Running {
     pub process: Process,
@@ -45,6 +49,10 @@ impl Running {
     }
 
     fn verdict(&mut self, status: ExitStatus, catalogue: &Catalogue) -> Result<()> {
+        let signal = status.signal().or(status.code().map(|code| code - 128));
+        if matches!(signal, Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)) {
+            std::thread::sleep(SIGNAL_DELAY);
+        }
         let transcript = &mut self.transcript;
         if let Some(problem) = transcript.problem.take() {
             Err(problem)

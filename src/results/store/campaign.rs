@@ -3,6 +3,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use indexmap::{IndexMap, IndexSet};
+
 use super::admission::{Admission, Request};
 use super::claim::Claim;
 use super::index::{Index, remove};
@@ -47,6 +49,7 @@ pub(crate) struct Earlier {
 pub(crate) struct Provenance {
     pub sources: Vec<Compiled>,
     pub device: Option<DeviceInfo>,
+    pub named_files: IndexMap<String, String>,
     pub notes: Vec<String>,
     pub is_precise: bool,
 }
@@ -70,7 +73,10 @@ impl Campaign {
                     remove(&root)?;
                     fs::create_dir(&root).at("create", &root)?;
                 }
-                Index::new(request.manifest.clone()).write(&root)?;
+                // Only a run can tell which of the named files are its outputs.
+                let mut manifest = request.manifest.clone();
+                manifest.named_files.clear();
+                Index::new(manifest).write(&root)?;
             }
         }
         small_parts.retain(|part| part.size() < SMALL_PART);
@@ -183,12 +189,12 @@ impl Campaign {
         Ok(())
     }
 
-    /// A closure may have turned to another build of a source while the stored one is still loaded.
-    /// That shows if its first run is at a point that has been run before.
+    /// A closure or a script may have turned to another build of a source, which nothing else shows.
+    /// It is seen if the first run is at a point that has been run before.
     fn check_launched(&mut self, runs: &Results, stored: &Manifest) -> Result<()> {
         let known_points = std::mem::take(&mut self.known_points);
         let first = runs.runs.whole()?["run"].u64()?.get(0).unwrap_or(0);
-        if !known_points.has(first % stored.grid_points()) || self.request.loaded.is_none() {
+        if !known_points.has(first % stored.grid_points()) {
             return Ok(());
         }
         let launched = &self.provenance.sources;
@@ -208,12 +214,16 @@ impl Campaign {
         let last_run = index.parts.iter().map(Part::last_run).max().unwrap_or(0);
         manifest.repeats = manifest.repeats.max(last_run / manifest.points() + 1);
         manifest.is_precise = learnt.is_precise;
+        manifest.named_files = match learnt.device {
+            Some(_) => learnt.named_files.clone(),
+            None => stored.named_files.clone(),
+        };
         manifest.sources.clone_from(&stored.sources);
         let is_new = |source: &&Compiled| source.difference(&stored.sources).is_some();
         let new_sources = learnt.sources.iter().filter(is_new);
         manifest.sources.extend(new_sources.cloned());
 
-        let mut notes = indexmap::IndexSet::<_>::from_iter(stored.lasting_notes());
+        let mut notes = IndexSet::<_>::from_iter(stored.lasting_notes());
         manifest.device = match (&stored.device, &learnt.device) {
             (Some(first), Some(own)) if had_runs && first != own => {
                 notes.insert(format!("Some runs were on {own}."));
