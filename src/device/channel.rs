@@ -47,6 +47,10 @@ impl Channel {
         (self.timeout, self.is_enforced) = (limit, self.host.enforce_timeout(limit));
     }
 
+    pub fn is_lost(&self) -> bool {
+        self.host.is_lost()
+    }
+
     pub fn width(&self) -> usize {
         self.host.width()
     }

@@ -268,6 +268,11 @@ impl Client {
         self.channel.set_timeout(limit);
     }
 
+    /// Whether a fault has ended CUDA, with no worker to replace.
+    pub fn is_lost(&self) -> bool {
+        self.channel.is_lost()
+    }
+
     /// The fewest runs between collections that keep every device busy.
     pub fn width(&self) -> usize {
         self.channel.width()

@@ -87,6 +87,7 @@ impl Plan {
                     .unwrap_or_else(|| seed::of_name(&experiment.name)),
                 repeats: experiment.repeats,
                 divergence: experiment.detail.divergence,
+                timeout_s: experiment.timeout.map(|limit| limit.as_secs_f64()),
                 until: experiment.until.clone(),
                 file: experiment.file.clone(),
                 file_hash: experiment.file_hash.clone(),

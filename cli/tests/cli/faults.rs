@@ -95,6 +95,18 @@ fn a_fault_and_a_time_out_are_marked_with_their_kernel() {
 }
 
 #[test]
+fn a_run_that_hung_is_replayed_within_its_time_out() {
+    let folder = experiment("wait(15000)", "timeout_s = 1");
+    stdout(&mut run(&folder));
+    stdout(&mut branchstat(
+        folder.path(),
+        &["replay", "out", "30", "--out", "again"],
+    ));
+    let runs = stdout(&mut branchstat(folder.path(), &["export", "again", "runs"]));
+    assert!(runs.contains(",timeout,"), "{runs}");
+}
+
+#[test]
 fn a_worker_dies_with_its_parent() {
     let folder = experiment(&format!("{ANNOUNCE}; wait(100000)"), "");
     let (mut parent, worker) = start_and_find_worker(&folder);

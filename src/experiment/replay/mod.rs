@@ -4,6 +4,7 @@ mod outcome;
 mod watch;
 
 use std::cell::RefCell;
+use std::time::Duration;
 
 use polars::prelude::*;
 
@@ -87,6 +88,11 @@ impl Results {
 fn point_of(manifest: &Manifest, run: &DataFrame) -> Result<Experiment> {
     let mut experiment = Experiment::new(&manifest.name).seed(manifest.seed);
     experiment.detail.every_site = true;
+    // A replay is slower, so only a run that was too slow already is held to the limit.
+    if run["status"].str()?.get(0) == Some("timeout") {
+        let limit = manifest.timeout_s.map(Duration::try_from_secs_f64);
+        experiment.timeout = limit.and_then(Result::ok);
+    }
     for (name, value) in &manifest.fixed {
         experiment = experiment.param(name, Value::of_json(value));
     }
@@ -160,9 +166,8 @@ impl Replay {
             self.repeat(order, plan, device, simulate)
         };
         let mut replayed = Replayed::new(self, repeat(0)?)?;
-        // On a GPU a fault ends CUDA, and so the repeats.
         for order in 1..self.repeats {
-            if device.is_gpu() && replayed.has_faulted() {
+            if device.with_client(|client| Ok(client.is_lost()))? {
                 break;
             }
             replayed.add(repeat(order)?)?;

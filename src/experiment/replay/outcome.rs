@@ -78,12 +78,6 @@ impl Replayed {
         Ok(())
     }
 
-    pub(super) fn has_faulted(&self) -> bool {
-        self.outcomes
-            .keys()
-            .any(|(kind, _, name)| *kind == "status" && name == "fault")
-    }
-
     /// The first repeat as results of one run, with its witnesses and divergence.
     pub fn results(&self) -> &Results {
         &self.results
