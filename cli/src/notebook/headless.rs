@@ -1,5 +1,6 @@
 //! `branchstat notebook`: runs notebooks with no browser and stores their outputs.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 use std::{env, fs};
@@ -19,6 +20,8 @@ pub const DEFAULT_FOLDER: &str = "notebooks";
 
 /// The variable that tells the library its shard.
 const SHARD: &str = "BRANCHSTAT_SHARD";
+/// Lets a shard tell the runs of its fellows from those of the notebook before an edit.
+const CODE: &str = "BRANCHSTAT_CODE";
 /// Marks the name of a notebook that holds one shard's outputs.
 const SHARD_MARK: &str = ".shard-";
 
@@ -76,7 +79,10 @@ pub fn run(args: NotebookArgs) -> Result<()> {
     };
     let destinations = destinations(&documents, args.out.as_deref(), shard)?;
 
-    let mut session = Session::start(shard.map(|shard| (SHARD, shard.to_string())))?;
+    let code = Vec::from_iter(steps.iter().flatten().map(|step| &step.source));
+    let code = BuildHasherDefault::<DefaultHasher>::new().hash_one(code);
+    let variables = shard.map(|shard| [(SHARD, shard.to_string()), (CODE, code.to_string())]);
+    let mut session = Session::start(variables.into_iter().flatten())?;
     for ((mut document, steps), destination) in documents.into_iter().zip(steps).zip(destinations) {
         let started = Instant::now();
         run_cells(&mut session, &mut document, &steps, args.timeout)?;

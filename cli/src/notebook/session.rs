@@ -36,8 +36,8 @@ pub struct Session {
 impl Session {
     /// Changes this process's environment and working directory. Call before any thread starts.
     ///
-    /// Cells also see the variable in `setting`.
-    pub fn start(setting: Option<(&str, String)>) -> Result<Self> {
+    /// Cells also see the variables in `settings`.
+    pub fn start(settings: impl IntoIterator<Item = (&'static str, String)>) -> Result<Self> {
         let (claim, toolchain) = environment::enter()?;
         // evcxr prefers an `evcxr.toml` in the working directory to ours.
         env::set_current_dir(&claim.folder.root)?;
@@ -46,7 +46,7 @@ impl Session {
         let mut cell_process = Command::new(env::current_exe()?);
         cell_process
             .env(runtime::STDERR_FILE, stderr_path)
-            .envs(setting);
+            .envs(settings);
         let (context, evcxr) = EvalContext::with_subprocess_command(cell_process)
             .context("cannot start evcxr, which needs a working Rust compiler and linker")?;
         Ok(Self {
