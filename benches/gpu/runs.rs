@@ -15,8 +15,13 @@ const STEPS: u64 = 20_000;
 pub fn run(device: &Device) -> Result<()> {
     let [by_hand, step_by_hand, last_by_hand] = in_cuda_cpp()?;
     let module = device.load("benches/kernels/small_run.cu")?;
-    let from_rust = |runs| {
-        Experiment::new("small_run").runs(runs).run(device, |sim| {
+    let folder = tempfile::tempdir()?;
+    let from_rust = |runs, is_stored| {
+        let mut experiment = Experiment::new("small_run").runs(runs);
+        if is_stored {
+            experiment = experiment.save_to(folder.path(), IfExists::Replace);
+        }
+        experiment.run(device, |sim| {
             let out = sim.zeros::<f32>(THREADS)?;
             sim.launch(&module, "small_run", THREADS, (&out, sim.seed()))
         })
@@ -31,10 +36,12 @@ pub fn run(device: &Device) -> Result<()> {
         ("Rust", 100_000),
         ("Rust", 1_000_000),
         ("TOML", 100_000),
+        ("Rust, stored", 100_000),
+        ("Rust, stored", 1_000_000),
     ] {
         let (each, results) = microseconds_each(runs, || match interface {
-            "Rust" => from_rust(runs),
-            _ => ExperimentFile::read("benches/kernels/small_run.toml")?.run(device),
+            "TOML" => ExperimentFile::read("benches/kernels/small_run.toml")?.run(device),
+            _ => from_rust(runs, interface != "Rust"),
         })?;
         check(device, &module, &results, &column(&results.runs(), "seed")?)?;
         println!(
