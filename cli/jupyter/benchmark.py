@@ -6,9 +6,11 @@ first start compiles polars, and is not timed.
 
 import argparse
 import json
+import os
 import shutil
 import tempfile
 import time
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -18,7 +20,8 @@ from kernel import CHECKOUT, Kernel, started
 IN_CHECKOUT = ':dep branchstat = { path = ".." }'
 FIRST_RESULT = """use branchstat::prelude::*;
 let table = df!("hits" => [1, 2])?;
-table.clone().lazy().select([col("hits").sum()]).collect()?"""
+let total = table.lazy().select([col("hits").sum()]).collect()?;
+total.clone()"""
 
 
 @dataclass
@@ -26,10 +29,18 @@ class Contender:
     program: Path
     dependency: str
 
+    def start(self, folder: Path) -> AbstractContextManager[Kernel]:
+        # Stock starts in an empty folder. Under a new name each time, its cache would leave cargo
+        # with paths that are gone, and every cell would take seconds longer.
+        cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
+        build = cache / "branchstat-benchmark" / self.program.name
+        shutil.rmtree(build, ignore_errors=True)
+        return started(self.program, folder, {"EVCXR_TMPDIR": str(build)})
+
 
 def time_restart(contender: Contender, folder: Path, settings: str) -> float:
     start = time.perf_counter()
-    with started(contender.program, folder) as kernel:
+    with contender.start(folder) as kernel:
         shown = kernel.run(f"{settings}\n{contender.dependency}\n{FIRST_RESULT}")
         assert "<table" in shown["text/html"]
         return time.perf_counter() - start
@@ -52,8 +63,8 @@ def time_cells(
     """The kernels take turns at each cell. A first cell has the `:dep`s, and is not timed."""
     times = []
     with (
-        started(contenders[0].program, folder) as stock,
-        started(contenders[1].program, folder) as ours,
+        contenders[0].start(folder) as stock,
+        contenders[1].start(folder) as ours,
     ):
         for notebook in notebooks:
             first, *rest = code_cells(notebook)

@@ -59,7 +59,7 @@ def registered(name: str, data_dir: Path, folder: Path) -> Iterator[Kernel]:
 
 
 @contextmanager
-def started(program: Path, folder: Path) -> Iterator[Kernel]:
+def started(program: Path, folder: Path, variables: dict[str, str]) -> Iterator[Kernel]:
     """Starts our kernel or the stock one, with no registration that lasts."""
     with tempfile.TemporaryDirectory() as data_dir:
         spec = Path(data_dir, "kernels/measured/kernel.json")
@@ -69,7 +69,7 @@ def started(program: Path, folder: Path) -> Iterator[Kernel]:
             "display_name": program.name,
             "language": "rust",
             # The stock kernel would read the user's settings, and update their `rust` kernel.
-            "env": {"EVCXR_CONFIG_DIR": data_dir, "JUPYTER_PATH": data_dir},
+            "env": {"EVCXR_CONFIG_DIR": data_dir, "JUPYTER_PATH": data_dir, **variables},
         }
         spec.write_text(json.dumps(settings))
         with registered("measured", Path(data_dir), folder) as kernel:
