@@ -35,7 +35,10 @@ class Contender:
         cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"))
         build = cache / "branchstat-benchmark" / self.program.name
         shutil.rmtree(build, ignore_errors=True)
-        return started(self.program, folder, {"EVCXR_TMPDIR": str(build)})
+        # Neither may find a CUDA kernel that the other has compiled.
+        own_cache = folder.with_name(f"cache-{self.program.name}")
+        variables = {"EVCXR_TMPDIR": str(build), "BRANCHSTAT_CACHE_DIR": str(own_cache)}
+        return started(self.program, folder, variables)
 
 
 def time_restart(contender: Contender, folder: Path, settings: str) -> float:
