@@ -1,6 +1,7 @@
 //! Every call into the CUDA driver, each safe to make.
 //!
-//! All work goes to one stream, so it takes effect in order.
+//! All work goes to one stream, so it takes effect in order. It is the default stream, on which a
+//! read is one call; any other way made a solver's step 1 to 4 µs longer.
 
 use std::cell::Cell;
 use std::ffi::CString;
@@ -8,20 +9,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
-use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, PinnedHostSlice, result};
+use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result};
 
 use super::install::{CUDA_MAJORS, has_card};
 use crate::device::backend::{Fill, Region};
 use crate::device::shape::{Geometry, Limits};
 use crate::{Error, ErrorKind, Result};
 
-/// A read this small goes through page-locked memory, which spares a solver's step a staged copy.
-const LANDING_BYTES: usize = 64 << 10;
-
 pub(super) struct Driver {
-    /// The address of `_pinned`. Asking that for it would wait on an event each time.
-    landing: usize,
-    _pinned: PinnedHostSlice<u8>,
     context: Arc<CudaContext>,
     stream: Arc<CudaStream>,
     /// The newest CUDA release that the driver supports.
@@ -109,13 +104,8 @@ impl Driver {
             )));
         }
         let context = CudaContext::new(number).map_err(failed)?;
-        // SAFETY: only bytes that a copy has just written are read.
-        let pinned = unsafe { context.alloc_pinned_with_flags(LANDING_BYTES, 0) };
-        let mut pinned = pinned.map_err(failed)?;
         Ok(Self {
-            landing: pinned.as_mut_ptr().map_err(failed)? as usize,
-            _pinned: pinned,
-            stream: context.new_stream().map_err(failed)?,
+            stream: context.default_stream(),
             context,
             major,
             lost: Cell::new(None),
@@ -176,19 +166,13 @@ impl Driver {
     }
 
     pub fn read(&self, region: Region) -> Result<Vec<u8>> {
-        let copy_into = |bytes: &mut [u8]| {
-            // SAFETY: as in `fill`, and the copy has ended before `bytes` is used.
-            self.check(unsafe { result::memcpy_dtoh_async(bytes, region.address, self.stream()) })?;
-            self.wait()
-        };
-        if region.bytes > LANDING_BYTES {
-            let mut bytes = vec![0; region.bytes];
-            return copy_into(&mut bytes).map(|()| bytes);
+        let mut bytes = vec![0; region.bytes];
+        match bytes.is_empty() {
+            true => self.wait()?,
+            // SAFETY: as in `fill`, and the copy has ended on return.
+            false => self.check(unsafe { result::memcpy_dtoh_sync(&mut bytes, region.address) })?,
         }
-        // SAFETY: the memory is ours and large enough, and a driver is used by one thread at a time.
-        let landing =
-            unsafe { std::slice::from_raw_parts_mut(self.landing as *mut u8, region.bytes) };
-        copy_into(landing).map(|()| landing.to_vec())
+        Ok(bytes)
     }
 
     /// The present point in the queued work.
