@@ -124,7 +124,7 @@ fn a_host_header_need_not_balance_before_preprocessing(device: &Device) -> Outco
 fn only_the_users_of_a_macros_struct_need_its_shared_memory(device: &Device) -> Outcome {
     let text = "template <class T> struct View;
         #define VIEW(T) template <> struct View<T> { \\
-            __device__ T& operator[](int at) { extern __shared__ T all[]; return all[at]; } };
+            __device__ T& operator[](int at) { extern __shared__ T room[]; return room[at]; } };
         VIEW(int)
         __global__ void sharing(int* out) { *out = View<int>()[0] = 1; }
         __global__ void k(int* out) { *out = 4; }";
