@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::command::Id;
@@ -10,12 +11,23 @@ use super::scalar::Scalar;
 /// The ids of dropped handles, which the device frees at its next request. Dropping therefore
 /// never needs the device, which an experiment may be holding.
 #[derive(Debug, Default)]
-pub(crate) struct Released(Mutex<Vec<(Id, bool)>>);
+pub(crate) struct Released {
+    ids: Mutex<Vec<(Id, bool)>>,
+    /// Spares the lock, which each run would otherwise take several times for nothing.
+    has_any: AtomicBool,
+}
 
 impl Released {
     /// An id, and whether it was local to a run.
     pub fn pop(&self) -> Option<(Id, bool)> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).pop()
+        self.has_any.load(Relaxed).then(|| self.change(Vec::pop))?
+    }
+
+    fn change<T>(&self, change: impl FnOnce(&mut Vec<(Id, bool)>) -> T) -> T {
+        let mut ids = self.ids.lock().unwrap_or_else(PoisonError::into_inner);
+        let outcome = change(&mut ids);
+        self.has_any.store(!ids.is_empty(), Relaxed);
+        outcome
     }
 }
 
@@ -30,9 +42,8 @@ pub(crate) struct Handle {
 
 impl Drop for Handle {
     fn drop(&mut self) {
-        let ids = self.released.0.lock();
-        ids.unwrap_or_else(PoisonError::into_inner)
-            .push((self.id, self.is_local));
+        self.released
+            .change(|ids| ids.push((self.id, self.is_local)));
     }
 }
 

@@ -72,20 +72,26 @@ impl Link {
     }
 
     pub fn send(&mut self, message: &impl Serialize) -> io::Result<()> {
-        let mut frame = Vec::with_capacity(256);
-        frame.extend(0_usize.to_ne_bytes());
-        let mut frame = postcard::to_extend(message, frame).map_err(io::Error::other)?;
-        let (length, body) = frame.split_at_mut(size_of::<usize>());
-        length.copy_from_slice(&body.len().to_ne_bytes());
-        self.write_all(&frame)
+        self.send_bytes(&[&postcard::to_allocvec(message).map_err(io::Error::other)?])
     }
 
     pub fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        postcard::from_bytes(&self.receive_bytes()?).map_err(io::Error::other)
+    }
+
+    /// Sends the parts as one message.
+    pub fn send_bytes(&mut self, parts: &[&[u8]]) -> io::Result<()> {
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        self.write_all(&length.to_ne_bytes())?;
+        parts.iter().try_for_each(|part| self.write_all(part))?;
+        self.flush()
+    }
+
+    pub fn receive_bytes(&mut self) -> io::Result<Vec<u8>> {
         let mut length = [0; size_of::<usize>()];
         self.read_exact(&mut length)?;
-        let mut body = vec![0; usize::from_ne_bytes(length)];
-        self.read_exact(&mut body)?;
-        postcard::from_bytes(&body).map_err(io::Error::other)
+        let mut message = vec![0; usize::from_ne_bytes(length)];
+        self.read_exact(&mut message).map(|()| message)
     }
 
     fn ring(&self, number: usize) -> &Ring {
@@ -94,11 +100,11 @@ impl Link {
         unsafe { &*self.memory.as_ptr().add(number * HALF_BYTES).cast() }
     }
 
-    /// Where a position in a ring's stream lies, and how many bytes there are before it wraps.
+    /// Where a position in a ring's stream lies, and how many bytes its piece has left.
     fn place(&self, number: usize, position: usize) -> (*mut u8, usize) {
         let offset = position % RING_BYTES;
         let start = number * HALF_BYTES + size_of::<Ring>() + offset;
-        let piece = PIECE_BYTES.min(RING_BYTES - offset);
+        let piece = PIECE_BYTES - offset % PIECE_BYTES;
         (self.memory.as_mut_ptr().wrapping_add(start), piece)
     }
 
@@ -174,6 +180,7 @@ impl Write for Link {
     fn write(&mut self, from: &[u8]) -> io::Result<usize> {
         let position = self.written;
         if position == self.may_write_to {
+            self.flush()?;
             let read = &self.ring(self.outward).read.0;
             self.may_write_to += self.wait_for(|| read.load(SeqCst) + RING_BYTES - position)?;
         }
@@ -182,15 +189,18 @@ impl Write for Link {
         // SAFETY: these bytes are within the ring, and the reader leaves them until they are written.
         unsafe { to.copy_from_nonoverlapping(from.as_ptr(), bytes) };
         self.written += bytes;
+        if bytes == piece {
+            self.flush()?;
+        }
+        Ok(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
         self.ring(self.outward)
             .written
             .0
             .store(self.written, SeqCst);
         self.wake_other();
-        Ok(bytes)
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
 }

@@ -7,6 +7,7 @@
 mod history;
 mod link;
 mod process;
+mod request;
 mod serve;
 mod station;
 mod team;

@@ -10,13 +10,12 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child};
 use std::time::Instant;
 
-use serde::Serialize;
-
 use super::link::{Link, Side};
-use super::serve::{DEVICE_LOST, ENTRY, Request, SHARED_MEMORY};
+use super::request::{Request, encode};
+use super::serve::{DEVICE_LOST, ENTRY, SHARED_MEMORY};
 use crate::device::DeviceInfo;
 use crate::device::choice::Choice;
-use crate::device::command::Reply;
+use crate::device::command::{Command, Reply};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Worker {
@@ -87,18 +86,34 @@ impl Worker {
     /// Hands over commands, and waits for the answer to the last if the request wants one.
     pub fn exchange(
         &mut self,
-        request: &Request<impl Serialize>,
+        request: &Request,
         deadline: Option<Instant>,
     ) -> Result<Result<Reply>, Loss> {
         self.link.deadline = deadline;
-        let answer = self
-            .link
-            .send(request)
+        let answer = request
+            .send(&mut self.link)
             .and_then(|()| match request.wants_answer {
                 true => self.link.receive(),
                 false => Ok(Ok(Reply::Done)),
             });
         answer.map_err(|error| self.loss(&error))
+    }
+
+    /// Has commands carried out that are not kept.
+    pub fn ask<'a>(
+        &mut self,
+        commands: impl IntoIterator<Item = &'a Command>,
+        first_slot: usize,
+        deadline: Option<Instant>,
+    ) -> Result<Result<Reply>, Loss> {
+        let mut encoded = Vec::new();
+        encode(commands, &mut encoded);
+        let request = Request {
+            commands: &encoded,
+            first_slot,
+            wants_answer: true,
+        };
+        self.exchange(&request, deadline)
     }
 
     fn loss(&mut self, error: &io::Error) -> Loss {

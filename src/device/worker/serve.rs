@@ -10,11 +10,9 @@ use std::mem::ManuallyDrop;
 use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
-use serde::{Deserialize, Serialize};
-
 use super::link::{Link, Side};
+use super::request::Request;
 use crate::device::choice::Choice;
-use crate::device::command::{Action, Command};
 use crate::error::remark;
 use crate::{Error, Result};
 
@@ -26,15 +24,6 @@ pub(super) const DEVICE_LOST: i32 = 70;
 #[used]
 #[unsafe(link_section = ".init_array")]
 pub(super) static ENTRY: extern "C" fn() = enter;
-
-/// What follows the first message, which is a [`Choice`].
-#[derive(Serialize, Deserialize)]
-pub(super) struct Request<Commands> {
-    pub commands: Commands,
-    /// The slot that counts as 0, so that a collection need not carry the words before it.
-    pub first_slot: usize,
-    pub wants_answer: bool,
-}
 
 extern "C" fn enter() {
     let memory = std::env::var(SHARED_MEMORY).ok();
@@ -66,20 +55,14 @@ fn serve(memory: RawFd) -> Result<std::convert::Infallible> {
     link.send(&opened.as_ref().map(|(_, info)| info))?;
     let (mut host, _) = opened?;
     loop {
-        let mut request: Request<Vec<Command>> = link.receive()?;
-        for command in &mut request.commands {
-            if let Action::Launch(launch) | Action::Time(launch) = &mut command.action {
-                // One with no probes claims no slot, so it may lie before the first.
-                launch.slot = launch.slot.saturating_sub(request.first_slot);
-            }
-        }
-        let answer = host.execute(&mut request.commands, None);
+        let (mut commands, wants_answer) = Request::receive(&mut link)?;
+        let answer = host.execute(&mut commands, None);
         if host.is_lost() {
             return Err(answer
                 .err()
                 .unwrap_or_else(|| Error::other("the device was lost")));
         }
-        if request.wants_answer {
+        if wants_answer {
             flush_printf();
             link.send(&answer)?;
         }

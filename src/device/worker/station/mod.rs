@@ -3,12 +3,13 @@
 mod recovery;
 
 use std::collections::BTreeMap;
+use std::mem::take;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::history::History;
 use super::process::Worker;
-use super::serve::Request;
+use super::request::{Request, encode};
 use crate::device::DeviceInfo;
 use crate::device::choice::Choice;
 use crate::device::command::{Action, Collected, Command, OpenRun, Reply};
@@ -48,9 +49,9 @@ pub(super) struct Station {
 /// The commands whose counts have yet to come back.
 #[derive(Default)]
 struct Kept {
-    commands: Vec<Command>,
-    bytes: usize,
-    /// How many the worker has been sent, and how many it is known to have survived.
+    /// Encoded, since thousands of small allocations would cost more than their runs.
+    commands: Vec<u8>,
+    /// How many bytes the worker has been sent, and how many it is known to have survived.
     sent: usize,
     survived: usize,
     slots: Range<usize>,
@@ -96,16 +97,15 @@ impl Station {
     pub fn queue(&mut self, command: Command, context: Context) -> Result<()> {
         self.turn_to(command.run, context)?;
         if !self.is_pointless(&command) {
-            self.kept.bytes += command.bytes();
             self.kept.claim_slot(&command.action);
-            self.kept.commands.push(command);
+            encode([&command], &mut self.kept.commands);
         }
         Ok(())
     }
 
     /// Starts the worker on what has been queued.
     pub fn send(&mut self, context: Context) -> Result<()> {
-        if self.kept.bytes > MAX_KEPT_BYTES {
+        if self.kept.commands.len() > MAX_KEPT_BYTES {
             self.fetch_counts(context)?;
         } else if self.kept.sent < self.kept.commands.len() {
             _ = self.exchange(None, context)?;
@@ -117,7 +117,7 @@ impl Station {
     pub fn ask(&mut self, question: &Command, context: Context) -> Result<Result<Reply>> {
         self.turn_to(question.run, context)?;
         // A timed launch is a question, and those are not kept.
-        if question.action.launch().is_some() || self.kept.bytes > MAX_KEPT_BYTES {
+        if question.action.launch().is_some() || self.kept.commands.len() > MAX_KEPT_BYTES {
             self.fetch_counts(context)?;
         }
         loop {
@@ -137,8 +137,10 @@ impl Station {
             self.dismiss();
         }
         self.kept.claim_slot(&command.action);
-        let request = request(command, self.kept.slots.start);
-        let answer = self.worker(context.history)?.exchange(&request, None);
+        let first_slot = self.kept.slots.start;
+        let answer = self
+            .worker(context.history)?
+            .ask([command], first_slot, None);
         Ok(answer.unwrap_or_else(|loss| {
             let error = explain(&loss, [command], context);
             if let Some(run) = self.latest.filter(|_| self.is_alone) {
@@ -156,8 +158,9 @@ impl Station {
             self.merge(answer?, slots.start);
         }
         self.kept.commands.clear();
+        self.kept.commands.shrink_to(MAX_KEPT_BYTES);
         self.kept = Kept {
-            commands: std::mem::take(&mut self.kept.commands),
+            commands: take(&mut self.kept.commands),
             ..Kept::default()
         };
         self.is_alone = context
@@ -176,7 +179,7 @@ impl Station {
         self.failures.retain(|&run, _| self.latest == Some(run));
         Collected {
             failures,
-            ..std::mem::take(&mut self.collected)
+            ..take(&mut self.collected)
         }
     }
 
@@ -207,7 +210,7 @@ impl Station {
         let missed = &history.commands[self.caught_up..];
         let drop_counts = (!missed.is_empty()).then(|| collect(&(0..0)));
         for command in missed.iter().chain(&drop_counts) {
-            let answer = worker.exchange(&request(command, 0), None);
+            let answer = worker.ask([command], 0, None);
             let answer = answer.unwrap_or_else(|loss| Err(cause(&loss, None)));
             answer.map_err(|error| error.within("cannot give a new worker the earlier buffers"))?;
         }
@@ -223,20 +226,23 @@ impl Station {
         context: Context,
     ) -> Result<Option<Result<Reply>>> {
         self.worker(context.history)?;
-        let commands = &self.kept.commands;
+        let end = self.kept.commands.len();
+        encode(question, &mut self.kept.commands);
         let request = Request {
-            commands: Vec::from_iter(commands[self.kept.sent..].iter().chain(question)),
+            commands: &self.kept.commands[self.kept.sent..],
             first_slot: self.kept.slots.start,
             wants_answer: question.is_some(),
         };
         let own_time = context.open.filter(|open| self.latest == Some(open.run));
         let time = own_time.map_or(context.timeout, |open| open.time_left?.checked_add(GRACE));
         let worker = self.worker.as_mut().expect("it has just been started");
-        match worker.exchange(&request, deadline(time)) {
+        let outcome = worker.exchange(&request, deadline(time));
+        self.kept.commands.truncate(end);
+        match outcome {
             Ok(answer) => {
-                self.kept.sent = commands.len();
+                self.kept.sent = end;
                 if question.is_some() && answer.is_ok() {
-                    self.kept.survived = commands.len();
+                    self.kept.survived = end;
                 }
                 Ok(Some(answer))
             }
@@ -263,14 +269,6 @@ fn collect(slots: &Range<usize>) -> Command {
     Command {
         run: None,
         action: Action::Collect(slots.len()),
-    }
-}
-
-fn request(command: &Command, first_slot: usize) -> Request<Vec<&Command>> {
-    Request {
-        commands: vec![command],
-        first_slot,
-        wants_answer: true,
     }
 }
 

@@ -8,7 +8,7 @@ use super::{Context, Station, collect, deadline};
 use crate::device::clock::overdue;
 use crate::device::command::Command;
 use crate::device::worker::process::Loss;
-use crate::device::worker::serve::Request;
+use crate::device::worker::request::decode;
 use crate::error::listed;
 use crate::{Error, ErrorKind, Result};
 
@@ -22,7 +22,11 @@ impl Station {
     ) -> Result<()> {
         self.worker = None;
         let kept = std::mem::take(&mut self.kept);
-        let in_flight = || kept.commands[kept.survived..].iter().chain(question);
+        let (survived, unproven) = kept.commands.split_at(kept.survived);
+        let mut commands = decode(survived);
+        let survived = commands.len();
+        commands.extend(decode(unproven));
+        let in_flight = || commands[survived..].iter().chain(question);
         let launches = in_flight().filter(|command| command.action.launch().is_some());
         let mut suspects = IndexSet::<u64>::from_iter(launches.filter_map(|launch| launch.run));
         suspects.extend(self.latest.filter(|_| self.is_alone));
@@ -38,7 +42,7 @@ impl Station {
             self.fail(run, error.clone());
         }
         let mut is_explained = only_suspect.is_some_and(|run| self.failures.contains_key(&run));
-        for run in kept.commands.chunk_by(|a, b| a.run == b.run) {
+        for run in commands.chunk_by(|a, b| a.run == b.run) {
             is_explained |= self.do_again(run, context)?;
         }
         self.is_alone = context
@@ -70,13 +74,9 @@ impl Station {
             let slots = launch.map_or(0..0, |launch| launch.slot..launch.slot + launch.slot_words);
             let question = collect(&slots);
             let commands = part.iter().filter(|command| !self.is_pointless(command));
-            let request = Request {
-                commands: Vec::from_iter(commands.chain([&question])),
-                first_slot: slots.start,
-                wants_answer: true,
-            };
+            let commands = Vec::from_iter(commands.chain([&question]));
             let (worker, began) = (self.worker(context.history)?, Instant::now());
-            match worker.exchange(&request, deadline(time_left)) {
+            match worker.ask(commands, slots.start, deadline(time_left)) {
                 Ok(answer) => self.merge(answer?, slots.start),
                 Err(loss) => {
                     self.worker = None;
