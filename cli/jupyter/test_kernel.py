@@ -21,6 +21,15 @@ let results = experiment.run(&device, |sim| {
     sim.launch(&module, "variance", 64, (&out, 64, sim.param("level")?, sim.seed()))
 })?;"""
 
+TROUBLE = """let trouble = device.load(Source::code("__global__ void go(volatile float* out, int run) {
+    if (run == 2) out[1ll << 40] = 1;
+    for (long long start = clock64(); run == 4 && clock64() - start < 15000000000;) *out = 1;
+}"))?;
+let troubled = Experiment::new("trouble").runs(6).timeout(std::time::Duration::from_secs(1))
+    .run(&device, |sim| sim.launch(&trouble, "go", 1, (&out, sim.run())))?;
+let failed: Vec<String> = troubled.runs()["status"].str()?.iter().flatten()
+    .filter(|&status| status != "ok").map(String::from).collect();"""
+
 # What people compute from results. rust-analyzer reads only some of polars, and must type these.
 EVERYDAY = {
     "table": "results.summary()?",
@@ -95,6 +104,19 @@ def test_two_kernels_show_complete_fail_and_are_interrupted_apart(start):
             kernel.run("while true { std::thread::park() }")
         assert kernel.run("1 + 1") == {"text/plain": "2"}
         assert other.run("table.height()") == {"text/plain": "3"}
+
+
+def test_faults_and_a_hang_cost_no_variable(start):
+    with start() as kernel:
+        kernel.run(EXPERIMENT)
+        kernel.run(TROUBLE)
+        assert kernel.run("failed") == {"text/plain": '["fault", "timeout"]'}
+        launch = (
+            'device.launch(&module, "variance", 64, (&out, 64, 1000, 1))?["visits"].u64()?.max()'
+        )
+        assert kernel.run(f"({launch}.is_some(), results.runs().height())") == {
+            "text/plain": "(true, 8)"
+        }
 
 
 def test_nbconvert_runs_the_starter(start, starter):
