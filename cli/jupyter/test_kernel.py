@@ -21,7 +21,8 @@ let results = experiment.run(&device, |sim| {
     sim.launch(&module, "variance", 64, (&out, 64, sim.param("level")?, sim.seed()))
 })?;"""
 
-TROUBLE = """let trouble = device.load(Source::code("__global__ void go(volatile float* out, int run) {
+TROUBLE = """let trouble = device.load(Source::code("
+__global__ void go(volatile float* out, int run) {
     if (run == 2) out[1ll << 40] = 1;
     for (long long start = clock64(); run == 4 && clock64() - start < 15000000000;) *out = 1;
 }"))?;
