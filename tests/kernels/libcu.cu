@@ -14,17 +14,14 @@
 
 #include "expect.cuh"
 
-#if __CUDA_ARCH__ >= 700
-// Not local variables, on which a GPU has no atomic instructions.
-__device__ cuda::std::atomic<int> cells[1024];
-#endif
-
 __global__ void check() {
 #if __CUDA_ARCH__ >= 700
   const int rank = threadIdx.x;
   const cuda::std::array<int, 2> ends = {0, cuda::std::numeric_limits<short>::max()};
   EXACT(ends.back(), 32767);
 
+  // Not a local variable, on which a GPU has no atomic instructions.
+  static cuda::std::atomic<int> cells[1024];
   cuda::std::atomic<int>& own = cells[blockIdx.x * 128 + rank];
   own = 5;
   int expected = 4;
