@@ -136,9 +136,10 @@ fn a_racy_maximum_is_flagged_and_the_right_one_is_not(device: &Device) -> Outcom
         assert_eq!(texts(&differences, "kernel")[0], version);
         let names = texts(&differences, "name");
         assert_eq!(names[0], "where");
-        // Ties alone would make `where` vary. Only a thread that was overtaken gives a wrong index.
+        // Ties alone would make `where` vary. Only a thread that was overtaken gives a wrong index,
+        // which the CPU's seeded orders always bring about, and a GPU only by chance.
         assert!(
-            version != "two_steps" || names.contains(&"wrong_index"),
+            version != "two_steps" || device.is_gpu() || names.contains(&"wrong_index"),
             "{differences}"
         );
     }
