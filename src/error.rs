@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::path::Path;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +50,12 @@ impl Error {
             message: message.into(),
             finished: None,
         }
+    }
+
+    /// What a run that has passed its time-out is marked with.
+    pub(crate) fn overdue(limit: Duration) -> Self {
+        let message = format!("it took longer than the limit of {limit:?}");
+        Self::new(ErrorKind::Timeout, message)
     }
 
     /// Wraps an error of your own, to fail one run with it.

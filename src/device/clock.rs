@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 pub(super) struct Clock {
     limit: Duration,
@@ -22,16 +22,11 @@ impl Clock {
 
     pub fn time_left(&self) -> Result<Duration> {
         let left = self.limit.checked_sub(self.began.elapsed());
-        left.ok_or_else(|| overdue(self.limit))
+        left.ok_or_else(|| Error::overdue(self.limit))
     }
 
     /// Gives back the time since then, which went on compiling or on other runs.
     pub fn excuse(&mut self, since: Instant) {
         self.began += since.elapsed();
     }
-}
-
-pub(super) fn overdue(limit: Duration) -> Error {
-    let message = format!("it took longer than the limit of {limit:?}");
-    Error::new(ErrorKind::Timeout, message)
 }

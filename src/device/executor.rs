@@ -215,9 +215,16 @@ impl<B: Backend> Executor<B> {
             }
             Action::Wait => self.backend.wait()?,
             Action::Snapshot(id) => {
-                let regions = self.regions_of(*id)?.into_iter();
-                let parts: Result<Vec<_>> = regions.map(|r| self.backend.read(r)).collect();
-                return Ok(Reply::Bytes(parts?.concat()));
+                let mut parts = self
+                    .regions_of(*id)?
+                    .into_iter()
+                    .map(|r| self.backend.read(r));
+                // A buffer is one part, and may be too large to copy lightly.
+                let mut bytes = parts.next().transpose()?.unwrap_or_default();
+                for part in parts {
+                    bytes.extend(part?);
+                }
+                return Ok(Reply::Bytes(bytes));
             }
             Action::Reinstate { id, bytes } => {
                 let mut rest = bytes.as_slice();

@@ -16,15 +16,11 @@ impl Compiled {
         let of = |other: &Self| {
             let [own, others] = [self, other].map(|it| IndexSet::<_>::from_iter(&it.defines));
             let defines = Vec::from_iter(own.symmetric_difference(&others));
-            None.or_else(|| {
-                Some(format!(
-                    "source file {}",
-                    changed(&self.files, &other.files)?
-                ))
-            })
-            .or_else(|| (!defines.is_empty()).then(|| format!("macro {}", listed(&defines))))
-            .or_else(|| (self.unfused != other.unfused).then(|| "setting of `unfused`".into()))
-            .or_else(|| (self.auto != other.auto).then(|| "choice of automatic probes".into()))
+            changed(&self.files, &other.files)
+                .map(|names| format!("source file {names}"))
+                .or_else(|| (!defines.is_empty()).then(|| format!("macro {}", listed(&defines))))
+                .or_else(|| (self.unfused != other.unfused).then(|| "setting of `unfused`".into()))
+                .or_else(|| (self.auto != other.auto).then(|| "choice of automatic probes".into()))
         };
         if others.iter().any(|other| of(other).is_none()) {
             return None;

@@ -147,7 +147,6 @@ impl Team {
             all.add(station.take_collected(open), 0);
         }
         all.counts.resize(words, 0);
-        all.failures.sort_by_key(|&(run, _)| run);
         if open.is_none() {
             (self.has_runs, self.dealt.0) = (false, None);
             self.free_released()?;

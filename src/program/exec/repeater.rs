@@ -188,13 +188,7 @@ impl Subject for Repeater<'_> {
         self.describe();
         match halt {
             Halt::Ended(outcome) => outcome,
-            Halt::Timeout => {
-                let message = format!(
-                    "it took longer than the limit of {:?}",
-                    self.timeout.unwrap_or_default()
-                );
-                Err(Error::new(ErrorKind::Timeout, message))
-            }
+            Halt::Timeout => Err(Error::overdue(self.timeout.unwrap_or_default())),
             // A started program cannot be given other arguments, nor use CUDA after a fault.
             Halt::NextRun if self.executable.varies(&self.plan) || !is_sound => {
                 self.dismiss(running)

@@ -163,9 +163,7 @@ impl Station {
             commands: take(&mut self.kept.commands),
             ..Kept::default()
         };
-        self.is_alone = context
-            .open
-            .is_some_and(|open| self.latest == Some(open.run));
+        self.is_alone = self.own(context.open).is_some();
         // If the last of them cost the worker, the next run must not spend its time on a new one.
         self.worker(context.history).map(drop)
     }
@@ -173,14 +171,17 @@ impl Station {
     /// Hands over what has been fetched. An open run that has failed stays so.
     pub fn take_collected(&mut self, open: Option<OpenRun>) -> Collected {
         let failures = Vec::from_iter(self.failures.clone());
-        self.latest = self
-            .latest
-            .filter(|&run| open.is_some_and(|open| open.run == run));
+        self.latest = self.own(open).map(|open| open.run);
         self.failures.retain(|&run, _| self.latest == Some(run));
         Collected {
             failures,
             ..take(&mut self.collected)
         }
+    }
+
+    /// The open run, if it is this station's.
+    fn own(&self, open: Option<OpenRun>) -> Option<OpenRun> {
+        open.filter(|open| self.latest == Some(open.run))
     }
 
     fn turn_to(&mut self, run: Option<u64>, context: Context) -> Result<()> {
@@ -233,7 +234,7 @@ impl Station {
             first_slot: self.kept.slots.start,
             wants_answer: question.is_some(),
         };
-        let own_time = context.open.filter(|open| self.latest == Some(open.run));
+        let own_time = self.own(context.open);
         let time = own_time.map_or(context.timeout, |open| open.time_left?.checked_add(GRACE));
         let worker = self.worker.as_mut().expect("it has just been started");
         let outcome = worker.exchange(&request, deadline(time));

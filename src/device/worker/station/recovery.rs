@@ -5,7 +5,6 @@ use std::time::{Duration, Instant};
 use indexmap::IndexSet;
 
 use super::{Context, Station, collect, deadline};
-use crate::device::clock::overdue;
 use crate::device::command::Command;
 use crate::device::worker::process::Loss;
 use crate::device::worker::request::decode;
@@ -45,9 +44,7 @@ impl Station {
         for run in commands.chunk_by(|a, b| a.run == b.run) {
             is_explained |= self.do_again(run, context)?;
         }
-        self.is_alone = context
-            .open
-            .is_some_and(|open| self.latest == Some(open.run));
+        self.is_alone = self.own(context.open).is_some();
         match (loss, only_suspect) {
             _ if is_explained => {}
             (Loss::Killed, _) => {}
@@ -94,7 +91,7 @@ impl Station {
 pub(super) fn cause(loss: &Loss, timeout: Option<Duration>) -> Error {
     match loss {
         Loss::Fault(error) => error.clone(),
-        Loss::Overdue => overdue(timeout.unwrap_or_default()),
+        Loss::Overdue => Error::overdue(timeout.unwrap_or_default()),
         Loss::Killed => Error::new(
             ErrorKind::Fault,
             "the worker process was killed, perhaps for lack of memory",
