@@ -27,8 +27,9 @@ pub(super) struct Runner<'a, S> {
     progress: Progress,
     /// Without one, all rows stay in the ledger.
     stream: Option<Stream>,
-    /// The numbers of sources, notes and named files, and the device, that the stream was last told of.
-    described: ([usize; 3], Option<DeviceInfo>),
+    /// What the stream was last told: the numbers of sources, notes and named files, whether the
+    /// seed is ignored, and the device.
+    described: ([usize; 4], Option<DeviceInfo>),
     /// The runs whose counts have all been collected, and how many of them are in the ledger.
     finished: u64,
     held: usize,
@@ -238,6 +239,7 @@ impl<'a, S: Subject> Runner<'a, S> {
                 ledger.sources.len(),
                 ledger.notes.len(),
                 plan.manifest.named_files.len(),
+                plan.manifest.ignores_seed.into(),
             ],
             &plan.manifest.device,
         );
@@ -286,5 +288,6 @@ fn provenance(plan: &Plan, ledger: &Ledger) -> Provenance {
         named_files: plan.manifest.named_files.clone(),
         notes: [&plan.manifest.notes[..], &ledger.notes].concat(),
         is_precise: plan.manifest.is_precise,
+        ignores_seed: plan.manifest.ignores_seed,
     }
 }

@@ -84,6 +84,7 @@ impl Subject for Simulation<'_> {
         sim.client.get_mut().begin_run(run.into(), seed);
         let outcome = (self.simulate)(sim);
         sim.client.get_mut().end_run();
+        sim.plan.manifest.ignores_seed = !sim.asked_identity.get();
         outcome
     }
 
@@ -102,7 +103,7 @@ impl Subject for Simulation<'_> {
     fn finish(&mut self) {
         let manifest = &mut self.sim.plan.manifest;
         manifest.notes.append(&mut self.sim.ledger.get_mut().notes);
-        if manifest.repeats > 1 && !self.sim.asked_identity.get() {
+        if manifest.repeats > 1 && manifest.ignores_seed {
             let note = "Nothing used the seed, so the runs at each point cannot differ. Pass the \
                         seed to whatever draws the random input.";
             crate::error::remark(note);

@@ -76,6 +76,7 @@ impl Results {
                 .push(format!("Left out {runs} that counted no warps."));
         }
         warps.manifest.name += " (split warps)";
+        warps.manifest.is_of_warps = true;
         Ok(warps)
     }
 }

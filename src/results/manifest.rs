@@ -50,6 +50,12 @@ pub struct Manifest {
     /// Whether split warps were counted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub divergence: bool,
+    /// Whether the hits and visits are of warps, as [`Results::divergence`](crate::Results::divergence) makes them.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_of_warps: bool,
+    /// Whether no run asked for its seed or its id, so that the repeats at a point are copies.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignores_seed: bool,
     /// The number of shards that the runs were last split into, if they were.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub shards: Option<u32>,

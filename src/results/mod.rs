@@ -86,6 +86,8 @@ pub struct Results {
     manifest: Manifest,
     /// What was asked for in place of the sweep.
     grouping: Option<Vec<String>>,
+    /// How many failed runs a verdict may pass over.
+    failures_allowed: u64,
     /// In run order, as are `runs` and `records`.
     counts: Frame,
     runs: Frame,
@@ -200,6 +202,15 @@ impl Results {
             grouping: Some(keys.iter().map(|&key| key.to_owned()).collect()),
             ..self.clone()
         })
+    }
+
+    /// The same results, whose comparisons, trends and budgets give verdicts although up to so many
+    /// runs failed in all. What those runs counted before they failed is still taken into account.
+    pub fn allow_failed(&self, runs: u64) -> Self {
+        Self {
+            failures_allowed: runs,
+            ..self.clone()
+        }
     }
 
     /// Any of the tables.

@@ -235,6 +235,7 @@ impl Rows {
         Ok(Results {
             manifest,
             grouping: None,
+            failures_allowed: 0,
             counts: DataFrame::new_infer_height(counts)?.into(),
             runs: DataFrame::new_infer_height(run_table)?.into(),
             records: DataFrame::new_infer_height(records)?.into(),

@@ -52,6 +52,7 @@ pub(crate) struct Provenance {
     pub named_files: IndexMap<String, String>,
     pub notes: Vec<String>,
     pub is_precise: bool,
+    pub ignores_seed: bool,
 }
 
 impl Campaign {
@@ -214,6 +215,10 @@ impl Campaign {
         let last_run = index.parts.iter().map(Part::last_run).max().unwrap_or(0);
         manifest.repeats = manifest.repeats.max(last_run / manifest.points() + 1);
         manifest.is_precise = learnt.is_precise;
+        manifest.ignores_seed = match learnt.device {
+            Some(_) => learnt.ignores_seed && (stored.ignores_seed || !had_runs),
+            None => stored.ignores_seed,
+        };
         manifest.named_files = match learnt.device {
             Some(_) => learnt.named_files.clone(),
             None => stored.named_files.clone(),

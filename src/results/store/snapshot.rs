@@ -149,6 +149,7 @@ fn assemble(index: &Index, files: Files) -> Result<Results> {
     Ok(Results {
         manifest: Default::default(),
         grouping: None,
+        failures_allowed: 0,
         counts: frame(0, "run step kernel site hits visits")?,
         runs: frame(1, "run seed status message")?,
         records: frame(2, "run step name value")?,
