@@ -82,7 +82,9 @@ fn code_hash() -> Result<String> {
 
 fn load_same(folder: &Path, plan: &Plan) -> Result<Results> {
     let stored = Results::load(folder)?;
-    let (then, now) = (stored.manifest(), &plan.manifest);
+    let (then, mut now) = (stored.manifest(), plan.manifest.clone());
+    // Nothing is run, so results from a GPU load on a machine that has none.
+    now.device.clone_from(&then.device);
     let is_partial = stored.run_count() != u64::from(plan.runs) && !then.is_precise;
     let refused = |what: &str, remedy: &str| {
         Err(invalid!(
@@ -90,7 +92,7 @@ fn load_same(folder: &Path, plan: &Plan) -> Result<Results> {
             folder.display()
         ))
     };
-    match then.difference(now) {
+    match then.difference(&now) {
         Some(what) => refused(&what, "Replace"),
         None if then.until != now.until => refused("precision", "Replace"),
         None if then.repeats != now.repeats || is_partial => refused("number of runs", "Resume"),

@@ -1,9 +1,149 @@
 //! How two experiments differ, in words.
+//!
+//! Resuming, merging, comparing and replaying all go by [`OF_EXPERIMENT`] and [`OF_MODULE`]. A field
+//! of [`Manifest`] or [`Compiled`] that can change a run needs a line there, and nothing else.
+
+use std::fmt::Display;
 
 use indexmap::{IndexMap, IndexSet};
+use serde_json::json;
 
 use super::{Compiled, Manifest};
 use crate::error::listed;
+
+/// In the order in which a refusal to resume looks for its reason.
+const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
+    Aspect::plan("name", |it: &Manifest| one(format!("`{}`", it.name))).quoted(),
+    Aspect::plan("seed", |it: &Manifest| one(it.seed)).quoted(),
+    Aspect::plan("sweep of the parameter", |it| {
+        each(it.swept.iter().map(|(name, all)| (name, json!(all))))
+    }),
+    Aspect::plan("fixed parameter", |it: &Manifest| each(&it.fixed)).quoted(),
+    Aspect::plan("order of sweeps", |it| {
+        one(json!(Vec::from_iter(it.swept.keys())))
+    }),
+    Aspect::new(Role::Samples, "table of samples", |it| {
+        one(json!(it.samples))
+    }),
+    Aspect::simulation("command", |it: &Manifest| one(json!(it.command))).quoted(),
+    Aspect::simulation("input file", |it| {
+        each(it.inputs.iter().chain(&it.named_files))
+    }),
+    Aspect::simulation("experiment file (its buffers or launches)", |it| {
+        one(json!(it.file_hash))
+    }),
+    Aspect::simulation("setting of `divergence`", |it| one(it.divergence)),
+    Aspect::simulation("kind of device", |it: &Manifest| {
+        one(it.device.as_ref().map_or("", |it| &it.kind).to_uppercase())
+    })
+    .quoted(),
+];
+
+const OF_MODULE: &[Aspect<Compiled>] = &[
+    Aspect::simulation("source file", |it| each(&it.files)),
+    Aspect::simulation("macro", |it| each(it.defines.iter().map(|it| (it, "")))),
+    Aspect::simulation("setting of `unfused`", |it| given(it.unfused.then_some(""))),
+    Aspect::simulation("choice of automatic probes", |it| {
+        given(it.auto.as_ref().map(|choice| json!(choice)))
+    }),
+];
+
+/// One respect in which experiments or modules can differ.
+struct Aspect<T> {
+    role: Role,
+    /// Completes "a different ...", and is followed by the names of the entries that differ.
+    noun: &'static str,
+    entries: fn(&T) -> Entries,
+    /// Whether the values mean something to a reader, as hashes do not.
+    is_quoted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Role {
+    /// It decides which seed and parameters a run gets, and the tables show those.
+    Plan,
+    /// It decides the parameters too, but a summary pools over them.
+    Samples,
+    /// It decides what a run with a given seed and parameters counts.
+    Simulation,
+}
+
+/// Values, each with a name if the aspect can have several.
+type Entries = Vec<(Option<String>, String)>;
+
+fn one(value: impl Display) -> Entries {
+    given(Some(value))
+}
+
+fn given(value: Option<impl Display>) -> Entries {
+    Vec::from_iter(value.map(|value| (None, value.to_string())))
+}
+
+fn each(named: impl IntoIterator<Item = (impl Display, impl Display)>) -> Entries {
+    let entries = named.into_iter();
+    Vec::from_iter(entries.map(|(name, value)| (Some(name.to_string()), value.to_string())))
+}
+
+impl<T> Aspect<T> {
+    const fn new(role: Role, noun: &'static str, entries: fn(&T) -> Entries) -> Self {
+        Self {
+            role,
+            noun,
+            entries,
+            is_quoted: false,
+        }
+    }
+
+    const fn plan(noun: &'static str, entries: fn(&T) -> Entries) -> Self {
+        Self::new(Role::Plan, noun, entries)
+    }
+
+    const fn simulation(noun: &'static str, entries: fn(&T) -> Entries) -> Self {
+        Self::new(Role::Simulation, noun, entries)
+    }
+
+    const fn quoted(mut self) -> Self {
+        self.is_quoted = true;
+        self
+    }
+
+    fn entries_of(&self, all: &[&T]) -> IndexSet<(Option<String>, String)> {
+        all.iter().flat_map(|&it| (self.entries)(it)).collect()
+    }
+
+    /// The names of the entries that differ, or that only one side has.
+    fn differing(&self, a: &[&T], b: &[&T]) -> IndexSet<Option<String>> {
+        let (a, b) = (self.entries_of(a), self.entries_of(b));
+        let differing = a.symmetric_difference(&b);
+        differing.map(|(name, _)| name.clone()).collect()
+    }
+
+    /// Such as "fixed parameter `n` (1 then, 2 now)".
+    fn difference(&self, then: &T, now: &T) -> Option<String> {
+        let mut names = self.differing(&[then], &[now]);
+        let first = names.first()?.clone();
+        let mut values = String::new();
+        if self.is_quoted {
+            let [then, now] = [then, now].map(|it| {
+                let mut entries = IndexMap::<_, _>::from_iter((self.entries)(it));
+                entries.swap_remove(&first).unwrap_or("none".to_owned())
+            });
+            values = format!(" ({then} then, {now} now)");
+            names.truncate(1);
+        }
+        let names = first.map(|_| format!(" {}", listed(names.iter().flatten())));
+        Some([self.noun, &names.unwrap_or_default(), &values].concat())
+    }
+
+    /// Such as "`k.cu`, `k.cuh`" or "the command". It has no values, which may be secrets.
+    fn change(&self, a: &[&T], b: &[&T]) -> Option<String> {
+        let names = self.differing(a, b);
+        Some(match names.first()? {
+            Some(_) => listed(names.iter().flatten()),
+            None => format!("the {}", self.noun),
+        })
+    }
+}
 
 impl Compiled {
     /// The main file's.
@@ -13,15 +153,7 @@ impl Compiled {
 
     /// How this differs from the most like it of `others`, unless one is the same.
     pub(super) fn difference(&self, others: &[Self]) -> Option<String> {
-        let of = |other: &Self| {
-            let [own, others] = [self, other].map(|it| IndexSet::<_>::from_iter(&it.defines));
-            let defines = Vec::from_iter(own.symmetric_difference(&others));
-            changed(&self.files, &other.files)
-                .map(|names| format!("source file {names}"))
-                .or_else(|| (!defines.is_empty()).then(|| format!("macro {}", listed(&defines))))
-                .or_else(|| (self.unfused != other.unfused).then(|| "setting of `unfused`".into()))
-                .or_else(|| (self.auto != other.auto).then(|| "choice of automatic probes".into()))
-        };
+        let of = |other| OF_MODULE.iter().find_map(|it| it.difference(self, other));
         if others.iter().any(|other| of(other).is_none()) {
             return None;
         }
@@ -30,94 +162,62 @@ impl Compiled {
     }
 }
 
-/// The names whose values differ, or that only one side has.
-fn changed<T: PartialEq>(a: &IndexMap<String, T>, b: &IndexMap<String, T>) -> Option<String> {
-    let names = a.keys().chain(b.keys());
-    let names = IndexSet::<_>::from_iter(names.filter(|&name| a.get(name) != b.get(name)));
-    (!names.is_empty()).then(|| listed(names))
-}
-
 impl Manifest {
-    /// The first way in which a run of `now` would not be the run of this with the same id.
+    /// The first way in which a run of `now` would not be the run of this with the same id. Modules
+    /// are left to the caller, since `now` has yet to launch any.
     pub(crate) fn difference(&self, now: &Self) -> Option<String> {
-        let shown =
-            |value: Option<&serde_json::Value>| value.map_or("none".into(), |it| it.to_string());
-        let mut fixed = self.fixed.keys().chain(now.fixed.keys());
-        let fixed = fixed.find(|&name| self.fixed.get(name) != now.fixed.get(name));
-        let plain = |differs: bool, what: &str| differs.then(|| what.to_owned());
-        let mut named = self.named_files.iter();
-        let edited = named.find(|&(name, hash)| now.named_files.get(name) != Some(hash));
-        let differences = [
-            (self.name != now.name)
-                .then(|| format!("name (`{}` then, `{}` now)", self.name, now.name)),
-            (self.seed != now.seed).then(|| format!("seed ({} then, {} now)", self.seed, now.seed)),
-            changed(&self.swept, &now.swept).map(|names| format!("sweep of the parameter {names}")),
-            fixed.map(|name| {
-                let [then, now] = [self, now].map(|it| shown(it.fixed.get(name)));
-                format!("fixed parameter `{name}` ({then} then, {now} now)")
-            }),
-            plain(!self.swept.keys().eq(now.swept.keys()), "order of sweeps"),
-            plain(self.samples != now.samples, "table of samples"),
-            (self.command != now.command)
-                .then(|| format!("command (`{}` then)", self.command.join(" "))),
-            changed(&self.inputs, &now.inputs).map(|names| format!("input file {names}")),
-            edited.map(|(name, _)| format!("input file `{name}`")),
-            plain(
-                self.file_hash != now.file_hash,
-                "buffer or launch in the experiment file",
-            ),
-            plain(self.divergence != now.divergence, "setting of `divergence`"),
-        ];
-        differences.into_iter().flatten().next()
+        // The other files that the arguments name have turned out to be outputs.
+        let mut now = now.clone();
+        now.named_files
+            .retain(|name, _| self.named_files.contains_key(name));
+        OF_EXPERIMENT
+            .iter()
+            .find_map(|aspect| aspect.difference(self, &now))
     }
 
-    /// The source files, macros and inputs that differ, in words. Counts from elsewhere record
-    /// none, and so differ from nothing.
+    /// All that differs and that the tables do not show, in words. Counts from elsewhere record
+    /// nothing, and so differ from nothing.
     pub(crate) fn changes(&self, other: &Self) -> Option<String> {
-        let (own, others) = (self.ingredients(), other.ingredients());
-        let changed = own.symmetric_difference(&others).map(|&(name, _)| name);
-        let changed: IndexSet<_> = changed.collect();
-        let are_known = self.device.is_some() && other.device.is_some();
-        (are_known && !changed.is_empty()).then(|| listed(changed))
+        let (own, others) = (self.recorded(), other.recorded());
+        if own.is_empty() || others.is_empty() {
+            return None;
+        }
+        let modules = [self, other].map(|it| Vec::from_iter(it.all_sources()));
+        let of_modules = OF_MODULE.iter();
+        let of_modules = of_modules.map(|aspect| aspect.change(&modules[0], &modules[1]));
+        let hidden = OF_EXPERIMENT.iter().filter(|it| it.role != Role::Plan);
+        let changes = of_modules.chain(hidden.map(|aspect| aspect.change(&own, &others)));
+        let changes = Vec::from_iter(changes.flatten());
+        (!changes.is_empty()).then(|| changes.join(", "))
     }
 
-    /// Likewise for one run, which may use only some modules and may not know the inputs.
-    pub(crate) fn changes_in_part(&self, run: &Self) -> Option<String> {
+    /// Likewise for a replay of one run, which may use only some modules and may not know the inputs.
+    pub(crate) fn changes_in_part(&self, replay: &Self) -> Option<String> {
         let mut used = self.clone();
-        if run.file_hash.is_none() {
+        // A replay has the run's point as its only sample, always counts split warps, and names
+        // another device in a remark of its own.
+        used.samples.clone_from(&replay.samples);
+        used.divergence = replay.divergence;
+        used.device.clone_from(&replay.device);
+        if replay.file_hash.is_none() {
             used.file_hash = None;
             used.inputs.clear();
         }
-        if run
-            .sources
-            .iter()
-            .all(|source| self.sources.contains(source))
-        {
-            used.sources.clone_from(&run.sources);
+        if self.has_modules_of(replay) {
+            used.sources.clone_from(&replay.sources);
         }
-        used.changes(run)
+        used.changes(replay)
     }
 
-    /// Each name with its hash.
-    fn ingredients(&self) -> IndexSet<(&str, &str)> {
-        let files = self.sources.iter().flat_map(|source| &source.files);
-        let hashed = files
-            .chain(&self.inputs)
-            .map(|(name, hash)| (name.as_str(), hash.as_str()));
-        let defines = self.sources.iter().flat_map(|source| &source.defines);
-        hashed
-            .chain(
-                self.file_hash
-                    .as_deref()
-                    .map(|hash| ("the experiment file", hash)),
-            )
-            .chain(defines.map(|define| (define.as_str(), "")))
-            .chain(
-                self.sources
-                    .iter()
-                    .any(|source| source.unfused)
-                    .then_some(("unfused", "")),
-            )
-            .collect()
+    fn has_modules_of(&self, other: &Self) -> bool {
+        let mut modules = other.sources.iter();
+        modules.all(|module| module.difference(&self.sources).is_none())
+    }
+
+    /// This manifest or those of its origins, but for any that do not say what was run.
+    fn recorded(&self) -> Vec<&Self> {
+        let own = self.origins.is_empty().then_some(self);
+        let all = own.into_iter().chain(self.origins.values());
+        all.filter(|it| it.device.is_some()).collect()
     }
 }

@@ -45,7 +45,7 @@ fn a_run_replays_after_its_project_has_moved() {
     fs::write(after.join("again.toml"), experiment("kept/x.parquet")).unwrap();
     let printed = stdout(&mut command("replay out 1 --file again.toml"));
     assert!(
-        printed.contains("`the experiment file`") && printed.contains("The counts are those"),
+        printed.contains("the experiment file") && printed.contains("The counts are those"),
         "{printed}"
     );
     assert!(stdout(&mut command("measure root.toml")).contains("Its outputs are identical"));

@@ -121,19 +121,15 @@ impl Request {
     }
 
     fn difference(&self, stored: &Manifest) -> Option<String> {
-        let kind = |manifest: &Manifest| Some(manifest.device.as_ref()?.kind.to_uppercase());
-        let (Some(then), true) = (kind(stored), stored.is_as_run()) else {
+        if !stored.is_as_run() {
             return Some("origin: they were merged, filtered or read from a file".to_owned());
-        };
-        let now = kind(&self.manifest).unwrap_or_default();
-        let device = || (then != now).then(|| format!("kind of device ({then} then, {now} now)"));
+        }
         let source = || {
             let loaded = self.loaded.as_ref()?;
             let mut sources = stored.sources.iter();
             sources.find_map(|source| source.difference(loaded))
         };
-        let difference = stored.difference(&self.manifest);
-        difference.or_else(device).or_else(source)
+        stored.difference(&self.manifest).or_else(source)
     }
 }
 
