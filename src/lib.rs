@@ -26,6 +26,7 @@
 // A variable whose type has no name cannot outlive its notebook cell.
 #![warn(unnameable_types)]
 
+mod awake;
 mod device;
 mod error;
 mod experiment;

@@ -1,12 +1,13 @@
 //! The queue of commands, which crosses the boundary only when an answer is needed.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::clock::Clock;
 use super::command::{
     Action, Collected, Command, Host, Id, Interface, Launch, OpenRun, Reply, Span,
 };
+use crate::awake::AwakeInstant;
 use crate::source::Program;
 use crate::{Error, Result};
 
@@ -111,7 +112,7 @@ impl Channel {
             program: program.clone(),
             kernels,
         };
-        let began = Instant::now();
+        let began = AwakeInstant::now();
         let reply = self.ask(None, action);
         self.clock.iter_mut().for_each(|clock| clock.excuse(began));
         match reply? {
@@ -205,7 +206,7 @@ impl Channel {
             run: None,
             action: Action::Wait,
         });
-        let began = Instant::now();
+        let began = AwakeInstant::now();
         let reply = self.host.execute(&mut earlier, None);
         clock.excuse(began);
         reply.map(drop)

@@ -1,12 +1,13 @@
 //! The time that a run has left.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use crate::awake::AwakeInstant;
 use crate::{Error, Result};
 
 pub(super) struct Clock {
     limit: Duration,
-    began: Instant,
+    began: AwakeInstant,
     /// Where its commands begin in the queue, until some have been sent.
     pub first_command: Option<usize>,
 }
@@ -15,7 +16,7 @@ impl Clock {
     pub fn start(limit: Duration, first_command: usize) -> Self {
         Self {
             limit,
-            began: Instant::now(),
+            began: AwakeInstant::now(),
             first_command: Some(first_command),
         }
     }
@@ -26,7 +27,7 @@ impl Clock {
     }
 
     /// Gives back the time since then, which went on compiling or on other runs.
-    pub fn excuse(&mut self, since: Instant) {
+    pub fn excuse(&mut self, since: AwakeInstant) {
         self.began += since.elapsed();
     }
 }

@@ -16,3 +16,4 @@ mod own_program;
 mod redraw;
 mod replay;
 mod submit;
+mod suspending;

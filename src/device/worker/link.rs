@@ -15,6 +15,8 @@ use memmap2::MmapRaw;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::awake::AwakeInstant;
+
 const RING_BYTES: usize = 1 << 20;
 /// A long message goes in pieces, so that both sides copy at once.
 const PIECE_BYTES: usize = RING_BYTES / 4;
@@ -53,7 +55,7 @@ pub(super) struct Link {
     may_write_to: usize,
     bell: UnixStream,
     /// Waiting past this gives [`ErrorKind::TimedOut`], which leaves the link unusable.
-    pub deadline: Option<Instant>,
+    pub deadline: Option<AwakeInstant>,
 }
 
 impl Link {
@@ -135,7 +137,7 @@ impl Link {
     }
 
     fn sleep(&self) -> io::Result<()> {
-        let left = self.deadline.map(|end| end - Instant::now());
+        let left = self.deadline.map(|end| end - AwakeInstant::now());
         if left == Some(Duration::ZERO) {
             return Err(ErrorKind::TimedOut.into());
         }

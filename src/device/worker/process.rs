@@ -8,11 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child};
-use std::time::Instant;
 
 use super::link::{Link, Side};
 use super::request::{Request, encode};
 use super::serve::{DEVICE_LOST, ENTRY, SHARED_MEMORY};
+use crate::awake::AwakeInstant;
 use crate::device::DeviceInfo;
 use crate::device::choice::Choice;
 use crate::device::command::{Command, Reply};
@@ -87,7 +87,7 @@ impl Worker {
     pub fn exchange(
         &mut self,
         request: &Request,
-        deadline: Option<Instant>,
+        deadline: Option<AwakeInstant>,
     ) -> Result<Result<Reply>, Loss> {
         self.link.deadline = deadline;
         let answer = request
@@ -104,7 +104,7 @@ impl Worker {
         &mut self,
         commands: impl IntoIterator<Item = &'a Command>,
         first_slot: usize,
-        deadline: Option<Instant>,
+        deadline: Option<AwakeInstant>,
     ) -> Result<Result<Reply>, Loss> {
         let mut encoded = Vec::new();
         encode(commands, &mut encoded);

@@ -11,11 +11,11 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
-use std::time::Instant;
 
 use tempfile::TempDir;
 
 use crate::Result;
+use crate::awake::AwakeInstant;
 use crate::error::{AtPath, invalid};
 
 /// How long an exit or a deadline can go unnoticed.
@@ -76,11 +76,11 @@ impl Process {
         })
     }
 
-    pub fn listen(&mut self, deadline: Option<Instant>) -> io::Result<Heard> {
+    pub fn listen(&mut self, deadline: Option<AwakeInstant>) -> io::Result<Heard> {
         loop {
             // Asked before reading, so that all that an ended program wrote is in the pipe.
             let exit = self.child.try_wait()?;
-            if exit.is_none() && deadline.is_some_and(|deadline| Instant::now() > deadline) {
+            if exit.is_none() && deadline.is_some_and(|deadline| AwakeInstant::now() > deadline) {
                 return Ok(Heard::Timeout);
             }
             match self.reports.read_until(b'\n', &mut self.unfinished_line) {

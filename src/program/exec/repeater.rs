@@ -1,7 +1,7 @@
 //! Performs an experiment's runs by starting a program, and enters its counts in the ledger.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indexmap::{IndexMap, IndexSet};
 
@@ -13,6 +13,7 @@ use super::process::Process;
 use super::running::{Halt, Running};
 use super::template::Settings;
 use super::transcript::Transcript;
+use crate::awake::AwakeInstant;
 use crate::experiment::{Ledger, Plan, Subject};
 use crate::results::rows::{CountRow, intern};
 use crate::stats::Tally;
@@ -54,8 +55,8 @@ impl<'a> Repeater<'a> {
         }
     }
 
-    fn deadline(&self) -> Option<Instant> {
-        Instant::now().checked_add(self.timeout?)
+    fn deadline(&self) -> Option<AwakeInstant> {
+        AwakeInstant::now().checked_add(self.timeout?)
     }
 
     /// Gives the run to the program that waits for one or to a new one, and follows it through.

@@ -2,12 +2,13 @@
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::catalogue::Catalogue;
 use super::message::Message;
 use super::process::{Heard, Process};
 use super::transcript::Transcript;
+use crate::awake::AwakeInstant;
 use crate::error::invalid;
 use crate::{Error, ErrorKind, Result};
 
@@ -29,7 +30,11 @@ pub(super) enum Halt {
 }
 
 impl Running {
-    pub fn follow(&mut self, catalogue: &mut Catalogue, deadline: Option<Instant>) -> Result<Halt> {
+    pub fn follow(
+        &mut self,
+        catalogue: &mut Catalogue,
+        deadline: Option<AwakeInstant>,
+    ) -> Result<Halt> {
         loop {
             let line = match self.process.listen(deadline)? {
                 Heard::Line(line) => line,

@@ -5,11 +5,12 @@ mod recovery;
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::ops::Range;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use super::history::History;
 use super::process::Worker;
 use super::request::{Request, encode};
+use crate::awake::AwakeInstant;
 use crate::device::DeviceInfo;
 use crate::device::choice::Choice;
 use crate::device::command::{Action, Collected, Command, OpenRun, Reply};
@@ -273,6 +274,6 @@ fn collect(slots: &Range<usize>) -> Command {
     }
 }
 
-fn deadline(time: Option<Duration>) -> Option<Instant> {
-    time.and_then(|time| Instant::now().checked_add(time))
+fn deadline(time: Option<Duration>) -> Option<AwakeInstant> {
+    time.and_then(|time| AwakeInstant::now().checked_add(time))
 }

@@ -1,10 +1,11 @@
 //! After the loss of a worker: which run is to blame, and the counts of the others.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use indexmap::IndexSet;
 
 use super::{Context, Station, collect, deadline};
+use crate::awake::AwakeInstant;
 use crate::device::command::Command;
 use crate::device::worker::process::Loss;
 use crate::device::worker::request::decode;
@@ -72,7 +73,7 @@ impl Station {
             let question = collect(&slots);
             let commands = part.iter().filter(|command| !self.is_pointless(command));
             let commands = Vec::from_iter(commands.chain([&question]));
-            let (worker, began) = (self.worker(context.history)?, Instant::now());
+            let (worker, began) = (self.worker(context.history)?, AwakeInstant::now());
             match worker.ask(commands, slots.start, deadline(time_left)) {
                 Ok(answer) => self.merge(answer?, slots.start),
                 Err(loss) => {
