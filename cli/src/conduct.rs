@@ -28,6 +28,9 @@ pub struct Conduct {
     /// Replace any results that the folder holds, once the new ones are whole.
     #[arg(long)]
     replace: bool,
+    /// Also do again the runs that the folder has as failed, as with a longer time-out.
+    #[arg(long)]
+    retry_failed: bool,
     /// Do only share K of N, from 0. Shards may write to one folder at the same time.
     #[arg(long, value_name = "K/N")]
     shard: Option<Shard>,
@@ -51,6 +54,9 @@ impl Conduct {
         } else {
             IfExists::Resume
         };
+        if self.retry_failed {
+            experiment = experiment.retry_failed();
+        }
         if let Some(shard) = self.shard {
             experiment = experiment.shard(shard.index(), shard.count());
         }

@@ -3,38 +3,58 @@
 use crate::Shard;
 use crate::results::{Deal, Earlier, Manifest};
 
-/// Those of its shard that the folder lacks, in order.
+/// The runs of a shard that the folder lacks, or has as failed if those are tried again, in order.
 pub(super) struct Agenda {
     pub earlier: Earlier,
     deal: Deal,
     shard: u32,
+    retries_failed: bool,
     /// No run before this is left.
     next: u32,
-    /// The runs of the shard, and how many of them the folder had.
+    /// The runs of the shard, how many of them need not be done, and how many are stored as failed.
     pub share: u64,
     pub done_earlier: u64,
+    pub failed_earlier: u64,
 }
 
 impl Agenda {
-    pub fn new(manifest: &Manifest, runs: u32, shard: Shard, earlier: Earlier) -> Self {
+    pub fn new(
+        manifest: &Manifest,
+        runs: u32,
+        shard: Shard,
+        earlier: Earlier,
+        retries_failed: bool,
+    ) -> Self {
         let deal = Deal::new(manifest, shard.count());
         let is_own = |&run: &u64| run < runs.into() && deal.shard_of(run) == shard.index();
+        let [stored, failed] =
+            [&earlier.runs, &earlier.failed].map(|it| it.iter().filter(is_own).count() as u64);
         Self {
-            done_earlier: earlier.runs.iter().filter(is_own).count() as u64,
+            done_earlier: if retries_failed {
+                stored - failed
+            } else {
+                stored
+            },
+            failed_earlier: failed,
             share: deal.share(shard.index()),
             shard: shard.index(),
             next: 0,
+            retries_failed,
             earlier,
             deal,
         }
     }
 
+    /// Whether this process is to do a run, or has done it.
+    pub fn includes(&self, run: u32) -> bool {
+        let (run, Earlier { runs, failed, .. }) = (run.into(), &self.earlier);
+        self.deal.shard_of(run) == self.shard
+            && (!runs.has(run) || (self.retries_failed && failed.has(run)))
+    }
+
     /// The next run, if its id is below `end`.
     pub fn peek(&mut self, end: u32) -> Option<u32> {
-        let is_due = |&run: &u32| {
-            self.deal.shard_of(run.into()) == self.shard && !self.earlier.runs.has(run.into())
-        };
-        let found = (self.next..end).find(is_due);
+        let found = (self.next..end).find(|&run| self.includes(run));
         self.next = found.unwrap_or(end);
         found
     }

@@ -28,7 +28,8 @@ impl Experiment {
         let Some((folder, if_exists)) = self.store.clone() else {
             return Runner::new(self, start(plan)?, share, Earlier::default(), None).run();
         };
-        if if_exists == IfExists::Load && shard.is_none() && holds_runs(&folder) {
+        let only_loads = if_exists == IfExists::Load && shard.is_none() && !self.retries_failed;
+        if only_loads && holds_runs(&folder) {
             return load_same(&folder, &plan);
         }
         let is_closure = self.file_hash.is_none() && loaded.is_some();

@@ -76,6 +76,7 @@ pub struct Experiment {
     until: Option<Precision>,
     store: Option<(PathBuf, IfExists)>,
     shard: Option<(u32, u32)>,
+    retries_failed: bool,
     progress: Option<progress::Report>,
 }
 
@@ -97,6 +98,7 @@ impl Experiment {
             until: None,
             store: None,
             shard: None,
+            retries_failed: false,
             progress: None,
         }
     }
@@ -173,8 +175,9 @@ impl Experiment {
         self
     }
 
-    /// Marks a run that takes longer as `timeout`, not counting compiling. [A worker](Device::in_worker)
-    /// ends its kernel at that time. Without one, each run is waited for, and none are batched.
+    /// Marks a run that takes longer as `timeout`, not counting compiling or being suspended.
+    /// [A worker](Device::in_worker) ends its kernel at that time. Without one, each run is waited
+    /// for, and none are batched.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);
         self
@@ -184,6 +187,13 @@ impl Experiment {
     /// loses only the last few seconds. The folder is checked before the first run.
     pub fn save_to(mut self, folder: impl AsRef<Path>, if_exists: IfExists) -> Self {
         self.store = Some((folder.as_ref().to_owned(), if_exists));
+        self
+    }
+
+    /// When resuming, also does again the runs that the folder has as failed. Each new try takes the
+    /// place of the old one, whether it succeeds or not. [`IfExists::Load`] then resumes too.
+    pub fn retry_failed(mut self) -> Self {
+        self.retries_failed = true;
         self
     }
 

@@ -9,7 +9,7 @@ use super::plan::Plan;
 use super::progress::Progress;
 use super::{Experiment, Subject, seed, until};
 use crate::results::format::{count, counted};
-use crate::results::{Earlier, Provenance, STOPPED, Stream};
+use crate::results::{Earlier, Provenance, RunSet, STOPPED, Stream};
 use crate::{DeviceInfo, Error, Result, Results, Shard};
 
 /// Runs are collected in batches that take about this long: enough to hide the cost of waiting,
@@ -37,6 +37,8 @@ pub(super) struct Runner<'a, S> {
     /// Whether a run has succeeded, which shows that failures are the runs' own.
     is_sound: bool,
     latest_error: Option<(u64, Error)>,
+    /// The points of the grid whose first run has been performed here, and was no mistake.
+    sound_points: RunSet,
 }
 
 impl<'a, S: Subject> Runner<'a, S> {
@@ -50,7 +52,13 @@ impl<'a, S: Subject> Runner<'a, S> {
         let (plan, ledger) = subject.books();
         // Every part has the same columns, whichever kernels its runs reached.
         ledger.rows.warps = plan.manifest.divergence.then(Vec::new);
-        let agenda = Agenda::new(&plan.manifest, plan.runs, shard, earlier);
+        let agenda = Agenda::new(
+            &plan.manifest,
+            plan.runs,
+            shard,
+            earlier,
+            experiment.retries_failed,
+        );
         let (report, may_stop_early) = (experiment.progress.clone(), experiment.until.is_some());
         Self {
             progress: Progress::new(report, agenda.done_earlier, agenda.share, may_stop_early),
@@ -64,13 +72,29 @@ impl<'a, S: Subject> Runner<'a, S> {
             held: 0,
             is_sound: false,
             latest_error: None,
+            sound_points: RunSet::default(),
         }
     }
 
     /// How many of its runs were there before, if any were.
     pub fn standing(&self) -> Option<String> {
-        let (done, share) = (self.agenda.done_earlier, self.agenda.share);
-        (done > 0).then(|| format!("{} of the {} asked for", count(done), counted(share, "run")))
+        let Agenda {
+            done_earlier,
+            failed_earlier,
+            share,
+            ..
+        } = self.agenda;
+        let (done, failed) = (count(done_earlier), count(failed_earlier));
+        let standing = format!("{done} of the {} asked for", counted(share, "run"));
+        match (failed_earlier, self.experiment.retries_failed) {
+            (0, _) => (done_earlier > 0).then_some(standing),
+            (_, true) => Some(format!(
+                "{standing}, and {failed} that failed and will be done again"
+            )),
+            (_, false) => Some(format!(
+                "{standing}, of which {failed} failed. `--retry-failed` does those again"
+            )),
+        }
     }
 
     fn plan(&mut self) -> &mut Plan {
@@ -173,17 +197,29 @@ impl<'a, S: Subject> Runner<'a, S> {
         let (plan, ledger) = self.subject.books();
         let (seed, point) = (seed::of_run(plan.manifest.seed, run), run % plan.points);
         let position = ledger.begin_run(run.into(), seed, point);
-        let Err(error) = self.subject.perform(position, seed) else {
+        let outcome = self.subject.perform(position, seed);
+        // A mistake in the first run at a point of the grid ends the experiment. In a later run it
+        // depends on that run's own data.
+        let first = run % self.plan().grid_points;
+        let is_mistake = outcome.as_ref().is_err_and(Error::is_mistake);
+        if run == first {
+            if is_mistake {
+                return outcome;
+            }
+            self.sound_points.insert(first.into());
+        }
+        let Err(error) = outcome else {
             return Ok(());
         };
-        // Once every point has been tried, such an error depends on the run's own data.
-        if error.is_mistake() && run < self.plan().grid_points {
-            return Err(error);
-        }
         // A failure on the device comes first, since it is the likelier cause.
         self.collect()?;
         self.ledger().fail_with(position as usize, &error);
         self.latest_error = Some((position.into(), error));
+        // The first run may be another shard's, and must decide here as it does there.
+        let is_known = |runs: &RunSet| runs.has(first.into());
+        if is_mistake && !is_known(&self.sound_points) && !is_known(&self.agenda.earlier.runs) {
+            self.succeeds_in_trial(first)?;
+        }
         Ok(())
     }
 
@@ -204,9 +240,10 @@ impl<'a, S: Subject> Runner<'a, S> {
         let unknown = || (0, Error::other("see its message"));
         let (position, error) = self.latest_error.take().unwrap_or_else(unknown);
         self.is_sound = match self.agenda.earlier.good_run {
+            None if error.is_mistake() => self.another_succeeds(tries.min(total))?,
             // The few that were left, or that a shard has, may well all be bad ones.
-            good_run if !has_tried => good_run.is_some() || !error.is_mistake(),
-            Some(run) => self.succeeds_again(run)?,
+            _ if !has_tried => true,
+            Some(run) => self.succeeds_in_trial(run)?,
             None => false,
         };
         if self.is_sound {
@@ -219,12 +256,23 @@ impl<'a, S: Subject> Runner<'a, S> {
         )))
     }
 
-    /// Tells a stretch of bad runs from a broken machine, by a stored run that is not kept again.
-    fn succeeds_again(&mut self, run: u32) -> Result<bool> {
+    /// Whether any run before `end` succeeds that is not this shard's, as one straight go would find.
+    fn another_succeeds(&mut self, end: u32) -> Result<bool> {
+        for run in 0..end {
+            if !self.agenda.includes(run) && self.succeeds_in_trial(run)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Performs a run and keeps nothing of it. That tells bad runs from a broken machine or a mistake.
+    fn succeeds_in_trial(&mut self, run: u32) -> Result<bool> {
+        let (kept, latest_error) = (self.ledger().rows.runs.len(), self.latest_error.take());
         let outcome = self.run_one(run).and_then(|()| self.collect());
-        let (held, ledger) = (self.held, self.ledger());
-        let has_succeeded = ledger.rows.runs[held].failure.is_none();
-        ledger.truncate(held);
+        let has_succeeded = self.ledger().rows.runs[kept].failure.is_none();
+        self.ledger().truncate(kept);
+        self.latest_error = latest_error;
         outcome.map(|()| has_succeeded)
     }
 

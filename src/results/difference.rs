@@ -3,6 +3,8 @@
 //! Resuming, merging, comparing and replaying all go by [`OF_EXPERIMENT`] and [`OF_MODULE`]. A field
 //! of [`Manifest`] or [`Compiled`] that can change a run needs a line there, and nothing else.
 
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use indexmap::{IndexMap, IndexSet};
@@ -22,7 +24,7 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
     Aspect::plan("order of sweeps", |it| {
         one(json!(Vec::from_iter(it.swept.keys())))
     }),
-    Aspect::new(Role::Samples, "table of samples", |it| {
+    Aspect::new(Role::Poolable, "table of samples", |it| {
         one(json!(it.samples))
     }),
     Aspect::simulation("command", |it: &Manifest| one(json!(it.command))).quoted(),
@@ -32,7 +34,12 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
     Aspect::simulation("experiment file (its buffers or launches)", |it| {
         one(json!(it.file_hash))
     }),
-    Aspect::simulation("setting of `divergence`", |it| one(it.divergence)),
+    Aspect::new(Role::Poolable, "setting of `divergence`", |it| {
+        one(it.divergence)
+    }),
+    Aspect::simulation("unit of counting (threads or warps)", |it| {
+        one(it.is_of_warps)
+    }),
     Aspect::simulation("kind of device", |it: &Manifest| {
         one(it.device.as_ref().map_or("", |it| &it.kind).to_uppercase())
     })
@@ -41,7 +48,11 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
 
 const OF_MODULE: &[Aspect<Compiled>] = &[
     Aspect::simulation("source file", |it| each(&it.files)),
-    Aspect::simulation("macro", |it| each(it.defines.iter().map(|it| (it, "")))),
+    Aspect::simulation("macro", |it: &Compiled| {
+        let defines = it.defines.iter();
+        each(defines.map(|it| (it.split_once('=').map_or(&**it, |it| it.0), it)))
+    })
+    .quoted(),
     Aspect::simulation("setting of `unfused`", |it| given(it.unfused.then_some(""))),
     Aspect::simulation("choice of automatic probes", |it| {
         given(it.auto.as_ref().map(|choice| json!(choice)))
@@ -62,8 +73,8 @@ struct Aspect<T> {
 enum Role {
     /// It decides which seed and parameters a run gets, and the tables show those.
     Plan,
-    /// It decides the parameters too, but a summary pools over them.
-    Samples,
+    /// No summary shows it, but it changes no count, so runs that differ in it may be pooled.
+    Poolable,
     /// It decides what a run with a given seed and parameters counts.
     Simulation,
 }
@@ -107,7 +118,7 @@ impl<T> Aspect<T> {
         self
     }
 
-    fn entries_of(&self, all: &[&T]) -> IndexSet<(Option<String>, String)> {
+    fn entries_of(&self, all: &[&T]) -> BTreeSet<(Option<String>, String)> {
         all.iter().flat_map(|&it| (self.entries)(it)).collect()
     }
 
@@ -216,8 +227,46 @@ impl Manifest {
 
     /// This manifest or those of its origins, but for any that do not say what was run.
     fn recorded(&self) -> Vec<&Self> {
-        let own = self.origins.is_empty().then_some(self);
-        let all = own.into_iter().chain(self.origins.values());
-        all.filter(|it| it.device.is_some()).collect()
+        Vec::from_iter(self.origins_or_self().filter(|it| it.device.is_some()))
     }
+
+    /// A key that two manifests share if a seed and parameters give the same run in both.
+    pub(super) fn simulation(&self) -> Key {
+        let modules = Vec::from_iter(&self.sources);
+        let own = OF_EXPERIMENT
+            .iter()
+            .filter(|it| it.role == Role::Simulation);
+        let of_modules = OF_MODULE.iter().map(|aspect| aspect.entries_of(&modules));
+        own.map(|aspect| aspect.entries_of(&[self]))
+            .chain(of_modules)
+            .collect()
+    }
+}
+
+/// The entries of several aspects.
+pub(super) type Key = Vec<BTreeSet<(Option<String>, String)>>;
+
+/// The positions of these manifests, in groups that are parts of one experiment, as its shards are.
+/// The first of each group has launched every module that the others have.
+pub(super) fn experiments(all: &[&Manifest]) -> Vec<Vec<usize>> {
+    let mut alike = IndexMap::<Key, Vec<usize>>::new();
+    for (position, &manifest) in all.iter().enumerate() {
+        let key = OF_EXPERIMENT
+            .iter()
+            .map(|aspect| aspect.entries_of(&[manifest]));
+        alike.entry(key.collect()).or_default().push(position);
+    }
+    let mut experiments = Vec::<Vec<usize>>::new();
+    for mut positions in alike.into_values() {
+        positions.sort_by_key(|&position| Reverse(all[position].sources.len()));
+        let first_of_these = experiments.len();
+        for position in positions {
+            let mut candidates = experiments[first_of_these..].iter_mut();
+            match candidates.find(|parts| all[parts[0]].has_modules_of(all[position])) {
+                Some(parts) => parts.push(position),
+                None => experiments.push(vec![position]),
+            }
+        }
+    }
+    experiments
 }

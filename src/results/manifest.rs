@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::missing::Completion;
+use super::timeouts::OtherTimeout;
 use crate::error::AtPath;
 use crate::files::content_hash;
 use crate::source::{Candidate, Program, relative_name};
@@ -13,6 +15,7 @@ use crate::{Auto, DeviceInfo, Result};
 
 /// How the notes begin that say where an experiment stood, and that resuming it outdates.
 pub(super) const MISSING: &str = "Unfinished:";
+pub(super) const REPLACED: &str = "Being replaced:";
 pub(crate) const STOPPED: &str = "The experiment stopped";
 pub(crate) const PRECISION: &str = "Precision";
 
@@ -42,9 +45,11 @@ pub struct Manifest {
     /// Likewise of each file that the program's arguments name, and that its runs left as it was.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub named_files: IndexMap<String, String>,
-    /// The time that each run was allowed, in seconds.
+    /// The time that the first runs were allowed, in seconds. See [`timeout_of`](Self::timeout_of).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub timeout_s: Option<f64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) other_timeouts: Vec<OtherTimeout>,
     /// The device and its compiler. Counts from elsewhere have none.
     pub device: Option<DeviceInfo>,
     /// Whether split warps were counted.
@@ -71,6 +76,11 @@ pub struct Manifest {
     /// The conditions that [`Results::filter`](crate::Results::filter) chose these runs by.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub filters: Vec<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) completion: Option<Completion>,
+    /// For counts from elsewhere, a hash of their file's path and time of writing.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) file_id: Option<String>,
     /// For merged results, what was run in each origin.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub origins: IndexMap<String, Manifest>,
@@ -164,7 +174,7 @@ impl Manifest {
 
     pub(super) fn lasting_notes(&self) -> impl Iterator<Item = String> {
         let passes = |note: &str| {
-            [MISSING, STOPPED, PRECISION]
+            [MISSING, REPLACED, STOPPED, PRECISION]
                 .iter()
                 .any(|it| note.starts_with(it))
         };

@@ -1,26 +1,27 @@
 //! Several results as one, with each run counted once.
 
-use std::hash::{BuildHasher, RandomState};
+use std::hash::RandomState;
 
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
 
-use super::format::{count, counted, label};
-use super::stack::{align, stack, text};
-use super::tallies::Tallies;
+use super::manifest::PRECISION;
+use super::missing::pool_completion;
+use super::origins::{ORIGIN, ORIGIN_RUN};
+use super::repeats::{Origin, Repeats, Run};
+use super::rows::by_position;
+use super::stack::{align, stack};
 use super::{Manifest, Results};
 use crate::Result;
-use crate::error::invalid;
-
-const ORIGIN: &str = "origin";
-const ORIGIN_RUN: &str = "origin_run";
+use crate::error::{invalid, listed};
 
 impl Results {
     /// Joins results, each under a name that its rows keep in the column `origin`.
     ///
-    /// A run with the seed and the parameters of an earlier one is left out. Where sources or inputs
-    /// differ, a note names them and the summary keeps the origins apart. Runs get new ids where
-    /// theirs are taken, and keep the old in `origin_run`.
+    /// A run that has the seed, parameters and simulation of another is counted once, and a success
+    /// is kept before a failure. Runs with no seeds are all kept, unless they are rows of the very
+    /// same file. Where the simulations differ, a note says how and the summary keeps the origins
+    /// apart. Runs get new ids where theirs are taken, and keep the old in `origin_run`.
     ///
     /// ```
     /// # use branchstat::prelude::*;
@@ -32,251 +33,193 @@ impl Results {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn merge<'a>(named: impl IntoIterator<Item = (&'a str, &'a Self)>) -> Result<Self> {
-        let (mut origins, mut parts) = (IndexMap::<String, Manifest>::new(), Vec::new());
+        let (mut origins, mut inputs, mut origins_of_runs) = (Vec::new(), Vec::new(), Vec::new());
         for (name, results) in named {
-            for (name, manifest, part) in results.split_by_origin(name)? {
-                let mut names = (2..).map(|copy| format!("{name} ({copy})"));
-                let name = match origins.contains_key(&name) {
-                    true => names
-                        .find(|name| !origins.contains_key(name))
-                        .unwrap_or_default(),
-                    false => name.clone(),
-                };
-                parts.push(part.with_origin(&name)?);
-                origins.insert(name, manifest);
-            }
+            let mut input = results.clone();
+            origins_of_runs.push(input.move_origins_to(&mut origins, name)?);
+            inputs.push(input);
         }
-        if parts.is_empty() {
+        if inputs.is_empty() {
             return Err(invalid!("there are no results to merge"));
         }
-        align(&mut parts)?;
-        let mut notes = drop_repeats(&mut parts, &origins)?;
-        let mut whole = stack(&parts)?;
+        align(&mut inputs)?;
+        let (hasher, mut runs) = (RandomState::new(), Vec::new());
+        for (input, origins) in inputs.iter().zip(origins_of_runs) {
+            runs.extend(Run::each_of(input, &origins, &hasher)?);
+        }
+        pool_completion(&mut Vec::from_iter(
+            origins.iter_mut().map(|it| &mut it.manifest),
+        ));
 
-        let changes = differences(&origins, |a, b| a.changes(b));
-        if !changes.is_empty() {
-            let names = origins.keys().map(|name| name.as_str().into()).collect();
-            whole
-                .manifest
-                .swept
-                .shift_insert(0, ORIGIN.to_owned(), names);
+        let repeats = Repeats::find(&origins, &mut runs);
+        let (names, manifests) = distinct_origins(&origins, &repeats);
+        let mut kept_origins = repeats.kept_origins();
+        for input in &mut inputs {
+            let own = Vec::from_iter(kept_origins.by_ref().take(input.runs.height()));
+            *input = input.with_origins(&own, &names)?;
         }
-        notes.extend(
-            changes
-                .iter()
-                .map(|change| format!("{change}, so the summary keeps the origins apart.")),
-        );
-        let devices = |a: &Manifest, b: &Manifest| {
-            let (a, b) = (a.device.as_ref()?, b.device.as_ref()?);
-            (a.kind != b.kind).then(|| format!("their device ({} and {})", a.name, b.name))
-        };
-        notes.extend(
-            differences(&origins, devices)
-                .into_iter()
-                .map(|change| change + "."),
-        );
-        for (name, manifest) in &origins {
-            notes.extend(
-                manifest
-                    .notes
-                    .iter()
-                    .map(|note| format!("In `{name}`: {note}")),
-            );
+        let mut whole = stack(&inputs)?;
+        whole.restore_run_ids()?;
+
+        let (differences, mut notes) = (repeats.differences(&names), repeats.notes(&names));
+        if !differences.is_empty() {
+            let names = manifests.keys().map(|name| name.as_str().into()).collect();
+            (whole.manifest.swept).shift_insert(0, ORIGIN.to_owned(), names);
         }
-        let names: IndexSet<_> = origins
-            .values()
-            .map(|manifest| manifest.name.as_str())
-            .collect();
+        let kept_apart = |how| format!("{how}, so the summary keeps the origins apart.");
+        notes.extend(differences.iter().map(kept_apart));
+        notes.extend(notes_of(&manifests));
+        let titles: IndexSet<_> = manifests.values().map(|it| it.name.as_str()).collect();
         whole.grouping = None;
         whole.manifest = Manifest {
-            name: Vec::from_iter(names).join(" + "),
+            name: Vec::from_iter(titles).join(" + "),
             until: None,
             is_precise: false,
             shards: None,
             code_hash: None,
+            completion: None,
+            file_id: None,
             filters: Vec::new(),
-            origins,
+            origins: manifests,
             notes,
             ..whole.manifest
         };
-        Ok(whole)
+        whole.note_missing_runs().map(|()| whole)
     }
 
-    /// Results that were merged before come apart again, so that their rows keep their first origin.
-    fn split_by_origin(&self, name: &str) -> Result<Vec<(String, Manifest, Self)>> {
+    /// Adds its origins to a list, and gives each run's position there and the id that it had.
+    /// Results that were merged before so keep their first origins.
+    fn move_origins_to(&mut self, all: &mut Vec<Origin>, name: &str) -> Result<Vec<(usize, u64)>> {
+        self.read_all()?;
+        self.record_completion()?;
+        let mut of_runs = self.origin_of_each_run()?;
+        of_runs.iter_mut().for_each(|run| run.0 += all.len());
         if self.manifest.origins.is_empty() {
             if self.counts.column(ORIGIN).is_ok() {
                 return Err(invalid!(
                     "`{name}` has a column `{ORIGIN}`, which merging needs; rename it"
                 ));
             }
-            let mut part = self.clone();
-            part.runs
-                .with_column(self.runs["run"].clone().with_name(ORIGIN_RUN.into()))?;
-            return Ok(vec![(name.to_owned(), self.manifest.clone(), part)]);
-        }
-        let parts = self.manifest.origins.iter().map(|(name, manifest)| {
-            let mut part = self.with_runs(
-                self.runs
-                    .filter(&self.runs[ORIGIN].str()?.equal(name.as_str()))?,
-            )?;
-            for table in [
-                &mut part.runs,
-                &mut part.counts,
-                &mut part.records,
-                &mut part.witnesses,
-            ] {
+            let ids = self.runs["run"].clone().with_name(ORIGIN_RUN.into());
+            self.runs.with_column(ids)?;
+            let (name, manifest) = (name.to_owned(), self.manifest.clone());
+            all.push(Origin { name, manifest });
+        } else {
+            for table in self.tables_of_runs() {
                 table.drop_in_place(ORIGIN)?;
             }
-            part.manifest.swept.shift_remove(ORIGIN);
-            Ok((name.clone(), manifest.clone(), part))
-        });
-        parts.collect()
-    }
-
-    fn with_origin(mut self, name: &str) -> Result<Self> {
-        self.label(ORIGIN, text(name))?;
-        for table in [&mut self.records, &mut self.witnesses] {
-            let origin = Column::new_scalar(ORIGIN.into(), text(name), table.height());
-            table.insert_column(1, origin)?;
-        }
-        Ok(self)
-    }
-}
-
-/// For each origin that differs from an earlier one, a sentence that says how.
-fn differences(
-    origins: &IndexMap<String, Manifest>,
-    differ: impl Fn(&Manifest, &Manifest) -> Option<String>,
-) -> Vec<String> {
-    let of_origin = |(position, (name, manifest))| {
-        origins.iter().take(position).find_map(|(earlier, other)| {
-            Some(format!(
-                "`{earlier}` and `{name}` differ in {}",
-                differ(other, manifest)?
-            ))
-        })
-    };
-    origins.iter().enumerate().filter_map(of_origin).collect()
-}
-
-/// Takes out each run that an earlier part has, and says so.
-fn drop_repeats(
-    parts: &mut [Results],
-    origins: &IndexMap<String, Manifest>,
-) -> Result<Vec<String>> {
-    let hasher = RandomState::new();
-    let prints = parts
-        .iter()
-        .map(|part| Fingerprint::of_each_run(part, &hasher));
-    let prints = prints.collect::<Result<Vec<_>>>()?;
-    let mut notes = Vec::new();
-    for (later, (name, manifest)) in origins.iter().enumerate() {
-        let mut is_new = vec![true; prints[later].len()];
-        for (earlier, (earlier_name, other)) in origins.iter().enumerate().take(later) {
-            if other.changes(manifest).is_some() {
-                continue;
-            }
-            let mut repeats = repeats(
-                &prints[earlier],
-                &prints[later],
-                other.name == manifest.name,
-            );
-            repeats.retain(|&(run, _)| std::mem::take(&mut is_new[run]));
-            if !repeats.is_empty() {
-                let runs = counted(repeats.len() as u64, "run");
-                notes.push(format!(
-                    "Left out {runs} of `{name}` that `{earlier_name}` already has."
-                ));
-            }
-            let (kept, other) = (&parts[earlier], &parts[later]);
-            let is_richer = (other.has_divergence() && !kept.has_divergence())
-                || (other.witnesses.height() > 0 && kept.witnesses.height() == 0);
-            if is_richer && !repeats.is_empty() {
-                notes.push(format!("Their witnesses or split warps went with them; name `{name}` first to keep those."));
-            }
-            let changed = repeats.iter().filter(|(_, is_equal)| !is_equal).count() as u64;
-            if changed > 0 {
-                notes.push(format!(
-                    "{} of those had other counts. If the host code has changed, compare the results instead.",
-                    count(changed)
-                ));
+            self.manifest.swept.shift_remove(ORIGIN);
+            for (name, mut manifest) in self.manifest.origins.clone() {
+                manifest.filters.extend_from_slice(&self.manifest.filters);
+                all.push(Origin { name, manifest });
             }
         }
-        let part = &mut parts[later];
-        *part = part.with_runs(part.runs.filter(&is_new.into_iter().collect())?)?;
+        Ok(of_runs)
     }
-    Ok(notes)
-}
 
-struct Fingerprint {
-    id: u64,
-    seed: Option<u64>,
-    parameters: u64,
-    counts: u64,
-}
-
-impl Fingerprint {
-    fn of_each_run(part: &Results, hasher: &RandomState) -> Result<Vec<Self>> {
-        let mut parameters = part.parameters();
-        parameters.retain(|&name| name != ORIGIN);
-        let runs = &part.runs;
-        let identities = runs[ORIGIN_RUN]
-            .u64()?
-            .into_no_null_iter()
-            .zip(runs["seed"].u64()?.iter());
-        let print = |(row, (id, seed))| {
-            let values: Vec<_> = parameters
-                .iter()
-                .map(|&name| label(&runs[name], row))
-                .collect();
-            Self {
-                id,
-                seed,
-                parameters: hasher.hash_one(values),
-                counts: 0,
-            }
+    /// Only the runs that are given an origin, with its name in each of their rows.
+    fn with_origins(&self, origins: &[Option<usize>], names: &[String]) -> Result<Self> {
+        let ids = self.runs["run"].u64()?.into_no_null_iter();
+        let kept = ids
+            .zip(origins)
+            .filter_map(|(id, &origin)| Some((id, origin?)));
+        let kept: PlHashMap<_, _> = kept.collect();
+        let used: IndexSet<_> = kept.values().copied().collect();
+        let mut part = match kept.len() == origins.len() {
+            true => self.clone(),
+            false => self.with_runs(
+                self.runs
+                    .filter(&origins.iter().map(Option::is_some).collect())?,
+            )?,
         };
-        let mut prints: Vec<_> = identities.enumerate().map(print).collect();
-
-        let tallies = Tallies::of(part, &[])?;
-        for (group, site) in tallies.places() {
-            let (cell, name) = (tallies.cell(group, site), &tallies.sites[site].name);
-            for (&run, tally) in cell.runs.iter().zip(&cell.tallies) {
-                prints[run as usize].counts ^= hasher.hash_one((name, tally.hits, tally.visits));
-            }
+        for table in part.tables_of_runs() {
+            let position = |id| {
+                kept.get(&id)
+                    .and_then(|it| used.get_index_of(it))
+                    .unwrap_or(0) as IdxSize
+            };
+            let positions = table["run"].u64()?.into_no_null_iter().map(position);
+            let column = by_position(ORIGIN, used.iter().map(|&it| &names[it]), positions)?;
+            table.insert_column(1, column)?;
         }
-        Ok(prints)
+        Ok(part)
+    }
+
+    /// Where no two runs had the same id, as with shards, they get those ids and their order back.
+    fn restore_run_ids(&mut self) -> Result<()> {
+        let (ids, first_ids) = (self.runs["run"].u64()?, self.runs[ORIGIN_RUN].u64()?);
+        if first_ids.n_unique()? < ids.len() || ids.iter().eq(first_ids.iter()) {
+            return Ok(());
+        }
+        let first_id: PlHashMap<_, _> = ids.iter().zip(first_ids.iter()).collect();
+        for table in self.tables_of_runs() {
+            let ids = table["run"].u64()?.iter().map(|id| *first_id.get(&id)?);
+            table.with_column(UInt64Chunked::from_iter_options("run".into(), ids).into_column())?;
+            *table = table.sort(
+                ["run"],
+                SortMultipleOptions::default().with_maintain_order(true),
+            )?;
+        }
+        Ok(())
     }
 }
 
-/// The later runs that repeat an earlier one, each with whether its counts are the same.
-///
-/// Seeds settle it within one experiment. But two experiments can share their seeds, and files with
-/// none all number their runs from 0. Single runs often have equal counts by chance, so such runs
-/// are taken for repeats only if all of them agree.
-fn repeats(
-    earlier: &[Fingerprint],
-    later: &[Fingerprint],
-    is_one_experiment: bool,
-) -> Vec<(usize, bool)> {
-    let have_seeds = earlier.iter().chain(later).all(|run| run.seed.is_some());
-    let identity = |run: &Fingerprint| {
-        (
-            run.seed.filter(|_| have_seeds).unwrap_or(run.id),
-            run.parameters,
-        )
+/// The name that each origin goes by, and the manifest of each name. A name that is taken gets a
+/// number, unless both origins are pieces of the same results.
+fn distinct_origins(
+    origins: &[Origin],
+    repeats: &Repeats,
+) -> (Vec<String>, IndexMap<String, Manifest>) {
+    let with_runs: PlHashSet<_> = repeats.kept_origins().flatten().collect();
+    let (mut names, mut manifests) = (Vec::new(), IndexMap::<String, Manifest>::new());
+    let unfiltered = |manifest: &Manifest| Manifest {
+        filters: Vec::new(),
+        completion: None,
+        ..manifest.clone()
     };
-    let known: PlHashMap<_, _> = earlier
-        .iter()
-        .map(|run| (identity(run), run.counts))
-        .collect();
-    let runs = later.iter().enumerate();
-    let repeats =
-        runs.filter_map(|(row, run)| Some((row, *known.get(&identity(run))? == run.counts)));
-    let repeats: Vec<_> = repeats.collect();
-    match (have_seeds && is_one_experiment) || repeats.iter().all(|&(_, is_equal)| is_equal) {
-        true => repeats,
-        false => Vec::new(),
+    for (position, Origin { name, manifest }) in origins.iter().enumerate() {
+        let mut manifest = manifest.clone();
+        let is_lasting: IndexSet<_> = manifest.lasting_notes().collect();
+        (manifest.notes).retain(|note| is_lasting.contains(note) || note.starts_with(PRECISION));
+        let may_join = !(repeats.is_disputed(position) && with_runs.contains(&position));
+        let is_free = |name: &String| {
+            let taken = manifests.get(name);
+            taken.is_none_or(|taken| may_join && unfiltered(taken) == unfiltered(&manifest))
+        };
+        let numbered = (2..).map(|copy| format!("{name} ({copy})"));
+        let name = [name.clone()].into_iter().chain(numbered).find(is_free);
+        let name = name.expect("some number is free");
+        match manifests.get_mut(&name) {
+            Some(earlier) => {
+                earlier.filters.retain(|it| manifest.filters.contains(it));
+                earlier.completion = earlier.completion.take().or(manifest.completion);
+            }
+            None => _ = manifests.insert(name.clone(), manifest),
+        }
+        names.push(name);
     }
+    (names, manifests)
+}
+
+/// The notes of the origins themselves, and one if their runs drew on different samples.
+fn notes_of(origins: &IndexMap<String, Manifest>) -> Vec<String> {
+    let (mut whose, mut tables) = (IndexMap::<_, Vec<_>>::new(), IndexMap::new());
+    for (name, manifest) in origins {
+        for note in &manifest.notes {
+            whose.entry(note).or_default().push(name);
+        }
+        if let Some(samples) = &manifest.samples {
+            tables.entry(&samples.hash).or_insert(name);
+        }
+    }
+    let samples = (tables.len() > 1).then(|| {
+        format!(
+            "{} differ in their table of samples.",
+            listed(tables.values())
+        )
+    });
+    let own = whose
+        .into_iter()
+        .map(|(note, names)| format!("In {}: {note}", listed(names)));
+    samples.into_iter().chain(own).collect()
 }

@@ -21,18 +21,22 @@ mod lookalikes;
 mod manifest;
 mod merge;
 mod missing;
+mod origins;
 mod overview;
 mod places;
 mod points;
 mod ranking;
 mod reading;
+mod repeats;
 pub(crate) mod rows;
+mod run_set;
 mod shard;
 mod stack;
 mod store;
 mod summary;
 mod table;
 mod tallies;
+mod timeouts;
 mod trend;
 pub(crate) mod witnesses;
 mod worst;
@@ -52,6 +56,7 @@ pub(crate) use manifest::{PRECISION, STOPPED};
 pub use overview::Findings;
 pub(crate) use overview::{Align, Overview};
 pub(crate) use points::Points;
+pub(crate) use run_set::RunSet;
 pub(crate) use shard::Deal;
 pub use shard::Shard;
 pub use store::IfExists;
@@ -101,11 +106,12 @@ impl Results {
     /// `visits`. It needs no GPU and no compiler.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        if path.is_dir() {
-            store::load(path)
-        } else {
-            import::read(path)
-        }
+        let mut results = match path.is_dir() {
+            true => store::load(path)?,
+            false => import::read(path)?,
+        };
+        results.manifest.mark_as_read_from(path);
+        Ok(results)
     }
 
     /// A table of stored results as a lazy query, which reads only what it needs. The rows of
@@ -228,14 +234,12 @@ impl Results {
     /// The results of the runs whose row in [`runs`](Self::runs) meets a condition, such as
     /// `col("dataset").eq(lit("Rat43"))`.
     pub fn filter(&self, condition: Expr) -> Result<Self> {
-        let mut kept = self.with_runs(
-            self.table(Table::Runs)?
-                .lazy()
-                .filter(condition.clone())
-                .collect()?,
-        )?;
+        let runs = self.table(Table::Runs)?.lazy().filter(condition.clone());
+        let mut all = self.clone();
+        all.record_completion()?;
+        let mut kept = all.with_runs(runs.collect()?)?;
         kept.manifest.filters.push(condition.to_string());
-        Ok(kept)
+        kept.note_missing_runs().map(|()| kept)
     }
 
     /// The results of these rows of `runs`.

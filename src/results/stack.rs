@@ -16,7 +16,8 @@ pub(super) fn align(all: &mut [Results]) -> Result<()> {
         all.iter()
             .any(|other| match other.manifest.fixed.get(name) {
                 Some(own) => own != value,
-                None => other.runs.column(name).is_ok(),
+                // Counts from elsewhere may have had it without saying so.
+                None => other.manifest.says_what_was_run() || other.runs.column(name).is_ok(),
             })
     };
     let varying: IndexSet<_> = fixed.filter(varies).map(|(name, _)| name.clone()).collect();
@@ -28,23 +29,21 @@ pub(super) fn align(all: &mut [Results]) -> Result<()> {
             }
         }
     }
-    for table in [
-        |r: &mut Results| &mut *r.runs,
-        |r: &mut Results| &mut *r.counts,
-        |r: &mut Results| &mut *r.records,
-        |r: &mut Results| &mut *r.witnesses,
-    ] as [fn(&mut Results) -> &mut DataFrame; 4]
-    {
-        share_columns(&mut all.iter_mut().map(table).collect::<Vec<_>>())?;
+    let mut tables: [Vec<_>; 4] = Default::default();
+    for results in all {
+        for (alike, table) in tables.iter_mut().zip(results.tables_of_runs()) {
+            alike.push(table);
+        }
     }
-    Ok(())
+    tables.iter_mut().try_for_each(|alike| share_columns(alike))
 }
 
 /// Joins aligned results. Their runs keep their ids where those are above all earlier ones.
 pub(super) fn stack(all: &[Results]) -> Result<Results> {
     let mut whole = all[0].clone();
+    let mut taken = whole.runs["run"].u64()?.max();
     for results in &all[1..] {
-        let (taken, ids) = (whole.runs["run"].u64()?.max(), results.runs["run"].u64()?);
+        let ids = results.runs["run"].u64()?;
         let shift = match (taken, ids.min().zip(ids.max())) {
             (Some(taken), Some((least, most))) if least <= taken => {
                 let fits = taken
@@ -57,6 +56,7 @@ pub(super) fn stack(all: &[Results]) -> Result<Results> {
             }
             _ => 0,
         };
+        taken = ids.max().map(|most| most + shift).or(taken);
         for (whole, part) in [
             (&mut whole.runs, &results.runs),
             (&mut whole.counts, &results.counts),
@@ -74,6 +74,17 @@ pub(super) fn stack(all: &[Results]) -> Result<Results> {
 }
 
 impl Results {
+    /// The tables whose rows each belong to a run.
+    pub(super) fn tables_of_runs(&mut self) -> [&mut DataFrame; 4] {
+        [
+            &mut self.runs,
+            &mut self.counts,
+            &mut self.records,
+            &mut self.witnesses,
+        ]
+        .map(|table| &mut **table)
+    }
+
     /// Adds a parameter that is the same in every run.
     pub(super) fn label(&mut self, name: &str, value: Scalar) -> Result<()> {
         for table in [&mut self.runs, &mut self.counts] {
@@ -149,19 +160,16 @@ fn add_sites(whole: &mut Results, more: &Results) -> Result<()> {
 }
 
 fn add_manifest(whole: &mut Manifest, more: &Manifest) {
-    fn add_new<T: Clone + PartialEq>(known: &mut Vec<T>, more: &[T]) {
-        let new: Vec<_> = more
-            .iter()
-            .filter(|item| !known.contains(item))
-            .cloned()
-            .collect();
-        known.extend(new);
-    }
     for (name, values) in &more.swept {
-        add_new(whole.swept.entry(name.clone()).or_default(), values);
+        let known = whole.swept.entry(name.clone()).or_default();
+        let all: IndexSet<_> = known.drain(..).chain(values.iter().cloned()).collect();
+        known.extend(all);
     }
-    add_new(&mut whole.sources, &more.sources);
-    whole.fixed.retain(|name, _| more.fixed.contains_key(name));
+    let new = more.sources.iter().filter(|it| !whole.sources.contains(it));
+    whole.sources.extend(Vec::from_iter(new.cloned()));
+    // After aligning, only counts from elsewhere lack a fixed parameter that others have.
+    whole.fixed.extend(more.fixed.clone());
+    whole.ignores_seed &= more.ignores_seed;
     whole
         .inputs
         .retain(|name, hash| more.inputs.get(name) == Some(hash));

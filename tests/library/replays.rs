@@ -196,11 +196,14 @@ fn runs_that_counted_no_warps_are_not_taken_for_runs_with_no_splits() -> Outcome
             .equals_missing(&detailed.divergence()?.summary()?)
     );
     let merged = Results::merge([("plain", &plain), ("detailed", &detailed)])?;
+    assert_eq!(merged.run_count(), plain.run_count());
     assert!(
-        merged.to_string().contains("name `detailed` first"),
-        "{merged}"
+        merged
+            .divergence()?
+            .summary()?
+            .equals_missing(&warps.summary()?)
     );
-    assert_refused(merged.divergence(), &["no divergence"]);
+    assert_refused(plain.divergence(), &["no divergence"]);
     Ok(())
 }
 

@@ -13,12 +13,12 @@ use rand::{RngExt, SeedableRng};
 use crate::storage::{assert_same_tables, experiment, simulate};
 use crate::support::*;
 
-fn resumed(folder: &Path) -> Experiment {
+pub fn resumed(folder: &Path) -> Experiment {
     experiment().save_to(folder, IfExists::Resume)
 }
 
 /// Also gives the ids of the runs that were done.
-fn logged(experiment: &Experiment) -> branchstat::Result<(Results, Vec<u64>)> {
+pub fn logged(experiment: &Experiment) -> branchstat::Result<(Results, Vec<u64>)> {
     let mut done = Vec::new();
     let results = experiment.run(&Device::cpu()?, |sim| {
         done.push(sim.run());
@@ -27,12 +27,12 @@ fn logged(experiment: &Experiment) -> branchstat::Result<(Results, Vec<u64>)> {
     Ok((results, done))
 }
 
-fn straight(repeats: u64) -> branchstat::Result<Results> {
+pub fn straight(repeats: u64) -> branchstat::Result<Results> {
     Ok(logged(&experiment().runs(repeats))?.0)
 }
 
 /// Every file, with its contents.
-fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
+pub fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
     let mut found = Vec::new();
     for entry in fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();
@@ -45,7 +45,7 @@ fn files(folder: &Path) -> Vec<(PathBuf, Vec<u8>)> {
     found
 }
 
-fn copy(from: &str, scratch: &Scratch) -> PathBuf {
+pub fn copy(from: &str, scratch: &Scratch) -> PathBuf {
     for (path, bytes) in files(from.as_ref()) {
         let name = Path::new("out").join(path.strip_prefix(from).unwrap());
         scratch.write(name.to_str().unwrap(), bytes);

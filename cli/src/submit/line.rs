@@ -8,14 +8,14 @@ use std::ffi::OsString;
 use anyhow::{Result, bail};
 
 const COMMANDS: [&str; 3] = ["run", "exec", "notebook"];
-const OWN: [&str; 3] = ["shards", "at-once", "dry-run"];
+const OWN: [&str; 4] = ["shards", "at-once", "dry-run", "retry-failed"];
 
 /// The options that never take the next word as their value.
 const SHORT_FLAGS: &str = "hHkOQsvVW";
 const LONG_FLAGS: &str = "consolidate-segments contiguous dry-run exclusive get-user-env help hold \
     ignore-pbs nice no-kill no-requeue oom-kill-step overcommit oversubscribe parsable propagate \
-    quiet reboot requeue resv-ports spread-job spread-segments stepmgr test-only usage \
-    use-min-nodes verbose version wait";
+    quiet reboot requeue resv-ports retry-failed spread-job spread-segments stepmgr test-only \
+    usage use-min-nodes verbose version wait";
 
 #[derive(Default)]
 pub struct Line {

@@ -50,19 +50,25 @@ struct Own {
     /// Let at most this many tasks run at a time.
     #[arg(long, value_name = "N")]
     at_once: Option<NonZeroU32>,
+    /// Give `run` or `exec` this option, so that each task does its failed runs again.
+    #[arg(long)]
+    retry_failed: bool,
     /// Print the sbatch command and its script, and submit nothing.
     #[arg(long)]
     dry_run: bool,
 }
 
 pub fn submit(SubmitArgs { mut own, words }: SubmitArgs) -> Result<()> {
-    let line = Line::split(words)?;
+    let mut line = Line::split(words)?;
     // clap stops reading at the first of sbatch's options, and ours may stand after it.
     let late = Own::parse_from([OsString::from("submit")].into_iter().chain(line.own));
     own.dry_run |= late.dry_run;
     let shards = late.shards.or(own.shards);
     let shards = shards.context("say how many tasks share the runs, with `--shards N`")?;
 
+    if own.retry_failed || late.retry_failed {
+        line.command.insert(1, "--retry-failed".into());
+    }
     let task = Task::check(line.command, shards)?;
     let logs = std::path::absolute(task.out().unwrap_or(Path::new(".")).join(LOGS))?;
     let at_once = late.at_once.or(own.at_once).map(|most| format!("%{most}"));

@@ -182,3 +182,77 @@ fn what_is_past_a_limit_is_refused_before_anything_is_made() {
     );
     assert!(!folder.join("out").exists());
 }
+
+#[test]
+fn a_program_is_retried_and_its_arguments_and_their_files_are_differences() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path();
+    let script = "[ $BRANCHSTAT_RUN = 1 -a ! -e mended ] && exit 1; total $(<$1) 100";
+    fs::write(folder.join("app.sh"), format!("{STAND_IN}\n{script}")).unwrap();
+    let command = |line: &str| branchstat(folder, &Vec::from_iter(line.split(' ')));
+    let exec = |options: &str, mesh: &str, hits: &str| {
+        fs::write(folder.join(mesh), hits).unwrap();
+        stdout(&mut command(&format!(
+            "exec --runs 3 {options} -- bash app.sh {mesh}"
+        )))
+    };
+    exec("--out out", "mesh", "1");
+    fs::write(folder.join("mended"), "").unwrap();
+    exec("--out out", "mesh", "1");
+    assert_eq!(rows(folder, Table::Runs, "status"), ["ok", "error", "ok"]);
+    exec("--out out --retry-failed", "mesh", "1");
+    assert_eq!(rows(folder, Table::Runs, "status"), ["ok"; 3]);
+
+    exec("--out edited --seed 2", "mesh", "50");
+    exec("--out renamed", "fine", "1");
+    for (other, change) in [
+        ("edited", "differ in `mesh`"),
+        ("renamed", "differ in the command"),
+    ] {
+        let compared = stdout(&mut command(&format!("compare out {other}")));
+        let merged = stdout(&mut command(&format!(
+            "merge out {other} --out both --replace"
+        )));
+        assert!(
+            compared.contains(change) && merged.contains(change),
+            "{compared}{merged}"
+        );
+        assert!(
+            merged.contains("6 runs") && merged.contains("origins apart"),
+            "{merged}"
+        );
+    }
+}
+
+/// Lustre answers so unless it is mounted with locks.
+#[test]
+fn without_locks_a_folder_takes_one_writer_at_a_time() {
+    let scratch = tempdir().unwrap();
+    let (folder, out) = (scratch.path(), scratch.path().join("out"));
+    let source =
+        "#include <errno.h>\nextern \"C\" int flock(int, int) { errno = ENOSYS; return -1; }";
+    fs::write(folder.join("no_locks.cpp"), source).unwrap();
+    let build = ["-shared", "-fPIC", "no_locks.cpp", "-o", "no_locks.so"];
+    stdout(Command::new("c++").args(build).current_dir(folder));
+    let run = |options| {
+        let mut command = run(folder, options);
+        command.env("LD_PRELOAD", folder.join("no_locks.so"));
+        command
+    };
+    for options in [
+        "--runs 2 --out out --shard 0/2",
+        "--runs 3 --out out",
+        "--runs 4 --out out --replace",
+    ] {
+        stdout(&mut run(options));
+        assert_eq!(names(&out), TIDY[1..]);
+    }
+    assert_eq!(Results::load(&out).unwrap().run_count(), 16);
+
+    fs::write(out.join(".claim-other"), "").unwrap();
+    assert_refused(
+        &mut run("--runs 5 --out out"),
+        "If that process has ended, remove out/.claim-other",
+    );
+    assert_eq!(names(&out), [".claim-other", "experiment.json", "parts"]);
+}

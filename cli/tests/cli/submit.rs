@@ -84,6 +84,20 @@ fn options_reach_sbatch_and_the_command_reaches_the_script() {
 }
 
 #[test]
+fn each_task_is_told_to_retry_wherever_that_is_asked() {
+    let project = project();
+    for words in [
+        format!("--shards 2 --retry-failed {RUN}"),
+        format!("--shards 2 -p gpu --retry-failed {RUN}"),
+        format!("--shards 2 {RUN} --retry-failed"),
+    ] {
+        stdout(&mut submit(project.path(), &words));
+        let (options, script) = received(project.path());
+        assert!(script.contains(" --retry-failed") && !options.concat().contains("retry"));
+    }
+}
+
+#[test]
 fn a_dry_run_changes_nothing_and_prints_what_would_be_submitted() {
     let project = project();
     let folder = project.path();

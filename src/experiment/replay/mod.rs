@@ -73,10 +73,11 @@ impl Results {
             ));
         }
         let seed = integer("seed").filter(|_| manifest.device.is_some());
+        let id = integer("origin_run").unwrap_or(run);
         Ok(Replay {
-            id: integer("origin_run").unwrap_or(run),
+            id,
             seed: seed.ok_or_else(|| invalid!("counts from elsewhere do not say what was run"))?,
-            experiment: point_of(&manifest, &row)?,
+            experiment: point_of(&manifest, id, &row)?,
             stored,
             manifest,
             repeats: 1,
@@ -85,12 +86,12 @@ impl Results {
     }
 }
 
-fn point_of(manifest: &Manifest, run: &DataFrame) -> Result<Experiment> {
+fn point_of(manifest: &Manifest, id: u64, run: &DataFrame) -> Result<Experiment> {
     let mut experiment = Experiment::new(&manifest.name).seed(manifest.seed);
     experiment.detail.every_site = true;
     // A replay is slower, so only a run that was too slow already is held to the limit.
     if run["status"].str()?.get(0) == Some("timeout") {
-        let limit = manifest.timeout_s.map(Duration::try_from_secs_f64);
+        let limit = manifest.timeout_of(id).map(Duration::try_from_secs_f64);
         experiment.timeout = limit.and_then(Result::ok);
     }
     for (name, value) in &manifest.fixed {

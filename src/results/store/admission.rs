@@ -6,6 +6,7 @@ use super::index::Index;
 use super::{MANIFEST, PARTS, REPLACEMENT};
 use crate::error::invalid;
 use crate::files::read_text;
+use crate::results::format::counted;
 use crate::results::{Compiled, Manifest, Shard};
 use crate::{Error, Result};
 
@@ -19,7 +20,8 @@ use crate::{Error, Result};
 pub enum IfExists {
     /// Gives an error before any run.
     Refuse,
-    /// Runs, and replaces them once the new ones are whole.
+    /// Runs, and replaces them once the new ones are whole. The runs of a replacement that was
+    /// interrupted are never discarded: it goes on from them, or gives an error that says what to do.
     Replace,
     /// Loads them and runs nothing, provided that their name, seed, runs, parameters and inputs
     /// are this experiment's. A change to the closure or a kernel is not seen.
@@ -48,57 +50,87 @@ pub(super) struct Admission {
 }
 
 impl Request {
+    /// A first look with no lock, so that a refusal touches nothing and waits for no one.
+    pub(super) fn check_early(&self) -> Result<()> {
+        match self.admit_to_folder(true)? {
+            // Without a shard it waits for any writer, whose replacement may then be in place.
+            None if self.shard.is_some() => self.admit_to_replacement(true).map(drop),
+            _ => Ok(()),
+        }
+    }
+
     /// Changes nothing. Results with no runs count only while another writer is at work.
     pub(super) fn admit(&self, is_alone: bool) -> Result<Admission> {
+        let admission = self.admit_to_folder(is_alone)?;
+        admission.map_or_else(|| self.admit_to_replacement(is_alone), Ok)
+    }
+
+    /// Gives nothing if the folder's results are to be replaced.
+    fn admit_to_folder(&self, is_alone: bool) -> Result<Option<Admission>> {
         check_is_ours(&self.folder)?;
-        let find = |root| Ok(Index::find(root)?.filter(|it| !it.parts.is_empty() || !is_alone));
-        let into = |root: &Path, earlier| {
-            let root = root.to_owned();
-            Ok(Admission { root, earlier })
-        };
-        let has_same_code = |stored: &Index| stored.manifest.code_hash == self.manifest.code_hash;
-        let is_fellow = |stored: &Index| {
-            self.shard.is_some()
-                && stored.manifest.shards.is_some()
-                && self.is_just(&stored.manifest)
-                && (self.if_exists != IfExists::Replace || has_same_code(stored))
-        };
-        match (find(&self.folder), self.if_exists) {
-            (Ok(None), _) => return into(&self.folder, None),
-            (Ok(Some(stored)), _) if is_fellow(&stored) => return into(&self.folder, Some(stored)),
-            (_, IfExists::Replace) => {}
+        let earlier = match (find(&self.folder, is_alone), self.if_exists) {
+            (Ok(None), _) => None,
+            (Ok(Some(stored)), _) if self.is_fellow_of(&stored.manifest) => Some(stored),
+            (_, IfExists::Replace) => return Ok(None),
             (_, IfExists::Refuse) => return Err(already_holds(&self.folder)),
-            (Err(error), _) => return Err::<_, Error>(error),
+            (Err(error), _) => return Err(error),
             (Ok(Some(stored)), IfExists::Load | IfExists::Resume) => {
                 self.check(&stored.manifest)?;
-                return into(&self.folder, Some(stored));
+                Some(stored)
             }
-        }
+        };
+        let root = self.folder.clone();
+        Ok(Some(Admission { root, earlier }))
+    }
 
+    fn admit_to_replacement(&self, is_alone: bool) -> Result<Admission> {
         let root = self.folder.join(REPLACEMENT);
-        // All that an experiment file does is known, so its replacement need not start again.
-        let is_known =
-            |stored: &Index| self.manifest.file_hash.is_some() && self.is_just(&stored.manifest);
-        match find(&root) {
-            Ok(Some(stored)) if is_fellow(&stored) || is_known(&stored) => {
-                into(&root, Some(stored))
-            }
-            Ok(Some(stored)) if self.shard.is_some() && stored.manifest.shards.is_some() => {
-                let what = self.difference(&stored.manifest);
-                Err(invalid!(
-                    "other shards have begun to replace the results in {} with a different {}. \
-                     To give up their runs, remove {}",
-                    self.folder.display(),
-                    what.as_deref().unwrap_or(if has_same_code(&stored) {
-                        "number of runs"
-                    } else {
-                        "program or notebook"
-                    }),
-                    root.display()
-                ))
-            }
-            _ => into(&root, None),
+        let refusal = |cause: String| {
+            invalid!(
+                "{cause}. To keep what is there, move {} elsewhere, where it can be read and \
+                 resumed. To discard it, remove that folder",
+                root.display()
+            )
+        };
+        let earlier = find(&root, is_alone).map_err(|error| refusal(error.to_string()))?;
+        if let Some(stored) = &earlier
+            && let Some(obstacle) = self.obstacle(stored)
+        {
+            let who = match self.shard.is_some() && stored.manifest.shards.is_some() {
+                true => "other shards have",
+                false => "an experiment that did not finish has",
+            };
+            let (folder, runs) = (self.folder.display(), counted(stored.runs(), "run"));
+            return Err(refusal(format!(
+                "{who} stored {runs} to replace the results in {folder}, {obstacle}"
+            )));
         }
+        Ok(Admission { root, earlier })
+    }
+
+    /// Why it cannot go on from the runs of a replacement, if it cannot.
+    fn obstacle(&self, begun: &Index) -> Option<String> {
+        if self.is_fellow_of(&begun.manifest) {
+            None
+        } else if let Some(what) = self.difference(&begun.manifest) {
+            Some(format!("with a different {what}"))
+        } else if begun.repeats_begun() > self.manifest.repeats {
+            Some("and they go beyond the runs that are asked for now".to_owned())
+        } else {
+            // Replacing is often asked for because of a change that no manifest shows. All that an
+            // experiment file does is recorded, so it has no such change.
+            let is_recorded = self.manifest.file_hash.is_some();
+            (!is_recorded).then(|| "and its code or environment may have changed since".to_owned())
+        }
+    }
+
+    /// Whether both are shards of one experiment, with just as many runs.
+    fn is_fellow_of(&self, stored: &Manifest) -> bool {
+        self.shard.is_some()
+            && stored.shards.is_some()
+            && stored.repeats == self.manifest.repeats
+            && self.difference(stored).is_none()
+            && (self.if_exists != IfExists::Replace || stored.code_hash == self.manifest.code_hash)
     }
 
     /// Refuses to add to the runs of another experiment.
@@ -115,11 +147,6 @@ impl Request {
         )
     }
 
-    /// Whether it is this experiment, with just as many runs.
-    fn is_just(&self, stored: &Manifest) -> bool {
-        stored.repeats == self.manifest.repeats && self.difference(stored).is_none()
-    }
-
     fn difference(&self, stored: &Manifest) -> Option<String> {
         if !stored.is_as_run() {
             return Some("origin: they were merged, filtered or read from a file".to_owned());
@@ -131,6 +158,10 @@ impl Request {
         };
         stored.difference(&self.manifest).or_else(source)
     }
+}
+
+fn find(root: &Path, is_alone: bool) -> Result<Option<Index>> {
+    Ok(Index::find(root)?.filter(|index| !index.parts.is_empty() || !is_alone))
 }
 
 pub(super) fn already_holds(folder: &Path) -> Error {

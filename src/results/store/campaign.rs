@@ -7,14 +7,14 @@ use indexmap::{IndexMap, IndexSet};
 
 use super::admission::{Admission, Request};
 use super::claim::Claim;
-use super::index::{Index, remove};
-use super::part::{self, Part};
-use super::{MANIFEST, PARTS, REPLACEMENT, snapshot};
+use super::index::{Index, own_parts, remove_draft};
+use super::part::Part;
+use super::plan::{self, Announcement};
+use super::{MANIFEST, PARTS, REPLACEMENT, retry, snapshot};
 use crate::error::{AtPath, remark};
 use crate::results::format::counted;
-use crate::results::manifest::MISSING;
-use crate::results::missing::RunSet;
-use crate::results::{Compiled, Manifest, Results, Shard};
+use crate::results::manifest::{MISSING, PRECISION};
+use crate::results::{Compiled, Manifest, Results, RunSet, Shard};
 use crate::{DeviceInfo, Result};
 
 /// Parts with fewer rows than this are merged, so many of about one size at a time. A row is then
@@ -33,13 +33,20 @@ pub(crate) struct Campaign {
     small_parts: Vec<Part>,
     /// The points of the grid that had a run at the start, until the first commit.
     known_points: RunSet,
+    /// The stored runs that had failed, which a new try takes the place of.
+    failed: RunSet,
     provenance: Provenance,
+    /// Whether the folder is to have more runs than this writer was asked for.
+    keeps_plan: bool,
+    /// The plan that it stored at the start, until the first commit makes that last.
+    announcement: Option<Announcement>,
 }
 
 /// The runs that a folder had when a writer came to it.
 #[derive(Default)]
 pub(crate) struct Earlier {
     pub runs: RunSet,
+    pub failed: RunSet,
     /// One that did not fail.
     pub good_run: Option<u32>,
 }
@@ -57,23 +64,25 @@ pub(crate) struct Provenance {
 
 impl Campaign {
     pub fn open(mut request: Request) -> Result<(Self, Earlier)> {
-        // First with no lock, so that a refusal touches nothing and waits for no one.
-        request.admit(true)?;
+        request.check_early()?;
         let shard = request.shard.unwrap_or(Shard::ALL);
         let claim = Claim::take(&request.folder, shard, request.manifest.repeats)?;
         let lock = claim.lock()?;
         request.manifest = request.manifest.located_from(&request.folder)?;
         let Admission { root, earlier } = request.admit(lock.is_alone())?;
-        let mut small_parts = Vec::new();
+        let (mut small_parts, mut keeps_plan, mut announcement) = (Vec::new(), false, None);
         match earlier {
-            Some(index) => small_parts = forget_missing_parts(index, &root)?.parts,
-            None => {
-                if root != request.folder {
-                    // Its list goes first, so that a kill leaves no results with parts missing.
-                    _ = fs::remove_file(root.join(MANIFEST));
-                    remove(&root)?;
-                    fs::create_dir(&root).at("create", &root)?;
+            Some(index) => {
+                let index = forget_missing_parts(index, &root)?;
+                small_parts.clone_from(&index.parts);
+                // A replacement is of what was asked for last.
+                keeps_plan = root == request.folder && plan::outlasts(&index, &request.manifest);
+                if !keeps_plan {
+                    announcement = Announcement::make(index, &request.manifest, &root)?;
                 }
+            }
+            None => {
+                fs::create_dir_all(&root).at("create", &root)?;
                 // Only a run can tell which of the named files are its outputs.
                 let mut manifest = request.manifest.clone();
                 manifest.named_files.clear();
@@ -86,16 +95,21 @@ impl Campaign {
         }
         drop(lock);
 
-        let earlier = Earlier::of(&snapshot::peek(&root)?)?;
-        let grid_points = request.manifest.grid_points();
-        let campaign = Self {
-            known_points: earlier.runs.iter().map(|run| run % grid_points).collect(),
+        let mut campaign = Self {
+            known_points: RunSet::default(),
+            failed: RunSet::default(),
             provenance: Provenance::default(),
             request,
             root,
             claim,
             small_parts,
+            keeps_plan,
+            announcement,
         };
+        let earlier = Earlier::of(&snapshot::peek(&campaign.root)?)?;
+        let grid_points = campaign.request.manifest.grid_points();
+        campaign.known_points = earlier.runs.iter().map(|run| run % grid_points).collect();
+        campaign.failed.clone_from(&earlier.failed);
         Ok((campaign, earlier))
     }
 
@@ -104,7 +118,7 @@ impl Campaign {
     }
 
     pub(super) fn add(&mut self, runs: &Results) -> Result<()> {
-        self.commit(Some(runs), &[])?;
+        self.commit(Some(runs))?;
         let level = |part: &Part| part.size().max(1).ilog(MERGED_AT_ONCE as u64);
         loop {
             self.small_parts.sort_by_key(level);
@@ -123,12 +137,12 @@ impl Campaign {
             self.small_parts.sort_by_key(Part::size);
             self.merge(0..MERGED_AT_ONCE)?;
         }
-        self.commit(None, &[])?;
+        self.commit(None)?;
         let (folder, lock) = (&self.request.folder, self.claim.lock()?);
         let index = Index::read(&self.root)?;
         let is_empty = index.parts.is_empty();
         if self.root != *folder && lock.is_alone() && index.manifest.lacks(index.runs()) == 0 {
-            index.commit(folder, &self.root, part::names_in(folder)?)?;
+            index.commit(folder, &self.root, own_parts(folder)?)?;
             self.root.clone_from(folder);
         }
         // Results with no runs go when their last writer does.
@@ -148,7 +162,7 @@ impl Campaign {
                 Ok(results)
             }
             // Another shard has just put the replacement in place.
-            Err(_) if !self.root.exists() => snapshot::load(folder),
+            Err(_) if !self.root.join(MANIFEST).exists() => snapshot::load(folder),
             loaded => loaded,
         }
     }
@@ -159,35 +173,56 @@ impl Campaign {
     }
 
     fn merge(&mut self, which: std::ops::Range<usize>) -> Result<()> {
-        let parts: Vec<_> = self.small_parts.drain(which).collect();
-        self.commit(Some(&snapshot::of_parts(&self.root, &parts)?), &parts)
+        let (parts, draft) = (
+            Vec::from_iter(self.small_parts.drain(which)),
+            self.claim.draft(&self.root),
+        );
+        let merged =
+            snapshot::of_parts(&self.root, &parts).and_then(|runs| Part::write(&runs, &draft));
+        let _lock = self.claim.lock_briefly()?;
+        let index = Index::read(&self.root)?;
+        // A shard that tries its failed runs again may have rewritten a part that was left over.
+        if !parts.iter().all(|part| index.parts.contains(part)) {
+            return remove_draft(&draft);
+        }
+        let merged = merged?;
+        index.exchange(&self.root, &draft, &parts, vec![merged.clone()])?;
+        self.keep_for_merging(merged);
+        Ok(())
     }
 
-    fn commit(&mut self, runs: Option<&Results>, retired: &[Part]) -> Result<()> {
+    /// Stores what has been learnt, with any new runs.
+    fn commit(&mut self, runs: Option<&Results>) -> Result<()> {
         let draft = self.claim.draft(&self.root);
         let added = runs.map(|runs| Part::write(runs, &draft)).transpose()?;
         let _lock = self.claim.lock_briefly()?;
-        let mut index = Index::read(&self.root)?;
+        let index = Index::read(&self.root)?;
         // Another shard may have stored its sources since the last look.
         self.request.check(&index.manifest)?;
-        if let Some(runs) = runs {
+        let mut manifest = self.manifest_after(&index);
+        if let Some((runs, added)) = runs.zip(added) {
             self.check_launched(runs, &index.manifest)?;
+            let ids = Vec::from_iter(runs.runs.whole()?["run"].u64()?.into_no_null_iter());
+            manifest.record_timeout(&ids, self.request.manifest.timeout_s);
+            let retried = Vec::from_iter(ids.into_iter().filter(|&id| self.failed.has(id)));
+            let (retired, mut new) = retry::rewrite_without(&retried, &index, &self.root, &draft)?;
+            new.push(added.clone());
+            index
+                .with(manifest)
+                .exchange(&self.root, &draft, &retired, new)?;
+            self.small_parts.retain(|part| !retired.contains(part));
+            self.keep_for_merging(added);
+        } else if manifest != index.manifest {
+            index.with(manifest).write(&self.root)?;
         }
-        let had_runs = !index.parts.is_empty();
-        index.parts.retain(|part| !retired.contains(part));
-        index.parts.extend(added.clone());
-        let manifest = self.manifest_after(&index, had_runs);
-        let Some(added) = added else {
-            return match manifest == index.manifest {
-                true => Ok(()),
-                false => index.with(manifest).write(&self.root),
-            };
-        };
-        let retired = retired.iter().map(|part| part.name.clone()).collect();
-        index.with(manifest).commit(&self.root, &draft, retired)?;
-        self.small_parts
-            .extend(Some(added).filter(|part| part.size() < SMALL_PART));
+        self.announcement = None;
         Ok(())
+    }
+
+    fn keep_for_merging(&mut self, part: Part) {
+        if part.size() < SMALL_PART {
+            self.small_parts.push(part);
+        }
     }
 
     /// A closure or a script may have turned to another build of a source, which nothing else shows.
@@ -209,12 +244,23 @@ impl Campaign {
         change.map_or(Ok(()), |what| Err(self.request.refusal(&what)))
     }
 
-    fn manifest_after(&self, index: &Index, had_runs: bool) -> Manifest {
+    fn manifest_after(&self, index: &Index) -> Manifest {
         let (stored, learnt) = (&index.manifest, &self.provenance);
+        let had_runs = !index.parts.is_empty();
         let mut manifest = self.request.manifest.clone();
-        let last_run = index.parts.iter().map(Part::last_run).max().unwrap_or(0);
-        manifest.repeats = manifest.repeats.max(last_run / manifest.points() + 1);
         manifest.is_precise = learnt.is_precise;
+        let mut notes = IndexSet::<_>::from_iter(stored.lasting_notes());
+        let mut new_notes = learnt.notes.clone();
+        if self.keeps_plan {
+            plan::copy(stored, &mut manifest);
+            let is_of_plan = |note: &String| note.starts_with(PRECISION);
+            new_notes.retain(|note| !is_of_plan(note));
+            new_notes.extend(stored.notes.iter().filter(|it| is_of_plan(it)).cloned());
+        }
+        if had_runs {
+            manifest.timeout_s = stored.timeout_s;
+            manifest.other_timeouts.clone_from(&stored.other_timeouts);
+        }
         manifest.ignores_seed = match learnt.device {
             Some(_) => learnt.ignores_seed && (stored.ignores_seed || !had_runs),
             None => stored.ignores_seed,
@@ -228,7 +274,6 @@ impl Campaign {
         let new_sources = learnt.sources.iter().filter(is_new);
         manifest.sources.extend(new_sources.cloned());
 
-        let mut notes = IndexSet::<_>::from_iter(stored.lasting_notes());
         manifest.device = match (&stored.device, &learnt.device) {
             (Some(first), Some(own)) if had_runs && first != own => {
                 notes.insert(format!("Some runs were on {own}."));
@@ -236,9 +281,21 @@ impl Campaign {
             }
             (first, own) => own.clone().or(first.clone()),
         };
-        notes.extend(learnt.notes.iter().cloned());
+        notes.extend(new_notes);
         manifest.notes = notes.into_iter().collect();
         manifest
+    }
+}
+
+impl Drop for Campaign {
+    fn drop(&mut self) {
+        // An experiment that is refused, or whose runs all fail, leaves the folder as it was.
+        if let Some(announcement) = self.announcement.take()
+            && let Ok(lock) = self.claim.lock()
+            && lock.is_alone()
+        {
+            _ = announcement.withdraw(&self.root);
+        }
     }
 }
 
@@ -272,7 +329,10 @@ impl Earlier {
             for (id, status) in piece["run"].u64()?.into_no_null_iter().zip(statuses) {
                 let run = u32::try_from(id).map_err(|_| "the stored runs have ids too large")?;
                 earlier.runs.insert(id);
-                earlier.good_run = earlier.good_run.or((status == Some("ok")).then_some(run));
+                match status {
+                    Some("ok") => _ = earlier.good_run.get_or_insert(run),
+                    _ => earlier.failed.insert(id),
+                }
             }
         }
         Ok(earlier)

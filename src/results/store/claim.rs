@@ -1,20 +1,20 @@
 //! Who may write which runs.
 //!
 //! A writer holds the lock of a file that names its runs. The system lets go of it however the
-//! writer ends, so nothing here depends on clocks or on process ids.
+//! writer ends, so nothing here depends on clocks or on process ids. Where the file system has no
+//! locks, the file alone is the claim, and a folder takes one writer at a time.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use super::index::{DRAFT, Index, remove};
-use super::{MANIFEST, PARTS, REPLACEMENT};
+use super::index::{DRAFT, Index, remove_draft, remove_file, remove_replacement};
+use super::{LOCK, MANIFEST, PARTS, REPLACEMENT};
 use crate::Result;
 use crate::error::{AtPath, remark};
 use crate::results::Shard;
 
-const LOCK: &str = ".lock";
 const CLAIM: &str = ".claim-";
 const POLL: Duration = Duration::from_millis(100);
 
@@ -26,11 +26,14 @@ pub(super) struct Claim {
     /// Holds the lock.
     file: Option<File>,
     is_new_folder: bool,
+    has_locks: bool,
 }
 
 /// The sole right to change a folder.
+#[derive(Default)]
 pub(super) struct Lock {
-    file: File,
+    /// Without locks there is none, and no other writer either.
+    file: Option<File>,
     /// The ids of the other claims that are held.
     others: Vec<String>,
 }
@@ -46,7 +49,11 @@ impl Claim {
             id: format!("{share}{:016x}", rand::random::<u64>()),
             file: None,
             is_new_folder: !folder.exists(),
+            has_locks: has_locks(folder),
         };
+        if !claim.has_locks {
+            return claim.take_alone();
+        }
         let mut waits = 0_u64;
         loop {
             let lock = claim.lock()?;
@@ -69,6 +76,23 @@ impl Claim {
         }
     }
 
+    /// The file is made before looking for others, so of two that start together one at least sees the other.
+    fn take_alone(mut self) -> Result<Self> {
+        let file = File::create_new(self.path()).at("write to", &self.folder)?;
+        if let Some(other) = self.other_claims()?.first() {
+            remove_file(&self.path())?;
+            let cause = format!(
+                "its file system has no `flock` locks, so it takes one writer at a time, and another \
+                 has claimed it. If that process has ended, remove {}. Give shards a folder each and \
+                 merge them, or mount the file system with locks (on Lustre, the option `flock`)",
+                self.folder.join(format!("{CLAIM}{other}")).display()
+            );
+            return Err(cause).at("write to", &self.folder);
+        }
+        self.file = Some(file);
+        Ok(self)
+    }
+
     /// Where this writer prepares a part for the results in `root`.
     pub fn draft(&self, root: &Path) -> PathBuf {
         root.join(format!("{DRAFT}{}", self.id))
@@ -76,7 +100,10 @@ impl Claim {
 
     /// Locks the folder for a commit. The lock does not know of the other writers, who may be many.
     pub fn lock_briefly(&self) -> Result<Lock> {
-        let lock = Lock::wait_for(&self.folder)?;
+        let lock = match self.has_locks {
+            true => Lock::wait_for(&self.folder)?,
+            false => Lock::default(),
+        };
         if self.file.is_some() && !self.path().exists() {
             let cause = "this writer's claim has gone. Either the folder was removed, or its file \
                          system does not share locks between machines";
@@ -89,20 +116,30 @@ impl Claim {
     /// Locks the folder, finds the other writers, and clears up after those that have died.
     pub fn lock(&self) -> Result<Lock> {
         let mut lock = self.lock_briefly()?;
-        for entry in fs::read_dir(&self.folder).at("read", &self.folder)? {
-            let path = entry.at("read", &self.folder)?.path();
-            let name = path.file_name().unwrap_or_default().to_string_lossy();
-            let Some(id) = name.strip_prefix(CLAIM).filter(|&id| id != self.id) else {
-                continue;
-            };
+        if !self.has_locks {
+            return Ok(lock);
+        }
+        for id in self.other_claims()? {
+            let path = self.folder.join(format!("{CLAIM}{id}"));
             let file = File::options().write(true).open(&path).at("open", &path)?;
             match file.try_lock() {
-                Ok(()) => self.clear(id)?,
-                Err(TryLockError::WouldBlock) => lock.others.push(id.to_owned()),
+                Ok(()) => self.clear(&id)?,
+                Err(TryLockError::WouldBlock) => lock.others.push(id),
                 Err(error) => return Err(error).at("lock", &path),
             }
         }
         Ok(lock)
+    }
+
+    /// Their ids, whether their writers live or not.
+    fn other_claims(&self) -> Result<Vec<String>> {
+        let mut ids = Vec::new();
+        for entry in fs::read_dir(&self.folder).at("read", &self.folder)? {
+            let name = entry.at("read", &self.folder)?.file_name();
+            let id = name.to_str().and_then(|name| name.strip_prefix(CLAIM));
+            ids.extend(id.filter(|&id| id != self.id).map(str::to_owned));
+        }
+        Ok(ids)
     }
 
     /// Gives up the claim. With no run stored and no other writer, nothing is left behind.
@@ -114,20 +151,22 @@ impl Claim {
         }
         let [folder, replacement] = self.roots();
         let is_empty =
-            |root| matches!(Index::find(root), Ok(Some(index)) if index.parts.is_empty());
-        for root in [&replacement, &folder]
-            .into_iter()
-            .filter(|it| is_empty(*it))
-        {
-            _ = fs::remove_dir(root.join(PARTS));
-            if !root.join(PARTS).exists() {
-                fs::remove_file(root.join(MANIFEST)).at("remove", root)?;
-            }
+            |root: &Path| matches!(Index::find(root), Ok(Some(index)) if index.parts.is_empty());
+        if is_empty(&replacement) {
+            remove_replacement(&replacement)?;
         }
         _ = fs::remove_dir(replacement);
+        if is_empty(&folder) {
+            _ = fs::remove_dir(folder.join(PARTS));
+            if !folder.join(PARTS).exists() {
+                remove_file(&folder.join(MANIFEST))?;
+            }
+        }
         if !folder.join(MANIFEST).exists() {
-            fs::remove_file(folder.join(LOCK)).at("remove", &folder)?;
-            _ = lock.file.write_all(b"removed");
+            if let Some(file) = &mut lock.file {
+                remove_file(&folder.join(LOCK))?;
+                _ = file.write_all(b"removed");
+            }
             drop(lock);
             if self.is_new_folder {
                 _ = fs::remove_dir(folder);
@@ -138,7 +177,7 @@ impl Claim {
 
     fn clear(&self, id: &str) -> Result<()> {
         for root in self.roots() {
-            remove(&root.join(format!("{DRAFT}{id}")))?;
+            remove_draft(&root.join(format!("{DRAFT}{id}")))?;
         }
         let path = self.folder.join(format!("{CLAIM}{id}"));
         fs::remove_file(&path).at("remove", &path)
@@ -177,7 +216,7 @@ impl Lock {
             file.lock().at("lock", &path)?;
             // Whoever removes the file then writes to it, to tell those who were waiting.
             if file.metadata().at("read", &path)?.len() == 0 {
-                let others = Vec::new();
+                let (file, others) = (Some(file), Vec::new());
                 return Ok(Self { file, others });
             } else if tries > 1000 {
                 return Err("it is not ours, since it is not empty").at("lock", &path);
@@ -193,6 +232,12 @@ impl Lock {
 impl Drop for Lock {
     fn drop(&mut self) {
         // Closing is not enough while a child that has just been forked shares the file.
-        _ = self.file.unlock();
+        _ = self.file.as_ref().map(File::unlock);
     }
+}
+
+/// Tried on a file with no name, so that nothing is left. Any other trouble is named when it recurs.
+fn has_locks(folder: &Path) -> bool {
+    let file = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
+    !file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::Error(_))))
 }

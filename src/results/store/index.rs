@@ -1,13 +1,13 @@
 //! `experiment.json`: what was run, and which parts hold its runs.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::part::{self, Part};
-use super::{MANIFEST, PARTS, REPLACEMENT};
+use super::{LOCK, MANIFEST, PARTS, REPLACEMENT};
 use crate::error::{AtPath, invalid};
 use crate::files::read_text;
 use crate::results::Manifest;
@@ -125,6 +125,12 @@ impl Index {
         self.parts.iter().map(Part::runs).sum()
     }
 
+    /// The repeats that it takes to reach the last of its runs.
+    pub fn repeats_begun(&self) -> u64 {
+        let last_run = self.parts.iter().map(|part| *part.span().end()).max();
+        last_run.map_or(0, |run| run / self.manifest.points() + 1)
+    }
+
     /// Where a part may be, in the order to look: it only ever moves from the first to the last.
     pub fn places(&self, folder: &Path, part: &Part) -> Vec<PathBuf> {
         let waiting = self
@@ -144,7 +150,7 @@ impl Index {
     }
 
     /// Makes this the folder's index. Its new parts are in `from`, and it no longer has the `retired`.
-    /// Like the next two, it is for the holder of the lock.
+    /// Like the next three, it is for the holder of the lock.
     pub fn commit(mut self, folder: &Path, from: &Path, mut retired: Vec<String>) -> Result<()> {
         self.parts.sort_by(|a, b| a.name.cmp(&b.name));
         retired.retain(|name| self.parts.iter().all(|part| part.name != *name));
@@ -152,6 +158,24 @@ impl Index {
         self.pending = Some(Pending { from, retired });
         self.write(folder)?;
         self.carry_out(folder)
+    }
+
+    /// Commits with the parts in `draft` in place of the `retired`.
+    pub fn exchange(
+        mut self,
+        folder: &Path,
+        draft: &Path,
+        retired: &[Part],
+        new: Vec<Part>,
+    ) -> Result<()> {
+        self.parts.retain(|part| !retired.contains(part));
+        self.parts.extend(new);
+        // A list of parts makes it the current format.
+        let (manifest, retired) = (
+            self.manifest.clone(),
+            retired.iter().map(|it| it.name.clone()),
+        );
+        self.with(manifest).commit(folder, draft, retired.collect())
     }
 
     /// Finishes the commit of a writer that was killed in the middle of it.
@@ -165,14 +189,8 @@ impl Index {
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let (next, path) = (folder.join(NEXT_MANIFEST), folder.join(MANIFEST));
-        let text = serde_json::to_string_pretty(self).map_err(Error::other)? + "\n";
-        let written = write_synced(&next, text.as_bytes()).and_then(|()| fs::rename(&next, &path));
-        written
-            .inspect_err(|_| _ = fs::remove_file(&next))
-            .at("write", &path)?;
-        sync_folder(folder);
-        Ok(())
+        let text = serde_json::to_string_pretty(self).map_err(Error::other)?;
+        write_text(folder, &(text + "\n"))
     }
 
     /// Old parts leave before new ones arrive, so a tool that reads all of `parts` never sees a run twice.
@@ -184,41 +202,80 @@ impl Index {
         if [&from, &from.join(PARTS)].iter().any(|it| it.is_symlink()) {
             return Err("it is a link").at("move", &from);
         }
-        let (arriving, bin) = (part::names_in(&from)?, from.join("retired"));
-        for made in [&parts, &bin] {
-            fs::create_dir_all(made).at("create", made)?;
+        fs::create_dir_all(&parts).at("create", &parts)?;
+        for name in &retired {
+            part::remove(&parts.join(name))?;
         }
-        for name in retired.iter().chain(&arriving) {
-            let old = parts.join(name);
-            if old.exists() {
-                remove(&bin.join(name))?;
-                fs::rename(&old, bin.join(name)).at("move", &old)?;
-            }
-        }
+        let mut arriving = part::names_in(&from)?;
+        arriving.retain(|name| self.knows(name));
+        arriving.sort_by_cached_key(|name| !parts.join(name).exists());
         for name in &arriving {
-            let new = from.join(PARTS).join(name);
-            fs::rename(&new, parts.join(name)).at("move", &new)?;
+            part::move_to(&from.join(PARTS).join(name), &parts.join(name))?;
         }
         sync_folder(&parts);
-        remove(&from)?;
+        match from.ends_with(REPLACEMENT) {
+            true => remove_replacement(&from)?,
+            false => remove_draft(&from)?,
+        }
         self.write(folder)
     }
 }
 
-fn text_in(folder: &Path) -> Result<Option<String>> {
+/// The parts that new results take the place of. Anything else in `parts` is not ours to remove.
+pub(super) fn own_parts(folder: &Path) -> Result<Vec<String>> {
+    if let Ok(index) = Index::find(folder) {
+        let parts = index.into_iter().flat_map(|index| index.parts);
+        return Ok(parts.map(|part| part.name).collect());
+    }
+    // The list is damaged, so only their names tell.
+    let mut names = part::names_in(folder)?;
+    names.retain(|name| part::span_of(name).is_some());
+    Ok(names)
+}
+
+/// A folder's `experiment.json`, if it has one.
+pub(super) fn text_in(folder: &Path) -> Result<Option<String>> {
     let path = folder.join(MANIFEST);
     path.exists().then(|| read_text(&path)).transpose()
 }
 
-/// Removes a folder with all that it holds, if it is there.
-pub(super) fn remove(folder: &Path) -> Result<()> {
-    match fs::remove_dir_all(folder) {
-        Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(()),
-        outcome => outcome.at("remove", folder),
+pub(super) fn write_text(folder: &Path, text: &str) -> Result<()> {
+    let (next, path) = (folder.join(NEXT_MANIFEST), folder.join(MANIFEST));
+    let written = write_synced(&next, text.as_bytes()).and_then(|()| fs::rename(&next, &path));
+    written
+        .inspect_err(|_| _ = fs::remove_file(&next))
+        .at("write", &path)?;
+    sync_folder(folder);
+    Ok(())
+}
+
+/// Removes what we wrote of a replacement that has no parts. The folder stays if it has more.
+pub(super) fn remove_replacement(root: &Path) -> Result<()> {
+    for name in [MANIFEST, NEXT_MANIFEST, LOCK] {
+        remove_file(&root.join(name))?;
+    }
+    _ = fs::remove_dir(root.join(PARTS));
+    _ = fs::remove_dir(root);
+    Ok(())
+}
+
+/// A draft has a random name and lasts a moment, so all that it holds is ours.
+pub(super) fn remove_draft(draft: &Path) -> Result<()> {
+    unless_absent(fs::remove_dir_all(draft)).at("remove", draft)
+}
+
+pub(super) fn remove_file(file: &Path) -> Result<()> {
+    unless_absent(fs::remove_file(file)).at("remove", file)
+}
+
+fn unless_absent(removal: io::Result<()>) -> io::Result<()> {
+    match removal.as_ref().map_err(io::Error::kind) {
+        Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
+        _ => removal,
     }
 }
 
-pub(super) fn write_synced(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
+pub(super) fn write_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
     // What a killed writer left goes first, so that a link in its place is not followed.
     _ = fs::remove_file(path);
     let mut file = File::create_new(path)?;

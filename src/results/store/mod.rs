@@ -16,6 +16,8 @@ mod campaign;
 mod claim;
 mod index;
 mod part;
+mod plan;
+mod retry;
 mod snapshot;
 mod stream;
 
@@ -35,6 +37,7 @@ use index::Index;
 use part::Part;
 
 const MANIFEST: &str = "experiment.json";
+const LOCK: &str = ".lock";
 const PARTS: &str = "parts";
 const REPLACEMENT: &str = ".replacement";
 
@@ -66,5 +69,5 @@ pub(super) fn save(results: &Results, folder: &Path, replace: bool) -> Result<()
     check()?;
     let mut index = Index::new(results.manifest.clone().located_from(folder)?);
     index.parts.push(part);
-    index.commit(folder, &claim.draft(folder), part::names_in(folder)?)
+    index.commit(folder, &claim.draft(folder), index::own_parts(folder)?)
 }

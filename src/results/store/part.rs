@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::fs::{self, File};
 use std::io::{self, Cursor, Read, Seek};
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
@@ -10,7 +11,7 @@ use polars::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::PARTS;
-use super::index::{remove, sync_folder, write_synced};
+use super::index::{remove_file, sync_folder, write_synced};
 use crate::error::AtPath;
 use crate::results::{Results, Table};
 use crate::{Error, ErrorKind, Result};
@@ -33,13 +34,12 @@ pub(super) struct Part {
 }
 
 impl Part {
-    /// Writes it as the only part of `draft`.
+    /// Writes it among the parts of `draft`.
     pub fn write(results: &Results, draft: &Path) -> Result<Self> {
         let ids = results.runs.whole()?["run"].u64()?;
         let (first, last) = (ids.min().unwrap_or(0), ids.max().unwrap_or(0));
-        let mut part = Self::named(format!("{first:012}-{last:012}"));
+        let mut part = Self::named(name_of(first, last));
         let folder = draft.join(PARTS).join(&part.name);
-        remove(draft)?;
         fs::create_dir_all(&folder).at("create", &folder)?;
         for (number, table) in STORED.into_iter().enumerate() {
             let (mut frame, mut bytes) = (results.table(table)?, Vec::new());
@@ -84,9 +84,9 @@ impl Part {
         self.rows[1]
     }
 
-    pub fn last_run(&self) -> u64 {
-        let last = self.name.rsplit('-').next();
-        last.and_then(|last| last.parse().ok()).unwrap_or(0)
+    /// From its first run to its last. Runs between them may be in other parts.
+    pub fn span(&self) -> RangeInclusive<u64> {
+        span_of(&self.name).unwrap_or(0..=0)
     }
 
     /// The rows of the tables that grow with the runs.
@@ -115,6 +115,52 @@ pub(super) fn names_in(folder: &Path) -> Result<Vec<String>> {
     }
     names.sort();
     Ok(names)
+}
+
+/// The runs that a part of this name spans, if it is named as we name parts.
+pub(super) fn span_of(name: &str) -> Option<RangeInclusive<u64>> {
+    let (first, last) = name.split_once('-')?;
+    let (first, last) = (first.parse().ok()?, last.parse().ok()?);
+    (name == name_of(first, last)).then_some(first..=last)
+}
+
+fn name_of(first: u64, last: u64) -> String {
+    format!("{first:012}-{last:012}")
+}
+
+pub(super) fn holds_tables(folder: &Path) -> bool {
+    STORED.iter().any(|&it| table_file(folder, it).exists())
+}
+
+/// Removes a part's tables, and its folder unless someone has put other files there.
+pub(super) fn remove(part: &Path) -> Result<()> {
+    if part.is_symlink() {
+        return remove_file(part);
+    }
+    for table in STORED {
+        remove_file(&table_file(part, table))?;
+    }
+    _ = fs::remove_dir(part);
+    Ok(())
+}
+
+/// Moves a part, in place of the tables of any namesake. It can be done again after a kill.
+pub(super) fn move_to(part: &Path, place: &Path) -> Result<()> {
+    if place.is_symlink() {
+        remove_file(place)?;
+    }
+    if !place.exists() || part.is_symlink() {
+        return fs::rename(part, place).at("move", part);
+    }
+    for table in STORED {
+        let file = table_file(part, table);
+        if file.exists() {
+            fs::rename(&file, table_file(place, table)).at("move", &file)?;
+        }
+    }
+    sync_folder(place);
+    _ = fs::remove_dir(part);
+    Ok(())
 }
 
 pub(super) fn table_file(part: &Path, table: Table) -> PathBuf {

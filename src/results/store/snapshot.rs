@@ -13,7 +13,7 @@ use crate::Result;
 use crate::error::AtPath;
 use crate::results::format::{count, counted};
 use crate::results::frame::Frame;
-use crate::results::manifest::MISSING;
+use crate::results::manifest::REPLACED;
 use crate::results::rows::Rows;
 use crate::results::{Points, Results, Table, places};
 
@@ -31,17 +31,19 @@ pub(in crate::results) fn load(folder: &Path) -> Result<Results> {
     if index.format == 1 || index.parts.iter().map(Part::size).sum::<u64>() <= MAX_ROWS_AT_ONCE {
         results.read_all()?;
     }
-    let is_stray = |name: &&String| !index.knows(name) && folder.join(PARTS).join(name).exists();
+    let is_stray =
+        |name: &&String| !index.knows(name) && part::holds_tables(&folder.join(PARTS).join(name));
     let strays = names.iter().filter(is_stray);
     let strays =
         strays.map(|name| format!("Left out: `{PARTS}/{name}`, which these results do not list."));
     let strays: Vec<_> = strays.collect();
     results.manifest = index.manifest.located_in(folder)?;
+    (results.manifest.notes).retain(|note| !note.starts_with(REPLACED));
     results.manifest.notes.extend(strays);
     results.note_missing_runs()?;
     if let Ok(Some(next)) = Index::find(&folder.join(REPLACEMENT)) {
         results.manifest.notes.push(format!(
-            "{MISSING} these are the old results. Those that are to replace them, in `{REPLACEMENT}`, have {} of {}.",
+            "{REPLACED} these are the old results. Those that are to replace them, in `{REPLACEMENT}`, have {} of {}.",
             count(next.runs()),
             counted(next.manifest.planned_runs(), "run")
         ));
@@ -78,8 +80,9 @@ pub(in crate::results) fn scan(folder: &Path, table: Table) -> Result<LazyFrame>
     let files = index.parts.iter().map(|part| {
         let (places, hash) = (index.places(folder, part), &part.hashes[number]);
         StoredFile::open(&places, table, hash, &mut { Allowance::NONE })?;
-        let place = places.iter().find(|place| place.exists()).or(places.last());
-        let file = table_file(place.expect("a part has a place"), table);
+        let files = Vec::from_iter(places.iter().map(|place| table_file(place, table)));
+        let file = files.iter().find(|file| file.exists()).or(files.last());
+        let file = file.expect("a part has a place").clone();
         Ok(PlRefPath::try_from_pathbuf(file)?)
     });
     let arguments = ScanArgsParquet {
