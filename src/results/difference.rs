@@ -37,9 +37,6 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
     Aspect::new(Role::Poolable, "setting of `divergence`", |it| {
         one(it.divergence)
     }),
-    Aspect::simulation("unit of counting (threads or warps)", |it| {
-        one(it.is_of_warps)
-    }),
     Aspect::simulation("kind of device", |it: &Manifest| {
         one(it.device.as_ref().map_or("", |it| &it.kind).to_uppercase())
     })

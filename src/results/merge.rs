@@ -42,6 +42,18 @@ impl Results {
         if inputs.is_empty() {
             return Err(invalid!("there are no results to merge"));
         }
+        let of_warps = |is_of_warps| {
+            origins
+                .iter()
+                .find(|it| it.manifest.is_of_warps == is_of_warps)
+        };
+        if let (Some(warps), Some(threads)) = (of_warps(true), of_warps(false)) {
+            return Err(invalid!(
+                "`{}` counts split warps and `{}` counts threads. Merge the results first, and then take their divergence",
+                warps.name,
+                threads.name
+            ));
+        }
         align(&mut inputs)?;
         let (hasher, mut runs) = (RandomState::new(), Vec::new());
         for (input, origins) in inputs.iter().zip(origins_of_runs) {
@@ -69,10 +81,9 @@ impl Results {
         let kept_apart = |how| format!("{how}, so the summary keeps the origins apart.");
         notes.extend(differences.iter().map(kept_apart));
         notes.extend(notes_of(&manifests));
-        let titles: IndexSet<_> = manifests.values().map(|it| it.name.as_str()).collect();
         whole.grouping = None;
         whole.manifest = Manifest {
-            name: Vec::from_iter(titles).join(" + "),
+            name: joint_name(&manifests),
             until: None,
             is_precise: false,
             shards: None,
@@ -111,6 +122,7 @@ impl Results {
             self.manifest.swept.shift_remove(ORIGIN);
             for (name, mut manifest) in self.manifest.origins.clone() {
                 manifest.filters.extend_from_slice(&self.manifest.filters);
+                manifest.is_of_warps = self.manifest.is_of_warps;
                 all.push(Origin { name, manifest });
             }
         }
@@ -199,6 +211,16 @@ fn distinct_origins(
         names.push(name);
     }
     (names, manifests)
+}
+
+fn joint_name(origins: &IndexMap<String, Manifest>) -> String {
+    const SHOWN: usize = 4;
+    let names: IndexSet<_> = origins.values().map(|it| it.name.as_str()).collect();
+    let first = Vec::from_iter(names.iter().copied().take(SHOWN)).join(" + ");
+    match names.len().saturating_sub(SHOWN) {
+        0 => first,
+        more => format!("{first} + {more} more"),
+    }
 }
 
 /// The notes of the origins themselves, and one if their runs drew on different samples.

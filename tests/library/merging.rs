@@ -149,6 +149,21 @@ fn automatic_probes_and_a_parameter_of_one_side_are_differences() -> Outcome {
 }
 
 #[test]
+fn warps_are_not_merged_with_threads() -> Outcome {
+    let mut file = ExperimentFile::read("kernels/quadratic.toml")?;
+    file.experiment = file.experiment.runs(1).divergence();
+    let threads = file.run(&Device::cpu()?)?;
+    let merged = Results::merge([("a", &threads)])?;
+    for warps in [threads.divergence()?, merged.divergence()?] {
+        assert_refused(
+            Results::merge([("a", &warps), ("b", &threads)]),
+            &["`a` counts split warps"],
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn a_fixed_parameter_that_differs_becomes_a_sweep() -> Outcome {
     let fixed = |x: f64| dice(Experiment::new("dice").runs(4).param("x", x).param("n", 7));
     let merged = Results::merge([
