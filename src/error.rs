@@ -7,6 +7,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::Results;
+use crate::diagnostics::Diagnostic;
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -39,6 +40,10 @@ pub enum ErrorKind {
 pub struct Error {
     kind: ErrorKind,
     message: String,
+    /// What the compiler said, if it rejected the source.
+    diagnostics: Box<[Diagnostic]>,
+    /// Whether the source may be valid CUDA, of which a part cannot be compiled here.
+    is_refusal: bool,
     #[serde(skip)]
     finished: Option<Box<Results>>,
 }
@@ -48,6 +53,8 @@ impl Error {
         Self {
             kind,
             message: message.into(),
+            diagnostics: Box::default(),
+            is_refusal: false,
             finished: None,
         }
     }
@@ -76,6 +83,31 @@ impl Error {
     /// Whether the request was at fault, and not the data or the device.
     pub(crate) fn is_mistake(&self) -> bool {
         matches!(self.kind, ErrorKind::Invalid | ErrorKind::Compile)
+    }
+
+    pub(crate) fn diagnostics(&self) -> &[Diagnostic] {
+        &self.diagnostics
+    }
+
+    pub(crate) fn with_diagnostics(mut self, diagnostics: Vec<Diagnostic>) -> Self {
+        self.diagnostics = diagnostics.into();
+        self
+    }
+
+    pub(crate) fn is_refusal(&self) -> bool {
+        self.is_refusal
+    }
+
+    /// Marks a compile error as due to what the back end lacks, and not to a mistake in the source.
+    pub(crate) fn refusing(mut self) -> Self {
+        self.is_refusal = true;
+        self
+    }
+
+    /// Adds a line of advice.
+    pub(crate) fn with_hint(mut self, hint: &str) -> Self {
+        self.message = format!("{}\n{hint}", self.message);
+        self
     }
 
     pub(crate) fn keeping(mut self, finished: Results) -> Self {

@@ -6,13 +6,40 @@ use std::path::{Path, PathBuf};
 use crate::Result;
 use crate::error::{AtPath, invalid};
 
-/// Where compiled kernels and notebook builds are kept: `$BRANCHSTAT_CACHE_DIR`, or `branchstat`
-/// in the user's cache folder. It is always safe to delete.
+/// Where compiled kernels and notebook builds are kept: `$BRANCHSTAT_CACHE_DIR`, or if that is
+/// unset or empty, `branchstat` in the user's cache folder. Other files there are left alone.
 pub fn cache_dir() -> PathBuf {
-    match std::env::var_os("BRANCHSTAT_CACHE_DIR") {
-        Some(chosen) => chosen.into(),
-        None => dirs::cache_dir().unwrap_or_default().join("branchstat"),
-    }
+    let usual = || dirs::cache_dir().unwrap_or_default().join("branchstat");
+    path_in("BRANCHSTAT_CACHE_DIR").unwrap_or_else(usual)
+}
+
+/// The path in an environment variable. An empty one is unset, and is not the working folder.
+pub(crate) fn path_in(variable: &str) -> Option<PathBuf> {
+    let value = std::env::var_os(variable).filter(|value| !value.is_empty());
+    value.map(PathBuf::from)
+}
+
+/// Where temporary files go.
+#[cfg(target_os = "linux")]
+pub(crate) fn temp_dir() -> PathBuf {
+    path_in("TMPDIR").unwrap_or_else(|| "/tmp".into())
+}
+
+/// A temporary folder that only this user can enter.
+#[cfg(target_os = "linux")]
+pub(crate) fn private_temp_folder() -> Result<tempfile::TempDir> {
+    let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+    let (mut builder, parent) = (tempfile::Builder::new(), temp_dir());
+    let folder = builder.permissions(private).tempdir_in(&parent);
+    folder.at("create a folder in", &parent)
+}
+
+/// Creates a folder and any that it is in, so that only this user can enter them.
+pub(crate) fn create_private_folder(path: &Path) -> std::io::Result<()> {
+    let mut builder = fs::DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(path)
 }
 
 /// The text of a file, in UTF-8 or as its byte-order mark says.

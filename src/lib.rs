@@ -27,7 +27,10 @@
 #![warn(unnameable_types)]
 
 mod awake;
+#[cfg(target_os = "linux")]
+mod cleanup;
 mod device;
+mod diagnostics;
 mod error;
 mod experiment;
 mod files;

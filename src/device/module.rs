@@ -1,14 +1,15 @@
 //! The near side's knowledge of a module: its source, its sites and its kernels.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::command::{Declared, Interface};
 use super::detail::Detail;
 use super::kernel::{KeeperPlace, Kernel};
+use crate::diagnostics::Diagnostic;
 use crate::error::{invalid, listed};
 use crate::source::syntax::{base_name, words};
-use crate::source::{DeviceCode, Outline, Program, Role, Site};
+use crate::source::{Outline, Program, Role, Site};
 use crate::{Error, ErrorKind, Result};
 
 /// Sends a list of kernels to the compiler.
@@ -37,14 +38,10 @@ impl ModuleState {
             detail: Detail::default(),
         };
         match module.build_first(&mut compile) {
-            Err(refusal) if is_refusal(&refusal) => {
+            Err(refusal) if refusal.is_refusal() => {
                 module.build_part(&mut compile).ok_or(refusal)?
             }
             outcome => outcome?,
-        }
-        let (program, outline) = (&module.program, &module.outline);
-        if let Some(doubt) = DeviceCode::of(program, outline, &[])?.doubt(program, outline) {
-            crate::error::remark(doubt);
         }
         Ok(module)
     }
@@ -56,13 +53,16 @@ impl ModuleState {
             let guesses = kernels.len() + variables.len();
             let error = match self.build(kernels.clone(), variables.clone(), compile) {
                 Err(error)
-                    if guesses > 0 && error.kind() == ErrorKind::Compile && !is_refusal(&error) =>
+                    if guesses > 0 && error.kind() == ErrorKind::Compile && !error.is_refusal() =>
                 {
-                    error.to_string()
+                    error
                 }
                 outcome => return outcome,
             };
-            let is_blameless = |name: &String| !words(&error).any(|word| word == base_name(name));
+            let errors = error.diagnostics().iter().filter(|it| it.is_error());
+            let parts = errors.flat_map(Diagnostic::parts);
+            let named: HashSet<_> = parts.flat_map(|part| words(&part.text)).collect();
+            let is_blameless = |name: &String| !named.contains(base_name(name));
             kernels.retain(is_blameless);
             variables.retain(is_blameless);
             if !may_guess_again || kernels.len() + variables.len() == guesses {
@@ -150,7 +150,7 @@ impl ModuleState {
         self.build(names, variables, &mut compile).map_err(|error| {
             let is_defined = self.outline.parameters(name).is_some();
             match error.kind() {
-                _ if is_refusal(&error) => error,
+                _ if error.is_refusal() => error,
                 ErrorKind::Compile if !is_defined => self.unknown(name),
                 ErrorKind::Compile => error.within(format!(
                     "cannot launch `{name}` (a template needs all its arguments, as in \
@@ -183,9 +183,10 @@ impl ModuleState {
                 Err(error) => error,
             };
             // An automatic probe must never be why a file does not load.
+            let is_file = |name: &str, number: usize| program.files[number].name == name;
             let automatic = program.automatic.as_mut();
-            if is_refusal(&error)
-                || !automatic.is_some_and(|all| all.withdraw_blamed(&error.to_string()))
+            if error.is_refusal()
+                || !automatic.is_some_and(|all| all.withdraw_blamed(error.diagnostics(), is_file))
             {
                 return Err(error);
             }
@@ -242,9 +243,4 @@ fn is_name(name: &str) -> bool {
         && name
             .chars()
             .all(|c| c.is_alphanumeric() || "_:<>,*-() ".contains(c))
-}
-
-/// Whether the source uses a feature that the back end lacks.
-fn is_refusal(error: &Error) -> bool {
-    error.kind() == ErrorKind::Compile && error.to_string().contains(" back end lacks ")
 }

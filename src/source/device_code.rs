@@ -8,31 +8,26 @@ use std::ops::Range;
 
 use indexmap::IndexSet;
 
+use super::conditions::Doubt;
 use super::declarator::Shape;
-use super::includes::{self, Fate};
+use super::inclusion::Inclusion;
 use super::items::Item;
-use super::program::SourceFile;
 use super::selection::Selection;
 use super::syntax::words;
-use super::tokens::{Lines, Token, Tokens, lex, within};
+use super::tokens::{Lines, Tokens, lex, within};
 use super::{Edit, Outline, Program};
+use crate::diagnostics::{Diagnostic, report};
 use crate::error::listed;
 use crate::{Error, ErrorKind, Result};
 
 #[derive(Default)]
 pub(crate) struct DeviceCode {
-    /// The name and text of each file, as [`Program::snapshots`] gives them.
+    /// The name and text of each file, as [`Program::snapshots`] gives them, and of any more.
     pub files: Vec<(String, String)>,
     /// Every name that a field of one of its structs may have.
     pub fields: IndexSet<String>,
-    /// Headers to include in front of it, in place of a host library's.
-    implied: IndexSet<&'static str>,
-    /// The headers from outside the program that it keeps.
-    libraries: Vec<String>,
-    /// Headers that were not found and may not be the host's alone.
-    missing: IndexSet<String>,
-    /// The first of those that is included whatever the macros.
-    surely_missing: Option<String>,
+    inclusion: Inclusion,
+    doubts: Vec<Doubt>,
     from_std: HashSet<String>,
     host_functions: Vec<String>,
     /// Each texture reference that it may use, and how to refuse that.
@@ -45,7 +40,7 @@ impl DeviceCode {
         let selection = Selection::of(program, outline, kernels);
         refuse_launches(program, &selection)?;
         let mut code = Self::default();
-        code.files = program.snapshots(|number, file| code.edits(number, file, &selection));
+        code.files = code.snapshots(program, outline, &selection);
 
         let members = selection.kept().filter(|item| item.parent.is_some());
         let fields = members.filter(|item| item.is_variable() || item.shape() == Shape::Record);
@@ -73,59 +68,60 @@ impl DeviceCode {
         Ok(code)
     }
 
-    fn edits(&mut self, number: usize, file: &SourceFile, selection: &Selection) -> Vec<Edit> {
-        let tokens = Tokens::of(&file.text);
-        let dropped: Vec<_> = selection
-            .dropped()
-            .filter(|item| item.file == number)
-            .collect();
-        let mut edits: Vec<_> = dropped
-            .iter()
-            .flat_map(|item| blank(item, &file.text, &tokens))
-            .collect();
-        let kept = selection.kept().filter(|item| item.file == number);
-        edits.extend(kept.filter_map(|item| as_constant_expression(item, &tokens)));
-
-        for include in &file.includes {
-            let is_for_host = dropped
-                .iter()
-                .any(|item| item.range.contains(&include.range.start));
-            self.implied
-                .extend(includes::implied(include, &selection.mentions));
-            match includes::fate(include, &selection.mentions) {
-                Fate::Local if !is_for_host => continue,
-                Fate::Library if !is_for_host => {
-                    // In brackets, it is not looked for in whatever the working folder is.
-                    edits.push((include.name_range.clone(), format!("<{}>", include.name)));
-                    self.libraries.push(include.name.clone());
-                    continue;
-                }
-                Fate::Missing => {
-                    self.missing.insert(include.name.clone());
-                    if !include.is_optional {
-                        self.surely_missing
-                            .get_or_insert_with(|| include.name.clone());
-                    }
-                }
-                _ => {}
-            }
-            edits.push(blanked(&file.text, include.range.clone()));
+    fn snapshots(
+        &mut self,
+        program: &Program,
+        outline: &Outline,
+        selection: &Selection,
+    ) -> Vec<(String, String)> {
+        let tokens = Vec::from_iter(program.files.iter().map(|file| Tokens::of(&file.text)));
+        let mut edits = vec![Vec::new(); tokens.len()];
+        let mut host_code = vec![Vec::new(); tokens.len()];
+        for item in selection.dropped() {
+            let text = &program.files[item.file].text;
+            edits[item.file].extend(blank(item, text, &tokens[item.file]));
+            host_code[item.file].push(item.range.clone());
         }
-        edits
+        for item in selection.kept() {
+            edits[item.file].extend(as_constant_expression(item, &tokens[item.file]));
+        }
+        for ((file, host_code), edits) in program.files.iter().zip(host_code).zip(&mut edits) {
+            edits.extend(self.inclusion.edits(file, &host_code, selection, &tokens));
+        }
+        self.doubts = self
+            .inclusion
+            .left_out
+            .doubts(program, outline, selection, &tokens);
+        for doubt in &mut self.doubts {
+            edits[doubt.file].append(&mut doubt.edits);
+        }
+        let mut files = program.snapshots(|number, _| std::mem::take(&mut edits[number]));
+        files.append(&mut self.inclusion.generated);
+        files
     }
 
     /// The lines of a main file that bring it in.
     pub fn inclusion(&self) -> String {
         let main = Program::snapshot_name(0);
-        let headers = self.implied.iter().copied().chain([main.as_str()]);
+        let implied = self.inclusion.implied.iter().copied();
+        let headers = implied.chain([main.as_str()]);
         headers.map(|name| format!("#include <{name}>\n")).collect()
+    }
+
+    /// The headers of CUDA's device libraries that it includes.
+    pub fn libraries(&self) -> impl Iterator<Item = &str> {
+        let kept = self.inclusion.libraries.iter().map(String::as_str);
+        kept.chain(self.inclusion.implied.iter().copied())
     }
 
     /// Whether it includes a library's header whose name starts so.
     pub fn includes(&self, start: &str) -> bool {
-        let kept = self.libraries.iter().map(String::as_str);
-        kept.chain(self.implied.iter().copied())
-            .any(|name| name.starts_with(start))
+        self.libraries().any(|name| name.starts_with(start))
+    }
+
+    /// The other headers that it leaves a compiler to look for.
+    pub fn sought(&self) -> impl Iterator<Item = &str> {
+        self.inclusion.sought.iter().map(String::as_str)
     }
 
     /// Whether it says `std::name`, or says `name` where only a `using namespace std` explains that.
@@ -133,60 +129,47 @@ impl DeviceCode {
         self.from_std.contains(name)
     }
 
-    /// Says so if a header that was left out might have changed which code is compiled.
-    pub fn doubt(&self, program: &Program, outline: &Outline) -> Option<String> {
-        let header = self.surely_missing.as_ref()?;
-        let directives = program
-            .files
-            .iter()
-            .flat_map(|file| Tokens::of(&file.text).directives);
-        let conditions = directives.filter(|d| d.name.starts_with("if") || d.name == "elif");
-        let tested = conditions
-            .flat_map(|condition| condition.operands)
-            .filter(Token::is_word);
-        let is_open = |name: &&str| {
-            let is_predefined = ["_", "CUDA", "WIN", "defined"]
-                .iter()
-                .any(|start| name.starts_with(start));
-            !is_predefined && !outline.is_macro(name)
-        };
-        let open: IndexSet<_> = tested.map(|token| token.text).filter(is_open).collect();
-        (!open.is_empty()).then(|| {
-            format!(
-                "{}: <{header}> was not found and was left out, and these macros count as undefined: \
-                 {}. If it defines one, add its folder with `include_dir` or `include_dirs`",
-                program.name(),
-                listed(open)
-            )
-        })
-    }
-
-    /// Adds what a compiler's complaints may be due to.
-    pub fn with_hints(&self, error: Error) -> Error {
-        let (log, mut hints) = (error.to_string(), String::new());
-        let complaints = log.lines().filter(|line| line.contains("error"));
-        let named: HashSet<_> = complaints.flat_map(words).collect();
+    /// The error for a compile that failed, with what the complaints may be due to.
+    pub fn rejection(
+        &self,
+        program: &Program,
+        device: &str,
+        diagnostics: Vec<Diagnostic>,
+    ) -> Error {
+        let errors = || diagnostics.iter().filter(|it| it.is_error());
+        let doubt = errors()
+            .filter_map(|error| error.at.as_ref())
+            .find_map(|at| self.doubts.iter().find(|doubt| doubt.lines.contains(at)));
+        let named: HashSet<_> = errors().flat_map(|error| words(&error.text)).collect();
         // Only the compiler knows whether the use of one is in an `#if` that is taken.
         let mut references = self.references.iter();
-        if let Some((_, refusal)) = references.find(|(name, _)| named.contains(name.as_str())) {
-            return Error::new(ErrorKind::Compile, refusal.clone());
+        let reference = references.find(|(name, _)| named.contains(name.as_str()));
+        if let Some(refusal) = doubt.map(|it| &it.message).or(reference.map(|(_, it)| it)) {
+            return Error::new(ErrorKind::Compile, refusal).refusing();
         }
-        for function in self
-            .host_functions
-            .iter()
-            .filter(|name| named.contains(name.as_str()))
-        {
-            hints +=
+
+        let report = report(&diagnostics, |at| program.code_at(at));
+        let mut message = format!(
+            "{} does not compile for the {device}:\n{report}",
+            program.name()
+        );
+        let functions = self.host_functions.iter();
+        for function in functions.filter(|name| named.contains(name.as_str())) {
+            message +=
                 &format!("\n`{function}` is host code; mark it `__device__` if kernels call it");
         }
-        if !self.missing.is_empty() {
-            hints += &format!(
-                "\nThese headers were not found, and were left out: {}. If kernels need one, add \
-                 its folder with `include_dir` or `include_dirs`",
-                listed(&self.missing)
+        let missing = errors().filter_map(Diagnostic::missing_header);
+        let missing = missing.filter(|&name| self.inclusion.sought.contains(name));
+        let unknown = self.inclusion.left_out.unknown().map(String::as_str);
+        let absent: IndexSet<_> = missing.chain(unknown).collect();
+        if !absent.is_empty() {
+            message += &format!(
+                "\nThese headers are not in the source's folders: {}. If kernels need one, add its \
+                 folder with `include_dir` or `include_dirs`",
+                listed(absent)
             );
         }
-        Error::new(error.kind(), log + &hints)
+        Error::new(ErrorKind::Compile, message).with_diagnostics(diagnostics)
     }
 }
 
@@ -218,7 +201,7 @@ fn refuse_launches(program: &Program, selection: &Selection) -> Result<()> {
     selection.kept().find(launches).map_or(Ok(()), |launcher| {
         let what = "device-side launches (<<<); count this program with `branchstat nvcc`";
         let message = refusal(program, launcher, "<<<", what);
-        Err(Error::new(ErrorKind::Compile, message))
+        Err(Error::new(ErrorKind::Compile, message).refusing())
     })
 }
 

@@ -4,8 +4,7 @@ use std::path::Path;
 
 use super::includes::Include;
 use super::tokens::{Lines, Tokens};
-use crate::error::{AtPath, invalid};
-use crate::files::read_text;
+use crate::error::invalid;
 use crate::{Error, Result};
 
 const MAX_FILE_MIB: u64 = 16;
@@ -13,11 +12,6 @@ const MAX_FILE_MIB: u64 = 16;
 const MAX_INCLUDE_DEPTH: usize = 100;
 /// What the C++ standard asks compilers to take.
 const MAX_BRACKET_DEPTH: isize = 256;
-
-pub(super) fn read_file(path: &Path) -> Result<String> {
-    check_size(path, path.metadata().at("read", path)?.len())?;
-    read_text(path)
-}
 
 pub(super) fn check_size(path: &Path, bytes: u64) -> Result<()> {
     if bytes > MAX_FILE_MIB << 20 {
@@ -43,8 +37,7 @@ pub(super) fn check_include_depth(
     Ok(())
 }
 
-pub(super) fn check_nesting(path: &Path, text: &str) -> Result<()> {
-    let tokens = Tokens::of(text);
+pub(super) fn check_nesting(path: &Path, text: &str, tokens: &Tokens) -> Result<()> {
     let directives = tokens
         .directives
         .iter()

@@ -10,6 +10,7 @@ pub(crate) struct Macros(HashMap<String, Vec<Macro>>);
 #[derive(Debug)]
 pub(crate) struct Macro {
     pub takes_arguments: bool,
+    parameters: Vec<String>,
     pub body: Vec<String>,
     /// It ends a declaration, or opens or closes a scope, so no semicolon need follow it.
     pub is_complete: bool,
@@ -18,6 +19,15 @@ pub(crate) struct Macro {
     pub is_loose: bool,
     /// It evaluates each argument once and in order, so a call to it may be treated as any other.
     pub is_like_function: bool,
+}
+
+impl Macro {
+    /// The words of its body, other than its parameters.
+    pub fn free_words(&self) -> impl Iterator<Item = &str> {
+        let is_word = |text: &&str| Token { text, start: 0 }.is_word();
+        let free = self.body.iter().filter(|it| !self.parameters.contains(it));
+        free.map(String::as_str).filter(is_word)
+    }
 }
 
 impl Macros {
@@ -48,6 +58,7 @@ impl Macros {
         let definition = Macro {
             is_like_function: uses.eq(parameters.iter().copied()) && !body.iter().any(is_special),
             takes_arguments,
+            parameters: parameters.iter().map(|&name| name.to_owned()).collect(),
             body: body.iter().map(|token| token.text.to_owned()).collect(),
             is_complete: last.is_some_and(ends),
             is_balanced: is_balanced(body),

@@ -1,22 +1,29 @@
 //! A `.cu` file: its includes, its kernels and its sites.
 
 mod automatic;
+mod computed;
+mod conditions;
 mod declarator;
 mod device_code;
 mod effects;
+mod environment;
 mod includes;
+mod inclusion;
 mod items;
+mod known_headers;
 mod limits;
 mod macros;
 mod outline;
 mod probe_limit;
 mod program;
+mod reader;
 mod role;
 mod selection;
 mod site;
 pub(crate) mod syntax;
 #[cfg(test)]
 pub(crate) mod tests;
+mod text;
 mod tokens;
 
 use std::path::{Path, PathBuf};
@@ -25,10 +32,15 @@ pub use automatic::Auto;
 pub(crate) use automatic::Candidate;
 pub(crate) use device_code::DeviceCode;
 pub(crate) use effects::Effects;
+pub use environment::Environment;
+pub(crate) use includes::search_path;
+pub(crate) use known_headers::is_known;
 pub(crate) use outline::Outline;
 pub(crate) use program::{Edit, Program, edited, relative_name};
 pub(crate) use role::{Keeper, Role};
 pub(crate) use site::{Site, SiteKind, fnv1a, place_of_symbol};
+use text::SourceText;
+pub(crate) use text::{hashes_with_other_line_ends, source_hash};
 
 /// CUDA source, and how to compile it. [`Device::load`](crate::Device::load) also takes a path.
 ///
@@ -97,10 +109,14 @@ impl Source {
 
     /// The text of its main file.
     pub(crate) fn read(&self) -> crate::Result<String> {
+        Ok(self.text()?.clean)
+    }
+
+    fn text(&self) -> crate::Result<SourceText> {
         let Some(text) = &self.text else {
-            return limits::read_file(&self.path);
+            return SourceText::read(&self.path);
         };
-        limits::check_size(&self.path, text.len() as u64).map(|()| text.clone())
+        limits::check_size(&self.path, text.len() as u64).map(|()| SourceText::of(text))
     }
 
     /// Keeps a GPU from fusing multiplies and adds, as `--fmad=false` does. Results then do not

@@ -3,19 +3,19 @@
 //! Compilers see this snapshot and never the user's folders. What was hashed is therefore what was
 //! compiled, even when a template is instantiated after the file has been edited.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Source;
 use super::automatic::{Auto, Automatic};
-use super::includes::{Include, PROBE_HEADER, is_toolkit};
-use super::limits;
+use super::includes::{Include, PROBE_HEADER};
+use super::reader::Reader;
+use super::tokens::Lines;
+use super::{Environment, Source};
 use crate::Result;
-use crate::error::AtPath;
-use crate::files::folder_of;
+use crate::diagnostics::SourceLine;
+use crate::files::content_hash;
 
 /// Replaces a range of bytes with text that has as many lines.
 pub(crate) type Edit = (Range<usize>, String);
@@ -33,9 +33,12 @@ pub(crate) struct Program {
     /// Whether only the kernels that are asked for are compiled, because not all of them can be.
     pub is_partial: bool,
     pub automatic: Option<Automatic>,
+    /// What the compiler took from elsewhere when it last built this.
+    #[serde(skip)]
+    pub compiled_with: Environment,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct SourceFile {
     /// Relative to the main file's folder, so that results name no machine's paths.
     pub name: String,
@@ -43,19 +46,33 @@ pub(crate) struct SourceFile {
     #[serde(skip)]
     pub path: PathBuf,
     pub text: String,
+    /// The hash of the text before its line ends were changed, if they were.
+    #[serde(skip)]
+    pub raw_hash: Option<String>,
+    /// Whether it was reached through the search path, or by an absolute path in a macro. Its name
+    /// then has no folder, since the way to it is the machine's own.
+    #[serde(default)]
+    pub is_external: bool,
     pub(super) includes: Vec<Include>,
+    /// The bytes of each `#include MACRO`. The headers that it may name are among `includes`.
+    #[serde(default)]
+    pub(super) computed: Vec<Range<usize>>,
+    /// The bytes of each `#define` that chooses among those headers, and what sets its tag.
+    #[serde(default)]
+    pub(super) tags: Vec<(Range<usize>, String)>,
+    /// Each `__has_include`, if it has any, and whether the user has that header.
+    #[serde(default)]
+    pub(super) inquiries: Option<Vec<(Include, bool)>>,
 }
 
 impl Program {
     pub fn read(source: &Source) -> Result<Self> {
         let mut program = Self {
-            files: read_files(source)?,
             defines: source.defines.clone(),
             may_fuse: source.may_fuse,
-            variables: Vec::new(),
-            is_partial: false,
-            automatic: None,
+            ..Self::default()
         };
+        Reader::read(source, &mut program)?;
         let is_off = source
             .defines
             .iter()
@@ -77,6 +94,21 @@ impl Program {
         self.files.first().map_or("the program", |main| &main.name)
     }
 
+    /// The user's headers and options that went into it from beyond its [`Source`].
+    pub fn environment(&self) -> Environment {
+        let mut environment = self.compiled_with.clone();
+        for file in self.files.iter().filter(|file| file.is_external) {
+            environment.add_header(Path::new(&file.name), content_hash(file.text.as_bytes()));
+        }
+        environment
+    }
+
+    /// The line as the user wrote it.
+    pub fn code_at(&self, at: &SourceLine) -> Option<&str> {
+        let file = self.files.iter().find(|file| file.name == at.file)?;
+        file.text.lines().nth((at.line as usize).checked_sub(1)?)
+    }
+
     /// What a compiler calls file `number`.
     pub fn snapshot_name(number: usize) -> String {
         format!("branchstat_source_{number}.h")
@@ -96,8 +128,11 @@ impl Program {
                 edits.extend(automatic.edits(number));
                 text += "#include <branchstat/automatic.cuh>\n";
             }
-            let name = file.name.replace('\\', r"\\").replace('"', r#"\""#);
-            text += &format!("#line 1 \"{name}\"\n{}\n", edited(&file.text, edits));
+            text += &format!(
+                "{}\n{}\n",
+                file.line_directive(0),
+                edited(&file.text, edits)
+            );
             (Self::snapshot_name(number), text)
         });
         snapshots.collect()
@@ -105,9 +140,19 @@ impl Program {
 }
 
 impl SourceFile {
+    /// Makes a compiler take the next line for the one that holds this byte.
+    pub(super) fn line_directive(&self, byte: usize) -> String {
+        let name = self.name.replace('\\', r"\\").replace('"', r#"\""#);
+        format!(
+            "#line {} \"{name}\"",
+            Lines::of(&self.text[..byte]).at(byte)
+        )
+    }
+
     /// Point its local includes at their snapshots.
     fn redirections(&self) -> impl Iterator<Item = Edit> {
-        self.includes.iter().filter_map(|include| {
+        let spelled = self.includes.iter().filter(|it| it.condition.is_none());
+        spelled.filter_map(|include| {
             // A vendored copy of the probe header may be of another version than this library.
             let name = match include.is_probe_header() {
                 true => format!("<{PROBE_HEADER}>"),
@@ -130,45 +175,6 @@ pub(crate) fn edited(text: &str, mut edits: Vec<Edit>) -> String {
         }
     }
     edited + &text[copied..]
-}
-
-fn read_files(source: &Source) -> Result<Vec<SourceFile>> {
-    let main_text = source.read()?;
-    let folder = folder_of(&source.path);
-    let root = folder.canonicalize().at("read", folder)?;
-    let main = root.join(source.path.file_name().unwrap_or_default());
-    let folders = source.include_dirs.iter().map(PathBuf::as_path);
-    let folders: Vec<_> = folders.filter(|folder| !is_toolkit(folder)).collect();
-
-    let mut numbers = HashMap::from([(main.clone(), 0)]);
-    let mut found = vec![(main, source.path.clone(), main_text, 0)];
-    let mut files = Vec::new();
-    while let Some((real, path, text, depth)) = found.get(files.len()).cloned() {
-        limits::check_nesting(&path, &text)?;
-        let mut includes = Include::all(&text);
-        for include in includes.iter_mut().filter(|i| !i.is_probe_header()) {
-            let beside = path.parent().filter(|_| include.is_quoted);
-            let folders = beside.iter().chain(&folders);
-            let mut candidates = folders.map(|folder| folder.join(&include.name));
-            let Some(header) = candidates.find(|candidate| candidate.is_file()) else {
-                continue;
-            };
-            let real = header.canonicalize().at("read", &header)?;
-            let number = *numbers.entry(real.clone()).or_insert(found.len());
-            if number == found.len() {
-                limits::check_include_depth(&path, &text, include, depth + 1)?;
-                found.push((real, header.clone(), limits::read_file(&header)?, depth + 1));
-            }
-            include.file = Some(number);
-        }
-        files.push(SourceFile {
-            name: relative_name(&real, &root),
-            path,
-            text,
-            includes,
-        });
-    }
-    Ok(files)
 }
 
 pub(crate) fn relative_name(path: &Path, root: &Path) -> String {

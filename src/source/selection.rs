@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use super::declarator::Shape;
-use super::includes;
 use super::items::Item;
+use super::known_headers::is_device_namespace;
 use super::outline::Probe;
 use super::syntax::words;
 use super::{Outline, Program};
@@ -135,7 +135,7 @@ impl<'a> Selection<'a> {
     }
 
     /// Also by a name that `##` may paste together.
-    fn is_mentioned(&self, name: &str) -> bool {
+    pub fn is_mentioned(&self, name: &str) -> bool {
         let has = |part| self.mentions.contains(part);
         let splits = || name.char_indices().skip(1).map(|(at, _)| name.split_at(at));
         let is_pasted = |(head, tail): (&str, &str)| {
@@ -171,6 +171,6 @@ impl<'a> Selection<'a> {
             words(&item.scope).any(|scope| scope == using.name())
                 || (item.is("namespace") && !item.is("using") && item.name() == using.name())
         };
-        self.outline.items.iter().any(declares) || includes::is_device_namespace(using.name())
+        self.outline.items.iter().any(declares) || is_device_namespace(using.name())
     }
 }

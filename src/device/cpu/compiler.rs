@@ -1,18 +1,21 @@
 //! Builds a program as a shared library with the host's C++ compiler.
 
-use std::fs;
-use std::process::{Command, Stdio};
-use std::sync::LazyLock;
+#[path = "toolchain.rs"]
+mod toolchain;
 
-use regex::Regex;
+use std::fs;
+use std::path::PathBuf;
 
 use super::rewrite;
-use crate::device::cache::cached;
+use crate::Result;
+use crate::cleanup::Scratch;
+use crate::device::cache::{Entry, cached, dependency};
 use crate::device::{headers, signature};
+use crate::diagnostics::{Diagnostic, Severity};
 use crate::error::AtPath;
 use crate::files::folder_of;
-use crate::source::{DeviceCode, Outline, Program};
-use crate::{Error, ErrorKind, Result};
+use crate::source::{DeviceCode, Environment, Outline, Program, is_known};
+use toolchain::Toolchain;
 
 pub(super) const OPTIONS: &[&str] = &[
     "-std=c++17",
@@ -29,61 +32,49 @@ pub(super) const OPTIONS: &[&str] = &[
     "-fvisibility=hidden",
 ];
 
-/// How `cpu/refuse.h` begins a message.
+/// The options that change no result, and that only a whole build takes.
+const BUILD_OPTIONS: &[&str] = &[
+    "-I.",
+    "-Wno-invalid-offsetof",
+    // `order.rs` puts arguments in braces.
+    "-Wno-narrowing",
+    // Headers that include each other twice with no guards have errors without end.
+    "-fmax-errors=200",
+    "-fdiagnostics-color=never",
+    "-shared",
+    "-Wl,-z,defs",
+];
+
+/// The mark of a diagnostic by which one of our headers refuses a feature, as in `cpu/refuse.h`.
 const REFUSAL: &str = "the CPU back end lacks";
 const MAIN: &str = "branchstat_launch.cpp";
+const LIBRARY: &str = "kernels.so";
+/// Where the compiler lists the files that it has read.
+const RULE: &str = "kernels.d";
 
 pub(super) struct Compiler {
-    /// The program and any arguments, as in `CXX="ccache g++"`.
-    command: Vec<String>,
+    toolchain: Toolchain,
     pub version: String,
-    /// Its predefined macros, which identify the compiler and what `-march=native` means here.
-    identity: String,
 }
 
 impl Compiler {
     pub fn find() -> Result<Self> {
-        let chosen = std::env::var("CXX")
-            .ok()
-            .filter(|cxx| !cxx.trim().is_empty());
-        let name = chosen.as_deref().unwrap_or("c++");
-        let unusable = |cause: &dyn std::fmt::Display| {
-            let message = format!(
-                "the CPU back end needs a C++ compiler, and `{name}` does not run: {cause}. \
-                 Install one (on Debian, `apt install g++`), or set CXX to yours"
-            );
-            Error::new(ErrorKind::Unavailable, message)
-        };
-        let mut compiler = Self {
-            command: name.split_whitespace().map(str::to_owned).collect(),
-            version: String::new(),
-            identity: String::new(),
-        };
-        let output = compiler
-            .start()
-            .args(["-dM", "-E", "-x", "c++", "-"])
-            .output();
-        let output = output.map_err(|error| unusable(&error))?;
-        if !output.status.success() {
-            return Err(unusable(&String::from_utf8_lossy(&output.stderr).trim()));
-        }
-        let macros = String::from_utf8_lossy(&output.stdout);
-        let mut macros: Vec<_> = macros.lines().collect();
-        macros.sort_unstable();
-        let version = macros
-            .iter()
-            .find_map(|line| line.strip_prefix("#define __VERSION__ "));
-        let version = version.unwrap_or(name).trim_matches('"');
-        compiler.version = match version.starts_with(|c: char| c.is_ascii_digit()) {
-            true => format!("g++ {version}"),
-            false => version.to_owned(),
-        };
-        compiler.identity = macros.concat();
-        Ok(compiler)
+        Toolchain::find(OPTIONS).map(|toolchain| Self {
+            version: toolchain.version.clone(),
+            toolchain,
+        })
     }
 
-    /// The bytes of the shared library.
     pub fn compile(&self, program: &Program, kernels: &[String]) -> Result<Vec<u8>> {
+        Ok(self.compile_recording(program, kernels)?.0)
+    }
+
+    /// The bytes of the shared library, and what went into it from this machine.
+    pub fn compile_recording(
+        &self,
+        program: &Program,
+        kernels: &[String],
+    ) -> Result<(Vec<u8>, Environment)> {
         let outline = Outline::of(program);
         let code = DeviceCode::of(program, &outline, kernels)?;
         let rewritten = |(name, text): &(String, String)| {
@@ -92,53 +83,85 @@ impl Compiler {
         let mut files: Vec<_> = code.files.iter().map(rewritten).collect();
         files.extend(headers::for_cpu().map(|(name, text)| (name.to_owned(), text.to_owned())));
         files.push((MAIN.to_owned(), main_file(program, &code, kernels)));
-        let inputs = (&self.identity, OPTIONS, &program.defines, &files);
-        cached(&inputs, || self.build(program, &files)).map_err(|error| code.with_hints(error))
+
+        let toolchain = &self.toolchain;
+        let found = dependency::locations(&code, &toolchain.include_folders);
+        let options = (OPTIONS, BUILD_OPTIONS, &program.defines);
+        let inputs = (&toolchain.identity, options, &files, found);
+        let entry = cached(&inputs, || self.build(program, &code, &files))?;
+        let environment = dependency::environment(&entry.dependencies, &toolchain.user_options);
+        Ok((entry.code, environment))
     }
 
-    fn build(&self, program: &Program, files: &[(String, String)]) -> Result<Vec<u8>> {
-        let folder = tempfile::tempdir().at("create a folder in", &std::env::temp_dir())?;
+    fn build(
+        &self,
+        program: &Program,
+        code: &DeviceCode,
+        files: &[(String, String)],
+    ) -> Result<Entry> {
+        let scratch = Scratch::new()?;
         for (name, text) in files {
-            let path = folder.path().join(name);
+            let path = scratch.path().join(name);
             fs::create_dir_all(folder_of(&path)).at("create", &path)?;
             fs::write(&path, text).at("write", &path)?;
         }
-        let output = self
-            .start()
-            .current_dir(folder.path())
-            .args(program.defines.iter().map(|define| format!("-D{define}")))
-            .args([
-                "-I.",
-                "-Wno-invalid-offsetof",
-                // `order.rs` puts arguments in braces.
-                "-Wno-narrowing",
-                // Headers that include each other twice with no guards have errors without end.
-                "-fmax-errors=200",
-                "-shared",
-                "-Wl,-z,defs",
-                MAIN,
-                "-o",
-                "kernels.so",
-            ])
-            .output()?;
-        let log = String::from_utf8_lossy(&output.stderr);
-        // `__asm__` can only be warned about, because the system's headers use it too.
-        if !output.status.success() || log.contains(REFUSAL) {
-            let log = explain(&log, program);
-            let message = format!("{} does not compile for the CPU:\n{log}", program.name());
-            return Err(Error::new(ErrorKind::Compile, message));
-        }
-        let library = folder.path().join("kernels.so");
-        fs::read(&library).at("read", &library)
-    }
-
-    fn start(&self) -> Command {
-        let mut command = Command::new(&self.command[0]);
-        command.args(&self.command[1..]).args(OPTIONS);
-        // Messages are matched below, so they must not be translated.
-        command.env("LC_ALL", "C").stdin(Stdio::null());
+        let mut command = self.toolchain.start(&scratch);
         command
+            .args(program.defines.iter().map(|define| format!("-D{define}")))
+            .args(BUILD_OPTIONS)
+            .args(["-MD", "-MF", RULE, MAIN, "-o", LIBRARY]);
+        let output = scratch.output_of(&mut command)?;
+        let mut diagnostics = Diagnostic::all(&String::from_utf8_lossy(&output.stderr));
+        let is_refused = mark_refusals(&mut diagnostics);
+        if is_refused || !output.status.success() {
+            let error = code.rejection(program, "CPU", diagnostics);
+            return Err(if is_refused { error.refusing() } else { error });
+        }
+
+        let read = |name| {
+            let path = scratch.path().join(name);
+            fs::read(&path).at("read", &path)
+        };
+        // The files that the compiler was handed have relative paths.
+        let headers = prerequisites(&String::from_utf8_lossy(&read(RULE)?)).into_iter();
+        let headers =
+            headers.filter(|path| path.is_absolute() && !path.starts_with(scratch.path()));
+        let dependencies = headers.map(|path| self.toolchain.dependency(path));
+        Ok(Entry {
+            dependencies: dependencies.collect::<Result<_>>()?,
+            code: read(LIBRARY)?,
+        })
     }
+}
+
+/// Makes an error of each diagnostic that tells of a lacking feature, and tells if there were any.
+fn mark_refusals(diagnostics: &mut [Diagnostic]) -> bool {
+    let mut is_refused = false;
+    for diagnostic in diagnostics {
+        if let Some(header) = diagnostic.missing_header().filter(|name| is_known(name)) {
+            diagnostic.text = format!("{REFUSAL} <{header}>; run this kernel on a GPU");
+        }
+        // `__asm__` can only be warned about, because the system's headers use it too.
+        if diagnostic.parts().any(|part| part.text.contains(REFUSAL)) {
+            (diagnostic.severity, is_refused) = (Severity::Error, true);
+        }
+    }
+    is_refused
+}
+
+/// The paths in a rule for make, as `-MD` writes it.
+fn prerequisites(rule: &str) -> Vec<PathBuf> {
+    // No path holds a NUL, so that can stand for a space within one.
+    let rule = rule.replace("\\\n", " ").replace("\\ ", "\0");
+    let words = rule
+        .split_ascii_whitespace()
+        .filter(|word| !word.ends_with(':'));
+    let path = |word: &str| {
+        word.replace('\0', " ")
+            .replace("\\#", "#")
+            .replace("$$", "$")
+    };
+    words.map(|word| path(word).into()).collect()
 }
 
 fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String {
@@ -172,38 +195,4 @@ fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String
         text += &format!("BRANCHSTAT_EXPORT({number}, {kernel})\n");
     }
     text
-}
-
-/// The compiler's messages without our scaffolding, each error followed by the user's line.
-fn explain(log: &str, program: &Program) -> String {
-    const MAX_LINES: usize = 40;
-    static LACKING_HEADER: LazyLock<Regex> = LazyLock::new(|| {
-        let libraries = r"cuda[_/]|cooperative_groups/|nv/|cub/|thrust/|mma\.h|cu(?:blas|fft|rand|sparse|solver)";
-        let pattern = format!(r"fatal error: '?((?:{libraries})[\w/.]*)(?::|' file not found).*");
-        Regex::new(&pattern).expect("a valid pattern")
-    });
-    let is_scaffolding = |line: &str| {
-        line.starts_with(char::is_whitespace)
-            || line.contains("included from")
-            || line.ends_with("terminated.")
-    };
-    let refusal = format!("error: {REFUSAL} <$1>; run this kernel on a GPU");
-    let mut lines = Vec::new();
-    for line in log
-        .lines()
-        .filter(|line| !is_scaffolding(line))
-        .take(MAX_LINES)
-    {
-        lines.push(LACKING_HEADER.replace(line, &refusal).into_owned());
-        let mut place = line.split(':');
-        let file = place
-            .next()
-            .and_then(|name| program.files.iter().find(|f| f.name == name));
-        let number = place.next().and_then(|number| number.parse::<usize>().ok());
-        let code = file
-            .zip(number)
-            .and_then(|(file, n)| file.text.lines().nth(n.wrapping_sub(1)));
-        lines.extend(code.map(|code| format!("    {}", code.trim())));
-    }
-    lines.join("\n")
 }

@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use super::install::{CUDA_MAJORS, include_folders, nvrtc_libraries};
 use super::nvrtc::{Job, Nvrtc};
 use super::ptx::{self, Global};
-use crate::device::cache::cached;
+use crate::device::cache::dependency::{self, Dependency, Stamp};
+use crate::device::cache::{Entry, cached};
 use crate::device::command::Declared;
 use crate::device::headers;
 use crate::device::signature::{self, Layout};
-use crate::source::{DeviceCode, Outline, Program};
+use crate::diagnostics::Diagnostic;
+use crate::source::{DeviceCode, Environment, Outline, Program, is_known};
 use crate::{Error, ErrorKind, Result};
 
 pub(super) struct Compiler {
@@ -44,6 +46,8 @@ pub(super) struct Image {
     pub variables: Vec<String>,
     /// The symbol and type of each of `Program::variables`.
     pub named: Vec<(String, Declared)>,
+    #[serde(skip)]
+    pub environment: Environment,
 }
 
 impl Image {
@@ -149,27 +153,48 @@ impl Compiler {
                 .map(|folder| format!("-I{}", folder.display())),
         );
         let job = Job {
-            main: prelude + &main_file(program, &code, kernels),
+            main: prelude.clone() + &main_file(program, &code, kernels),
             headers,
             options,
             kernels: kernels.to_vec(),
             variables: program.variables.clone(),
         };
 
-        // An entry is one line of JSON, then the code.
-        let entry = cached(&(self.nvrtc.version, &job), || {
+        // The version leaves out NVRTC's patch level, which its file shows.
+        let nvrtc = (self.nvrtc.version, Stamp::of(&self.nvrtc.path).ok());
+        let found = dependency::locations(&code, &self.include_folders);
+        let entry = cached(&(nvrtc, &job, found), || {
             let image = self
                 .build(&job)
-                .map_err(|error| code.with_hints(explain(&error, program)))?;
+                .map_err(|error| explain(error, program, &code))?;
+            // The entry's code is one line of JSON, and then the image's.
             let symbols = serde_json::to_vec(&image).map_err(Error::other)?;
-            Ok([symbols, image.code].join(&b'\n'))
+            Ok(Entry {
+                code: [symbols, image.code].join(&b'\n'),
+                dependencies: self.dependencies(&code, &prelude, &job)?,
+            })
         })?;
-        let mut parts = entry.splitn(2, |&byte| byte == b'\n');
+        let mut parts = entry.code.splitn(2, |&byte| byte == b'\n');
         let symbols = serde_json::from_slice(parts.next().unwrap_or_default());
         Ok(Image {
             code: parts.next().unwrap_or_default().to_vec(),
+            environment: dependency::environment(&entry.dependencies, &[]),
             ..symbols.map_err(Error::other)?
         })
+    }
+
+    /// The headers that NVRTC may have read from its include folders.
+    fn dependencies(&self, code: &DeviceCode, prelude: &str, job: &Job) -> Result<Vec<Dependency>> {
+        let reachable = |names: Vec<&str>| {
+            dependency::reachable(names.into_iter(), &job.headers, &self.include_folders)
+        };
+        let lines = prelude.lines().filter(|_| prelude.contains(LIBCU));
+        let standard = lines.filter_map(|line| line.strip_prefix("#include <")?.strip_suffix('>'));
+        let installed = reachable(code.libraries().chain(standard).collect());
+        let own = reachable(code.sought().filter(|name| !is_known(name)).collect());
+        let own = own.difference(&installed).cloned().map(Dependency::own);
+        own.chain(installed.iter().cloned().map(Dependency::installed))
+            .collect()
     }
 
     fn build(&self, job: &Job) -> Result<Image> {
@@ -199,6 +224,7 @@ impl Compiler {
             places: places.collect(),
             variables: variables.map(|global| global.symbol.to_owned()).collect(),
             named: named.collect::<Result<_>>()?,
+            environment: Environment::default(),
             code: match output.cubin.is_empty() {
                 true => [output.ptx.as_bytes(), b"\0"].concat(),
                 false => output.cubin,
@@ -257,21 +283,21 @@ fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String
     text
 }
 
-/// Puts places in the `file:line` form that terminals link, and says where missing headers are.
-fn explain(error: &Error, program: &Program) -> Error {
-    let log = error.to_string();
-    let place = regex::Regex::new(r"(?m)^(\S.*?)\((\d+)\): ").expect("a valid pattern");
-    let log = place.replace_all(log.trim(), "$1:$2: ");
-    let hint =
-        match log.contains("open source file \"cu") || log.contains("open source file \"coop") {
-            true => "\nCUDA's own headers come with its toolkit: install that and set CUDA_HOME",
-            false => "",
-        };
-    let message = format!(
-        "{} does not compile for the GPU:\n{log}{hint}",
-        program.name()
-    );
-    Error::new(error.kind(), message)
+/// Words NVRTC's complaints for the user, and says where CUDA's headers are if one is missing.
+fn explain(error: Error, program: &Program, code: &DeviceCode) -> Error {
+    if error.kind() != ErrorKind::Compile {
+        return error;
+    }
+    let mut missing = error
+        .diagnostics()
+        .iter()
+        .filter_map(Diagnostic::missing_header);
+    let rejection = code.rejection(program, "GPU", error.diagnostics().to_vec());
+    match missing.any(|name| code.sought().all(|sought| sought != name)) {
+        true => rejection
+            .with_hint("CUDA's own headers come with its toolkit: install that and set CUDA_HOME"),
+        false => rejection,
+    }
 }
 
 #[cfg(test)]

@@ -9,6 +9,7 @@ use std::ptr;
 
 use libloading::Library;
 
+use crate::diagnostics::Diagnostic;
 use crate::error::invalid;
 use crate::{Error, ErrorKind, Result};
 
@@ -84,7 +85,7 @@ impl Nvrtc {
         })
     }
 
-    /// A failure has the compiler's log as its message.
+    /// A failure has the compiler's log as its message, and the diagnostics in that log.
     pub fn compile(&self, job: &Job) -> Result<Output> {
         let main = CStrings::new([job.main.as_str(), "branchstat_launch.cu"])?;
         let names = CStrings::new(job.headers.iter().map(|(name, _)| name.as_str()))?;
@@ -140,7 +141,9 @@ impl Nvrtc {
                 job.options.len() as c_int => c_int,
                 options.pointers.as_ptr() => Strings);
             if status != 0 {
-                return Err(Error::new(ErrorKind::Compile, text("ProgramLog")?));
+                let log = text("ProgramLog")?;
+                let diagnostics = Diagnostic::all(&log);
+                return Err(Error::new(ErrorKind::Compile, log).with_diagnostics(diagnostics));
             }
 
             let mut symbols = Vec::new();

@@ -13,9 +13,11 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 
 use super::unit::Unit;
+use crate::cleanup::Scratch;
 use crate::device::headers;
+use crate::diagnostics::Diagnostic;
 use crate::error::{AtPath, invalid, remark};
-use crate::files::folder_of;
+use crate::files::{folder_of, path_in};
 use crate::{Auto, Error, ErrorKind, Result};
 use invocation::{Invocation, Product};
 
@@ -44,11 +46,11 @@ pub struct Nvcc {
 impl Nvcc {
     /// The nvcc on the `PATH`, or else under `CUDA_HOME`, `CUDA_PATH` or `/usr/local/cuda`.
     pub fn find() -> Result<Self> {
-        let toolkits = ["CUDA_HOME", "CUDA_PATH"].map(std::env::var_os);
+        let toolkits = ["CUDA_HOME", "CUDA_PATH"].map(path_in);
         let toolkits = toolkits.into_iter().flatten();
         let mut compilers = toolkits
             .chain(["/usr/local/cuda".into()])
-            .map(|toolkit| Path::new(&toolkit).join("bin/nvcc"));
+            .map(|toolkit| toolkit.join("bin/nvcc"));
         let found = which::which("nvcc").ok();
         let found = found.or_else(|| compilers.find(|compiler| compiler.is_file()));
         found.map(Self::at).ok_or_else(|| {
@@ -110,7 +112,7 @@ impl Nvcc {
         let arguments = arguments.into_iter().map(|word| word.as_ref().to_owned());
         let mut arguments: Vec<OsString> = arguments.collect();
         let invocation = Invocation::read(&arguments)?;
-        let scratch = tempfile::tempdir().at("write to", &std::env::temp_dir())?;
+        let scratch = Scratch::new()?;
         for (name, text) in headers::for_nvcc() {
             write(&scratch.path().join(name), text)?;
         }
@@ -125,13 +127,13 @@ impl Nvcc {
             }
         }
 
-        let mut units = self.units(&invocation)?;
+        let mut units = self.units(&invocation, &scratch)?;
         let output = loop {
-            let output = self.compile(&invocation, &arguments, &units, scratch.path())?;
-            let log = String::from_utf8_lossy(&output.stderr);
+            let output = self.compile(&invocation, &arguments, &units, &scratch)?;
+            let diagnostics = Diagnostic::all(&String::from_utf8_lossy(&output.stderr));
             let mut is_changed = false;
             for unit in units.iter_mut().filter(|_| !output.status.success()) {
-                is_changed |= rewriting::withdraw_blamed(&mut unit.program, &log);
+                is_changed |= rewriting::withdraw_blamed(&mut unit.program, &diagnostics);
             }
             if !is_changed {
                 break output;
@@ -155,18 +157,21 @@ impl Nvcc {
         invocation: &Invocation,
         arguments: &[OsString],
         units: &[Unit],
-        scratch: &Path,
+        scratch: &Scratch,
     ) -> Result<Output> {
         let mut command = self.command();
-        command.arg("-I").arg(scratch).stdin(Stdio::inherit());
+        command
+            .arg("-I")
+            .arg(scratch.path())
+            .stdin(Stdio::inherit());
         if !units.is_empty() {
-            let prelude = scratch.join("branchstat_prelude.h");
+            let prelude = scratch.path().join("branchstat_prelude.h");
             write(&prelude, &prelude::text(units)?)?;
             command.arg("-include").arg(prelude);
         }
         let (mut arguments, mut copies) = (arguments.to_vec(), Vec::new());
         for unit in units.iter().filter(|_| self.auto.is_some()) {
-            let folder = scratch.join(format!("unit{}", copies.len()));
+            let folder = scratch.path().join(format!("unit{}", copies.len()));
             let copy = rewriting::substitute(&unit.program, &folder, &mut arguments)?;
             copies.push((copy, &unit.program.files[0].path));
         }
@@ -177,7 +182,8 @@ impl Nvcc {
             command.stderr(Stdio::inherit());
         }
 
-        let mut output = command.args(arguments).output().at("run", &self.compiler)?;
+        let output = scratch.output_of(command.args(arguments));
+        let mut output = output.at("run", &self.compiler)?;
         for (copy, original) in copies {
             let log = String::from_utf8_lossy(&output.stderr);
             let log = log.replace(&*copy.to_string_lossy(), &original.to_string_lossy());
@@ -187,7 +193,7 @@ impl Nvcc {
     }
 
     /// The sources that will hold a recorder.
-    fn units(&self, invocation: &Invocation) -> Result<Vec<Unit>> {
+    fn units(&self, invocation: &Invocation, scratch: &Scratch) -> Result<Vec<Unit>> {
         let sources = invocation.sources();
         let sources = sources.filter(|_| invocation.product() == Product::HostCode);
         let units = sources.map(|file| {
@@ -196,7 +202,7 @@ impl Nvcc {
                 program.place_probes(choice)?;
             }
             Ok(Unit {
-                compiler: self.version()?,
+                compiler: self.version(scratch)?,
                 options: invocation.recorded_options(),
                 program,
                 files,
@@ -206,8 +212,8 @@ impl Nvcc {
         units.collect()
     }
 
-    fn version(&self) -> Result<String> {
-        let output = self.command().arg("--version").output();
+    fn version(&self, scratch: &Scratch) -> Result<String> {
+        let output = scratch.output_of(self.command().arg("--version"));
         let output = output.at("run", &self.compiler)?;
         let printed = String::from_utf8_lossy(&output.stdout);
         let version = printed.lines().find_map(|line| line.rsplit_once(", V"));

@@ -41,7 +41,9 @@ pub(super) fn read(
     let mut hashes = BTreeMap::new();
     for own in &mut program.files {
         let path = real(folder_of(&own.path))?.join(own.path.file_name().unwrap_or_default());
-        own.name = relative_name(&path, &root);
+        if !own.is_external {
+            own.name = relative_name(&path, &root);
+        }
         hashes.insert(fnv1a(&own.path.to_string_lossy()), own.name.clone());
         // A header that can be reached in several ways is spelled as it is first met.
         for (start, real_start) in &starts {

@@ -8,6 +8,7 @@ use regex::Regex;
 
 use super::write;
 use crate::Result;
+use crate::diagnostics::Diagnostic;
 use crate::error::invalid;
 use crate::files::folder_of;
 use crate::source::Program;
@@ -58,19 +59,8 @@ fn looks_beside_itself(text: &str) -> bool {
 }
 
 /// Takes out the probes on the lines that nvcc's errors blame, and tells if there were any.
-pub(super) fn withdraw_blamed(program: &mut Program, log: &str) -> bool {
-    let mut blame = String::new();
-    for line in log.lines().filter(|line| !line.contains(": warning")) {
-        for file in &program.files {
-            // The probes know their files by name, and nvcc knows them by path.
-            let path = file.path.display().to_string();
-            if let Some(rest) = line.strip_prefix(&path) {
-                blame += &format!("{}{rest}\n", file.name);
-            } else if let Some(start) = line.strip_suffix(&format!(" of {path}")) {
-                blame += &format!("{start} of {}\n", file.name);
-            }
-        }
-    }
+pub(super) fn withdraw_blamed(program: &mut Program, diagnostics: &[Diagnostic]) -> bool {
+    let is_file = |name: &str, number: usize| program.files[number].path == Path::new(name);
     let automatic = program.automatic.as_mut();
-    automatic.is_some_and(|probes| probes.withdraw_blamed(&blame))
+    automatic.is_some_and(|probes| probes.withdraw_blamed(diagnostics, is_file))
 }

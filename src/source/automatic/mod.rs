@@ -20,6 +20,7 @@ use super::site::Location;
 use super::tokens::{Lines, Tokens};
 use super::{Edit, Outline, Program, Site};
 use crate::Result;
+use crate::diagnostics::{Diagnostic, SourceLine};
 use crate::error::invalid;
 use crate::files::content_hash;
 use body::Body;
@@ -140,21 +141,23 @@ impl Automatic {
         placed.ok_or_else(|| invalid!("an automatic probe was compiled from other source"))
     }
 
-    /// Takes out the probes on the lines that a compiler's log names, and tells if there were any.
-    pub fn withdraw_blamed(&mut self, log: &str) -> bool {
-        let is_blamed = |placed: &Placed| {
-            let Location { file, line, .. } = placed.location();
-            let forms = |line| {
-                [
-                    format!("{file}:{line}:"),
-                    format!("{file}({line})"),
-                    format!("line {line} of {file}"),
-                ]
-            };
-            (*line..=placed.last_line)
-                .flat_map(forms)
-                .any(|form| log.contains(&form))
+    /// Takes out the probes that a compiler's errors blame, and tells if there were any. An error
+    /// blames the first of its lines that has a probe. `is_file` tells whether the compiler's name
+    /// for a file means the program's file with this number.
+    pub fn withdraw_blamed(
+        &mut self,
+        diagnostics: &[Diagnostic],
+        is_file: impl Fn(&str, usize) -> bool,
+    ) -> bool {
+        let covers = |placed: &Placed, at: &SourceLine| {
+            let location = placed.location();
+            (location.line..=placed.last_line).contains(&at.line)
+                && is_file(&at.file, location.file_number)
         };
+        let has_probe = |at: &&SourceLine| self.probes.values().any(|placed| covers(placed, at));
+        let errors = diagnostics.iter().filter(|it| it.is_error());
+        let blamed = Vec::from_iter(errors.filter_map(|error| error.lines().find(has_probe)));
+        let is_blamed = |placed: &Placed| blamed.iter().any(|at| covers(placed, at));
         let known = self.unprobed.len();
         self.probes.retain(|_, placed| {
             let obstacle = is_blamed(placed).then_some("the line does not compile with a probe");
