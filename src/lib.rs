@@ -62,7 +62,7 @@ pub use results::{
     Verdict, export, write_csv,
 };
 pub use serde_json;
-pub use source::{Auto, Source};
+pub use source::{Auto, Environment, Source};
 
 /// What a notebook needs, with the everyday names of polars.
 pub mod prelude {

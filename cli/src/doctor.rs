@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use branchstat::{Device, GpuSetup};
 use walkdir::WalkDir;
 
@@ -119,7 +119,7 @@ fn notebooks() -> Vec<Finding> {
 }
 
 fn cache(folder: &Path) -> Result<String> {
-    let folder = std::path::absolute(folder).context("BRANCHSTAT_CACHE_DIR is empty. Unset it")?;
+    let folder = std::path::absolute(folder)?;
     let nearest = folder.ancestors().find(|path| path.exists());
     // The file has no name, so nothing is left of it.
     tempfile::tempfile_in(nearest.unwrap_or(&folder)).map_err(|error| {
@@ -129,15 +129,18 @@ fn cache(folder: &Path) -> Result<String> {
             error.kind()
         )
     })?;
-    let files = WalkDir::new(&folder).into_iter().flatten();
+    // The rest of the folder may be the user's.
+    let parts = ["branchstat-kernels", "cells", "jupyter"];
+    let files = parts.iter().flat_map(|part| WalkDir::new(folder.join(part))).flatten();
     let files = files.filter(|entry| entry.file_type().is_file());
     let bytes: u64 = files
         .flat_map(|file| file.metadata())
         .map(|file| file.len())
         .sum();
     Ok(format!(
-        "{}, {} MB. It is safe to delete while nothing runs",
+        "{}, with {} MB in {}. What branchstat keeps there can be deleted while nothing runs",
         folder.display(),
-        bytes.div_ceil(1_000_000)
+        bytes.div_ceil(1_000_000),
+        parts.map(|part| format!("{part}/")).join(", ")
     ))
 }

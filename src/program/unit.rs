@@ -13,6 +13,8 @@ use crate::{Error, Result};
 
 /// With its heading, a piece fits in one atomic write to a pipe.
 const PIECE_BYTES: usize = 3000;
+/// The options of nvcc that change arithmetic, other than `-fmad`, which a program records itself.
+const NUMERICAL: [&str; 4] = ["-use_fast_math", "-ftz", "-prec-div", "-prec-sqrt"];
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Unit {
@@ -45,7 +47,11 @@ impl Unit {
     }
 
     pub fn compiled(&self) -> Compiled {
-        Compiled::of(&self.program)
+        let mut compiled = Compiled::of(&self.program);
+        let is_numerical = |option: &&String| NUMERICAL.iter().any(|it| option.starts_with(it));
+        let options = self.options.iter().filter(is_numerical).cloned();
+        compiled.environment.get_or_insert_default().options = options.collect();
+        compiled
     }
 
     /// Lines of `KEY INDEX COUNT TEXT`, which [`Pieces`] joins.

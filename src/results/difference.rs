@@ -45,6 +45,13 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
 
 const OF_MODULE: &[Aspect<Compiled>] = &[
     Aspect::simulation("source file", |it| each(&it.files)),
+    Aspect::simulation("header", |it| {
+        each(it.environment.iter().flat_map(|it| &it.headers))
+    }),
+    Aspect::simulation("compiler option", |it| {
+        let options = it.environment.iter().map(|it| it.options.join(" "));
+        each(options.filter(|all| !all.is_empty()).map(|all| (all, "")))
+    }),
     Aspect::simulation("macro", |it: &Compiled| {
         let defines = it.defines.iter();
         each(defines.map(|it| (it.split_once('=').map_or(&**it, |it| it.0), it)))
@@ -161,7 +168,10 @@ impl Compiled {
 
     /// How this differs from the most like it of `others`, unless one is the same.
     pub(super) fn difference(&self, others: &[Self]) -> Option<String> {
-        let of = |other| OF_MODULE.iter().find_map(|it| it.difference(self, other));
+        let of = |other: &Self| {
+            let (own, other) = (self.completed_from(other), other.completed_from(self));
+            OF_MODULE.iter().find_map(|it| it.difference(&own, &other))
+        };
         if others.iter().any(|other| of(other).is_none()) {
             return None;
         }

@@ -1,5 +1,7 @@
 //! What was run: the JSON file of a results folder.
 
+use std::borrow::Cow;
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use indexmap::IndexMap;
@@ -9,7 +11,7 @@ use super::missing::Completion;
 use super::timeouts::OtherTimeout;
 use crate::error::AtPath;
 use crate::files::content_hash;
-use crate::source::{Candidate, Program, relative_name};
+use crate::source::{Candidate, Environment, Program, former_hashes, relative_name};
 use crate::stats::Precision;
 use crate::{Auto, DeviceInfo, Result};
 
@@ -112,6 +114,9 @@ pub struct Samples {
 pub struct Compiled {
     /// The BLAKE3 hash of the text of the main file, then of each local header.
     pub files: IndexMap<String, String>,
+    /// The user's other headers, and the user's options for the compiler. Older results do not say.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub environment: Option<Environment>,
     /// Its macros, each as `NAME=value`.
     pub defines: Vec<String>,
     /// Whether a GPU was kept from fusing multiplies and adds.
@@ -123,15 +128,34 @@ pub struct Compiled {
     /// Each place that automatic probes were asked for. Those in `sites` have one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) candidates: Vec<Candidate>,
+    #[serde(skip)]
+    former_hashes: FormerHashes,
+}
+
+/// For each hash that older results may have for a file with other line ends, the hash of today.
+#[derive(Clone, Debug, Default)]
+struct FormerHashes(HashMap<String, String>);
+
+/// They are not stored, and follow from the text.
+impl PartialEq for FormerHashes {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
 }
 
 impl Compiled {
     pub(crate) fn of(program: &Program) -> Self {
-        let files = program.files.iter();
+        let (mut files, mut former) = (IndexMap::new(), HashMap::new());
+        for file in program.files.iter().filter(|file| !file.is_external) {
+            let hash = content_hash(file.text.as_bytes());
+            let others = former_hashes(&file.text).chain(file.raw_hash.clone());
+            former.extend(others.map(|other| (other, hash.clone())));
+            files.insert(file.name.clone(), hash);
+        }
         Self {
-            files: files
-                .map(|file| (file.name.clone(), content_hash(file.text.as_bytes())))
-                .collect(),
+            files,
+            former_hashes: FormerHashes(former),
+            environment: Some(program.environment()),
             defines: program.defines.clone(),
             unfused: !program.may_fuse,
             auto: program.automatic.as_ref().map(|all| all.choice.clone()),
@@ -141,6 +165,19 @@ impl Compiled {
                 .flat_map(|all| all.candidates())
                 .collect(),
         }
+    }
+
+    /// This module, with what older results leave unsaid or hash otherwise filled in from `other`.
+    pub(super) fn completed_from(&self, other: &Self) -> Cow<'_, Self> {
+        let mut completed = Cow::Borrowed(self);
+        if self.environment.is_none() {
+            let own = completed.to_mut();
+            own.environment.clone_from(&other.environment);
+            for hash in own.files.values_mut() {
+                *hash = other.former_hashes.0.get(hash).unwrap_or(hash).clone();
+            }
+        }
+        completed
     }
 }
 

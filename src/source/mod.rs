@@ -40,7 +40,7 @@ pub(crate) use program::{Edit, Program, edited, relative_name};
 pub(crate) use role::{Keeper, Role};
 pub(crate) use site::{Site, SiteKind, fnv1a, place_of_symbol};
 use text::SourceText;
-pub(crate) use text::{hashes_with_other_line_ends, source_hash};
+pub(crate) use text::{former_hashes, source_hash};
 
 /// CUDA source, and how to compile it. [`Device::load`](crate::Device::load) also takes a path.
 ///

@@ -37,7 +37,8 @@ pub(crate) fn source_hash(path: &Path) -> Result<String> {
     Ok(content_hash(SourceText::read(path)?.clean.as_bytes()))
 }
 
-/// The hashes of a clean text with CRLF and with CR line ends, as some stored results have them.
-pub(crate) fn hashes_with_other_line_ends(clean: &str) -> [String; 2] {
-    ["\r\n", "\r"].map(|end| content_hash(clean.replace('\n', end).as_bytes()))
+/// The hashes of a clean text with CRLF and with CR line ends, as older results may have them.
+pub(crate) fn former_hashes(clean: &str) -> impl Iterator<Item = String> {
+    let ends = ["\r\n", "\r"].into_iter();
+    ends.map(|end| content_hash(clean.replace('\n', end).as_bytes()))
 }

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::build::{FIRST_BUILD_NOTICE, first_build_is_due};
 use super::environment::prepended;
@@ -45,6 +45,7 @@ pub fn lab(args: LabArgs) -> Result<()> {
     }
     // Under stock evcxr's name, so that a notebook opens in either without asking for a kernel.
     let data_dir = data_dir()?;
+    check_is_ours(&data_dir)?;
     kernelspec::register(&data_dir, "rust", "Rust")
         .context("set BRANCHSTAT_CACHE_DIR to a folder that you can write to")?;
     let program = match installed_jupyter() {
@@ -69,6 +70,19 @@ pub fn lab(args: LabArgs) -> Result<()> {
 
 fn data_dir() -> std::io::Result<PathBuf> {
     std::path::absolute(branchstat::cache_dir().join("jupyter"))
+}
+
+/// Refuses to replace a kernel or an environment of the user's, where the cache is in a project.
+fn check_is_ours(data_dir: &Path) -> Result<()> {
+    let kernel = std::fs::read_to_string(data_dir.join("kernels/rust/kernel.json"));
+    let has_other_kernel = kernel.is_ok_and(|spec| !spec.contains("BRANCHSTAT_CACHE_DIR"));
+    let has_other_venv = data_dir.join("venv").exists() && !data_dir.join("venv.lock").exists();
+    ensure!(
+        !has_other_kernel && !has_other_venv,
+        "{} holds files that are not branchstat's. Set BRANCHSTAT_CACHE_DIR to another folder",
+        data_dir.display()
+    );
+    Ok(())
 }
 
 /// The user's own JupyterLab, or else the one in the cache.

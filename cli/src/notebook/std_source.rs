@@ -23,7 +23,8 @@ const UNREAD: [&str; 5] = [
 
 fn location(toolchain: &Toolchain) -> PathBuf {
     let installed = toolchain.sysroot.join("lib/rustlib/src/rust/library");
-    env::var_os(VARIABLE).map_or(installed, PathBuf::from)
+    let chosen = env::var_os(VARIABLE).filter(|value| !value.is_empty());
+    chosen.map_or(installed, PathBuf::from)
 }
 
 /// The source's `library` folder, if it is there.

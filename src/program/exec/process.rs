@@ -17,6 +17,7 @@ use tempfile::TempDir;
 use crate::Result;
 use crate::awake::AwakeInstant;
 use crate::error::{AtPath, invalid};
+use crate::files::private_temp_folder;
 
 /// How long an exit or a deadline can go unnoticed.
 const POLL_MILLISECONDS: i32 = 2;
@@ -42,7 +43,7 @@ pub(super) enum Heard {
 impl Process {
     /// The program's output goes to our standard error, or else is kept for its last words.
     pub fn start(mut command: Command, shows_output: bool) -> Result<Self> {
-        let folder = tempfile::tempdir().at("write to", &std::env::temp_dir())?;
+        let folder = private_temp_folder()?;
         let mut pipe = |name, variable| {
             let path = folder.path().join(name);
             command.env(variable, &path);

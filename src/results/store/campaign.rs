@@ -270,13 +270,24 @@ impl Campaign {
             None => stored.named_files.clone(),
         };
         manifest.sources.clone_from(&stored.sources);
+        // Older results learn here what else went into a module, so that a later change is noticed.
+        for source in manifest.sources.iter_mut().filter(|it| it.environment.is_none()) {
+            let is_same = |new: &&Compiled| source.difference(std::slice::from_ref(new)).is_none();
+            if let Some(new) = learnt.sources.iter().find(is_same) {
+                *source = source.completed_from(new).into_owned();
+            }
+        }
         let is_new = |source: &&Compiled| source.difference(&stored.sources).is_some();
         let new_sources = learnt.sources.iter().filter(is_new);
         manifest.sources.extend(new_sources.cloned());
 
         manifest.device = match (&stored.device, &learnt.device) {
             (Some(first), Some(own)) if had_runs && first != own => {
-                notes.insert(format!("Some runs were on {own}."));
+                let how = match first.to_string() == own.to_string() {
+                    true => ", with other compiler options or another version of branchstat's headers",
+                    false => "",
+                };
+                notes.insert(format!("Some runs were on {own}{how}."));
                 Some(first.clone())
             }
             (first, own) => own.clone().or(first.clone()),

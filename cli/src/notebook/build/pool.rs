@@ -12,6 +12,9 @@ use anyhow::{Context, Result, ensure};
 use super::files::{self, remove};
 use super::folder::BuildFolder;
 
+/// The first file that a pool gets, by which it is known for one.
+const TURN: &str = "turn.lock";
+
 /// Sole use of a build folder, until dropped.
 pub struct Claim {
     pub folder: BuildFolder,
@@ -31,8 +34,8 @@ pub fn claim(compiler: &str) -> Result<Claim> {
     );
     claim_in(&pool, compiler).with_context(|| {
         format!(
-            "cannot set up a build folder in {}. Set BRANCHSTAT_CACHE_DIR to a folder that you \
-             can write to",
+            "cannot set up a build folder in {}. Set BRANCHSTAT_CACHE_DIR to another folder that \
+             you can write to",
             pool.display()
         )
     })
@@ -44,7 +47,7 @@ pub fn location() -> io::Result<PathBuf> {
 
 /// While this is held, no kernel starts, and so no folder is deleted or tidied.
 pub fn hold_starts(pool: &Path) -> io::Result<File> {
-    files::lock(&pool.join("turn.lock"))
+    files::lock(&pool.join(TURN))
 }
 
 fn numbered(pool: &Path, number: usize) -> BuildFolder {
@@ -63,8 +66,25 @@ pub fn folders(pool: &Path) -> impl Iterator<Item = BuildFolder> {
         .take_while(|folder| lock_path(folder).exists())
 }
 
-fn claim_in(pool: &Path, compiler: &str) -> io::Result<Claim> {
+fn not_ours(folder: &Path) -> io::Error {
+    let folder = folder.display();
+    io::Error::other(format!("{folder} holds files that are not branchstat's"))
+}
+
+/// Build folders hold the code of cells, so only this user may enter the pool.
+fn create_private(pool: &Path) -> io::Result<()> {
     fs::create_dir_all(pool)?;
+    #[cfg(unix)]
+    fs::set_permissions(pool, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    Ok(())
+}
+
+fn claim_in(pool: &Path, compiler: &str) -> io::Result<Claim> {
+    // The cache may have been put in a project, with a folder of this name.
+    if files::entries(pool, "").next().is_some() && !pool.join(TURN).exists() {
+        return Err(not_ours(pool));
+    }
+    create_private(pool)?;
     let _turn = hold_starts(pool)?;
 
     let mut idle = Vec::new();
@@ -82,6 +102,9 @@ fn claim_in(pool: &Path, compiler: &str) -> io::Result<Claim> {
         Some(warmest) => warmest,
         None => {
             let folder = numbered(pool, folders(pool).count());
+            if folder.root.exists() {
+                return Err(not_ours(&folder.root));
+            }
             let _lock = files::lock(&lock_path(&folder))?;
             Claim { folder, _lock }
         }

@@ -29,7 +29,8 @@ struct Donor {
 
 /// Where this command was built, if that is still there, and a stamp that changes with it.
 fn origin(compiler: &str) -> Option<(Donor, String)> {
-    let artefacts = PathBuf::from(env::var_os(BUILT_IN).unwrap_or(env!("BUILT_ARTEFACTS").into()));
+    let chosen = env::var_os(BUILT_IN).filter(|value| !value.is_empty());
+    let artefacts = PathBuf::from(chosen.unwrap_or(env!("BUILT_ARTEFACTS").into()));
     if compiler != env!("BUILT_RUSTC") || !has_our_owner(&artefacts).ok()? {
         return None;
     }
