@@ -112,9 +112,12 @@ impl Channel {
             program: program.clone(),
             kernels,
         };
-        let began = AwakeInstant::now();
+        // With no time-out the clock is never read, which would start its thread.
+        let began = self.clock.is_some().then(AwakeInstant::now);
         let reply = self.ask(None, action);
-        self.clock.iter_mut().for_each(|clock| clock.excuse(began));
+        if let Some((clock, began)) = self.clock.as_mut().zip(began) {
+            clock.excuse(began);
+        }
         match reply? {
             Reply::Compiled(interface) => Ok(interface),
             other => unreachable!("compiling gave {other:?}"),

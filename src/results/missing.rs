@@ -80,7 +80,9 @@ impl Results {
                 .map(|()| self.inherited_shortfall())?,
         };
         let notes = &mut self.manifest.notes;
-        notes.retain(|note| !note.starts_with(MISSING));
+        // An earlier release copied the note of each origin into a merge, after the origin's name.
+        let of_origin = format!("`: {MISSING}");
+        notes.retain(|note| !note.starts_with(MISSING) && !note.contains(&of_origin));
         notes.extend(note.map(|note| format!("{MISSING} {note}")));
         Ok(())
     }

@@ -132,6 +132,25 @@ fn filters_and_merges_lack_what_no_input_had() -> Outcome {
     assert_lacks(&Results::merge([("short", &short), ("a", &a)])?, 12)
 }
 
+/// Earlier releases stored no `completion`, and kept the note of each origin.
+#[test]
+fn a_merge_by_an_earlier_release_lacks_what_its_tables_lack() -> Outcome {
+    let shard = |index| Ok::<_, Error>(logged(&experiment().shard(index, 3))?.0);
+    let shards = [shard(0)?, shard(1)?, shard(2)?];
+    for (merged, missing) in [(2, 8), (3, 0)] {
+        let scratch = Scratch::new();
+        Results::merge(["a", "b", "c"].into_iter().zip(&shards[..merged]))?
+            .save(scratch.path("out"))?;
+        let text = std::fs::read_to_string(scratch.path("out/experiment.json"))?;
+        let text = text.replace(r#""completion""#, r#""unknown""#);
+        let mut index: branchstat::serde_json::Value = text.parse().map_err(Error::other)?;
+        index["notes"] = ["In `a`: Unfinished: 16 of 24 runs are missing."].into();
+        scratch.write("out/experiment.json", index.to_string());
+        assert_lacks(&Results::load(scratch.path("out"))?, missing)?;
+    }
+    Ok(())
+}
+
 #[test]
 fn old_results_and_their_replacement_each_count_their_own_runs() -> Outcome {
     let scratch = Scratch::new();
