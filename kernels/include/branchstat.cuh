@@ -84,7 +84,13 @@ __device__ __forceinline__ void count_in(Shard* shards, bool hit) {
   }
 }
 
-#if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE)
+#if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE) && !defined(BRANCHSTAT_OFF)
+// The code is then the same whatever probes are to note, so that the compiler optimises and rounds
+// a replay as it did the run. Witnesses and divergence only add places, and the pass does the rest.
+#define BRANCHSTAT_FOR_PASS
+#ifndef BRANCHSTAT_WITNESSES
+#define BRANCHSTAT_WITNESSES 0
+#endif
 
 // Matches `key_of` in `device/gpu/ptx/places.rs`.
 template <u64... Place>
@@ -131,9 +137,11 @@ BRANCHSTAT_INLINE constexpr bool counting() {
 #ifdef BRANCHSTAT_DIVERGENCE
 // A visit for the lanes that arrive together, and a hit if they go both ways.
 template <u64... Place>
-__device__ __forceinline__ void count_warp(bool hit) {
+__device__ __forceinline__ void count_warp([[maybe_unused]] bool hit) {
 #ifdef BRANCHSTAT_CPU
   cpu::WarpCounter<Place...>::add(hit);
+#elif defined(BRANCHSTAT_FOR_PASS)
+  (void)counters<Place...>;
 #else
   const u32 visitors = __activemask(), hitters = __ballot_sync(visitors, hit);
   if (lane() == __ffs(visitors) - 1) count<Place...>(hitters && hitters != visitors);
@@ -176,13 +184,7 @@ BRANCHSTAT_INLINE constexpr bool witness(Values...) {
       BRANCHSTAT_WORDS(name, 12)
 
 // `? :` converts the condition as `if` would, explicit operators included.
-#define BRANCHSTAT_EAGER(kind, name, condition, ...)                                   \
-  (::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) && \
-   (!::branchstat::counting() ||                                                       \
-    ::branchstat::witness<BRANCHSTAT_PLACE(kind, "" name)>(__VA_ARGS__)))
-
-// The pass chooses where a condition's values are kept. An event is in a branch already.
-#ifdef BRANCHSTAT_MARKS_VALUES
+#ifdef BRANCHSTAT_FOR_PASS
 #define BRANCHSTAT_PROBE(kind, name, condition, ...)                                   \
   (::branchstat::mark<BRANCHSTAT_PLACE(kind, "" name)>(                                \
       ::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) \
@@ -190,10 +192,13 @@ BRANCHSTAT_INLINE constexpr bool witness(Values...) {
                                       : ::branchstat::Unlisted{true})                  \
           : ::branchstat::Unlisted{false}))
 #else
-#define BRANCHSTAT_PROBE BRANCHSTAT_EAGER
+#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                   \
+  (::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) && \
+   (!::branchstat::counting() ||                                                       \
+    ::branchstat::witness<BRANCHSTAT_PLACE(kind, "" name)>(__VA_ARGS__)))
 #endif
 
 #define COUNT_IF(name, ...) BRANCHSTAT_PROBE(named, name, __VA_ARGS__)
-#define COUNT_EVENT(name, ...) ((void)BRANCHSTAT_EAGER(event, name, true, __VA_ARGS__))
+#define COUNT_EVENT(name, ...) ((void)BRANCHSTAT_PROBE(event, name, true, __VA_ARGS__))
 
 #endif  // BRANCHSTAT_CUH

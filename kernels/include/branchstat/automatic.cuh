@@ -95,7 +95,12 @@ template <u64... Place>
 struct Site {
   template <class... Operands>
   static BRANCHSTAT_INLINE constexpr bool count(bool hit, const Operands&... operands) {
+#ifdef BRANCHSTAT_FOR_PASS
+    probe<Place...>(hit);
+    return counting() ? mark<Place...>(list_if(hit, kept(operands)...)) : hit;
+#else
     return probe<Place...>(hit) && (!counting() || witness<Place...>(kept(operands)...));
+#endif
   }
 
   // Hits where a NaN or an infinity is born. `&` keeps a branch out of the common path.

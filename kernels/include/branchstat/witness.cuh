@@ -116,13 +116,20 @@ __device__ __forceinline__ void keep(Numbers... numbers) {
 
 #endif
 
+// Automatic probes keep values only in a replay, since there are so many of them.
+template <u64 Kind, u64 Values>
+constexpr bool is_kept = BRANCHSTAT_WITNESSES > 0
+#ifndef BRANCHSTAT_EVERY_SITE
+                         && Values > 0 && Kind <= event
+#endif
+    ;
+
+#ifndef BRANCHSTAT_FOR_PASS
+
 template <u64 Kind, u64... Place, class... Numbers>
 __device__ __forceinline__ void keep_numbers([[maybe_unused]] Numbers... numbers) {
   static_assert(sizeof...(numbers) <= 16, "a probe can list at most 16 values");
-#ifndef BRANCHSTAT_EVERY_SITE
-  // Automatic probes keep values only in a replay, since there are so many of them.
-  if constexpr (sizeof...(numbers) > 0 && Kind <= event)
-#endif
+  if constexpr (is_kept<Kind, sizeof...(numbers)>)
     keep<Kind | keeper_role, Place..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>(numbers...);
 }
 
@@ -132,8 +139,7 @@ BRANCHSTAT_INLINE bool witness(Values... values) {
   return true;
 }
 
-#if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE) && !defined(BRANCHSTAT_EVERY_SITE)
-#define BRANCHSTAT_MARKS_VALUES
+#else
 
 // For the pass, a probe hands over its values whether it hits or not. Those of a miss are left unset.
 // Unless they have side effects, the compiler then sees no branch, and optimises as if none were listed.
@@ -174,7 +180,7 @@ struct Listed {
     } else if constexpr (sizes[Position] == 4) {
       asm volatile("mov.b32 %%narrow_value%0, %1;" ::"n"(Position), "r"(u32(bits.at[Position])));
       mark<Key, Position + 1, Wide>();
-    } else {
+    } else if constexpr (Position > 0) {
       asm volatile("// branchstat keep %0 %1 %2" ::"n"(Key), "n"(Wide), "r"(u32(hit)));
     }
   }
@@ -186,17 +192,29 @@ __device__ __forceinline__ auto list(Values... values) {
   return Listed<decltype(as_number(values))...>(true, as_number(values)...);
 }
 
-template <u64... Keeper, class Values>
-__device__ __forceinline__ void mark_keeper(const Values& listed) {
-  (void)keeper<Keeper...>;
-  listed.template mark<place_hash<Keeper...>()>();
+// For values that have no side effects, as an automatic probe's operands.
+template <class... Values>
+__device__ __forceinline__ auto list_if(bool hit, Values... values) {
+  auto listed = list(values...);
+  listed.hit = hit;
+  return listed;
 }
 
+template <u64... Keeper>
+__device__ constexpr long long keeper_key() {
+  (void)keeper<Keeper...>;
+  return place_hash<Keeper...>();
+}
+
+// Values that are not kept are marked all the same, with a key that no keeper has.
 template <u64 Kind, u64... Place, class... Numbers>
 __device__ __forceinline__ constexpr bool mark(const Listed<Numbers...>& listed) {
-  if constexpr (sizeof...(Numbers) > 0)
-    if (counting())
-      mark_keeper<Kind | keeper_role, Place..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>(listed);
+  if (!counting()) return listed.hit;
+  if constexpr (is_kept<Kind, sizeof...(Numbers)>)
+    listed.template mark<
+        keeper_key<Kind | keeper_role, Place..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>()>();
+  else
+    listed.template mark<0>();
   return listed.hit;
 }
 

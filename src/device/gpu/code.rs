@@ -151,6 +151,7 @@ impl Builder<'_> {
             places: &image.places,
             kernels: &kernels,
             may_batch: image.variables.is_empty(),
+            may_fuse: self.program.may_fuse,
             architecture: self.compiler.target(),
         };
         let lowered = ptx::lower(image.text(), &request);

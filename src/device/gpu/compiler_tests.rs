@@ -102,6 +102,7 @@ fn try_lower(
         places: &image.places,
         kernels: &kernels,
         may_batch: true,
+        may_fuse: true,
         architecture: compiler.target(),
     };
     ptx::lower(text, &request)
@@ -208,11 +209,11 @@ fn a_kernel_is_retraced_if_registers_can_hold_what_it_loads() {
         (r#"COUNT_IF("a", n); A(v);"#, false),
         (r#"asm volatile(".reg.u32 t;"); A(v);"#, false),
         (r#"asm volatile(".reg .v2 .u32 t;"); A(v);"#, false),
-        ("for (int k = 0; k < n; ++k) v += A(__expf(k));", false),
+        ("for (int k = 0; k < n; ++k) v += A(__expf(k));", true),
         ("for (int k = 0; k < n; ++k) v += A(__expf(k * v));", true),
         (
             "for (int k = 0; k < n; ++k) A(__expf(k % 3 ? v : 1));",
-            false,
+            true,
         ),
     ];
     for compiler in compilers() {
@@ -339,5 +340,47 @@ fn an_image_describes_structs_and_the_variables_asked_for() {
         }
         let is_const = image.named.iter().map(|(_, declared)| declared.is_const);
         assert!(is_const.eq([false, false, true]));
+    }
+}
+
+#[test]
+fn the_compiler_and_ptxas_are_left_no_choice_of_rounding() {
+    let source = Source::code(
+        r#"#include <branchstat.cuh>
+        #include <cuda_fp16.h>
+        __global__ void k(float* x, double* y, __half2* h, int n) {
+            for (int j = 0; j < n; ++j) {
+                const float p = x[0] * x[j];
+                COUNT_IF("bare", p > 0);
+                if (COUNT_IF("listed", x[1] > 0, p, j)) COUNT_EVENT("event", x[2]);
+                x[j] = p - x[3] * __expf(j), y[j] = y[0] * y[1] - y[2] * y[j];
+                h[j] = h[0] * h[1] - h[j];
+            }
+        }"#,
+    );
+    let details: [&[&str]; 3] = [
+        &[],
+        &["WITNESSES"],
+        &["WITNESSES", "EVERY_SITE", "DIVERGENCE"],
+    ];
+    let open = regex::Regex::new(r"\b(add|sub|mul)(\.ftz)?\.b?f\d").unwrap();
+    for compiler in compilers().iter().filter(|own| own.target() >= 75) {
+        let bodies = details.map(|macros| {
+            let mut program = Program::read(&source.clone().auto(crate::Auto::all())).unwrap();
+            let defines = macros.iter().map(|name| format!("BRANCHSTAT_{name}=1"));
+            program.defines.extend(defines);
+            let image = compiler.compile(&program, &["k".into()], Form::MarkedPtx);
+            let image = image.unwrap();
+            let (ptx, _) = lower(&image, compiler);
+            assemble(&ptx, compiler, &format!("{macros:?}"));
+            assert!(open.is_match(image.text()) && !open.is_match(&ptx));
+            assert!(ptx.contains("fma.rn.f16x2") && ptx.contains("%hidden"));
+            let code = image
+                .text()
+                .lines()
+                .skip_while(|line| !line.contains(".entry"));
+            String::from_iter(code.filter(|line| !line.contains("// branchstat keep")))
+        });
+        assert!(bodies.iter().all(|body| *body == bodies[0]));
     }
 }

@@ -7,6 +7,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::approximations::UNKNOWN_ZERO;
 use super::syntax::{Function, Statement, ptx, symbols};
 
 /// A kernel's parameters may take 4 KiB.
@@ -14,10 +15,25 @@ pub(in crate::device::gpu) const TABLE_WORDS: usize = 512;
 
 /// Special registers that would tell a run from the same run launched alone.
 pub(super) fn sees_grid_depth(function: &Function) -> bool {
-    let names = ["%ctaid.z", "%nctaid.z", "%gridid", "cluster", "%envreg"];
+    let names = [
+        "%ctaid.z",
+        "%nctaid.z",
+        "%gridid",
+        "%envreg",
+        "%cluster",
+        "%nclusterid",
+        "%is_explicit_cluster",
+    ];
     function
         .instructions()
         .any(|i| names.iter().any(|name| i.operands.contains(name)))
+}
+
+fn has_clusters(directives: &str) -> bool {
+    let names = [".explicitcluster", ".reqnctapercluster", ".maxclusterrank"];
+    directives
+        .split_whitespace()
+        .any(|word| names.contains(&word))
 }
 
 /// `None` if the kernel uses its parameters or the grid in a way that cannot be redirected.
@@ -42,7 +58,7 @@ pub(super) fn batched(kernel: &Function) -> Option<Function> {
         offsets.push((parameter.get(3)?.as_str(), row_bytes));
         row_bytes += (number(2)? / 8 * number(4).unwrap_or(1)).next_multiple_of(8);
     }
-    if offsets.len() != parameters.matches(".param ").count() || directives.contains("cluster") {
+    if offsets.len() != parameters.matches(".param ").count() || has_clusters(directives) {
         return None;
     }
 
@@ -80,8 +96,13 @@ pub(super) fn batched(kernel: &Function) -> Option<Function> {
                 ptx!("add.u64 {target}, %row, {offset};")
             }
             (Some(_), _) => return None,
-            (None, Some("%ctaid.z")) if opcode == "mov.u32" => ptx!("mov.u32 {target}, 0;"),
-            (None, Some("%nctaid.z")) if opcode == "mov.u32" => ptx!("mov.u32 {target}, 1;"),
+            // With literals here, `ptxas` would work out in this copy what the card does in the other.
+            (None, Some("%ctaid.z")) if opcode == "mov.u32" => {
+                ptx!("ld.const.u32 {target}, [{UNKNOWN_ZERO}];")
+            }
+            (None, Some("%nctaid.z")) if opcode == "mov.u32" => {
+                ptx!("ld.const.u32 {target}, [{UNKNOWN_ZERO}]; add.u32 {target}, {target}, 1;")
+            }
             _ => vec![statement.clone()],
         });
     }

@@ -3,14 +3,11 @@
 //! Each keeper has a word in its launch's slot. The low half counts the tickets that it has handed
 //! out, and the high half its [claims](super::gate).
 
-use std::collections::HashSet;
-
 use indexmap::IndexMap;
 
 use super::flush::SLOT;
 use super::places::Places;
-use super::rounding;
-use super::syntax::{Function, Module, Statement, ptx};
+use super::syntax::{Function, Statement, ptx};
 use crate::device::gpu::journal::{CAPACITY, HEADER_WORDS, JOURNAL};
 use crate::number::Number;
 use crate::source::Keeper;
@@ -18,8 +15,10 @@ use crate::source::Keeper;
 /// The variable in `branchstat/witness.cuh` through which a probe finds its launch's tickets.
 pub(in crate::device::gpu) const TICKETS: &str = "_ZN10branchstat7ticketsE";
 
-/// `Listed` in `branchstat/witness.cuh` moves a probe's values to these.
-const VALUE_REGISTERS: &str = ".reg .b32 %narrow_value<16>; .reg .b64 %wide_value<16>;";
+/// `Listed` in `branchstat/witness.cuh` moves a probe's values to the first two families. The code
+/// that keeps them works in the other registers.
+pub(super) const REGISTERS: &str = ".reg .b32 %narrow_value<16>; .reg .b64 %wide_value<16>;
+    .reg .pred %keep_if; .reg .b32 %keep_own, %keep_taken, %keep_layer; .reg .b64 %keep_all, %keep_tickets;";
 
 pub(super) fn is_value_register(name: &str) -> bool {
     name.starts_with("%narrow_value") || name.starts_with("%wide_value")
@@ -33,23 +32,6 @@ fn value_registers(keeper: Keeper, wide: u32) -> impl Iterator<Item = String> {
     })
 }
 
-/// Declares the registers for values, and settles the rounding of all code that may be retraced.
-pub(super) fn prepare(module: &mut Module) {
-    let kernels = (0..module.functions.len()).filter(|&number| module.functions[number].is_kernel);
-    let keeping = kernels
-        .map(|number| module.reachable(number))
-        .filter(|reached| reached.iter().any(|function| function.keeps()));
-    let retraceable: HashSet<_> = keeping.flatten().map(|f| f.name.clone()).collect();
-    for function in &mut module.functions {
-        if retraceable.contains(&function.name) {
-            function.body = rounding::settle(&function.body);
-        }
-        if function.keeps() {
-            function.body.splice(..0, ptx!("{VALUE_REGISTERS}"));
-        }
-    }
-}
-
 pub(super) fn reads_tickets(function: &Function) -> bool {
     let mut instructions = function.instructions();
     function.keeps() || instructions.any(|instruction| instruction.operands.contains(TICKETS))
@@ -57,37 +39,52 @@ pub(super) fn reads_tickets(function: &Function) -> bool {
 
 /// The functions that append records to the journal: one for each list of types.
 #[derive(Default)]
-pub(super) struct Appenders(IndexMap<String, Function>);
+pub(super) struct Appenders {
+    functions: IndexMap<String, Function>,
+    /// The calls written so far, which number their labels.
+    calls: usize,
+}
 
 impl Appenders {
-    /// The equal of `keep` in `branchstat/witness.cuh`, in place of each marker.
+    /// Replaces each marker of values by the code that keeps them.
     pub fn lower(&mut self, function: &mut Function, places: &Places) -> Option<()> {
-        let mut lowered = Vec::new();
         for statement in std::mem::take(&mut function.body) {
-            let Statement::Keep { key, wide, hit } = statement else {
-                lowered.push(statement);
-                continue;
-            };
-            let (symbol, keeper) = places.keeper(places.number(key)?)?;
-            let values: Vec<_> = value_registers(keeper, wide).collect();
-            lowered.extend(ptx!(
-                "{{ .reg .pred %if; .reg .b32 %own, %taken, %layer; .reg .b64 %all, %tickets;
-                 setp.eq.u32 %if, {hit}, 0; @%if bra $kept;
-                 ld.global.u64 %all, [{TICKETS}]; ld.global.u32 %own, [{symbol}];
-                 mul.wide.u32 %tickets, %own, 8; add.u64 %tickets, %tickets, %all;
-                 ld.global.ca.u32 %taken, [%tickets]; setp.ge.u32 %if, %taken, {}; @%if bra $kept;
-                 mov.u32 %layer, %ctaid.z; call {}, (%all, %own, %layer, {}); $kept: }}",
-                keeper.limit,
-                self.name_for(keeper, wide),
-                values.join(", ")
-            ));
+            match statement {
+                Statement::Keep { key, wide, hit } => {
+                    function.body.extend(self.keep(key, wide, &hit, places)?);
+                }
+                other => function.body.push(other),
+            }
         }
-        function.body = lowered;
         Some(())
     }
 
+    /// The equal of `keep` in `branchstat/witness.cuh`.
+    pub fn keep(
+        &mut self,
+        key: u64,
+        wide: u32,
+        hit: &str,
+        places: &Places,
+    ) -> Option<Vec<Statement>> {
+        let (symbol, keeper) = places.keeper(places.number(key)?)?;
+        let values = String::from_iter(value_registers(keeper, wide).map(|own| format!(", {own}")));
+        let (append, end) = (self.name_for(keeper, wide), format!("$kept{}", self.calls));
+        self.calls += 1;
+        Some(ptx!(
+            "setp.eq.u32 %keep_if, {hit}, 0; @%keep_if bra {end};
+             ld.global.u64 %keep_all, [{TICKETS}]; ld.global.u32 %keep_own, [{symbol}];
+             mul.wide.u32 %keep_tickets, %keep_own, 8; add.u64 %keep_tickets, %keep_tickets, %keep_all;
+             ld.global.ca.u32 %keep_taken, [%keep_tickets];
+             setp.ge.u32 %keep_if, %keep_taken, {}; @%keep_if bra {end};
+             mov.u32 %keep_layer, %ctaid.z;
+             call {append}, (%keep_all, %keep_own, %keep_layer{values}); {end}:",
+            keeper.limit
+        ))
+    }
+
     pub fn into_functions(self) -> impl Iterator<Item = Function> {
-        self.0.into_values()
+        self.functions.into_values()
     }
 
     /// The equal of `append` in `branchstat/witness.cuh`.
@@ -109,7 +106,7 @@ impl Appenders {
             );
         }
         let size = HEADER_WORDS + keeper.values();
-        self.0.entry(name.clone()).or_insert_with(|| Function {
+        self.functions.entry(name.clone()).or_insert_with(|| Function {
             name: name.clone(),
             is_kernel: false,
             header: format!(".func {name}(.reg .b64 %all, .reg .b32 %own, .reg .b32 %layer{parameters})"),

@@ -3,9 +3,11 @@
 //! Under our own compile a probe is only a marker. The pass lowers a kernel's markers to counters in
 //! registers, and whatever it does not understand to the portable probe, which is always exact.
 
+mod approximations;
 mod batch;
 mod calls;
 mod derive;
+mod detail;
 mod flow;
 mod flush;
 mod gate;
@@ -120,6 +122,7 @@ pub(super) struct Request<'a> {
     pub kernels: &'a [(&'a str, Option<u32>)],
     /// Whether runs could overlap, which they cannot if they share variables.
     pub may_batch: bool,
+    pub may_fuse: bool,
     pub architecture: u32,
 }
 
@@ -140,7 +143,13 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
     {
         unused.body = ptx!("trap;");
     }
-    keeping::prepare(&mut original);
+    // Every copy that is made from here on computes the same bits.
+    approximations::hide_inputs(&mut original);
+    let mut appenders = Appenders::default();
+    for function in &mut original.functions {
+        function.body = rounding::settle(&function.body, request.may_fuse);
+        detail::apply(function, &places, &mut appenders)?;
+    }
     let callable = || {
         original
             .functions
@@ -203,7 +212,6 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
 
     let pure = PureFunctions::add_lean_copies(&mut module);
     let listing = Listing::of(&original, &places);
-    let mut appenders = Appenders::default();
     for function in module.functions.iter_mut().filter(|f| !f.is_kernel) {
         appenders.lower(function, &places)?;
     }

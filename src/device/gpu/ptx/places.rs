@@ -10,6 +10,9 @@ pub(super) struct Places<'a> {
     /// The symbol of each one's portable counters, and its words.
     list: &'a [(String, Vec<u64>)],
     numbers: HashMap<u64, usize>,
+    /// These two are by the number of the probe's place.
+    warps_keys: HashMap<usize, u64>,
+    bare_keeper_keys: HashMap<usize, u64>,
 }
 
 /// Matches `place_hash` in `branchstat.cuh`.
@@ -24,7 +27,17 @@ impl<'a> Places<'a> {
     pub fn new(list: &'a [(String, Vec<u64>)]) -> Option<Self> {
         let keys = list.iter().map(|(_, words)| key_of(words));
         let numbers: HashMap<_, _> = keys.zip(0..).collect();
-        (numbers.len() == list.len()).then_some(Self { list, numbers })
+        let by_probe = |is_wanted: fn(Role) -> bool| {
+            let wanted = list.iter().filter(|(_, words)| is_wanted(Role::of(words)));
+            let probe = |words| numbers.get(&key_of(&Role::probe_of(words))).copied();
+            HashMap::from_iter(wanted.filter_map(|(_, words)| Some((probe(words)?, key_of(words)))))
+        };
+        (numbers.len() == list.len()).then_some(Self {
+            list,
+            warps_keys: by_probe(|role| role == Role::Warps),
+            bare_keeper_keys: by_probe(|role| role.keeper().is_some_and(|own| own.values() == 0)),
+            numbers,
+        })
     }
 
     pub fn number(&self, key: u64) -> Option<usize> {
@@ -33,6 +46,21 @@ impl<'a> Places<'a> {
 
     pub fn is_event(&self, place: usize) -> bool {
         self.list[place].1.first() == Some(&1)
+    }
+
+    /// Whether a keeper is that of a `COUNT_IF`.
+    pub fn is_named(&self, keeper: usize) -> bool {
+        Role::probe_of(&self.list[keeper].1).first() == Some(&0)
+    }
+
+    /// The key of the place that counts a probe's warps, if they are counted.
+    pub fn warps_key(&self, probe: usize) -> Option<u64> {
+        self.warps_keys.get(&probe).copied()
+    }
+
+    /// The key of the keeper that notes which threads hit a probe with no values, if one does.
+    pub fn bare_keeper_key(&self, probe: usize) -> Option<u64> {
+        self.bare_keeper_keys.get(&probe).copied()
     }
 
     /// The equal of `count_in` in `branchstat.cuh`, in place of each marker.

@@ -3,7 +3,6 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::calls::callees_first;
-use super::rounding::{Constants, is_unsettled};
 use super::syntax::{Function, Instruction, Module, Statement, symbols};
 
 const ARITHMETIC: &str = "abs add and bfe bfi bfind bmsk bra brev clz cnot copysign cos cvt cvta div \
@@ -47,8 +46,7 @@ impl PureFunctions {
                 body,
                 is_kernel,
             } = &module.functions[number];
-            let constants = Constants::of(body.iter());
-            let is_pure = |instruction| pure.nature_of(instruction, &constants) == Nature::Pure;
+            let is_pure = |instruction| pure.nature_of(instruction) == Nature::Pure;
             if *is_kernel || !body.iter().filter_map(Statement::instruction).all(is_pure) {
                 continue;
             }
@@ -68,14 +66,12 @@ impl PureFunctions {
         pure
     }
 
-    pub fn nature_of(&self, instruction: Instruction, constants: &Constants) -> Nature {
+    pub fn nature_of(&self, instruction: Instruction) -> Nature {
         let Instruction {
             opcode, operands, ..
         } = instruction;
         let is_among = |names: &str| names.split(' ').any(|name| instruction.is(name));
         let varies = opcode.contains(".cc")
-            || is_unsettled(instruction)
-            || constants.may_fold(instruction)
             || CHANGING_REGISTERS
                 .iter()
                 .any(|name| operands.contains(name));
@@ -110,8 +106,7 @@ impl PureFunctions {
     }
 
     fn callee(&self, call: Instruction) -> Option<(&String, &BTreeSet<u64>)> {
-        let mut named = symbols(if call.is("call") { call.operands } else { "" });
-        named.find_map(|name| self.keepers.get_key_value(name))
+        self.keepers.get_key_value(call.callee()?)
     }
 }
 

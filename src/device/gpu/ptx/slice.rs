@@ -5,7 +5,6 @@ use std::collections::{HashMap, HashSet};
 use super::flow::Flow;
 use super::keeping::is_value_register;
 use super::purity::{Nature, PureFunctions};
-use super::rounding::Constants;
 use super::syntax::{Instruction, Statement, symbols};
 
 /// Stands for all of a thread's local memory, as if it were a register.
@@ -96,7 +95,6 @@ struct Reader<'a, 'p> {
     owns_local: bool,
     /// The addresses within the constant tables of CUDA's maths.
     tables: HashSet<&'a str>,
-    constants: Constants<'a>,
 }
 
 impl<'a, 'p> Reader<'a, 'p> {
@@ -107,7 +105,6 @@ impl<'a, 'p> Reader<'a, 'p> {
             types: HashMap::new(),
             owns_local: !pure.others_use_local,
             tables: HashSet::new(),
-            constants: Constants::of(statements()),
         };
         let mut depth = 0;
         for statement in statements() {
@@ -200,7 +197,7 @@ impl<'a, 'p> Reader<'a, 'p> {
         } else if is_local && instruction.is("ld") {
             step.reads.push(LOCAL);
         } else if !(instruction.is("ld") && self.is_in_table(address)) {
-            let nature = self.pure.nature_of(instruction, &self.constants);
+            let nature = self.pure.nature_of(instruction);
             step.nature = step.nature.max(nature);
         }
     }

@@ -81,19 +81,22 @@ impl Module {
             .then_some(Self { functions, between })
     }
 
+    /// Declares something before the first function.
+    pub fn declare(&mut self, declaration: &str) {
+        self.between[0] += &format!("{declaration};\n");
+    }
+
     /// Adds a function that any other may call.
     pub fn add(&mut self, function: Function) {
-        self.between[0] += &format!("{};\n", function.header);
+        self.declare(&function.header);
         self.functions.push(function);
         self.between.push("\n".to_owned());
     }
 
     /// The functions that one may call. A call through a pointer may reach any.
     pub fn callees(&self, number: usize) -> Vec<usize> {
-        let calls = self.functions[number]
-            .instructions()
-            .filter(|instruction| instruction.is("call"));
-        let named: HashSet<_> = calls.flat_map(|call| symbols(call.operands)).collect();
+        let instructions = self.functions[number].instructions();
+        let named: HashSet<_> = instructions.filter_map(Instruction::callee).collect();
         let is_indirect = named.iter().any(|symbol| symbol.starts_with('%'));
         let may_call = |callee: &Function| {
             !callee.is_kernel && (is_indirect || named.contains(callee.name.as_str()))
@@ -205,6 +208,15 @@ impl<'a> Instruction<'a> {
 
     pub fn is_transfer(&self) -> bool {
         self.is("bra") || self.is("ret") || self.is("exit")
+    }
+
+    /// The function that it calls, or the register that points to it.
+    pub fn callee(self) -> Option<&'a str> {
+        let after_result = match self.is("call").then_some(self.operands)? {
+            operands if operands.starts_with('(') => operands.split_once(')')?.1,
+            operands => operands,
+        };
+        symbols(after_result).next()
     }
 
     /// The registers that it may write.
