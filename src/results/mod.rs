@@ -68,6 +68,7 @@ pub(crate) use tallies::{SiteName, Tallies, find_site};
 
 use crate::Result;
 use crate::error::invalid;
+use crate::sheet::files_in;
 use frame::Frame;
 
 /// What an experiment counted. Cloning is cheap, and printing gives the summary for a person.
@@ -102,11 +103,11 @@ pub struct Results {
 }
 
 impl Results {
-    /// Opens a results folder, or a CSV or Parquet file with the columns `run`, `site`, `hits` and
-    /// `visits`. It needs no GPU and no compiler.
+    /// Opens a results folder, or a table with the columns `run`, `site`, `hits` and `visits`: a CSV
+    /// or Parquet file, or a folder of Parquet files. It needs no GPU and no compiler.
     pub fn load(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let mut results = match path.is_dir() {
+        let mut results = match is_stored(path)? {
             true => store::load(path)?,
             false => import::read(path)?,
         };
@@ -119,7 +120,7 @@ impl Results {
     pub fn scan(path: impl AsRef<Path>, table: Table) -> Result<LazyFrame> {
         let path = path.as_ref();
         match table {
-            Table::Counts | Table::Runs | Table::Records | Table::Witnesses if path.is_dir() => {
+            Table::Counts | Table::Runs | Table::Records | Table::Witnesses if is_stored(path)? => {
                 store::scan(path, table)
             }
             _ => Ok(Self::load(path)?.table(table)?.lazy()),
@@ -285,4 +286,9 @@ impl Results {
     pub fn count_rows(&self) -> u64 {
         self.counts.height() as u64
     }
+}
+
+/// Whether a path is to be read as a results folder, and not as counts from elsewhere.
+fn is_stored(path: &Path) -> Result<bool> {
+    Ok(path.is_dir() && (files_in(path)?.is_empty() || holds_runs(path)))
 }

@@ -1,11 +1,13 @@
 //! Finds the table in delimited text: its delimiter, and its header below any title.
 
+use std::path::Path;
+
 use csv::{Reader, ReaderBuilder, StringRecord};
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::{restore, same_name};
-use crate::error::{invalid, listed};
+use super::{Field, Format, Sheet, quotes, restore, same_name};
+use crate::error::{AtPath, invalid, listed};
 use crate::{Error, Result};
 
 /// A semicolon comes first, so that a lone column keeps its decimal commas.
@@ -15,46 +17,95 @@ const MAX_TITLE_ROWS: usize = 100;
 /// Long text is read on all cores, in pieces of about this many bytes.
 const PIECE: usize = 1 << 22;
 
-/// The columns as text, the line of each row, and the delimiter.
-pub(super) fn parse(text: &str, required: &[&str]) -> Result<(DataFrame, Vec<u64>, u8)> {
-    let (delimiter, position, header) = find_header(text, required)?;
+pub(super) struct Header {
+    names: StringRecord,
+    pub delimiter: u8,
+    /// The positions of the columns that the reader needs.
+    pub required: Vec<usize>,
+}
+
+/// Some rows below the header.
+struct Rows {
+    columns: Vec<StringChunked>,
+    /// The line of each row.
+    lines: Vec<u64>,
+    /// The lines that repeat the header, as files that were joined do.
+    header_lines: Vec<u64>,
+}
+
+pub(super) fn read(path: &Path, required: &[&str]) -> Result<Sheet> {
+    let bytes = std::fs::read(path).at("read", path)?;
+    let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+    let text = match text.contains('\n') {
+        true => text,
+        false => text.replace('\r', "\n").into(),
+    };
+    if is_malformed {
+        let sound = text.split(char::REPLACEMENT_CHARACTER).next();
+        return Err(invalid!(
+            "{}, line {}: this is not {} text. Save the file as UTF-8 (in Excel, as \"CSV UTF-8\"), \
+             or convert it with `iconv -f ITS_ENCODING -t UTF-8`",
+            path.display(),
+            1 + line_ends(sound.unwrap_or_default()),
+            encoding.name()
+        ));
+    }
+    parse(path, text.trim_end(), required).map_err(|error| error.within(path.display()))
+}
+
+fn parse(path: &Path, text: &str, required: &[&str]) -> Result<Sheet> {
+    let (delimiter, position, names) = find_header(text, required)?;
+    let is_required = |&at: &usize| required.iter().any(|name| same_name(name, &names[at]));
+    let header = Header {
+        required: (0..names.len()).filter(is_required).collect(),
+        names,
+        delimiter,
+    };
     let mut above = reader(text, delimiter);
     above.records().nth(position);
     let (title, body) = text.split_at(above.position().byte() as usize);
+    let header_start = start_of(&header.names, text);
+    let header_line = 1 + line_ends(&text[..header_start]);
+    if quotes::hides_rows(&header.names, &header)
+        || quotes::ends_open(&title[header_start..], delimiter)
+    {
+        return Err(quotes::left_open(header_line));
+    }
 
-    let mut next_line = 1 + line_ends(title);
+    let mut last_line = 1 + line_ends(title);
     let numbered = |piece| {
-        let first_line = next_line;
-        next_line += line_ends(piece);
+        let first_line = last_line;
+        last_line += line_ends(piece);
         (piece, first_line)
     };
     let pieces: Vec<_> = pieces(body).into_iter().map(numbered).collect();
     let pieces = pieces
         .into_par_iter()
-        .map(|(piece, line)| read_rows(piece, line, delimiter, &header));
-    let (mut columns, mut lines) = read_rows("", 0, delimiter, &header)?;
+        .map(|(piece, line)| Rows::read(piece, line, &header));
+    let mut rows = Rows::read("", 0, &header)?;
     for piece in pieces.collect::<Vec<_>>() {
-        let (more, more_lines) = piece?;
-        for (column, more) in columns.iter_mut().zip(more) {
-            column.append_owned(more)?;
-        }
-        lines.extend(more_lines);
+        rows.append(piece?)?;
     }
 
-    let mut named = Vec::<Column>::new();
-    for column in columns {
-        let is_repeat = named.iter().any(|earlier| earlier.name() == column.name());
-        if is_repeat && required.iter().any(|name| same_name(name, column.name())) {
-            return Err(invalid!(
-                "two columns are named `{}`; rename one",
-                column.name()
-            ));
-        }
-        if !is_repeat && !column.name().is_empty() {
-            named.push(column.into_column());
-        }
-    }
-    Ok((DataFrame::new(lines.len(), named)?, lines, delimiter))
+    let named = header.names.iter().filter(|name| !name.trim().is_empty());
+    let gap = match named.count() {
+        1 => rows.first_empty(header_line + 1..=last_line),
+        _ => None,
+    };
+    let below = |&header: &u64| rows.lines.partition_point(|&line| line < header);
+    let file_starts = [0].into_iter().chain(rows.header_lines.iter().map(below));
+    let field = |cells: StringChunked| Field::new(&cells.name().clone(), Ok(cells.into_column()));
+    Ok(Sheet {
+        path: path.to_owned(),
+        height: rows.lines.len(),
+        file_starts: file_starts.collect(),
+        fields: rows.columns.into_iter().map(field).collect(),
+        format: Format::Text {
+            delimiter,
+            lines: rows.lines,
+            gap,
+        },
+    })
 }
 
 /// Cuts at line ends up to the first quote, after which a line end may lie inside a cell.
@@ -72,54 +123,90 @@ fn pieces(mut text: &str) -> Vec<&str> {
     pieces
 }
 
-/// The cells under each name of the header, and the line of each row.
-fn read_rows(
-    text: &str,
-    mut line: u64,
-    delimiter: u8,
-    header: &StringRecord,
-) -> Result<(Vec<StringChunked>, Vec<u64>)> {
-    let most = line_ends(text) as usize + 1;
-    let builder = |name: &str| StringChunkedBuilder::new(restore(name.trim()).into(), most);
-    let mut columns: Vec<_> = header.iter().map(builder).collect();
-    let (mut lines, mut counted) = (Vec::with_capacity(most), 0);
-    let (mut reader, mut record) = (reader(text, delimiter), StringRecord::new());
-    while reader.read_record(&mut record).map_err(Error::other)? {
-        // The reader's own line numbers skip empty lines.
-        let start = record
-            .position()
-            .map_or(0, |position| position.byte() as usize);
-        let start = text.len() - text[start..].trim_start_matches(['\r', '\n']).len();
-        line += line_ends(&text[counted..start]);
-        counted = start;
+impl Rows {
+    /// `line` is that of the start of the text.
+    fn read(text: &str, mut line: u64, header: &Header) -> Result<Self> {
+        let most = line_ends(text) as usize + 1;
+        let builder = |name: &str| StringChunkedBuilder::new(restore(name.trim()).into(), most);
+        let mut columns: Vec<_> = header.names.iter().map(builder).collect();
+        let (mut lines, mut header_lines) = (Vec::with_capacity(most), Vec::new());
+        let (has_quotes, mut counted) = (text.contains('"'), 0);
+        let (mut reader, mut record) = (reader(text, header.delimiter), StringRecord::new());
+        while reader.read_record(&mut record).map_err(Error::other)? {
+            // The reader's own line numbers skip empty lines.
+            let start = start_of(&record, text);
+            line += line_ends(&text[counted..start]);
+            counted = start;
 
-        let mut cells = record.iter().map(str::trim);
-        // Files that were joined repeat their header.
-        if record.iter().all(|cell| cell.trim().is_empty()) || record == *header {
-            continue;
+            let is_last = reader.position().byte() as usize == text.len();
+            if (has_quotes && quotes::hides_rows(&record, header))
+                || (is_last && quotes::ends_open(&text[start..], header.delimiter))
+            {
+                return Err(quotes::left_open(line));
+            } else if record.iter().all(|cell| cell.trim().is_empty()) {
+                continue;
+            } else if header.is_repeated_by(&record) {
+                header_lines.push(line);
+                continue;
+            }
+            let mut cells = record.iter().map(str::trim);
+            for column in &mut columns {
+                column.append_option(cells.next().filter(|cell| !cell.is_empty()).map(restore));
+            }
+            if cells.any(|cell| !cell.is_empty()) {
+                let (cells, names) = (record.len(), header.names.len());
+                return Err(invalid!(
+                    "line {line} has {cells} cells under a header of {names}. If its numbers hold \
+                     commas, quote them or use decimal points"
+                ));
+            }
+            lines.push(line);
         }
-        for column in &mut columns {
-            column.append_option(cells.next().filter(|cell| !cell.is_empty()).map(restore));
-        }
-        if cells.any(|cell| !cell.is_empty()) {
-            let (cells, names) = (record.len(), header.len());
-            return Err(invalid!(
-                "line {line} has {cells} cells under a header of {names}. If its numbers hold \
-                 commas, quote them or use decimal points"
-            ));
-        }
-        lines.push(line);
+        let columns = columns.into_iter().map(StringChunkedBuilder::finish);
+        Ok(Self {
+            columns: columns.collect(),
+            lines,
+            header_lines,
+        })
     }
-    Ok((
-        columns
-            .into_iter()
-            .map(|builder| builder.finish())
-            .collect(),
-        lines,
-    ))
+
+    fn append(&mut self, later: Self) -> Result<()> {
+        for (column, more) in self.columns.iter_mut().zip(later.columns) {
+            column.append_owned(more)?;
+        }
+        self.lines.extend(later.lines);
+        self.header_lines.extend(later.header_lines);
+        Ok(())
+    }
+
+    /// The first of these lines that has neither a row nor a header.
+    fn first_empty(&self, mut lines: impl Iterator<Item = u64>) -> Option<u64> {
+        let mut rows = self.lines.iter().peekable();
+        lines.find(|line| {
+            rows.next_if_eq(&line).is_none() && self.header_lines.binary_search(line).is_err()
+        })
+    }
 }
 
-fn line_ends(text: &str) -> u64 {
+impl Header {
+    /// A file that was joined on may have brought its byte-order mark along, which also keeps a
+    /// quote after it from being one.
+    fn is_repeated_by(&self, record: &StringRecord) -> bool {
+        let bare = |c: char| c.is_whitespace() || c == '\u{feff}' || c == '"';
+        let is_same = |(cell, name): (&str, &str)| {
+            (cell.trim_matches(bare)).eq_ignore_ascii_case(name.trim_matches(bare))
+        };
+        record.len() == self.names.len() && record.iter().zip(&self.names).all(is_same)
+    }
+}
+
+/// Where a record of this text starts, after any empty lines.
+fn start_of(record: &StringRecord, text: &str) -> usize {
+    let start = record.position().map_or(0, |at| at.byte() as usize);
+    text.len() - text[start..].trim_start_matches(['\r', '\n']).len()
+}
+
+pub(super) fn line_ends(text: &str) -> u64 {
     text.bytes().filter(|&byte| byte == b'\n').count() as u64
 }
 
@@ -149,14 +236,30 @@ fn find_header(text: &str, required: &[&str]) -> Result<(u8, usize, StringRecord
         .find(|name| !header.iter().any(|cell| same_name(cell, name)))
     {
         None => Ok(best),
-        Some(name) => Err(invalid!(
-            "there is no column `{name}`. The likeliest header has: {}",
-            listed(header.iter().map(|name| name.trim().escape_debug()))
-        )),
+        Some(name) => {
+            // A quote that a title leaves open hides the header.
+            let hides = |cell: &str| cell.lines().skip(1).any(|line| has_name(line, name));
+            let mut above = reader(text, best.0)
+                .into_records()
+                .take(MAX_TITLE_ROWS)
+                .flatten();
+            Err(match above.find(|row| row.iter().any(hides)) {
+                Some(row) => quotes::left_open(1 + line_ends(&text[..start_of(&row, text)])),
+                None => invalid!(
+                    "there is no column `{name}`. The likeliest header has: {}",
+                    listed(header.iter().map(|name| name.trim().escape_debug()))
+                ),
+            })
+        }
     }
 }
 
-fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
+fn has_name(line: &str, name: &str) -> bool {
+    let mut cells = line.split(DELIMITERS.map(char::from));
+    cells.any(|cell| same_name(cell, name))
+}
+
+pub(super) fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
     let mut builder = ReaderBuilder::new();
     builder
         .delimiter(delimiter)

@@ -1,18 +1,23 @@
 //! Reads named columns from a CSV or Parquet file, however people have saved it.
 
+mod arrow;
+mod columns;
+mod dataset;
 mod delimited;
+mod footer;
 mod numerals;
+mod parquet;
+mod quotes;
 
-use std::fs::File;
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
 use polars::prelude::*;
 
-use crate::error::{AtPath, invalid, listed};
-use crate::files::{extension, read_text};
-use crate::number::Number;
+use crate::error::{invalid, listed};
+use crate::files::extension;
 use crate::{Error, Result};
-use numerals::Notation;
+pub(crate) use dataset::files_in;
 
 /// What a column's numbers are, which settles some ways of writing them.
 #[derive(Clone, Copy, PartialEq)]
@@ -23,210 +28,169 @@ pub(crate) enum Numbers {
 
 pub(crate) struct Sheet {
     path: PathBuf,
-    /// From a text file, every column holds text.
-    table: DataFrame,
-    /// The line of each row in a text file.
-    lines: Vec<u64>,
-    delimiter: u8,
+    fields: Vec<Field>,
+    height: usize,
+    /// The first row of each of the files that it was joined from.
+    file_starts: Vec<usize>,
+    format: Format,
+}
+
+enum Format {
+    Text {
+        delimiter: u8,
+        /// The line of each row.
+        lines: Vec<u64>,
+        /// The first empty line among the values of a file with one column.
+        gap: Option<u64>,
+    },
+    Parquet {
+        files: Vec<PathBuf>,
+    },
+}
+
+/// A column of a sheet. Its name may be empty, or the same as another's.
+pub(crate) struct Field {
+    pub name: String,
+    /// Text, or from Parquet also numbers or bools. For any other type, what it holds.
+    cells: Result<Column, &'static str>,
+    /// The binary digits of the float type that it was stored in.
+    float_digits: u32,
+    /// Whether its values are the names of folders.
+    pub is_partition: bool,
+}
+
+impl Field {
+    fn new(name: &str, cells: Result<Column, &'static str>) -> Self {
+        Self {
+            name: name.to_owned(),
+            cells,
+            float_digits: f64::MANTISSA_DIGITS,
+            is_partition: false,
+        }
+    }
+
+    /// What it holds, such as "lists", if that cannot be read as numbers, bools or text.
+    pub fn foreign_type(&self) -> Option<&'static str> {
+        self.cells.as_ref().err().copied()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        (self.cells.as_ref()).is_ok_and(|cells| cells.null_count() == cells.len())
+    }
 }
 
 impl Sheet {
-    /// Column names are matched without regard to case or surrounding spaces.
+    /// Reads a file, or a folder of Parquet files. Column names are matched without regard to case
+    /// or surrounding spaces.
     pub fn read(path: &Path, required: &[&str]) -> Result<Self> {
-        let (table, lines, delimiter) = match extension(path).as_str() {
-            "parquet" | "pq" => (read_parquet(path)?, Vec::new(), b','),
-            _ => delimited::parse(&read_text(path)?, required)
-                .map_err(|e| e.within(path.display()))?,
+        Self::read_where(path, required, &|_| true)
+    }
+
+    /// Likewise for one column. The others of a Parquet file are not decoded.
+    pub fn read_column(path: &Path, name: &str) -> Result<Self> {
+        Self::read_where(path, &[name], &|own| same_name(own, name))
+    }
+
+    fn read_where(path: &Path, required: &[&str], is_wanted: Choice) -> Result<Self> {
+        let sheet = match path.is_dir() || is_parquet(path) {
+            true => dataset::read(path, is_wanted)?,
+            false => delimited::read(path, required)?,
         };
-        let sheet = Self {
-            path: path.to_owned(),
-            table,
-            lines,
-            delimiter,
-        };
-        required
-            .iter()
-            .try_for_each(|name| sheet.column(name).map(drop))?;
-        Ok(sheet)
+        for name in required {
+            sheet.field(name)?;
+        }
+        match sheet.height {
+            0 => Err(invalid!("{} has a header and no rows", path.display())),
+            _ => Ok(sheet),
+        }
     }
 
     pub fn height(&self) -> usize {
-        self.table.height()
+        self.height
     }
 
-    pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.table
-            .columns()
-            .iter()
-            .map(|column| column.name().as_str())
+    pub fn fields(&self) -> &[Field] {
+        &self.fields
+    }
+
+    /// The first row of each file of a folder. In text, a repeated header starts a file.
+    pub fn file_starts(&self) -> &[usize] {
+        &self.file_starts
     }
 
     pub fn has(&self, name: &str) -> bool {
-        self.names().any(|own| same_name(own, name))
+        self.fields.iter().any(|field| same_name(&field.name, name))
     }
 
-    /// An empty cell is null.
-    pub fn texts(&self, name: &str) -> Result<StringChunked> {
-        Ok(self.column(name)?.cast(&DataType::String)?.str()?.clone())
-    }
-
-    /// An empty cell is `None`.
-    pub fn numbers(&self, name: &str, kind: Numbers) -> Result<Vec<Option<Number>>> {
-        let column = self.column(name)?;
-        let integer = |value: i128| Number::Integer(value);
-        if column.dtype().is_float() {
-            let reals = column.cast(&DataType::Float64)?;
-            return Ok(reals
-                .f64()?
-                .iter()
-                .map(|real| real.map(Number::Real))
-                .collect());
-        } else if let Ok(counts) = column.u64() {
-            return Ok(counts
-                .iter()
-                .map(|count| count.map(i128::from).map(integer))
-                .collect());
-        } else if column.dtype().is_integer() {
-            let integers = column.strict_cast(&DataType::Int64)?;
-            return Ok(integers
-                .i64()?
-                .iter()
-                .map(|n| n.map(i128::from).map(integer))
-                .collect());
+    /// The column with exactly this name, or else the one that has it in other letter case.
+    pub fn field(&self, name: &str) -> Result<&Field> {
+        let mut alike = Vec::from_iter(self.fields.iter().filter(|it| same_name(&it.name, name)));
+        if alike.iter().any(|field| field.name == name) {
+            alike.retain(|field| field.name == name);
         }
-        let cells = self.texts(name)?;
-        let notation = Notation::of(cells.iter().flatten(), self.delimiter, kind);
-        let numbers = cells.iter().enumerate().map(|(row, cell)| {
-            let number = cell.map_or(Ok(None), |cell| notation.parse(cell, kind));
-            number.map_err(|cause| self.error(row, format_args!("in `{name}`, {cause}")))
-        });
-        numbers.collect()
+        let path = self.path.display();
+        match alike[..] {
+            [field] => Ok(field),
+            [] => Err(invalid!(
+                "{path} has no column `{name}`. Its columns: {}",
+                listed(self.fields.iter().map(|field| &field.name))
+            )),
+            _ => Err(invalid!(
+                "{path}: two columns are named `{name}`; rename one"
+            )),
+        }
     }
 
-    /// Whole numbers from 0 up, under the name that was asked for. An empty cell is null.
-    pub fn counts(&self, name: &str) -> Result<UInt64Chunked> {
-        let column = self.column(name)?;
-        // Plain digits need none of the care below, which is many times slower.
-        if let (false, Ok(plain)) = (
-            column.dtype().is_float(),
-            column.strict_cast(&DataType::UInt64),
-        ) {
-            return Ok(plain.u64()?.clone().with_name(name.into()));
+    /// Fails if a file with one column has an empty line among its values. Such a line may be a
+    /// missing value, and skipping it would move all later ones.
+    pub fn refuse_gap(&self, name: &str) -> Result<()> {
+        match self.format {
+            Format::Text {
+                gap: Some(line), ..
+            } => Err(invalid!(
+                "{}, line {line}: `{name}` is empty. Write a number or NaN there, or delete the line",
+                self.path.display()
+            )),
+            _ => Ok(()),
         }
-        let exact_below = if column.dtype() == &DataType::Float32 {
-            2f64.powi(24)
-        } else {
-            2f64.powi(53)
-        };
-        let numbers = self.numbers(name, Numbers::Whole)?.into_iter().enumerate();
-        let counts = numbers.map(|(row, number)| {
-            // pandas stores a missing integer as NaN.
-            let Some(number) = number.filter(|number| !number.real().is_nan()) else {
-                return Ok(None);
-            };
-            let fault = match number.whole().and_then(|whole| u64::try_from(whole).ok()) {
-                Some(_) if matches!(number, Number::Real(real) if real > exact_below) => {
-                    "too large for a float to hold exactly. Store the column as integers"
-                }
-                Some(count) => return Ok(Some(count)),
-                None => "not a whole number from 0 up",
-            };
-            Err(self.error(row, format_args!("`{name}` is {number}, {fault}")))
-        });
-        Ok(counts
-            .collect::<Result<UInt64Chunked>>()?
-            .with_name(name.into()))
-    }
-
-    /// A column as integers, reals or bools if all of it reads as such, and otherwise as text. If
-    /// it looks meant for numbers, the text comes with the reason.
-    pub fn typed(&self, name: &str) -> Result<(Column, Option<Error>)> {
-        let column = self.column(name)?;
-        if column.dtype().is_primitive_numeric() || column.dtype().is_bool() {
-            return Ok((column.clone(), None));
-        }
-        // Such a column mostly repeats a few values, so each is read once.
-        let texts = self.texts(name)?;
-        let mut distinct = PlIndexSet::default();
-        let positions = texts
-            .iter()
-            .map(|text| Some(distinct.insert_full(text?).0 as IdxSize));
-        let positions: IdxCa = positions.collect();
-
-        let flags = distinct
-            .iter()
-            .map(|text| text.to_lowercase().parse::<bool>().ok());
-        let notation = Notation::of(distinct.iter().copied(), self.delimiter, Numbers::Real);
-        let numbers = || {
-            distinct
-                .iter()
-                .map(|text| notation.parse(text, Numbers::Real))
-        };
-        let values = match (
-            flags.collect::<Option<Vec<_>>>(),
-            numbers().collect::<Result<Vec<_>, _>>(),
-        ) {
-            (Some(flags), _) => Column::new(name.into(), flags),
-            (_, Ok(numbers)) => narrowest(name, &numbers),
-            (_, Err(cause)) => {
-                let is_meant =
-                    numbers().any(|number| number.is_ok()) || cause.contains("separator");
-                let position = numbers()
-                    .position(|number| number.is_err())
-                    .map(|at| at as IdxSize);
-                let row = positions
-                    .iter()
-                    .position(|own| own == position)
-                    .filter(|_| is_meant);
-                return Ok((
-                    texts.clone().into_column(),
-                    row.map(|row| self.error(row, cause)),
-                ));
-            }
-        };
-        Ok((values.take(&positions)?, None))
     }
 
     /// An error that names the file and the row.
-    pub fn error(&self, row: usize, cause: impl std::fmt::Display) -> Error {
-        match self.lines.get(row) {
-            Some(line) => invalid!("{}, line {line}: {cause}", self.path.display()),
-            None => invalid!("{}, row {}: {cause}", self.path.display(), row + 1),
+    pub fn error(&self, row: usize, cause: impl Display) -> Error {
+        let path = match &self.format {
+            Format::Text { .. } => &self.path,
+            Format::Parquet { files } => &files[self.file_of(row)],
+        };
+        invalid!("{}, {}: {cause}", path.display(), self.position(row))
+    }
+
+    /// Where a row is in its file, such as "line 7".
+    fn position(&self, row: usize) -> String {
+        match &self.format {
+            Format::Text { lines, .. } => format!("line {}", lines[row]),
+            Format::Parquet { .. } => {
+                format!("row {}", row - self.file_starts[self.file_of(row)] + 1)
+            }
         }
     }
 
-    fn column(&self, name: &str) -> Result<&Column> {
-        let mut columns = self.table.columns().iter();
-        let exact = columns.clone().find(|column| column.name() == name);
-        exact
-            .or_else(|| columns.find(|column| same_name(column.name(), name)))
-            .ok_or_else(|| {
-                let (path, names) = (self.path.display(), listed(self.names()));
-                invalid!("{path} has no column `{name}`. Its columns: {names}")
-            })
+    fn file_of(&self, row: usize) -> usize {
+        self.file_starts.partition_point(|&start| start <= row) - 1
+    }
+
+    fn delimiter(&self) -> u8 {
+        match self.format {
+            Format::Text { delimiter, .. } => delimiter,
+            Format::Parquet { .. } => b',',
+        }
     }
 }
 
-/// Integers if all were written as such, and otherwise reals.
-fn narrowest(name: &str, numbers: &[Option<Number>]) -> Column {
-    let integers = numbers.iter().map(|number| match *number {
-        Some(Number::Integer(integer)) => i64::try_from(integer).ok().map(Some),
-        Some(Number::Real(_)) => None,
-        None => Some(None),
-    });
-    match integers.collect::<Option<Vec<_>>>() {
-        Some(integers) => Column::new(name.into(), integers),
-        None => Column::new(
-            name.into(),
-            Vec::from_iter(numbers.iter().map(|number| number.map(Number::real))),
-        ),
-    }
-}
+/// Chooses columns by their names.
+type Choice<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
-pub(crate) fn read_parquet(path: &Path) -> Result<DataFrame> {
-    ParquetReader::new(File::open(path).at("read", path)?)
-        .finish()
-        .at("read", path)
+fn is_parquet(path: &Path) -> bool {
+    ["parquet", "parq", "pq"].contains(&extension(path).as_str())
 }
 
 pub(crate) fn same_name(a: &str, b: &str) -> bool {

@@ -218,7 +218,7 @@ impl BufferSpec {
     }
 
     fn read_column(&self, path: &Path, column: &str) -> Result<Vec<u8>> {
-        let sheet = Sheet::read(path, &[column])?;
+        let sheet = Sheet::read_column(path, column)?;
         let kind = if self.element.is_real() {
             Numbers::Real
         } else {
@@ -231,10 +231,8 @@ impl BufferSpec {
             self.append(number, &mut bytes)
                 .map_err(|cause| sheet.error(row, cause))?;
         }
-        match bytes.is_empty() {
-            true => Err(invalid!("{} has a header and no rows", path.display())),
-            false => Ok(bytes),
-        }
+        sheet.refuse_gap(column)?;
+        Ok(bytes)
     }
 
     fn encode(&self, mut numbers: impl Iterator<Item = Number>) -> Result<Vec<u8>> {

@@ -17,7 +17,7 @@ use super::{Experiment, Value};
 use crate::error::invalid;
 use crate::files::{check_size, content_hash, folder_of, read_text};
 use crate::stats::Precision;
-use crate::{Auto, Error, Result, Source};
+use crate::{Auto, Error, Result, Source, sheet};
 use buffer::BufferSpec;
 use launch::LaunchSpec;
 use variables::Variables;
@@ -151,7 +151,7 @@ impl ExperimentFile {
             checked.map_err(|error| error.within(format!("the buffer `{name}`")))?;
         }
         for file in form.buffers.values().filter_map(BufferSpec::file) {
-            experiment = experiment.input(folder.join(file));
+            experiment = with_input(experiment, &folder.join(file))?;
         }
         Ok(Self {
             experiment,
@@ -162,6 +162,18 @@ impl ExperimentFile {
             launches: form.launch,
         })
     }
+}
+
+/// The files of a folder are named by their paths in it, which hold the values of its partitions.
+fn with_input(mut experiment: Experiment, path: &Path) -> Result<Experiment> {
+    if !path.is_dir() {
+        return Ok(experiment.input(path));
+    }
+    for file in sheet::files_in(path)? {
+        let name = file.strip_prefix(folder_of(path)).unwrap_or(&file);
+        experiment.inputs.push((name.display().to_string(), file));
+    }
+    Ok(experiment)
 }
 
 fn value(name: &str, given: &toml::Value) -> Result<Value> {

@@ -1,12 +1,16 @@
-//! Counts from elsewhere: one CSV or Parquet file.
+//! Counts from elsewhere: a CSV or Parquet file, or a folder of Parquet files.
+
+mod endings;
+mod joined;
+mod keys;
 
 use std::path::Path;
 
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::rows::{Failure, Rows, RunRow};
-use super::{Manifest, Points, Results, is_column_name, lookalikes};
+use super::rows::{Rows, RunRow};
+use super::{Manifest, Points, Results, lookalikes};
 use crate::Result;
 use crate::error::invalid;
 use crate::sheet::Sheet;
@@ -14,27 +18,21 @@ use crate::source::{Site, SiteKind};
 
 /// Columns are searched in blocks of so many rows, on all cores and with no copy of the whole.
 const BLOCK: usize = 1 << 14;
-/// What a `status` column says of a run that did not finish.
-const FAILED: [&str; 4] = ["fault", "timeout", "error", "failed"];
+/// The columns that split warps are read from, if a file has both.
+const WARPS: [&str; 2] = ["warp_visits", "divergent_warps"];
 
 pub(super) fn read(path: &Path) -> Result<Results> {
     let sheet = Sheet::read(path, &["run", "site", "hits"])?;
-    if sheet.height() == 0 {
-        return Err(invalid!("{} has a header and no rows", path.display()));
-    }
-    let mut rows = Rows::default();
+    let (mut rows, mut notes) = (Rows::default(), Vec::new());
     let mut counts = checked_columns(&sheet)?;
     find_sites(&sheet, &counts, &mut rows)?;
-    let further: Vec<_> = sheet.names().filter(|name| is_further(name)).collect();
-    let mut notes = Vec::new();
-    for (position, name) in further.iter().enumerate() {
-        let (column, doubt) = sheet.typed(name)?;
-        notes.extend(doubt.map(|doubt| format!("`{name}` is read as text: {doubt}.")));
-        if column.dtype().is_string() {
-            notes.extend(lookalikes::note(&column)?);
-        }
-        counts.insert_column(1 + position, column)?;
+    let keys = keys::read(&sheet, &mut notes)?;
+    joined::check(&sheet, &counts, &keys)?;
+    let mut failures = endings::failures(&sheet, counts["run"].u64()?)?;
+    for (position, key) in keys.iter().enumerate() {
+        counts.insert_column(1 + position, key.values.clone())?;
     }
+    let further = Vec::from_iter(keys.into_iter().map(|key| key.values.name().clone()));
     notes.extend(lookalikes::note(&Column::new(
         "site".into(),
         Vec::from_iter(rows.sites.keys().cloned()),
@@ -59,14 +57,30 @@ pub(super) fn read(path: &Path) -> Result<Results> {
     };
     if sheet.has("seed") && !is_of_run("seed") {
         return Err(invalid!(
-            "{}: a run has several seeds. Give each run its own number",
+            "{}: a run has several seeds. Give each run its own number, or if each job numbers its \
+             runs from 0, join their files with `branchstat merge`",
             path.display()
         ));
     }
     let parameters = counts.select(further.into_iter().filter(|name| is_of_run(name)))?;
     let starts = IdxCa::from_vec("".into(), starts);
     let parameters = parameters.take(&starts)?;
-    rows.runs = find_runs(&mut counts, &starts)?;
+    if !failures.is_empty() {
+        let ids = counts["run"].u64()?.into_no_null_iter();
+        let complete = ids.map(|id| !failures.contains_key(&id));
+        counts.with_column(
+            BooleanChunked::from_iter_values("complete".into(), complete).into_column(),
+        )?;
+    }
+    let firsts = counts.select(["run", "seed"])?.take(&starts)?;
+    let runs = firsts["run"].u64()?.into_no_null_iter();
+    let runs = runs.zip(firsts["seed"].u64()?.iter()).zip(0..);
+    rows.runs = Vec::from_iter(runs.map(|((id, seed), point)| RunRow {
+        id,
+        seed,
+        point,
+        failure: failures.remove(&id).map(Box::new),
+    }));
 
     let manifest = Manifest {
         name: path
@@ -84,12 +98,7 @@ pub(super) fn read(path: &Path) -> Result<Results> {
     })
 }
 
-/// Not one of ours, nor the row numbers that pandas adds.
-fn is_further(name: &str) -> bool {
-    !is_column_name(name.trim()) && !["__index_level_0__", "Unnamed: 0"].contains(&name)
-}
-
-/// The columns of `counts` in the file's order, and `seed`. Here `complete` is each row's own word.
+/// The columns of `counts` in the file's order, and `seed`. No run is marked as failed yet.
 fn checked_columns(sheet: &Sheet) -> Result<DataFrame> {
     let same = |name: &str, value: Scalar| Column::new_scalar(name.into(), value, sheet.height());
     let counts = |name| match sheet.has(name) {
@@ -127,31 +136,26 @@ fn checked_columns(sheet: &Sheet) -> Result<DataFrame> {
         true => texts("kernel")?.into_column(),
         false => same("kernel", PlSmallStr::EMPTY.into()),
     };
-    let mut complete = BooleanChunked::full("complete".into(), true, sheet.height());
-    for (name, failures) in [
-        ("complete", &["false", "0", "0.0", "no"]),
-        ("status", &FAILED),
-    ] {
-        if sheet.has(name) {
-            let is_failure = |word: &str| failures.iter().any(|own| own.eq_ignore_ascii_case(word));
-            let words = texts(name)?;
-            complete = &complete
-                & &words
-                    .iter()
-                    .map(|word| !word.is_some_and(is_failure))
-                    .collect();
-        }
-    }
-    let columns = vec![
+    let complete = BooleanChunked::full("complete".into(), true, sheet.height()).into_column();
+    let mut columns = vec![
         run,
         step,
         kernel,
         site,
         hits,
         visits,
-        complete.into_column(),
+        complete,
         counts("seed")?,
     ];
+    if WARPS.iter().all(|name| sheet.has(name)) {
+        let [warps, split] = [counts(WARPS[0])?, counts(WARPS[1])?];
+        let is_half = &warps.is_null() ^ &split.is_null();
+        let is_above = split.u64()?.gt(warps.u64()?).fill_null_with_values(false)?;
+        refuse_first(sheet, &(is_half | is_above), |_| {
+            "`divergent_warps` must be from 0 to `warp_visits`, or both empty".to_owned()
+        })?;
+        columns.extend([warps, split]);
+    }
     Ok(DataFrame::new(sheet.height(), columns)?)
 }
 
@@ -214,40 +218,6 @@ fn find_sites(sheet: &Sheet, counts: &DataFrame, rows: &mut Rows) -> Result<()> 
         rows.site(&Site::on_host(&name, kind)).map_err(mixed)?;
     }
     Ok(())
-}
-
-/// The runs that start at these rows. One that has a row marked as failed gets all its rows marked.
-fn find_runs(counts: &mut DataFrame, starts: &IdxCa) -> Result<Vec<RunRow>> {
-    let (ids, is_complete) = (counts["run"].u64()?, counts["complete"].bool()?);
-    let failed: PlHashSet<_> = ids.filter(&!is_complete)?.into_no_null_iter().collect();
-    let firsts = counts.select(["run", "seed"])?.take(starts)?;
-    let runs = firsts["run"]
-        .u64()?
-        .into_no_null_iter()
-        .zip(firsts["seed"].u64()?.iter());
-    let runs = runs.zip(0..).map(|((id, seed), point)| {
-        let failure = failed.contains(&id).then(|| {
-            let message = "the file marks it as not finished".to_owned();
-            Box::new(Failure {
-                status: "error",
-                message,
-            })
-        });
-        RunRow {
-            id,
-            seed,
-            point,
-            failure,
-        }
-    });
-    let runs = runs.collect();
-    if !failed.is_empty() {
-        let complete = ids.into_no_null_iter().map(|id| !failed.contains(&id));
-        counts.with_column(
-            BooleanChunked::from_iter_values("complete".into(), complete).into_column(),
-        )?;
-    }
-    Ok(runs)
 }
 
 /// The first row, and each that differs from the one above.

@@ -1,0 +1,131 @@
+//! How each run ended, by the `status` and `complete` columns of a file of counts.
+
+use polars::prelude::*;
+
+use crate::Result;
+use crate::results::rows::Failure;
+use crate::sheet::Sheet;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Ending {
+    Finished,
+    /// With the status that it has in our own tables.
+    Failed(&'static str),
+}
+
+/// The runs that failed. One row that says so is enough.
+pub(super) fn failures(sheet: &Sheet, runs: &UInt64Chunked) -> Result<PlHashMap<u64, Failure>> {
+    let mut failures = PlHashMap::default();
+    let columns = ["status", "complete"].into_iter();
+    let columns = Vec::from_iter(columns.filter(|name| sheet.has(name)));
+    let has_messages = !columns.is_empty() && sheet.has("message");
+    let messages = has_messages.then(|| sheet.texts("message")).transpose()?;
+    let mut silent = Vec::new();
+    for name in columns {
+        let (words, mut endings) = (sheet.texts(name)?, PlHashMap::default());
+        let mut last = None;
+        for (row, (run, word)) in runs.into_no_null_iter().zip(words.iter()).enumerate() {
+            let word = word.map(str::trim).filter(|word| !word.is_empty());
+            let Some(word) = word.filter(|&word| last.replace((run, word)) != Some((run, word)))
+            else {
+                continue;
+            };
+            let ending = *endings
+                .entry(word)
+                .or_insert_with(|| Ending::of(name, word));
+            let ending = ending.ok_or_else(|| sheet.error(row, unknown(name, word)))?;
+            if let Ending::Failed(status) = ending {
+                failures.entry(run).or_insert_with(|| Failure {
+                    status,
+                    message: match messages.as_ref().and_then(|messages| messages.get(row)) {
+                        Some(message) => message.to_owned(),
+                        None => format!("its `{name}` in the file is `{word}`"),
+                    },
+                });
+            }
+        }
+        // A file that marks only its failures leaves the rest empty. In one that marks finished
+        // runs, an empty cell may be that of a job which died.
+        if endings
+            .values()
+            .any(|&ending| ending == Some(Ending::Finished))
+        {
+            silent.push((name, first_rows_of_unmarked(runs, &words)));
+        }
+    }
+    for (name, rows) in silent {
+        if let Some((run, row)) = rows
+            .into_iter()
+            .find(|(run, _)| !failures.contains_key(run))
+        {
+            let cause = format!(
+                "run {run} has no `{name}`, though others have. {}",
+                remedy(name)
+            );
+            return Err(sheet.error(row, cause));
+        }
+    }
+    Ok(failures)
+}
+
+/// Each run that has no word in any row, with its first row.
+fn first_rows_of_unmarked(runs: &UInt64Chunked, words: &StringChunked) -> PlIndexMap<u64, usize> {
+    let is_marked = |word: Option<&str>| word.is_some_and(|word| !word.trim().is_empty());
+    let rows = || {
+        runs.into_no_null_iter()
+            .zip(words.iter().map(is_marked))
+            .enumerate()
+    };
+    let mut unmarked = PlIndexMap::default();
+    for (row, (run, _)) in rows().filter(|(_, (_, is_marked))| !is_marked) {
+        unmarked.entry(run).or_insert(row);
+    }
+    if !unmarked.is_empty() {
+        let marked = rows().filter_map(|(_, (run, is_marked))| is_marked.then_some(run));
+        let marked = PlHashSet::from_iter(marked);
+        unmarked.retain(|run, _| !marked.contains(run));
+    }
+    unmarked
+}
+
+impl Ending {
+    /// Ours, Slurm's and the everyday words. In `status`, 0 is an exit code, and 1 could be an exit
+    /// code or a yes.
+    fn of(column: &str, word: &str) -> Option<Self> {
+        let word = word.to_lowercase().replace([' ', '-'], "_");
+        Some(match (column, word.as_str()) {
+            ("status", "0" | "0.0") | ("complete", "1" | "1.0" | "t" | "y") => Self::Finished,
+            ("complete", "0" | "0.0" | "f" | "n") => Self::Failed("error"),
+            (
+                _,
+                "ok" | "true" | "yes" | "success" | "successful" | "succeeded" | "done"
+                | "finished" | "complete" | "completed" | "pass" | "passed",
+            ) => Self::Finished,
+            (_, "fault" | "crash" | "crashed") => Self::Failed("fault"),
+            (_, "timeout" | "time_out" | "timed_out" | "deadline") => Self::Failed("timeout"),
+            (
+                _,
+                "error" | "false" | "no" | "fail" | "failed" | "failure" | "incomplete" | "aborted"
+                | "killed" | "canceled" | "cancelled" | "preempted" | "oom" | "out_of_memory"
+                | "node_fail",
+            ) => Self::Failed("error"),
+            _ => return None,
+        })
+    }
+}
+
+fn unknown(column: &str, word: &str) -> String {
+    format!(
+        "the `{column}` `{}` does not say whether the run finished. {} If the column means \
+         something else, rename it",
+        word.escape_debug(),
+        remedy(column)
+    )
+}
+
+fn remedy(column: &str) -> &'static str {
+    match column {
+        "status" => "Write `ok` or `failed`.",
+        _ => "Write `true` or `false`.",
+    }
+}
