@@ -131,7 +131,10 @@ fn cache(folder: &Path) -> Result<String> {
     })?;
     // The rest of the folder may be the user's.
     let parts = ["branchstat-kernels", "cells", "jupyter"];
-    let files = parts.iter().flat_map(|part| WalkDir::new(folder.join(part))).flatten();
+    let files = parts
+        .iter()
+        .flat_map(|part| WalkDir::new(folder.join(part)))
+        .flatten();
     let files = files.filter(|entry| entry.file_type().is_file());
     let bytes: u64 = files
         .flat_map(|file| file.metadata())

@@ -76,7 +76,18 @@ enum Command {
     Check(check::CheckArgs),
 }
 
+/// Makes a write past `ulimit -f` an error, which is reported and cleaned up after like any other.
+/// An ignored signal would stay ignored in the programs that we start, and a handled one does not.
+#[cfg(unix)]
+fn survive_file_size_limit() {
+    extern "C" fn do_nothing(_: libc::c_int) {}
+    // SAFETY: a handler that does nothing may run at any moment.
+    unsafe { libc::signal(libc::SIGXFSZ, do_nothing as *const () as libc::sighandler_t) };
+}
+
 fn main() -> ExitCode {
+    #[cfg(unix)]
+    survive_file_size_limit();
     let outcome = notebook::hook().unwrap_or_else(|| match Command::parse() {
         Command::New(args) => new::new(args),
         Command::Doctor => doctor::doctor(),

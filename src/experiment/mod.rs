@@ -71,6 +71,8 @@ pub struct Experiment {
     /// The experiment file that it was read from.
     file: Option<PathBuf>,
     file_hash: Option<String>,
+    /// What a reader of the results should know about that file.
+    notes: Vec<String>,
     detail: Detail,
     timeout: Option<Duration>,
     until: Option<Precision>,
@@ -93,6 +95,7 @@ impl Experiment {
             inputs: Vec::new(),
             file: None,
             file_hash: None,
+            notes: Vec::new(),
             detail: Detail::default(),
             timeout: None,
             until: None,

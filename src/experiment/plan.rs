@@ -91,6 +91,7 @@ impl Plan {
                 until: experiment.until.clone(),
                 file: experiment.file.clone(),
                 file_hash: experiment.file_hash.clone(),
+                notes: experiment.notes.clone(),
                 ..Manifest::default()
             },
         };

@@ -101,7 +101,7 @@ impl Results {
         subjects.push(("convergence".to_owned(), Subject::Convergence));
 
         let mut plots = Vec::<(String, Figure)>::new();
-        let counted = Counted::new(self);
+        let counted = Counted::new(self)?;
         for (name, subject) in subjects {
             let figure = Figure::of(&counted, subject, Default::default())?;
             let mut name = name.replace(|c: char| !c.is_alphanumeric(), "_");
@@ -117,7 +117,7 @@ impl Results {
     }
 
     fn plot(&self, subject: Subject) -> Result<Figure> {
-        Figure::of(&Counted::new(self), subject, Default::default())
+        Figure::of(&Counted::new(self)?, subject, Default::default())
     }
 
     /// The name and the request of each key that varies, and that an axis can show.

@@ -4,11 +4,14 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use crate::results::{Key, Tallies};
+use crate::results::{Aliases, Key, Tallies};
 use crate::{Result, Results};
 
 pub(super) struct Counted<'a> {
-    pub results: &'a Results,
+    pub original: &'a Results,
+    /// With no paths in their names, since figures are passed on.
+    pub results: Results,
+    pub aliases: Aliases,
     /// By request.
     keys: RefCell<HashMap<String, Key>>,
     /// Most figures group as the first does. Keeping more would take memory for each.
@@ -16,18 +19,21 @@ pub(super) struct Counted<'a> {
 }
 
 impl<'a> Counted<'a> {
-    pub fn new(results: &'a Results) -> Self {
-        Self {
-            results,
+    pub fn new(original: &'a Results) -> Result<Self> {
+        let aliases = Aliases::of(&[original])?;
+        Ok(Self {
+            original,
+            results: aliases.rename(original)?,
+            aliases,
             keys: RefCell::default(),
             first: OnceCell::new(),
-        }
+        })
     }
 
     pub fn key(&self, request: &str) -> Result<Key> {
         let mut known = self.keys.borrow_mut();
         if !known.contains_key(request) {
-            known.insert(request.to_owned(), Key::of(self.results, request)?);
+            known.insert(request.to_owned(), Key::of(&self.results, request)?);
         }
         Ok(known[request].clone())
     }
@@ -44,7 +50,7 @@ impl<'a> Counted<'a> {
         {
             return Ok(tallies.clone());
         }
-        let tallies = Arc::new(Tallies::of(self.results, &keys)?);
+        let tallies = Arc::new(Tallies::of(&self.results, &keys)?);
         _ = self.first.set((keys, tallies.clone()));
         Ok(tallies)
     }

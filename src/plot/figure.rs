@@ -13,10 +13,12 @@ use super::recipe::Recipe;
 use super::redraw::Shown;
 use super::style::{Style, checked_limits, parse_colour};
 use super::{heading, site_rows};
+use crate::error::invalid;
+use crate::results::Aliases;
 use crate::{Comparison, Error, Result, Results};
 
 const WIDTH: u32 = 860;
-const SIZES: std::ops::RangeInclusive<u32> = 240..=5000;
+pub(super) const SIZES: std::ops::RangeInclusive<u32> = 240..=5000;
 /// A figure shows fewer sites rather than outgrow this many bytes.
 pub(super) const MAX_BYTES: usize = 480_000;
 
@@ -47,15 +49,21 @@ pub(super) enum Origin {
 }
 
 impl Figure {
-    pub(super) fn new(origin: Origin, style: Style) -> Result<Self> {
+    pub(super) fn new(origin: Origin, mut style: Style) -> Result<Self> {
         let (default_title, content) = match &origin {
             Origin::Results(results, subject) => {
-                return Self::of(&Counted::new(results), subject.clone(), style);
+                return Self::of(&Counted::new(results)?, subject.clone(), style);
             }
-            Origin::Comparison(comparison) => (
-                comparison.findings.overview.heading.clone(),
-                site_rows::of_ratios(comparison, &style.sites)?,
-            ),
+            Origin::Comparison(comparison) => {
+                let (aliases, mut shown) = (
+                    Aliases::of(&comparison.sides.each_ref())?,
+                    comparison.clone(),
+                );
+                aliases.rename_listing(&mut shown.listing);
+                aliases.rename_each(&mut style.sites);
+                let content = site_rows::of_ratios(&shown, &style.sites)?;
+                (shown.findings.overview.heading, content)
+            }
             Origin::Table(title, content) => (title.clone(), content.clone()),
         };
         Ok(Self {
@@ -66,11 +74,12 @@ impl Figure {
         })
     }
 
-    pub(super) fn of(counted: &Counted, subject: Subject, style: Style) -> Result<Self> {
+    pub(super) fn of(counted: &Counted, subject: Subject, mut style: Style) -> Result<Self> {
+        counted.aliases.rename_each(&mut style.sites);
         Ok(Self {
-            default_title: subject.title(counted.results)?,
+            default_title: subject.title(&counted.results)?,
             content: subject.content(counted, &style.sites)?,
-            origin: Box::new(Origin::Results(counted.results.clone(), subject)),
+            origin: Box::new(Origin::Results(counted.original.clone(), subject)),
             style,
         })
     }
@@ -128,8 +137,9 @@ impl Figure {
         Ok(self)
     }
 
-    /// Sets the size in pixels, each way from 240 to 5,000. By default the height follows from
-    /// what there is to show. Sites that do not fit are left out, and the figure says so.
+    /// Sets the size in pixels, each way from 240 to 5,000, or else drawing fails. By default the
+    /// height follows from what there is to show. Sites that do not fit are left out, and the figure
+    /// says so.
     pub fn size(mut self, width: u32, height: u32) -> Self {
         self.style.size = Some((width, height));
         self
@@ -179,13 +189,20 @@ impl Figure {
     }
 
     pub(super) fn canvas_within(&self, svg_bytes: usize) -> Canvas {
-        let fit = |pixels: u32| pixels.clamp(*SIZES.start(), *SIZES.end());
-        self.lay_out(
-            self.style
-                .size
-                .map(|(width, height)| (fit(width), fit(height))),
-            svg_bytes,
-        )
+        self.lay_out(self.style.size, svg_bytes)
+    }
+
+    pub(super) fn check_size(&self) -> Result<()> {
+        match self.style.size {
+            Some((width, height)) if !(SIZES.contains(&width) && SIZES.contains(&height)) => {
+                Err(invalid!(
+                    "a figure cannot be {width} by {height} pixels; give from {} to {} each way",
+                    SIZES.start(),
+                    SIZES.end()
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     pub(super) fn recipe(&self) -> Recipe {

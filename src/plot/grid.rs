@@ -35,7 +35,7 @@ impl Grid {
                 }
             }
         }
-        let subtitle = subtitle(counted.results, &pooled, &along.iter().collect::<Vec<_>>())?;
+        let subtitle = subtitle(&counted.results, &pooled, &along.iter().collect::<Vec<_>>())?;
         let has_axis = along.is_some();
         keys.extend(along);
         let tallies = counted.tallies(keys)?;

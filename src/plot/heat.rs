@@ -61,7 +61,7 @@ pub(super) fn over_keys(
         ));
     }
     let subtitle = subtitle(
-        counted.results,
+        &counted.results,
         &counted.keys_without(&[x.name(), y.name()])?,
         &[&x, &y],
     )?;

@@ -16,6 +16,7 @@ use crate::{Error, Result};
 impl Figure {
     /// The figure as an SVG document.
     pub fn to_svg(&self) -> Result<String> {
+        self.check_size()?;
         let canvas = self.canvas();
         let (width, height) = canvas.size;
         let (wide, high) = (width * OVERSAMPLING, height * OVERSAMPLING);
@@ -50,6 +51,7 @@ impl Figure {
 
     /// A page of text takes more bytes as pixels, so a PNG can show fewer sites than an SVG.
     fn to_png(&self) -> Result<Vec<u8>> {
+        self.check_size()?;
         let (mut canvas, recipe) = (self.canvas(), self.recipe());
         loop {
             let bitmap = Bitmap::of(&canvas)?;

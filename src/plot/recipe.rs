@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::catalogue::Subject;
+use super::figure::SIZES;
 use super::redraw::Shown;
 use super::style::Style;
 use crate::error::{AtPath, invalid};
@@ -40,7 +41,12 @@ impl Recipe {
                 path.display()
             )
         })?;
-        serde_json::from_str(&json).at("read", path)
+        let mut recipe: Self = serde_json::from_str(&json).at("read", path)?;
+        // An older file may hold a size beyond the limits, and was drawn at the nearest within them.
+        let drawn = |pixels: u32| pixels.clamp(*SIZES.start(), *SIZES.end());
+        recipe.style.size =
+            (recipe.style.size).map(|(width, height)| (drawn(width), drawn(height)));
+        Ok(recipe)
     }
 
     pub fn to_json(&self) -> Result<String> {

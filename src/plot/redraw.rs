@@ -21,6 +21,7 @@ pub(super) struct Shown {
     /// The same for any number of runs of one experiment.
     experiment: String,
     by: Option<Vec<String>>,
+    /// Their hashes, since a filter may name a path. Older figures have the filters themselves.
     filters: Vec<String>,
 }
 
@@ -36,15 +37,19 @@ impl Shown {
         let all = (what, files, device, origins, &run.command, &run.file_hash);
         Self {
             name: run.name.clone(),
-            experiment: content_hash(&serde_json::to_vec(&all).unwrap_or_default())[..16].into(),
+            experiment: short_hash(&serde_json::to_vec(&all).unwrap_or_default()),
             by: results.chosen_grouping().map(<[_]>::to_vec),
-            filters: run.filters.clone(),
+            filters: Vec::from_iter(
+                run.filters
+                    .iter()
+                    .map(|filter| short_hash(filter.as_bytes())),
+            ),
         }
     }
 
     /// The same view of other results. A grouping that they were given comes first.
     fn view(&self, results: &Results) -> Result<Results> {
-        if self.filters != results.manifest().filters {
+        if self.filters != Self::of(results).filters && self.filters != results.manifest().filters {
             return Err(invalid!(
                 "it shows runs chosen by another filter; draw it again from those"
             ));
@@ -91,6 +96,10 @@ impl Shown {
             )),
         }
     }
+}
+
+fn short_hash(bytes: &[u8]) -> String {
+    content_hash(bytes)[..16].to_owned()
 }
 
 impl Results {

@@ -18,7 +18,14 @@ const WITNESSED_SITES: usize = 30;
 impl Results {
     /// One self-contained HTML page: the summary, plots, trends, the worst and the failed runs, the
     /// witnesses, the sites, and what was run.
+    ///
+    /// It is made to be passed on, and so leaves out a program's arguments and output, the values of
+    /// macros, and the folders of paths.
     pub fn report(&self) -> Result<String> {
+        self.for_sharing()?.report_of_everything()
+    }
+
+    fn report_of_everything(&self) -> Result<String> {
         let failed = self
             .runs()
             .lazy()
@@ -164,6 +171,8 @@ pub(super) fn manifest_section(manifest: &Manifest) -> Result<String> {
             .defines
             .iter()
             .for_each(|define| add("macro", define.clone()));
+        let options = source.environment.iter().flat_map(|it| &it.options);
+        options.for_each(|option| add("compiler option", option.clone()));
     }
     let files = manifest.sources.iter().flat_map(|source| &source.files);
     for (name, hash) in files.chain(&manifest.inputs) {

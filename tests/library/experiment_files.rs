@@ -142,3 +142,37 @@ fn mistakes_in_a_file_are_named() -> Outcome {
     assert_refused(run(&device, FILE, "k,mid\n1,1\n2,"), &["line 3", "empty"]);
     Ok(())
 }
+
+#[test]
+fn seeds_and_parameters_take_all_64_bits() -> Outcome {
+    let large = u64::MAX.to_string();
+    let file = FILE.replace("seed = 1", &format!("seed = {large}"));
+    let file = file.replace("n = 5000", &format!("n = 1\nlabel = {large}"));
+    let results = run(&Device::cpu()?, &file, "mid\n1\n2")?;
+    assert_eq!(results.manifest().seed, u64::MAX);
+    assert_eq!(results.manifest().fixed["label"], u64::MAX);
+    Ok(())
+}
+
+#[test]
+fn a_parameter_that_nothing_uses_is_named() -> Outcome {
+    let device = Device::cpu()?;
+    let with = |more: &str| {
+        let file = FILE.replace("n = 5000", &format!("n = 1\nmean = 5\n{more}"));
+        run(
+            &device,
+            &file.replace("[5, 2]", "[\"mean\", 2]"),
+            "mid\n1\n2",
+        )
+    };
+    assert_eq!(with("")?.manifest().notes, [""; 0]);
+    let words = with("tolerance = [1, 2]\nlabel = \"x\"")?.overview()?;
+    for phrase in ["the swept parameter `tolerance`", "the parameter `label`"] {
+        assert!(words.contains(phrase), "{words}");
+    }
+    assert_refused(
+        with("timeout_s = 5"),
+        &["`timeout_s` is under [params]", "Move it"],
+    );
+    Ok(())
+}

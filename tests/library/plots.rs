@@ -253,3 +253,13 @@ fn the_report_shows_the_first_witnesses_of_each_site_by_name() -> Outcome {
     assert_eq!(section.matches("<tr>").count(), (1 + 2) + 2 * (1 + 10));
     Ok(())
 }
+
+#[test]
+fn a_size_beyond_the_limits_is_refused() -> Outcome {
+    let (figure, scratch) = (results()?.plot_rates()?, Scratch::new());
+    for (width, height, file) in [(99_999, 500, "a.svg"), (500, 239, "a.png")] {
+        let saved = figure.clone().size(width, height).save(scratch.path(file));
+        assert_refused(saved, &[&format!("{width} by {height}"), "240 to 5000"]);
+    }
+    Ok(())
+}

@@ -126,3 +126,25 @@ fn what_is_missing_is_named_with_its_fix() {
     );
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
 }
+
+#[cfg(unix)]
+#[test]
+fn a_limit_on_file_size_is_an_error_that_leaves_nothing_behind() {
+    let scratch = tempfile::tempdir().unwrap();
+    let rows = String::from_iter((0..2000).map(|run| format!("{run},a,1\n")));
+    fs::write(
+        scratch.path().join("in.csv"),
+        format!("run,site,hits\n{rows}"),
+    )
+    .unwrap();
+    let mut limited = Command::new("sh");
+    limited.args([
+        "-c",
+        r#"ulimit -f 4; exec "$0" export in.csv counts -o out.csv"#,
+    ]);
+    limited
+        .arg(env!("CARGO_BIN_EXE_branchstat"))
+        .current_dir(&scratch);
+    assert_refused(&mut limited, "cannot write out.csv");
+    assert_eq!(fs::read_dir(&scratch).unwrap().count(), 1);
+}

@@ -257,3 +257,23 @@ fn resuming_refuses_an_edited_script_but_not_a_rewritten_output() {
     assert_refused(&mut resume("4", 2), "input file `app.sh`");
     assert_eq!(lines(folder, "log"), ["0", "1", "2"]);
 }
+
+#[test]
+fn a_report_has_neither_the_arguments_nor_the_output() -> branchstat::Result<()> {
+    let scratch = tempdir()?;
+    let folder = scratch.path();
+    let script = r#"total $2 9; if [ $2 = 2 ]; then echo "refused $1"; exit 3; fi"#;
+    stdout(exec(folder, "--runs 4", script).args(["--key=abc123", "{run}"]));
+    let out = folder.join("out");
+    stdout(&mut branchstat(
+        folder,
+        &["merge", &out.to_string_lossy(), "--out", "all"],
+    ));
+    for results in ["out", "all"] {
+        assert!(stdout(&mut branchstat(folder, &["summary", results])).contains("abc123"));
+        let page = stdout(&mut branchstat(folder, &["report", results]));
+        assert!(!page.contains("abc123") && !page.contains(&*folder.to_string_lossy()));
+        assert!(page.contains("bash … … …") && page.contains("exit status: 3"));
+    }
+    Ok(())
+}

@@ -92,6 +92,14 @@ impl BufferSpec {
         }
     }
 
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        let drawn_with = match &self.contents {
+            Contents::Uniform(pair) | Contents::Normal(pair) => &pair[..],
+            _ => &[],
+        };
+        self.len.iter().chain(drawn_with)
+    }
+
     /// Refuses what is known to be too large before anything is compiled.
     pub fn check_size(&self, folder: &Path) -> Result<()> {
         if let Some(file) = self.file() {

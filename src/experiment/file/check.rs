@@ -10,6 +10,7 @@ impl ExperimentFile {
     /// runs or a parameter. It compiles nothing, so it suits a machine that will not do the runs.
     pub fn check(&self) -> Result<()> {
         self.experiment.plan()?;
+        self.unused_parameters()?;
         Program::read(&self.source).map(drop)
     }
 

@@ -35,6 +35,11 @@ impl LaunchSpec {
         prepared.map_err(|error| error.within(format!("cannot launch `{}`", self.kernel)))
     }
 
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        let shape = [&self.grid, &self.threads, &self.block, &self.shared_bytes];
+        shape.into_iter().flatten().chain(&self.args)
+    }
+
     fn shape(&self, sim: &Sim) -> Result<Shape> {
         let dim =
             |term: &Option<Term>, what| term.as_ref().map(|term| dim(term, sim, what)).transpose();

@@ -5,6 +5,7 @@ mod check;
 mod launch;
 mod ready;
 mod term;
+mod unused;
 mod variables;
 
 use std::path::{Path, PathBuf};
@@ -20,6 +21,7 @@ use crate::stats::Precision;
 use crate::{Auto, Error, Result, Source, sheet};
 use buffer::BufferSpec;
 use launch::LaunchSpec;
+use term::Term;
 use variables::Variables;
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
@@ -65,12 +67,20 @@ struct Form {
     #[serde(default)]
     defines: IndexMap<String, toml::Value>,
     #[serde(default)]
-    params: IndexMap<String, toml::Value>,
+    params: IndexMap<String, Term>,
     #[serde(default)]
     buffers: IndexMap<String, BufferSpec>,
     #[serde(default)]
     variables: Variables,
     launch: Vec<LaunchSpec>,
+}
+
+/// The parts of a file that decide what a run does. Unlike `toml::Value`, JSON holds any `u64`.
+#[derive(Deserialize)]
+struct Simulation {
+    buffers: Option<serde_json::Value>,
+    variables: Option<serde_json::Value>,
+    launch: Option<serde_json::Value>,
 }
 
 impl ExperimentFile {
@@ -83,9 +93,12 @@ impl ExperimentFile {
         let file = form.and_then(|form| Self::of(form, path));
         let mut file = file.map_err(|error| error.within(path.display()))?;
         // The rest of the file is recorded as it is, and may change without changing a run.
-        let table: toml::Table = toml::from_str(&text).map_err(Error::other)?;
-        let mut simulation =
-            serde_json::json!(["buffers", "variables", "launch"].map(|key| table.get(key)));
+        let Simulation {
+            buffers,
+            variables,
+            launch,
+        } = toml::from_str(&text).map_err(Error::other)?;
+        let mut simulation = serde_json::json!([buffers, variables, launch]);
         simulation.sort_all_objects();
         file.experiment.file_hash = Some(content_hash(simulation.to_string().as_bytes()));
         Ok(file)
@@ -137,13 +150,13 @@ impl ExperimentFile {
                 Some(limit.ok_or_else(|| invalid!("`timeout_s` must be above 0"))?);
         }
         for (name, given) in &form.params {
-            experiment = match given.as_array() {
-                Some(list) => {
+            experiment = match given {
+                Term::List(list) => {
                     let values: Result<Vec<_>> =
                         list.iter().map(|item| value(name, item)).collect();
                     experiment.sweep(name, values?)
                 }
-                None => experiment.param(name, value(name, given)?),
+                _ => experiment.param(name, value(name, given)?),
             };
         }
         for (name, buffer) in &form.buffers {
@@ -176,12 +189,13 @@ fn with_input(mut experiment: Experiment, path: &Path) -> Result<Experiment> {
     Ok(experiment)
 }
 
-fn value(name: &str, given: &toml::Value) -> Result<Value> {
+fn value(name: &str, given: &Term) -> Result<Value> {
     match given {
-        toml::Value::Integer(integer) => Ok(integer.into()),
-        toml::Value::Float(real) => Ok(real.into()),
-        toml::Value::Boolean(flag) => Ok(flag.into()),
-        toml::Value::String(text) => Ok(text.into()),
+        Term::Integer(integer) => Ok(integer.into()),
+        Term::Large(integer) => Ok(integer.into()),
+        Term::Real(real) => Ok(real.into()),
+        Term::Flag(flag) => Ok(flag.into()),
+        Term::Name(text) => Ok(text.into()),
         _ => Err(invalid!(
             "the parameter `{name}` must be a number, a bool, text or a list of those"
         )),

@@ -24,13 +24,15 @@ impl ExperimentFile {
     pub fn run(&self, device: &Device) -> Result<Results> {
         // Past a limit, the refusal comes before the compiling.
         Plan::of(&self.experiment)?;
+        let mut experiment = self.experiment.clone();
+        experiment.notes = self.unused_parameters()?;
         let ready = Ready::new(
             self,
             &self.experiment,
             device,
             [device.load(self.source.clone())?],
         )?;
-        self.experiment.run(device, |sim| ready.simulate(sim))
+        experiment.run(device, |sim| ready.simulate(sim))
     }
 
     /// Runs one of the runs that this file gave again, with its source and inputs as they are now.

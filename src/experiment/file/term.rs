@@ -95,6 +95,16 @@ impl Term {
         size.ok_or_else(|| invalid!("`{what}` is {number}, not a whole number from 0 up"))
     }
 
+    /// Whether this name stands anywhere in it.
+    pub fn mentions(&self, name: &str) -> bool {
+        match self {
+            Self::Name(own) => own == name,
+            Self::List(items) => items.iter().any(|item| item.mentions(name)),
+            Self::Table(fields) => fields.values().any(|field| field.mentions(name)),
+            _ => false,
+        }
+    }
+
     /// The items of a list, or else the term alone.
     pub fn items(&self) -> &[Term] {
         match self {

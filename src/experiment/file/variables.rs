@@ -13,6 +13,10 @@ use crate::{Arg, Device, Module, Result, Sim};
 pub(super) struct Variables(IndexMap<String, Term>);
 
 impl Variables {
+    pub fn terms(&self) -> impl Iterator<Item = &Term> {
+        self.0.values()
+    }
+
     /// Writes those that are the same in every run, so that runs can be batched, and gives the rest.
     pub fn write_fixed<'a>(
         &self,

@@ -10,6 +10,7 @@ use super::process::{Heard, Process};
 use super::transcript::Transcript;
 use crate::awake::AwakeInstant;
 use crate::error::invalid;
+use crate::results::LAST_OUTPUT;
 use crate::{Error, ErrorKind, Result};
 
 /// Ctrl-C and schedulers signal this process too, but perhaps a moment after the program. A run that
@@ -66,7 +67,7 @@ impl Running {
                 .signal()
                 .map_or(ErrorKind::Other, |_| ErrorKind::Fault);
             let output = self.process.last_words();
-            let output = output.map_or_else(String::new, |end| format!(". It last wrote: {end}"));
+            let output = output.map_or_else(String::new, |end| format!("{LAST_OUTPUT}{end}"));
             let message = format!("the program ended with {status}{output}");
             Err(Error::new(kind, message))
         } else if !transcript.has_recorder() {

@@ -35,13 +35,11 @@ pub(super) fn failures(sheet: &Sheet, runs: &UInt64Chunked) -> Result<PlHashMap<
                 .or_insert_with(|| Ending::of(name, word));
             let ending = ending.ok_or_else(|| sheet.error(row, unknown(name, word)))?;
             if let Ending::Failed(status) = ending {
-                failures.entry(run).or_insert_with(|| Failure {
-                    status,
-                    message: match messages.as_ref().and_then(|messages| messages.get(row)) {
-                        Some(message) => message.to_owned(),
-                        None => format!("its `{name}` in the file is `{word}`"),
-                    },
-                });
+                // A report shows only the first line of a message, and the rest may be any output.
+                let own = messages.as_ref().and_then(|messages| messages.get(row));
+                let own = own.map(|own| format!(".\n{own}")).unwrap_or_default();
+                let message = format!("its `{name}` in the file is `{word}`{own}");
+                failures.entry(run).or_insert(Failure { status, message });
             }
         }
         // A file that marks only its failures leaves the rest empty. In one that marks finished

@@ -271,7 +271,11 @@ impl Campaign {
         };
         manifest.sources.clone_from(&stored.sources);
         // Older results learn here what else went into a module, so that a later change is noticed.
-        for source in manifest.sources.iter_mut().filter(|it| it.environment.is_none()) {
+        for source in manifest
+            .sources
+            .iter_mut()
+            .filter(|it| it.environment.is_none())
+        {
             let is_same = |new: &&Compiled| source.difference(std::slice::from_ref(new)).is_none();
             if let Some(new) = learnt.sources.iter().find(is_same) {
                 *source = source.completed_from(new).into_owned();
@@ -284,7 +288,9 @@ impl Campaign {
         manifest.device = match (&stored.device, &learnt.device) {
             (Some(first), Some(own)) if had_runs && first != own => {
                 let how = match first.to_string() == own.to_string() {
-                    true => ", with other compiler options or another version of branchstat's headers",
+                    true => {
+                        ", with other compiler options or another version of branchstat's headers"
+                    }
                     false => "",
                 };
                 notes.insert(format!("Some runs were on {own}{how}."));
