@@ -3,7 +3,7 @@
 use branchstat::stats::RAREST_RUN;
 use branchstat::{Budget, Verdict};
 
-use crate::input::Input;
+use crate::input::{AllowFailed, Input};
 use crate::output::{TableFile, print};
 
 // 1 is any error, and 2 a mistake in the command line.
@@ -24,9 +24,8 @@ pub struct CheckArgs {
     /// The rarest kind of run that matters, as a share of all. It sets the fewest runs.
     #[arg(long, value_name = "SHARE", default_value_t = RAREST_RUN)]
     rarest: f64,
-    /// Let budgets hold although up to so many runs failed.
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    allow_failed: u64,
+    #[command(flatten)]
+    failures: AllowFailed,
     #[command(flatten)]
     file: TableFile,
 }
@@ -40,13 +39,18 @@ pub fn check(args: CheckArgs) -> anyhow::Result<()> {
         .max_share
         .iter()
         .map(|(site, limit)| Budget::share_of_runs(site, *limit));
-    let budgets = rates
-        .chain(shares)
-        .map(|budget| budget.rarest(args.rarest).allow_failed(args.allow_failed));
-    let check = args.input.load()?.check(&budgets.collect::<Vec<_>>())?;
+    let budgets = rates.chain(shares).map(|budget| budget.rarest(args.rarest));
+    let check = args
+        .failures
+        .apply(args.input.load()?)
+        .check(&budgets.collect::<Vec<_>>())?;
     args.file.write(&check.table(), &[&args.input.path])?;
     print(&check)?;
-    match check.verdict() {
+    exit_with(check.verdict())
+}
+
+pub fn exit_with(verdict: Verdict) -> anyhow::Result<()> {
+    match verdict {
         Verdict::Held => Ok(()),
         Verdict::Exceeded => std::process::exit(EXCEEDED),
         Verdict::Undecided => std::process::exit(UNDECIDED),

@@ -3,9 +3,10 @@
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
-use branchstat::Results;
+use branchstat::{Results, Verdict};
 
-use crate::input::{Grouping, load_aloud};
+use crate::check::exit_with;
+use crate::input::{AllowFailed, Grouping, load_aloud};
 use crate::output::{TableFile, print, remark};
 use crate::plot::{CANNOT_KEEP, StyleArgs};
 
@@ -19,7 +20,21 @@ pub struct CompareArgs {
     #[command(flatten)]
     grouping: Grouping,
     #[command(flatten)]
+    failures: AllowFailed,
+    /// Exit with 3 if any rate is higher in B, and with 4 if one could be and has no test.
+    #[arg(long)]
+    fail_on_regression: bool,
+    /// Fail only for this site or recorded number. Can be repeated.
+    #[arg(long, value_name = "NAME", requires = "fail_on_regression")]
+    site: Vec<String>,
+    #[command(flatten)]
     file: TableFile,
+    /// Write the pairs of runs that got worse to a .csv or .parquet file.
+    #[arg(long, value_name = "FILE")]
+    worse: Option<PathBuf>,
+    /// Write the comparison of the recorded numbers to a .csv or .parquet file.
+    #[arg(long, value_name = "FILE")]
+    records: Option<PathBuf>,
     /// Draw the ratios to an .svg or .png file.
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
@@ -41,9 +56,21 @@ pub struct MergeArgs {
 }
 
 pub fn compare(args: CompareArgs) -> anyhow::Result<()> {
-    let before = args.grouping.apply(load_aloud(&args.a)?)?;
-    let comparison = before.compare(&load_aloud(&args.b)?)?;
-    args.file.write(&comparison.table(), &[&args.a, &args.b])?;
+    let load = |path| args.grouping.apply(args.failures.apply(load_aloud(path)?));
+    let comparison = load(&args.a)?.compare(&load(&args.b)?)?;
+    let verdict = match args.site.is_empty() {
+        true => comparison.verdict(),
+        false => comparison.verdict_on(&args.site)?,
+    };
+    let inputs = [args.a.as_path(), args.b.as_path()];
+    args.file.write(&comparison.table(), &inputs)?;
+    if args.worse.is_some() {
+        TableFile { output: args.worse }.write(&comparison.worse_runs()?, &inputs)?;
+    }
+    TableFile {
+        output: args.records,
+    }
+    .write(&comparison.records()?, &inputs)?;
     if let Some(file) = &args.plot {
         let figure = match args.style.keeps(file) {
             true => comparison.plot()?.styled_like(file).context(CANNOT_KEEP)?,
@@ -51,7 +78,16 @@ pub fn compare(args: CompareArgs) -> anyhow::Result<()> {
         };
         args.style.save(figure, file)?;
     }
-    print(comparison)
+    print(comparison)?;
+    if !args.fail_on_regression {
+        return Ok(());
+    }
+    print(match verdict {
+        Verdict::Held => "Verdict: no regression was found.",
+        Verdict::Exceeded => "Verdict: a regression. See the rows that are higher in B.",
+        Verdict::Undecided => "Verdict: undecided. A row that has no test could hide a regression.",
+    })?;
+    exit_with(verdict)
 }
 
 pub fn merge(args: MergeArgs) -> anyhow::Result<()> {

@@ -27,6 +27,19 @@ pub struct Grouping {
     pub divergence: bool,
 }
 
+#[derive(clap::Args)]
+pub struct AllowFailed {
+    /// Give verdicts although up to so many runs failed. The hits that they counted still count.
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    allow_failed: u64,
+}
+
+impl AllowFailed {
+    pub fn apply(&self, results: Results) -> Results {
+        results.allow_failed(self.allow_failed)
+    }
+}
+
 /// Says on standard error what a reader should know, for commands whose output has no room for it.
 pub fn load_aloud(path: &Path) -> branchstat::Result<Results> {
     let results = Results::load(path)?;

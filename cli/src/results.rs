@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use branchstat::Table;
 
-use crate::input::{Input, load_aloud};
+use crate::input::{AllowFailed, Input, load_aloud};
 use crate::output::{Stdout, TableFile, print, remark};
 
 #[derive(clap::Args)]
@@ -51,6 +51,8 @@ pub struct TrendArgs {
     /// A parameter, a recorded number or `step`.
     along: String,
     #[command(flatten)]
+    failures: AllowFailed,
+    #[command(flatten)]
     file: TableFile,
 }
 
@@ -92,7 +94,10 @@ pub fn worst(args: WorstArgs) -> anyhow::Result<()> {
 }
 
 pub fn trend(args: TrendArgs) -> anyhow::Result<()> {
-    let trends = args.input.load_aloud()?.trend(&args.along)?;
+    let trends = args
+        .failures
+        .apply(args.input.load_aloud()?)
+        .trend(&args.along)?;
     args.file.write(&trends.table(), &[&args.input.path])?;
     print(trends)
 }

@@ -1,10 +1,12 @@
 //! Running until the rates are precise enough.
 
+use indexmap::IndexSet;
+
 use super::plan::Plan;
 use crate::error::{invalid, listed};
 use crate::results::format::{count, counted, percent};
-use crate::results::{PRECISION, Summary, find_site};
-use crate::stats::{Precision, runs_to_meet};
+use crate::results::{PRECISION, Summary, draw_noun, find_site};
+use crate::stats::{Estimate, Precision, runs_to_meet};
 use crate::{Error, Result, Results};
 
 pub(super) fn validate(precision: &Precision) -> Result<()> {
@@ -51,17 +53,30 @@ pub(super) fn assess(precision: &Precision, results: &Results) -> Result<(bool, 
     }
 
     let targeted = || summary.lines.iter().filter(|line| is_targeted[line.site]);
-    let short = targeted().filter(|line| !precision.is_met(&line.answer.estimate));
-    let short: indexmap::IndexSet<_> = short.map(|line| &summary.sites[line.site].name).collect();
-    let fewest = targeted().map(|line| line.answer.estimate.runs).min();
-    let needed = runs_to_meet(precision.rarest);
-    let shortfall = match fewest {
-        None => Some("no site has a rate".to_owned()),
-        Some(runs) if runs < needed => {
-            Some(format!("it takes at least {} at each point", count(needed)))
-        }
-        Some(_) if !short.is_empty() => Some(format!("{} fell short", listed(short))),
-        Some(_) => None,
+    let sites_where = |holds: &dyn Fn(&Estimate) -> bool| {
+        let lines = targeted().filter(|line| holds(&line.answer.estimate));
+        let names = IndexSet::<_>::from_iter(lines.map(|line| &summary.sites[line.site].name));
+        (!names.is_empty()).then(|| listed(names))
+    };
+    let mut estimates = targeted().map(|line| &line.answer.estimate);
+    let shortfall = if targeted().next().is_none() {
+        Some("no site has a rate".to_owned())
+    } else if let Some(sites) = sites_where(&|it| precision.is_spoilt_by_failures(it)) {
+        Some(format!("the runs that failed could move {sites} by more"))
+    } else if let Some(few) = estimates.find(|it| !precision.has_enough_draws(it)) {
+        let needed = counted(runs_to_meet(precision.rarest), draw_noun(few));
+        Some(format!("it takes at least {needed} at each point"))
+    } else {
+        sites_where(&|it| !precision.is_met(it)).map(|sites| format!("{sites} fell short"))
+    };
+    let failed = match results
+        .is_finished()?
+        .iter()
+        .filter(|&&finished| !finished)
+        .count()
+    {
+        0 => String::new(),
+        failed => format!(", leaving out {} that failed", count(failed as u64)),
     };
     let (within, runs) = (
         percent(precision.within),
@@ -70,7 +85,7 @@ pub(super) fn assess(precision: &Precision, results: &Results) -> Result<(bool, 
     Ok(match shortfall {
         None => (
             true,
-            format!("{PRECISION} of {within} reached after {runs}."),
+            format!("{PRECISION} of {within} reached after {runs}{failed}."),
         ),
         Some(cause) => (
             false,

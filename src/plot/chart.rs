@@ -77,9 +77,7 @@ pub(super) fn choose_sites(tallies: &Tallies, named: &[String], most: usize) -> 
     let mut sites = Vec::from_iter(0..tallies.sites.len());
     if sites.len() > most {
         sites.sort_by_cached_key(|&site| {
-            let mut runs =
-                (0..tallies.groups.len()).flat_map(|group| &tallies.cell(group, site).tallies);
-            runs.all(|run| run.hits == 0)
+            !(0..tallies.groups.len()).any(|group| tallies.cell(group, site).has_hits())
         });
         sites.truncate(most);
     }

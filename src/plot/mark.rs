@@ -3,7 +3,7 @@
 use super::canvas::{Marker, Point};
 use crate::results::Tallies;
 use crate::results::format::{between, rate};
-use crate::stats::{ALPHA, Estimate, Interval, Status};
+use crate::stats::{Estimate, Interval, Status};
 
 #[derive(Clone, Copy)]
 pub(super) enum Mark {
@@ -27,19 +27,18 @@ impl Mark {
 
     /// The same, as it stood after so many runs.
     pub fn of_first(runs: usize, tallies: &Tallies, group: usize, site: usize) -> Self {
-        if !tallies.sites[site].is_event {
-            return Self::scaled(&tallies.estimate_of_first(runs, group, site), 1.0);
-        }
-        // As in a comparison, an event is a rate with equal and very many visits.
-        let each = tallies.each_run(group, site).take(runs);
-        let each = Vec::from_iter(each.map(|(_, tally)| tally));
-        let estimate = Estimate::of_condition(&each, 0, ALPHA);
-        Self::scaled(&estimate, estimate.visits.unwrap_or(0) as f64 / runs as f64)
+        let estimate = match tallies.sites[site].is_event {
+            true => tallies.estimate_as_rate(runs, group, site),
+            false => tallies.estimate_of_first(runs, group, site),
+        };
+        Self::scaled(&estimate, tallies.scale(site))
     }
 
     fn scaled(estimate: &Estimate, scale: f64) -> Self {
         match (estimate.status, estimate.rate()) {
             (Status::NoRuns, _) => Self::Absent("no run finished"),
+            (Status::HitsInFailedRuns, _) => Self::Absent("hits only in failed runs"),
+            (_, None) if estimate.failed_visits > 0 => Self::Absent("reached only in failed runs"),
             (_, None) => Self::Absent("never reached"),
             (_, Some(0.0)) => {
                 let bound = estimate.interval_if_independent();
@@ -51,7 +50,7 @@ impl Mark {
                     low: scale * ends.low,
                     high: scale * ends.high,
                 }),
-                is_solid: matches!(status, Status::Ok | Status::AllHits),
+                is_solid: estimate.is_exact || matches!(status, Status::Ok | Status::AllHits),
             },
         }
     }
@@ -124,7 +123,7 @@ pub(super) fn absence(marks: impl Iterator<Item = Mark>) -> Option<&'static str>
 pub(super) fn meanings(lower: Point) -> Vec<(Marker, &'static str)> {
     vec![
         (Marker::Dot, "rate and 95% interval"),
-        (Marker::Ring, "too few runs that differ"),
+        (Marker::Ring, "too few runs to trust the interval"),
         (
             Marker::Arrow(lower),
             "no hits: bound if visits were independent",

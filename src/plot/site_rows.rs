@@ -79,7 +79,7 @@ pub(super) fn of_ratios(comparison: &Comparison, named: &[String]) -> Result<Con
     );
     let wanted = lines.len();
     lines.sort_by_key(|line| {
-        let is_dispensable = wanted > MAX_ROWS && !line.answer.is_flagged();
+        let is_dispensable = wanted > MAX_ROWS && !line.answer.change.is_flagged();
         (
             is_dispensable,
             named.iter().position(|&site| site == line.site),
@@ -89,12 +89,13 @@ pub(super) fn of_ratios(comparison: &Comparison, named: &[String]) -> Result<Con
     let rows = lines.into_iter().take(MAX_ROWS).map(|line| {
         let (found, group) = (line.answer.ratio, listing.groups.describe(line.group));
         let mark = match (found.ratio, found.interval) {
+            _ if line.answer.is_in_doubt() => Mark::Absent(""),
             (Some(0.0), Some(ends)) => Mark::Below(ends.high),
             (Some(f64::INFINITY), Some(ends)) if ends.low > 0.0 => Mark::Above(ends.low),
             (Some(value), interval @ Some(_)) if value.is_finite() => Mark::Value {
                 value,
                 interval,
-                is_solid: line.answer.is_flagged(),
+                is_solid: line.answer.change.is_flagged(),
             },
             _ => Mark::Absent(""),
         };

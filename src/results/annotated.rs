@@ -10,7 +10,7 @@ use super::format::{count, or_blank, rate};
 use super::overview::Align::{Code, Left, Right};
 use super::overview::{Findings, Overview};
 use super::places::{Place, reason};
-use super::ranking::{Standing, rarer_side};
+use super::ranking::{Standing, rarer_side, with_failed_runs};
 use super::summary::Summary;
 use crate::error::{invalid, listed};
 use crate::files::{content_hash, folder_of};
@@ -26,7 +26,7 @@ const RARE: f64 = 0.01;
 type Note = ([String; 5], String);
 
 impl Results {
-    /// The source with the counts of all finished runs beside it, and a `!` on each line where a
+    /// The source with the counts of all runs beside it, failed ones too, and a `!` on each line where a
     /// NaN or infinity was born or one side is taken under 1% of the time. Its table is `sites`,
     /// with `hits` and `visits`.
     ///
@@ -85,7 +85,11 @@ impl Results {
             heading: format!("{}: {}", self.manifest.name, self.headline()?),
             columns: columns.map(|(name, align)| (name.to_owned(), align)).into(),
             rows,
-            remarks: Vec::from_iter(self.failure_remark()?),
+            remarks: Vec::from_iter(self.failures()?.1.map(|(run, message)| {
+                format!(
+                    "Failed runs count here as far as they got. The first was run {run}: {message}"
+                )
+            })),
         };
         Ok(Findings {
             table: self.sites_with_totals(&summary)?,
@@ -103,8 +107,8 @@ impl Results {
             Column::new(name.into(), values)
         };
         Ok(self.sites.hstack(&[
-            totals("hits", |e| Some(e.hits)),
-            totals("visits", |e| e.visits),
+            totals("hits", |e| Some(with_failed_runs(e).0)),
+            totals("visits", |e| with_failed_runs(e).1),
         ])?)
     }
 
@@ -175,11 +179,15 @@ fn note(place: &Place, estimate: &Estimate) -> Note {
         Standing::BothSides => rarer_side(estimate) < RARE,
         _ => false,
     };
+    let (hits, visits) = with_failed_runs(estimate);
+    let share = visits
+        .filter(|&visits| visits > 0)
+        .map(|visits| hits as f64 / visits as f64);
     let cells = [
         if is_notable { "!" } else { "" }.to_owned(),
-        count(estimate.hits),
-        or_blank(estimate.visits, count),
-        or_blank(estimate.rate(), rate),
+        count(hits),
+        or_blank(visits, count),
+        or_blank(share, rate),
         if place.is_guard { "guard" } else { place.kind }.to_owned(),
     ];
     (cells, place.text.to_owned())

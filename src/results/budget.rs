@@ -1,9 +1,10 @@
 //! A limit on how often a site may hit, and whether an estimate keeps to it.
 
 use super::format::{count, counted, percent, rate};
+use super::reading::{EXACT, draw_noun, missing, unfinished};
 use crate::Result;
 use crate::error::invalid;
-use crate::stats::{Estimate, RAREST_RUN, Status, runs_to_meet};
+use crate::stats::{Estimate, Failures, Interval, RAREST_RUN, Status, runs_to_meet};
 
 /// A limit for one site, to hold in every group. See [`Results::check`](crate::Results::check).
 #[derive(Clone, Debug, PartialEq)]
@@ -12,7 +13,7 @@ pub struct Budget {
     pub(super) measure: Measure,
     pub(super) limit: f64,
     rarest: f64,
-    failures_allowed: u64,
+    pub(super) failures_allowed: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,10 +27,20 @@ pub(super) enum Measure {
 pub enum Verdict {
     /// The whole interval is within the budget.
     Held,
-    /// There are too few runs to tell, the site was never reached, or runs failed.
+    /// There are too few runs to tell, the site was never reached, or runs failed or are missing.
     Undecided,
     /// The whole interval is over the budget.
     Exceeded,
+}
+
+/// What keeps the results as a whole from being complete.
+#[derive(Clone, Copy)]
+pub(super) struct Gaps {
+    pub failed_runs: u64,
+    pub failures: Failures,
+    /// Whether a run was ended in a way that loses the counts of its last launch.
+    pub lost_counts: bool,
+    pub is_being_replaced: bool,
 }
 
 impl Verdict {
@@ -71,7 +82,8 @@ impl Budget {
         self
     }
 
-    /// Lets the budget hold although up to so many runs failed in all.
+    /// Lets the budget hold although up to so many runs failed in all. The hits that they counted
+    /// before they failed still count against it.
     pub fn allow_failed(mut self, runs: u64) -> Self {
         self.failures_allowed = runs;
         self
@@ -102,77 +114,140 @@ impl Budget {
         }
     }
 
-    /// The verdict and its reason. `failed` counts the failed runs of every group.
-    pub(super) fn judge(&self, estimate: &Estimate, failed: u64) -> (Verdict, String) {
-        let (verdict, reason) = match (estimate.status, self.measure) {
-            (Status::NoRuns, _) => (Verdict::Undecided, "no run finished".to_owned()),
-            (Status::NoVisits, _) => (Verdict::Undecided, "never reached".to_owned()),
-            _ if self.limit == 0.0 && estimate.hits > 0 => {
-                (Verdict::Exceeded, "it was to have no hits".to_owned())
-            }
-            _ if self.limit == 0.0 => self.if_enough_runs(estimate, "no hits"),
-            (_, Measure::Rate) => self.judge_rate(estimate),
-            (_, Measure::Share) => self.judge_share(estimate),
-        };
-        match verdict == Verdict::Held && failed > self.failures_allowed {
-            true => (
+    /// The verdict and its reason.
+    pub(super) fn judge(&self, estimate: &Estimate, gaps: Gaps) -> (Verdict, String) {
+        if gaps.is_being_replaced {
+            return (
                 Verdict::Undecided,
-                format!("{} failed", counted(failed, "run")),
+                "these are old results, whose replacement is unfinished".to_owned(),
+            );
+        } else if self.limit == 0.0 && estimate.hits + estimate.failed_hits > 0 {
+            let failures = match estimate.failed_hits {
+                0 => String::new(),
+                hits => format!(", and has {} in failed runs", count(hits)),
+            };
+            return (
+                Verdict::Exceeded,
+                format!("it was to have no hits{failures}"),
+            );
+        }
+        let (verdict, reason) = match (estimate.runs, estimate.visits, self.measure) {
+            (0, ..) => (Verdict::Undecided, "no run finished".to_owned()),
+            (_, Some(0), _) if estimate.unknown_runs(Failures::Unknown) > 0 => (
+                Verdict::Undecided,
+                "not reached in a finished run".to_owned(),
             ),
-            false => (verdict, reason),
+            (_, Some(0), _) => (Verdict::Undecided, "never reached".to_owned()),
+            _ if self.limit == 0.0 => self.if_enough_draws(estimate, "no hits"),
+            (.., Measure::Rate) => self.judge_rate(estimate),
+            (.., Measure::Share) => self.judge_share(estimate),
+        };
+        let doubt = match verdict {
+            Verdict::Held => self.doubt_of_holding(estimate, gaps),
+            Verdict::Exceeded => self.doubt_of_exceeding(estimate, gaps),
+            Verdict::Undecided if estimate.failed_hits > 0 => unfinished(estimate),
+            Verdict::Undecided => None,
+        };
+        match (doubt, verdict) {
+            (Some(doubt), _) => (Verdict::Undecided, doubt),
+            (None, Verdict::Held) if gaps.failed_runs > 0 => (
+                verdict,
+                format!(
+                    "with {} allowed, {reason}",
+                    counted(gaps.failed_runs, "failed run")
+                ),
+            ),
+            (None, _) => (verdict, reason),
         }
     }
 
+    /// Why the budget may not hold in all runs, although it does in the finished ones.
+    fn doubt_of_holding(&self, estimate: &Estimate, gaps: Gaps) -> Option<String> {
+        let is_moved = || {
+            estimate
+                .with_unfinished(bounds(estimate), gaps.failures, None)
+                .high
+                > self.limit
+        };
+        if estimate.missing_runs > 0 {
+            missing(estimate.missing_runs)
+        } else if estimate.failed_hits > 0
+            && (gaps.failures == Failures::Unknown || self.measure == Measure::Rate && is_moved())
+        {
+            unfinished(estimate)
+        } else if gaps.failures == Failures::Unknown {
+            Some(format!("{} failed", counted(gaps.failed_runs, "run")))
+        } else {
+            (self.limit == 0.0 && gaps.lost_counts).then(|| {
+                "a failed run lost the counts of its last launch, which may have had a hit"
+                    .to_owned()
+            })
+        }
+    }
+
+    /// Why the budget may hold in all runs, although the finished ones exceed it.
+    fn doubt_of_exceeding(&self, estimate: &Estimate, gaps: Gaps) -> Option<String> {
+        let unfinished = unfinished(estimate)?;
+        let lowest = match self.measure {
+            Measure::Rate => {
+                estimate
+                    .with_unfinished(bounds(estimate), gaps.failures, None)
+                    .low
+            }
+            Measure::Share => estimate.lowest_share(),
+        };
+        (lowest <= self.limit).then(|| format!("the finished runs are over it, but {unfinished}"))
+    }
+
     fn judge_rate(&self, estimate: &Estimate) -> (Verdict, String) {
-        let is_over = estimate.rate().is_some_and(|rate| rate > self.limit);
-        let bound = estimate
-            .interval_if_independent()
-            .map_or(1.0, |ends| ends.high);
-        let (verdict, reason) = match (estimate.status, estimate.interval) {
-            (_, Some(ends)) if ends.low > self.limit => {
-                (Verdict::Exceeded, "the whole interval is over it")
-            }
-            (_, Some(ends)) if ends.high <= self.limit => {
-                return self.if_enough_runs(estimate, "the whole interval is under it");
-            }
-            (_, Some(_)) => (
-                Verdict::Undecided,
-                "the interval spans it; more runs would narrow it",
+        let (ends, noun) = (bounds(estimate), draw_noun(estimate));
+        let (is_over, is_under) = (ends.low > self.limit, ends.high <= self.limit);
+        let undecided = |reason: String| (Verdict::Undecided, reason);
+        match (estimate.status, estimate.interval) {
+            _ if estimate.is_exact && is_over => (Verdict::Exceeded, format!("over it; {EXACT}")),
+            _ if estimate.is_exact => self.if_enough_draws(estimate, "under it"),
+            (_, Some(_)) if is_over => (
+                Verdict::Exceeded,
+                "the whole interval is over it".to_owned(),
             ),
-            (Status::NoHits, _) if bound <= self.limit => {
+            (_, Some(_)) if is_under => {
+                self.if_enough_draws(estimate, "the whole interval is under it")
+            }
+            (_, Some(_)) => undecided(format!(
+                "the interval spans it; more {noun}s would narrow it"
+            )),
+            (Status::SingleRun, _) => undecided(format!("one {noun} has nearly all the visits")),
+            _ if estimate.hits == 0 && is_under => {
                 let reason = format!(
                     "no hits, so under {} if visits were independent",
-                    rate(bound)
+                    rate(ends.high)
                 );
-                return self.if_enough_runs(estimate, &reason);
+                self.if_enough_draws(estimate, &reason)
             }
-            (Status::NoHits, _) => (
-                Verdict::Undecided,
-                "no hits, but too few visits to show so low a rate",
-            ),
-            (Status::AllHits | Status::IdenticalRuns, _) if is_over => {
-                (Verdict::Exceeded, "every run is over it")
+            _ if estimate.hits == 0 => {
+                undecided("no hits, but too few visits to show so low a rate".to_owned())
             }
-            (Status::SingleRun, _) => (Verdict::Undecided, "one run has nearly all the visits"),
-            _ => (
-                Verdict::Undecided,
-                "every run is the same; does the seed reach the input?",
-            ),
-        };
-        (verdict, reason.to_owned())
+            _ if is_over => (Verdict::Exceeded, format!("every {noun} is over it")),
+            _ => undecided(format!(
+                "every {noun} is the same; does the seed reach the input?"
+            )),
+        }
     }
 
     fn judge_share(&self, estimate: &Estimate) -> (Verdict, String) {
-        let hit = format!(
+        let mut hit = format!(
             "hits in {} of {}",
             count(estimate.runs_with_hits),
             counted(estimate.runs, "run")
         );
+        if estimate.is_exact {
+            hit = format!("{hit}; {EXACT}");
+        }
         match estimate.share {
             Some(ends) if ends.low > self.limit => (Verdict::Exceeded, hit),
             Some(ends) if ends.high <= self.limit => (Verdict::Held, hit),
             _ => {
-                let needed = counted(runs_to_meet(self.limit), "run");
+                let needed = counted(runs_to_meet(self.limit), draw_noun(estimate));
                 (
                     Verdict::Undecided,
                     format!("{hit}; even with no hits it takes {needed}"),
@@ -181,21 +256,39 @@ impl Budget {
         }
     }
 
-    /// A rate says nothing of a kind of run that has not come up yet.
-    fn if_enough_runs(&self, estimate: &Estimate, reason: &str) -> (Verdict, String) {
-        let (runs, needed) = (estimate.runs, runs_to_meet(self.rarest));
+    /// A rate says nothing of a kind of draw that has not come up yet.
+    fn if_enough_draws(&self, estimate: &Estimate, reason: &str) -> (Verdict, String) {
+        if estimate.is_exact {
+            return (Verdict::Held, format!("{reason}; {EXACT}"));
+        }
+        let (draws, needed, noun) = (
+            estimate.draws,
+            runs_to_meet(self.rarest),
+            draw_noun(estimate),
+        );
         let unseen = percent(estimate.unseen_share().unwrap_or(1.0));
-        let reason = format!("{reason}; up to {unseen} of runs may be worse");
-        match runs >= needed {
+        let reason = format!("{reason}; up to {unseen} of {noun}s may be worse");
+        match draws >= needed {
             true => (Verdict::Held, reason),
             false => (
                 Verdict::Undecided,
                 format!(
                     "{reason}, so it takes {}, not {}",
-                    counted(needed, "run"),
-                    count(runs)
+                    counted(needed, noun),
+                    count(draws)
                 ),
             ),
         }
     }
+}
+
+/// The interval of the finished runs' rate, or what stands in for one.
+fn bounds(estimate: &Estimate) -> Interval {
+    let if_no_hits = || {
+        estimate
+            .interval_if_independent()
+            .filter(|_| estimate.hits == 0 && !estimate.is_exact)
+    };
+    let found = Interval::point(estimate.rate().unwrap_or(0.0));
+    estimate.interval.or_else(if_no_hits).unwrap_or(found)
 }

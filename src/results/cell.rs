@@ -10,8 +10,8 @@ pub(crate) struct Cell {
     pub runs: Vec<u32>,
     /// An event has as many visits as hits.
     pub tallies: Vec<Tally>,
-    /// The hits of the failed runs, which are in no tally.
-    pub failed_hits: u128,
+    /// The failed runs that counted something, with their counts.
+    pub failed: Vec<(u32, Tally)>,
     pub(super) has_rows: bool,
 }
 
@@ -20,7 +20,7 @@ impl Cell {
         Self {
             runs: Vec::with_capacity(runs),
             tallies: Vec::with_capacity(runs),
-            failed_hits: 0,
+            failed: Vec::new(),
             has_rows: true,
         }
     }
@@ -28,11 +28,7 @@ impl Cell {
     #[inline]
     pub(super) fn add(&mut self, run: u32, tally: Tally) -> Result<()> {
         match self.tallies.last_mut() {
-            Some(sum) if self.runs.last() == Some(&run) => {
-                let overflow = || invalid!("the counts of one run do not fit in 64 bits");
-                sum.visits = sum.visits.checked_add(tally.visits).ok_or_else(overflow)?;
-                sum.hits += tally.hits;
-            }
+            Some(sum) if self.runs.last() == Some(&run) => add_checked(sum, tally)?,
             _ => {
                 self.runs.push(run);
                 self.tallies.push(tally);
@@ -41,8 +37,26 @@ impl Cell {
         Ok(())
     }
 
+    pub(super) fn add_failed(&mut self, run: u32, tally: Tally) -> Result<()> {
+        match self.failed.last_mut() {
+            Some((last, sum)) if *last == run => add_checked(sum, tally)?,
+            _ => self.failed.push((run, tally)),
+        }
+        Ok(())
+    }
+
+    /// Whether any run hit, failed or not.
+    pub fn has_hits(&self) -> bool {
+        let failed = self.failed.iter().map(|(_, tally)| tally);
+        self.tallies
+            .iter()
+            .chain(failed)
+            .any(|tally| tally.hits > 0)
+    }
+
     /// The parts of different shards interleave.
     pub(super) fn put_in_run_order(&mut self) {
+        self.failed.sort_by_key(|&(run, _)| run);
         if !self.runs.is_sorted() {
             let mut rows = Vec::from_iter(self.runs.drain(..).zip(self.tallies.drain(..)));
             rows.sort_by_key(|&(run, _)| run);
@@ -55,7 +69,9 @@ impl Cell {
 
     pub(super) fn append(&mut self, later: Self) -> Result<()> {
         self.has_rows |= later.has_rows;
-        self.failed_hits += later.failed_hits;
+        for (run, tally) in later.failed {
+            self.add_failed(run, tally)?;
+        }
         if self.runs.capacity() == 0 {
             (self.runs, self.tallies) = (later.runs, later.tallies);
         } else if let Some(&first) = later.runs.first() {
@@ -66,4 +82,12 @@ impl Cell {
         }
         Ok(())
     }
+}
+
+#[inline]
+fn add_checked(sum: &mut Tally, more: Tally) -> Result<()> {
+    let overflow = || invalid!("the counts of one run do not fit in 64 bits");
+    sum.visits = sum.visits.checked_add(more.visits).ok_or_else(overflow)?;
+    sum.hits += more.hits;
+    Ok(())
 }

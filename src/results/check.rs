@@ -3,15 +3,16 @@
 use polars::prelude::*;
 
 use super::Results;
-use super::budget::{Budget, Measure, Verdict};
+use super::budget::{Budget, Gaps, Measure, Verdict};
 use super::format::{between, count, or_blank, percent, rate};
 use super::listing::{Line, Listing};
 use super::overview::Align::{Left, Right};
 use super::overview::{Findings, print_as};
-use super::tallies::{Tallies, find_site};
+use super::tallies::Tallies;
+use super::twins::Twin;
 use crate::Result;
 use crate::error::invalid;
-use crate::stats::Interval;
+use crate::stats::{Estimate, Interval};
 
 /// Whether results keep to their budgets. Printing it gives the reasons.
 #[derive(Clone)]
@@ -63,41 +64,23 @@ impl Results {
             return Err(invalid!("there is no budget to check"));
         }
         let tallies = Tallies::of(self, &self.keys_without(&[])?)?;
-        let failed = self
-            .is_finished()?
-            .iter()
-            .filter(|&&finished| !finished)
-            .count() as u64;
         let (mut lines, mut is_any_unjudged) = (Vec::new(), false);
         for budget in budgets {
-            let site = find_site(&tallies.sites, &budget.site)?;
-            budget.validate(tallies.sites[site].is_event)?;
-            let before = lines.len();
-            for group in (0..tallies.groups.len()).filter(|&group| tallies.has(group, site)) {
-                let estimate = tallies.estimate(group, site);
-                let share = (estimate.runs > 0)
-                    .then(|| estimate.runs_with_hits as f64 / estimate.runs as f64);
-                let (value, interval) = match budget.measure {
-                    Measure::Rate => (estimate.rate(), estimate.interval),
-                    Measure::Share => (share, estimate.share),
-                };
-                let (verdict, reason) = budget.judge(&estimate, failed);
-                let (measure, limit) = (budget.measure, budget.limit);
-                let answer = Judged {
-                    measure,
-                    limit,
-                    value,
-                    interval,
-                    verdict,
-                    reason,
-                };
-                lines.push(Line {
+            let (twins, gaps) = (self.sites_meant_by(&budget.site)?, self.gaps_for(budget)?);
+            let mut of_twins = Vec::new();
+            for twin in &twins {
+                budget.validate(tallies.sites[twin.site].is_event)?;
+                let groups =
+                    (0..tallies.groups.len()).filter(|&group| tallies.has(group, twin.site));
+                of_twins.push(Vec::from_iter(groups.map(|group| Line {
                     group,
-                    site,
-                    answer,
-                });
+                    site: twin.site,
+                    answer: Judged::of(budget, &tallies.estimate(group, twin.site), gaps),
+                })));
             }
-            is_any_unjudged |= lines.len() == before;
+            is_any_unjudged |= of_twins.iter().any(Vec::is_empty);
+            mark_if_ambiguous(&twins, &mut of_twins);
+            lines.extend(of_twins.into_iter().flatten());
         }
         let listing = Listing {
             groups: tallies.groups,
@@ -112,6 +95,26 @@ impl Results {
         Ok(Check {
             verdict,
             findings: self.present_check(&listing, verdict)?,
+        })
+    }
+
+    fn gaps_for(&self, budget: &Budget) -> Result<Gaps> {
+        // The CPU keeps the counts of a launch that faults. A GPU does not, and a time-out ends either.
+        let is_on_cpu = self
+            .manifest
+            .device
+            .as_ref()
+            .is_some_and(|device| device.kind == "cpu");
+        let loses_counts = |status: &str| status == "timeout" || (status == "fault" && !is_on_cpu);
+        let mut lost_counts = false;
+        for piece in self.runs.pieces(&["status"]) {
+            lost_counts |= piece?["status"].str()?.iter().flatten().any(loses_counts);
+        }
+        Ok(Gaps {
+            failed_runs: self.failures()?.0,
+            failures: self.failure_rule(budget.failures_allowed)?,
+            lost_counts,
+            is_being_replaced: self.is_being_replaced,
         })
     }
 
@@ -153,7 +156,45 @@ impl Results {
     }
 }
 
+/// A name that may mean any of several twins has a verdict only if they all have the same one.
+fn mark_if_ambiguous(twins: &[Twin], lines: &mut [Vec<Line<Judged>>]) {
+    let worst = |lines: &[Line<Judged>]| lines.iter().map(|line| line.answer.verdict).max();
+    if lines.iter().all(|own| worst(own) == worst(&lines[0])) {
+        return;
+    }
+    for (twin, lines) in twins.iter().zip(lines) {
+        for Line { answer, .. } in lines {
+            answer.reason = format!(
+                "ambiguous: {} sites have this text. For the one on line {} ({}), name `{}`",
+                twins.len(),
+                twin.line,
+                answer.verdict.name(),
+                twin.full_name(twins)
+            );
+            answer.verdict = Verdict::Undecided;
+        }
+    }
+}
+
 impl Judged {
+    fn of(budget: &Budget, estimate: &Estimate, gaps: Gaps) -> Self {
+        let share =
+            (estimate.runs > 0).then(|| estimate.runs_with_hits as f64 / estimate.runs as f64);
+        let (value, interval) = match budget.measure {
+            Measure::Rate => (estimate.rate(), estimate.interval),
+            Measure::Share => (share, estimate.share),
+        };
+        let (verdict, reason) = budget.judge(estimate, gaps);
+        Self {
+            measure: budget.measure,
+            limit: budget.limit,
+            value,
+            interval,
+            verdict,
+            reason,
+        }
+    }
+
     fn measure(&self) -> &'static str {
         match self.measure {
             Measure::Rate => "rate",

@@ -62,6 +62,9 @@ pub(crate) fn label(column: &Column, row: usize) -> String {
 /// Shows as many digits as it takes to tell the ends apart.
 pub(crate) fn between(interval: Interval, show: fn(f64) -> String) -> String {
     let Interval { low, high } = interval;
+    if low == high {
+        return "exact".to_owned();
+    }
     let ends = (4..12).map(|digits| (significant(low, digits), significant(high, digits)));
     let mut ends = [(show(low), show(high))].into_iter().chain(ends);
     let (low, high) = ends

@@ -1,6 +1,7 @@
 //! The one pass over `counts`, which sorts its rows into groups and sums them by run.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use polars::prelude::*;
 use rayon::prelude::*;
@@ -23,8 +24,8 @@ type ByCode = PlIndexMap<u64, Group>;
 pub(super) struct Group {
     /// Its finished runs, as rows of `runs`.
     pub runs: Vec<u32>,
-    /// The failed runs that have its parameters.
-    pub failed: u64,
+    /// The failed runs that have its parameters, likewise.
+    pub failed: Arc<[u32]>,
     pub cells: Vec<Cell>,
 }
 
@@ -90,7 +91,7 @@ struct Pass<'a> {
     of_run: Vec<u64>,
     of_row: Option<Vec<u64>>,
     /// The failed runs with each code.
-    failed: PlHashMap<u64, u64>,
+    failed: PlHashMap<u64, Arc<[u32]>>,
 }
 
 impl<'a> Pass<'a> {
@@ -115,13 +116,10 @@ impl<'a> Pass<'a> {
             }
             stride = next;
         }
-        let ((ids, is_finished), mut failed) = (results.outcomes()?, PlHashMap::default());
-        for (&code, _) in of_run
-            .iter()
-            .zip(&is_finished)
-            .filter(|&(_, &finished)| !finished)
-        {
-            *failed.entry(code).or_default() += 1;
+        let (ids, is_finished) = results.outcomes()?;
+        let mut failed = PlHashMap::<u64, Vec<u32>>::default();
+        for run in (0..ids.len()).filter(|&run| !is_finished[run]) {
+            failed.entry(of_run[run]).or_default().push(run as u32);
         }
         Ok(Self {
             wanted,
@@ -130,7 +128,10 @@ impl<'a> Pass<'a> {
             is_finished,
             of_run,
             of_row,
-            failed,
+            failed: failed
+                .into_iter()
+                .map(|(code, runs)| (code, runs.into()))
+                .collect(),
         })
     }
 
@@ -187,10 +188,10 @@ impl<'a> Pass<'a> {
                 }
                 if hits > visits {
                     return Err(damaged("more hits than visits"));
-                } else if !self.is_finished[run] {
-                    cell.failed_hits += u128::from(hits);
-                } else if visits > 0 {
+                } else if visits > 0 && self.is_finished[run] {
                     cell.add(run as u32, Tally { hits, visits })?;
+                } else if visits > 0 {
+                    cell.add_failed(run as u32, Tally { hits, visits })?;
                 }
             }
         }
@@ -215,7 +216,11 @@ impl<'a> Pass<'a> {
         }
         let group = entry.or_insert_with(|| Group {
             runs: Vec::new(),
-            failed: self.failed.get(&self.of_run[run]).copied().unwrap_or(0),
+            failed: self
+                .failed
+                .get(&self.of_run[run])
+                .cloned()
+                .unwrap_or_default(),
             cells: vec![Cell::default(); self.sites.len()],
         });
         if self.is_finished[run] && group.runs.last() < Some(&(run as u32)) {

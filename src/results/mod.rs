@@ -7,6 +7,7 @@ mod check;
 mod compare;
 mod difference;
 mod divergence;
+mod draws;
 mod export;
 pub(crate) mod format;
 mod frame;
@@ -39,6 +40,7 @@ mod table;
 mod tallies;
 mod timeouts;
 mod trend;
+mod twins;
 pub(crate) mod witnesses;
 mod worst;
 
@@ -57,6 +59,7 @@ pub(crate) use manifest::{PRECISION, STOPPED};
 pub use overview::Findings;
 pub(crate) use overview::{Align, Overview};
 pub(crate) use points::Points;
+pub(crate) use reading::draw_noun;
 pub(crate) use run_set::RunSet;
 pub(crate) use shard::Deal;
 pub use shard::Shard;
@@ -96,6 +99,8 @@ pub struct Results {
     grouping: Option<Vec<String>>,
     /// How many failed runs a verdict may pass over.
     failures_allowed: u64,
+    /// Whether their folder holds newer runs that are to take their place.
+    is_being_replaced: bool,
     /// In run order, as are `runs` and `records`.
     counts: Frame,
     runs: Frame,
@@ -169,7 +174,8 @@ impl Results {
         self.sites.clone()
     }
 
-    /// A row for each sweep point and site, with rates and 95% intervals. Samples are pooled.
+    /// A row for each sweep point and site, with rates and 95% intervals. Samples are pooled,
+    /// and a sample with its repeats counts as one draw.
     /// With automatic probes, the sites of each point are ranked by their rarer side.
     pub fn summary(&self) -> Result<DataFrame> {
         Summary::of(self)?.ranked(self)?.to_table()

@@ -25,7 +25,8 @@ pub(super) enum Standing {
 
 impl Standing {
     pub fn of(place: &Place, estimate: &Estimate) -> Self {
-        match (place.kind, estimate.hits, estimate.visits) {
+        let (hits, visits) = with_failed_runs(estimate);
+        match (place.kind, hits, visits) {
             (_, _, Some(0)) => Self::Unreached,
             _ if place.is_guard => Self::Guard,
             ("nonfinite", 0, _) => Self::Finite,
@@ -38,7 +39,18 @@ impl Standing {
 
 /// The share of visits that went the less usual way.
 pub(super) fn rarer_side(estimate: &Estimate) -> f64 {
-    estimate.rate().map_or(0.0, |rate| rate.min(1.0 - rate))
+    match with_failed_runs(estimate) {
+        (hits, Some(visits @ 1..)) => hits.min(visits - hits) as f64 / visits as f64,
+        _ => 0.0,
+    }
+}
+
+/// The hits and visits of all runs. The hit that matters most is often the last of its run.
+pub(super) fn with_failed_runs(estimate: &Estimate) -> (u128, Option<u128>) {
+    let visits = estimate
+        .visits
+        .map(|visits| visits + estimate.failed_visits);
+    (estimate.hits + estimate.failed_hits, visits)
 }
 
 impl Summary {
@@ -98,12 +110,15 @@ impl Summary {
                 .filter(|places| !places.is_empty())
         };
         let so_many = |places: &[&Place], noun| counted(places.len() as u64, noun);
+        let unfinished = results.failures()?.0 + results.missing_runs();
+        let doubt = (unfinished > 0).then(|| counted(unfinished, "failed or missing run"));
         let remarks = [
             folded(Standing::Finite).map(|places| {
-                format!(
-                    "Not shown: {} where no NaN or infinity was born.",
-                    so_many(&places, "operation")
-                )
+                let operations = so_many(&places, "operation");
+                match &doubt {
+                    Some(runs) => format!("Not shown: {operations} with no hits so far; {runs} could hide a NaN there."),
+                    None => format!("Not shown: {operations} where no NaN or infinity was born."),
+                }
             }),
             folded(Standing::Guard).map(|places| {
                 format!(
@@ -113,11 +128,11 @@ impl Summary {
                 )
             }),
             folded(Standing::Unreached).map(|places| {
-                format!(
-                    "Never reached: {}, in {}.",
-                    so_many(&places, "site"),
-                    by_function(&places)
-                )
+                let (sites, lines) = (so_many(&places, "site"), by_function(&places));
+                match &doubt {
+                    Some(runs) => format!("Not seen to be reached, though {runs} could have: {sites}, in {lines}."),
+                    None => format!("Never reached: {sites}, in {lines}."),
+                }
             }),
             results.unprobed_remark()?,
         ];

@@ -236,6 +236,7 @@ impl Rows {
             manifest,
             grouping: None,
             failures_allowed: 0,
+            is_being_replaced: false,
             counts: DataFrame::new_infer_height(counts)?.into(),
             runs: DataFrame::new_infer_height(run_table)?.into(),
             records: DataFrame::new_infer_height(records)?.into(),

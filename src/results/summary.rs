@@ -11,14 +11,16 @@ use super::key::Key;
 use super::listing::{Line, Listing};
 use super::overview::Align::{Left, Right};
 use super::overview::{Overview, print_as};
-use super::reading::{reading, share};
+use super::reading::{draw_noun, reading, share};
 use super::tallies::Tallies;
 use crate::Result;
 use crate::error::{invalid, listed};
-use crate::stats::Estimate;
+use crate::stats::{Estimate, Failures, RAREST_RUN};
 
 /// A run is pointed out when it holds this share of the hits, and several times its due.
 const NOTABLE_SHARE: f64 = 0.2;
+/// The unseen share, in runs.
+const UNSEEN_RUNS: f64 = 3.69;
 /// With more rows of counts than this the sites take turns, since each row takes 20 bytes.
 const MAX_ROWS_AT_ONCE: usize = 25_000_000;
 
@@ -28,7 +30,6 @@ pub(crate) struct Summarised {
     pub estimate: Estimate,
     /// A run with a notable share of the hits, as a row of `runs`, and that share.
     outlier: Option<(u32, f64)>,
-    failed_hits: u128,
 }
 
 impl Summary {
@@ -51,12 +52,12 @@ impl Summary {
     fn of_sites(results: &Results, keys: &[Key], wanted: Range<usize>) -> Result<Self> {
         let tallies = Tallies::of_sites(results, keys, wanted.clone())?;
         let mut places = tallies.places();
-        places.retain(|(_, site)| wanted.contains(site));
+        let unprobed = tallies.unprobed_places(wanted.clone());
+        places.retain(|place| wanted.contains(&place.1) && !unprobed.contains(place));
         let answer = |group, site| {
             let (cell, estimate) = (tallies.cell(group, site), tallies.estimate(group, site));
             Summarised {
                 outlier: outlier(cell, &estimate),
-                failed_hits: cell.failed_hits,
                 estimate,
             }
         };
@@ -68,7 +69,7 @@ impl Summary {
         let mut hits = PlHashMap::default();
         for Line { site, answer, .. } in &self.lines {
             *hits.entry(self.sites[*site].name.as_str()).or_default() +=
-                answer.estimate.hits + answer.failed_hits;
+                answer.estimate.hits + answer.estimate.failed_hits;
         }
         hits
     }
@@ -99,16 +100,23 @@ impl Summary {
             reals("share_low", |row| Some(row.share?.low)),
             reals("share_high", |row| Some(row.share?.high)),
             self.column("status", |row| row.estimate.status.name()),
+            counts("hits_in_failed_runs", |row| Some(row.failed_hits))?,
+            counts("missing_runs", |row| Some(row.missing_runs.into()))?,
+            counts("independent_draws", |row| Some(row.draws.into()))?,
+            self.column("is_exact", |row| row.estimate.is_exact),
         ])
     }
 
     /// What no number of rows can show: the kind of run that never came up.
     fn unseen_remark(&self) -> Option<String> {
         let estimates = self.answers().map(|row| &row.estimate);
-        let fewest = estimates.filter(|e| e.runs > 0).min_by_key(|e| e.runs)?;
+        let fewest = estimates
+            .filter(|e| e.runs > 0 && !e.is_exact)
+            .min_by_key(|e| e.draws)?;
+        let noun = draw_noun(fewest);
         Some(format!(
-            "With {}{}, up to {} of runs may be worse than every run seen.",
-            counted(fewest.runs, "run"),
+            "With {}{}, up to {} of {noun}s may be worse than every {noun} seen.",
+            counted(fewest.draws, noun),
             if self.groups.len() > 1 {
                 " in a group"
             } else {
@@ -184,7 +192,7 @@ impl Results {
         Ok(overview)
     }
 
-    /// How many runs there were, on what, and how many failed.
+    /// How many runs there were, on what, and how many failed or are missing.
     pub(crate) fn headline(&self) -> Result<String> {
         let failed = match self.failures()?.0 {
             0 => "none".to_owned(),
@@ -194,7 +202,11 @@ impl Results {
             format!(" on the {} ({})", device.kind.to_uppercase(), device.name)
         });
         let runs = counted(self.runs.height() as u64, "run");
-        Ok(format!("{runs}{device}, {failed} failed"))
+        let missing = match self.missing_runs() {
+            0 => String::new(),
+            missing => format!(", {} missing", count(missing)),
+        };
+        Ok(format!("{runs}{device}, {failed} failed{missing}"))
     }
 
     pub(super) fn failure_remark(&self) -> Result<Option<String>> {
@@ -204,8 +216,29 @@ impl Results {
         Ok(self.failures()?.1.map(remark))
     }
 
+    /// What a verdict is to assume of the failed runs, if a budget allows so many more than the results do.
+    pub(super) fn failure_rule(&self, allowed: u64) -> Result<Failures> {
+        Ok(
+            match self.failures()?.0 <= allowed.max(self.failures_allowed) {
+                true => Failures::Allowed,
+                false => Failures::Unknown,
+            },
+        )
+    }
+
+    /// Whether the runs of unknown outcome are too few to be a kind of run that the others would show.
+    pub(super) fn has_few_unknown_runs(&self, failures: Failures) -> Result<bool> {
+        let failed = if failures == Failures::Unknown {
+            self.failures()?.0
+        } else {
+            0
+        };
+        Ok((failed + self.missing_runs()) as f64
+            <= UNSEEN_RUNS.max(RAREST_RUN * self.run_count() as f64))
+    }
+
     /// How many runs failed, and the first that has a message.
-    fn failures(&self) -> Result<(u64, Option<(u64, String)>)> {
+    pub(super) fn failures(&self) -> Result<(u64, Option<(u64, String)>)> {
         let (mut failed, mut firsts) = (0, Vec::new());
         for piece in self.runs.pieces(&["run", "status", "message"]) {
             let piece = piece?;

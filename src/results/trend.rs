@@ -3,20 +3,21 @@
 use std::ops::Range;
 
 use super::Results;
-use super::format::{or_blank, p_value, rate};
+use super::format::{counted, or_blank, p_value, rate};
 use super::key::Key;
 use super::listing::Listing;
 use super::overview::Align::{Left, Right};
 use super::overview::Findings;
-use super::tallies::{EVENT_VISITS, Tallies};
+use super::reading::{proviso, unfinished_runs};
+use super::tallies::Tallies;
 use crate::Result;
 use crate::error::invalid;
-use crate::stats::{ALPHA, Tally, Trend, holm};
+use crate::stats::{ALPHA, Failures, Tally, Trend, holm, twice_the_worst};
 
 /// The rates at the two ends are each pooled over one in so many of the levels.
 const END_PARTS: u32 = 5;
 
-/// A run, a level and the counts there.
+/// A draw, a level and the counts there.
 type Point = (u32, u32, Tally);
 
 struct Tested {
@@ -26,6 +27,30 @@ struct Tested {
     ends: [Option<f64>; 2],
     is_event: bool,
     has_no_hits: bool,
+    unfinished: Option<Unfinished>,
+}
+
+/// The runs of a stratum that could have counted anything.
+struct Unfinished {
+    runs: u64,
+    words: String,
+    /// Whether the trend would survive the worst that they could have counted.
+    is_survived: bool,
+    /// Whether they are too few, and too like the others, to speak against "no clear trend".
+    are_minor: bool,
+}
+
+/// The groups of one stratum, for one site.
+struct Stratum<'a> {
+    tallies: &'a Tallies,
+    groups: Range<usize>,
+    site: usize,
+    /// The level of each run, unless the key varies within runs and so has a group for each level.
+    level_of_run: Option<&'a [u32]>,
+    /// Each level as a finite number, if it is one.
+    positions: &'a [Option<f64>],
+    /// Whether the runs of unknown outcome are few enough to be taken as bounded.
+    has_few_unknown: bool,
 }
 
 impl Results {
@@ -65,40 +90,26 @@ impl Results {
             Some(_) => (tallies.groups.clone(), tallies.each_group()),
             None => tallies.groups.strata(),
         };
-        let points = |span: &Range<usize>, site| {
-            let mut points = Vec::<Point>::new();
-            for group in span.clone() {
-                points.extend(tallies.each_run(group, site).map(
-                    |(run, tally)| match &level_of_run {
-                        Some(levels) => (run, levels[run as usize], tally),
-                        None => (run, tallies.groups.last_level(group) as u32, tally),
-                    },
-                ));
-            }
-            points.retain(|&(_, level, tally)| {
-                tally.visits > 0 && positions[level as usize].is_some()
-            });
-            points
+        let failures = self.failure_rule(0)?;
+        let has_few_unknown = self.has_few_unknown_runs(failures)?;
+        let test = |stratum: usize, site| {
+            let stratum = Stratum {
+                tallies: &tallies,
+                groups: spans[stratum].clone(),
+                site,
+                level_of_run: level_of_run.as_deref(),
+                positions: &positions,
+                has_few_unknown,
+            };
+            stratum.test(failures)
         };
-        let mut listing = Listing::new(
-            &strata,
-            &tallies.sites,
-            tallies.places_in(&spans),
-            |stratum, site| {
-                let is_event = tallies.sites[site].is_event;
-                Tested::of(
-                    points(&spans[stratum], site),
-                    level_of_run.is_some(),
-                    is_event,
-                )
-            },
-        );
+        let mut listing = Listing::new(&strata, &tallies.sites, tallies.places_in(&spans), test);
         let p_values: Vec<_> = listing
             .answers()
             .map(|row| Some(row.trend?.p_value))
             .collect();
         for (line, adjusted) in listing.lines.iter_mut().zip(holm(&p_values)) {
-            line.answer.p_adjusted = adjusted;
+            line.answer.conclude(adjusted);
         }
         self.present_trends(&listing, &name)
     }
@@ -107,8 +118,10 @@ impl Results {
         let table = listing.table(vec![
             listing.column("rate_first", |row| row.ends[0]),
             listing.column("rate_last", |row| row.ends[1]),
-            listing.column("slope", |row| Some(row.trend?.slope * scale(row.is_event))),
-            listing.column("p_value", |row| Some(row.trend?.p_value)),
+            listing.column("slope", |row| Some(row.trend?.slope)),
+            listing.column("p_value", |row| {
+                row.p_adjusted.and(Some(row.trend?.p_value))
+            }),
             listing.column("p_adjusted", |row| row.p_adjusted),
             listing.column("direction", Tested::direction),
         ])?;
@@ -117,11 +130,21 @@ impl Results {
                 rate(value) + if row.is_event { " a run" } else { "" }
             })
         };
-        let words = |row: &Tested| match row.direction() {
-            "untested" => "too few runs or levels with visits to test".to_owned(),
-            "unclear" if row.has_no_hits => "no hits".to_owned(),
-            "unclear" => "no clear trend".to_owned(),
-            direction => format!("{direction} with {along}"),
+        let words = |row: &Tested| match (row.direction(), &row.unfinished) {
+            ("untested", Some(unfinished)) => format!("no verdict: {}", unfinished.words),
+            ("unclear", Some(unfinished)) => {
+                format!(
+                    "no clear trend, leaving out {}",
+                    counted(unfinished.runs, "unfinished run")
+                )
+            }
+            (direction, Some(unfinished)) => {
+                format!("{direction} with {along}{}", proviso(unfinished.runs))
+            }
+            ("untested", None) => "too few runs or levels with visits to test".to_owned(),
+            ("unclear", _) if row.has_no_hits => "no hits".to_owned(),
+            ("unclear", _) => "no clear trend".to_owned(),
+            (direction, _) => format!("{direction} with {along}"),
         };
         let caveat = "P-values are corrected for the number of rows. The test can miss a peak in the middle.";
         let overview = listing.overview(
@@ -141,25 +164,172 @@ impl Results {
     }
 }
 
-impl Tested {
-    fn of(mut points: Vec<Point>, is_of_run: bool, is_event: bool) -> Self {
-        let mut levels: Vec<_> = points.iter().map(|&(_, level, _)| level).collect();
-        levels.sort_unstable();
-        levels.dedup();
-        points.sort_by_key(|&(run, ..)| run);
-        let ranked =
-            |&(_, level, tally): &Point| (levels.partition_point(|&own| own < level) as u32, tally);
-        let all: Vec<_> = points.iter().map(ranked).collect();
-        let trend = match is_of_run {
-            true => Trend::along_parameter(&all),
-            false => {
-                let runs = points.chunk_by(|a, b| a.0 == b.0);
-                Trend::along_steps(&Vec::from_iter(
-                    runs.map(|run| Vec::from_iter(run.iter().map(ranked))),
-                ))
+impl Stratum<'_> {
+    fn test(&self, failures: Failures) -> Tested {
+        let (mut points, seen) = (self.finished_points(), self.failed_points());
+        let failed = self.failed_runs();
+        let unknown = match failures {
+            Failures::Unknown => &failed[..],
+            Failures::Allowed => {
+                points.extend(&seen);
+                &[]
             }
         };
+        let mut tested = Tested::of(points.clone(), self);
+        let missing = self.tallies.missing_runs;
+        if !unknown.is_empty() || missing > 0 {
+            let hits = seen.iter().map(|&(.., tally)| u128::from(tally.hits)).sum();
+            let words = unfinished_runs(failed.len() as u64, hits, missing).unwrap_or_default();
+            let most = |points: &[Point]| {
+                points
+                    .iter()
+                    .map(|(.., tally)| tally.hits)
+                    .max()
+                    .unwrap_or(0)
+            };
+            let are_minor = self.has_few_unknown
+                && !tested.has_no_hits
+                && most(&seen) <= twice_the_worst(most(&points));
+            let hits_at_most = self
+                .has_few_unknown
+                .then(|| twice_the_worst(most(&points).max(most(&seen))));
+            let survives = |trend: Trend| {
+                let worst = self.with_worst_case(points, unknown, hits_at_most, trend.slope > 0.0);
+                let worst = worst.and_then(|points| Tested::of(points, self).trend);
+                worst.is_some_and(|worst| worst.p_value <= ALPHA && worst.slope * trend.slope > 0.0)
+            };
+            let flagged = tested.trend.filter(|trend| trend.p_value <= ALPHA);
+            tested.unfinished = Some(Unfinished {
+                runs: missing + unknown.len() as u64,
+                words,
+                is_survived: flagged.is_some_and(survives),
+                are_minor,
+            });
+        }
+        tested
+    }
 
+    fn finished_points(&self) -> Vec<Point> {
+        let of_group = |group| {
+            let runs = self
+                .tallies
+                .draw_of_each_run(group)
+                .zip(self.tallies.each_run(group, self.site));
+            runs.filter_map(move |(draw, (run, tally))| {
+                Some((draw?, self.level(group, run)?, tally))
+            })
+        };
+        let points = self.groups.clone().flat_map(of_group);
+        points.filter(|(.., tally)| tally.visits > 0).collect()
+    }
+
+    /// What the failed runs counted before they failed.
+    fn failed_points(&self) -> Vec<Point> {
+        let of_group = |group| {
+            let runs = self.tallies.cell(group, self.site).failed.iter();
+            runs.filter_map(move |&(run, tally)| {
+                Some((
+                    run,
+                    self.level(group, run)?,
+                    self.tallies.as_tested(self.site, tally),
+                ))
+            })
+        };
+        self.groups.clone().flat_map(of_group).collect()
+    }
+
+    /// Every group of a stratum has the same parameters, and so the same failed runs.
+    fn failed_runs(&self) -> Vec<u32> {
+        self.tallies.failed(self.groups.start).to_vec()
+    }
+
+    fn level(&self, group: usize, run: u32) -> Option<u32> {
+        let level = match self.level_of_run {
+            Some(levels) => levels[run as usize],
+            None => self.tallies.groups.last_level(group) as u32,
+        };
+        self.positions[level as usize].map(|_| level)
+    }
+
+    /// Adds the failed and missing runs as they would tell most against a trend: as long as the
+    /// longest seen, with as many hits as they may have on the trend's low side and none on its high side.
+    /// `None` if they outnumber what is known, and so overturn any trend.
+    fn with_worst_case(
+        &self,
+        mut points: Vec<Point>,
+        failed: &[u32],
+        hits_at_most: Option<u64>,
+        is_rising: bool,
+    ) -> Option<Vec<Point>> {
+        let levels = levels_of(&points);
+        let spanned = if self.level_of_run.is_some() {
+            1
+        } else {
+            levels.len() as u64
+        };
+        let unknown = (failed.len() as u64).saturating_add(self.tallies.missing_runs);
+        if unknown.saturating_mul(spanned) > points.len() as u64 {
+            return None;
+        }
+        let visits = points.iter().map(|(.., tally)| tally.visits).max()?;
+        let (first, last) = (*levels.first()?, *levels.last()?);
+        let middle = levels[levels.len() / 2];
+        let worst = |run, level| {
+            let hits = if (level < middle) == is_rising {
+                visits.min(hits_at_most.unwrap_or(visits))
+            } else {
+                0
+            };
+            (run, level, Tally { hits, visits })
+        };
+        let missing = (0..self.tallies.missing_runs).map(|run| u32::MAX - run as u32);
+        for run in failed.iter().copied().chain(missing) {
+            match self.level_of_run {
+                Some(of_run) => {
+                    let own = of_run.get(run as usize).and_then(|_| self.level(0, run));
+                    points.push(worst(
+                        run,
+                        own.unwrap_or(if is_rising { first } else { last }),
+                    ));
+                }
+                None => points.extend(levels.iter().map(|&level| worst(run, level))),
+            }
+        }
+        Some(points)
+    }
+}
+
+/// In order.
+fn levels_of(points: &[Point]) -> Vec<u32> {
+    let mut levels: Vec<_> = points.iter().map(|&(_, level, _)| level).collect();
+    levels.sort_unstable();
+    levels.dedup();
+    levels
+}
+
+impl Tested {
+    fn of(mut points: Vec<Point>, stratum: &Stratum) -> Self {
+        let levels = levels_of(&points);
+        points.sort_by_key(|&(draw, level, _)| (draw, level));
+        points.dedup_by(|later, sum| {
+            let is_same = (later.0, later.1) == (sum.0, sum.1);
+            if is_same {
+                sum.2 += later.2;
+            }
+            is_same
+        });
+        let rank = |level| levels.partition_point(|&own| own < level) as u32;
+        let all = Vec::from_iter(points.iter().map(|&(_, level, tally)| (rank(level), tally)));
+        let draws = points
+            .chunk_by(|a, b| a.0 == b.0)
+            .scan(&all[..], |rest, draw| rest.split_off(..draw.len()));
+        let mut trend = match stratum.level_of_run {
+            Some(_) => Trend::along_parameter_of_draws(&all, draws),
+            None => Trend::along_steps(&Vec::from_iter(draws)),
+        };
+
+        let scale = stratum.tallies.scale(stratum.site);
+        trend.iter_mut().for_each(|trend| trend.slope *= scale);
         let (count, width) = (
             levels.len() as u32,
             (levels.len() as u32).div_ceil(END_PARTS),
@@ -167,16 +337,30 @@ impl Tested {
         let ends = [0..width, count - width..count].map(|ranks| {
             let within = all.iter().filter(|(rank, _)| ranks.contains(rank));
             let (hits, visits) = Tally::total(&Vec::from_iter(within.map(|&(_, tally)| tally)));
-            (visits > 0).then(|| hits as f64 / visits as f64 * scale(is_event))
+            (visits > 0).then(|| hits as f64 / visits as f64 * scale)
         });
-        let has_no_hits = all.iter().all(|(_, tally)| tally.hits == 0);
         Self {
             trend,
             p_adjusted: None,
             ends,
-            is_event,
-            has_no_hits,
+            is_event: stratum.tallies.sites[stratum.site].is_event,
+            has_no_hits: all.iter().all(|(_, tally)| tally.hits == 0),
+            unfinished: None,
         }
+    }
+
+    /// With unfinished runs, only a trend that they could not overturn is given.
+    fn conclude(&mut self, p_adjusted: Option<f64>) {
+        let stands = |&p: &f64| {
+            self.unfinished.as_ref().is_none_or(|it| {
+                if p <= ALPHA {
+                    it.is_survived
+                } else {
+                    it.are_minor
+                }
+            })
+        };
+        self.p_adjusted = p_adjusted.filter(stands);
     }
 
     fn direction(&self) -> &'static str {
@@ -187,9 +371,4 @@ impl Tested {
             Some(_) => "falling",
         }
     }
-}
-
-/// Turns the rate that an event was tested as back into hits in a run.
-fn scale(is_event: bool) -> f64 {
-    if is_event { EVENT_VISITS as f64 } else { 1.0 }
 }

@@ -9,9 +9,9 @@ use super::format::{count, counted, label, or_blank, percent, rate};
 use super::listing::{Field, Line, Listing};
 use super::overview::Align::{Left, Right};
 use super::overview::Findings;
+use super::reading::missing;
 use super::tallies::Tallies;
 use crate::Result;
-use crate::stats::Tally;
 
 struct WorstRun {
     /// A row of `runs`.
@@ -29,7 +29,7 @@ impl WorstRun {
 }
 
 impl Results {
-    /// For each site, up to `most` finished runs with the most hits, with their parameters and
+    /// For each site, up to `most` runs with the most hits, failed ones too, with their parameters and
     /// seeds, and how few runs hold half of the hits.
     ///
     /// ```
@@ -63,15 +63,21 @@ impl Results {
             remarks.extend(remark);
         }
         if remarks.is_empty() {
-            remarks.push("No finished run has a hit.".to_owned());
+            remarks.push("No hit was counted.".to_owned());
         }
-        remarks.extend(self.failure_remark()?);
+        remarks.extend(self.failures()?.1.map(|(run, message)| {
+            format!("A failed run may have had more hits than it counted. The first was run {run}: {message}")
+        }));
+        remarks.extend(
+            missing(self.missing_runs()).map(|runs| format!("{runs}, and could be worse.")),
+        );
         let listing = Listing {
             groups: ranked.groups,
             sites: ranked.sites,
             lines,
         };
 
+        let has_failures = self.failures()?.0 > 0;
         let described = [vec!["run"], self.parameters(), vec!["seed", "origin_run"]].concat();
         let described: Vec<_> = described
             .iter()
@@ -86,13 +92,16 @@ impl Results {
             listing.column("rate", WorstRun::rate),
             listing.column("share_of_hits", |run| run.share),
             listing.column("cumulative_share", |run| run.cumulative_share),
+            self.runs.column("status")?.take_slice(&rows)?,
         ]);
 
         let known = described
-            .iter()
+            .into_iter()
             .filter(|column| column.null_count() < column.len());
-        let labels =
-            known.map(|&column| (column.name(), move |run: &WorstRun| label(column, run.row)));
+        let status = self.runs.column("status").ok().filter(|_| has_failures);
+        let labels = known
+            .chain(status)
+            .map(|column| (column.name(), move |run: &WorstRun| label(column, run.row)));
         let labels: Vec<_> = labels.collect();
         let own: [Field<WorstRun>; _] = [
             ("hits", Right, &|run| count(run.hits)),
@@ -119,15 +128,16 @@ fn rank(
     most: usize,
 ) -> (Vec<WorstRun>, Option<String>) {
     let (cell, name) = (tallies.cell(group, site), &tallies.sites[site]);
-    let (total, _) = Tally::total(&cell.tallies);
-    let runs = cell
-        .runs
-        .iter()
-        .zip(&cell.tallies)
+    let finished = cell.runs.iter().copied().zip(cell.tallies.iter().copied());
+    let runs = finished
+        .chain(cell.failed.iter().copied())
         .filter(|(_, tally)| tally.hits > 0);
-    let mut runs: Vec<_> = runs
-        .map(|(&run, tally)| (Reverse(tally.hits), run, tally.visits))
-        .collect();
+    let mut runs =
+        Vec::from_iter(runs.map(|(run, tally)| (Reverse(tally.hits), run, tally.visits)));
+    let total: u128 = runs
+        .iter()
+        .map(|&(Reverse(hits), ..)| u128::from(hits))
+        .sum();
     runs.sort_unstable();
 
     let ranked = || {
@@ -148,7 +158,10 @@ fn rank(
         .map(|last| {
             let (holding, all) = (
                 count(last as u64 + 1),
-                counted(tallies.runs(group) as u64, "run"),
+                counted(
+                    (tallies.runs(group) + tallies.failed(group).len()) as u64,
+                    "run",
+                ),
             );
             format!(
                 "Half of the hits of `{}` are in {holding} of {all}.",

@@ -29,7 +29,7 @@ mod tokens;
 use std::path::{Path, PathBuf};
 
 pub use automatic::Auto;
-pub(crate) use automatic::Candidate;
+pub(crate) use automatic::{Candidate, Context};
 pub(crate) use device_code::DeviceCode;
 pub(crate) use effects::Effects;
 pub use environment::Environment;

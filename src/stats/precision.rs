@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ALPHA, Estimate};
+use super::{ALPHA, Estimate, Failures, Interval};
 
 /// By default, a kind of run matters if it makes up this share of all runs.
 pub const RAREST_RUN: f64 = 0.01;
@@ -70,10 +70,31 @@ impl Precision {
         runs_to_meet(self.rarest).max(runs.saturating_add(runs.div_ceil(2)))
     }
 
-    /// Whether a site's estimate is precise enough, and from enough runs.
+    /// Whether a site's estimate is precise enough, and from enough independent draws.
     pub fn is_met(&self, estimate: &Estimate) -> bool {
         let known = estimate.rate().zip(estimate.interval);
-        estimate.runs >= runs_to_meet(self.rarest)
-            && known.is_some_and(|(p, ends)| (ends.high - p).max(p - ends.low) <= self.within * p)
+        self.has_enough_draws(estimate)
+            && !self.is_spoilt_by_failures(estimate)
+            && known.is_some_and(|(rate, ends)| self.holds(rate, ends))
+    }
+
+    pub(crate) fn has_enough_draws(&self, estimate: &Estimate) -> bool {
+        estimate.is_exact || estimate.draws >= runs_to_meet(self.rarest)
+    }
+
+    /// Whether the runs that failed are a kind of run that matters, or have enough hits to move the
+    /// rate by more than the precision.
+    pub(crate) fn is_spoilt_by_failures(&self, estimate: &Estimate) -> bool {
+        let all_runs = (estimate.runs + estimate.failed_runs) as f64;
+        let is_moved = |rate| {
+            let pooled = estimate.with_unfinished(Interval::point(rate), Failures::Allowed, None);
+            !self.holds(rate, pooled)
+        };
+        estimate.failed_runs as f64 > self.rarest * all_runs
+            || (estimate.failed_hits > 0 && estimate.rate().is_none_or(is_moved))
+    }
+
+    fn holds(&self, rate: f64, ends: Interval) -> bool {
+        (ends.high - rate).max(rate - ends.low) <= self.within * rate
     }
 }

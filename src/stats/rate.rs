@@ -48,6 +48,16 @@ pub struct Interval {
     pub high: f64,
 }
 
+impl Interval {
+    /// A value with no uncertainty.
+    pub(crate) fn point(value: f64) -> Self {
+        Self {
+            low: value,
+            high: value,
+        }
+    }
+}
+
 /// The exact interval for `hits` in `trials` independent trials.
 ///
 /// ```
@@ -55,7 +65,15 @@ pub struct Interval {
 /// assert!((none_in_1000.high - 0.00368).abs() < 1e-5);
 /// ```
 pub fn clopper_pearson(hits: u128, trials: u128, alpha: f64) -> Interval {
-    let (hits, misses) = (hits as f64, trials.saturating_sub(hits) as f64);
+    beta_limits(hits as f64, trials.saturating_sub(hits) as f64, alpha)
+}
+
+/// The same for a share of an effective number of trials.
+pub(super) fn clopper_pearson_of_share(share: f64, trials: f64, alpha: f64) -> Interval {
+    beta_limits(share * trials, (1.0 - share) * trials, alpha)
+}
+
+fn beta_limits(hits: f64, misses: f64, alpha: f64) -> Interval {
     Interval {
         low: quantile::beta(hits, misses + 1.0, Tail::Lower, alpha / 2.0),
         high: quantile::beta(hits + 1.0, misses, Tail::Upper, alpha / 2.0),
@@ -118,6 +136,20 @@ impl Spread {
         Interval {
             low: self.lower(effect, 2.0 * self.excess_misses, alpha),
             high: self.upper(effect, 2.0 * self.excess_hits, alpha),
+        }
+    }
+
+    /// Where a few samples hold the hits, their repeats have measured those few and no more. So the
+    /// interval is at least as wide as for a single run of each sample.
+    pub fn interval_of_few_repeated(&self, repeats: f64, alpha: f64) -> Interval {
+        let own = self.interval(alpha);
+        if self.excess_hits.max(self.excess_misses) == 0.0 {
+            return own;
+        }
+        let once = beta_limits(self.hits / repeats, self.misses / repeats, alpha);
+        Interval {
+            low: own.low.min(once.low),
+            high: own.high.max(once.high),
         }
     }
 

@@ -1,10 +1,12 @@
 //! The ratio of two rates whose hits cluster by run.
 //!
-//! Each rate's limits are combined by Zou and Donner's recovery of variance estimates (MOVER).
+//! For unpaired runs, each rate's limits are combined by Zou and Donner's recovery of variance
+//! estimates (MOVER).
 
 use statrs::function::factorial::binomial;
 
 use super::estimate::{Status, status, visited};
+use super::paired::Pairs;
 use super::quantile::bisect_to;
 use super::rate::{Interval, Spread, Tally};
 
@@ -23,6 +25,8 @@ pub enum RatioStatus {
     NoHits,
     /// The runs of a side repeat one another, so there is a ratio and no test.
     IdenticalRuns,
+    /// Neither side has any randomness, so the ratio needs no test.
+    Exact,
     /// The interval and the test hold.
     Ok,
 }
@@ -34,12 +38,13 @@ impl RatioStatus {
             Self::TooFewRuns => "too_few_runs",
             Self::NoHits => "no_hits",
             Self::IdenticalRuns => "identical_runs",
+            Self::Exact => "exact",
             Self::Ok => "ok",
         }
     }
 }
 
-/// The rate of B over the rate of A, from unpaired runs.
+/// The rate of B over the rate of A.
 ///
 /// ```
 /// use branchstat::stats::{RateRatio, Tally};
@@ -58,58 +63,133 @@ pub struct RateRatio {
     pub ratio: Option<f64>,
     /// Its upper end is infinite when A has no hits.
     pub interval: Option<Interval>,
-    sides: Option<[Side; 2]>,
+    test: Option<Test>,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Test {
+    Unpaired([Side; 2]),
+    Paired { p_value: f64 },
 }
 
 impl RateRatio {
-    /// From the counts of each finished run, none with more hits than visits.
+    /// From the counts of each finished run, none with more hits than visits. The runs of A are
+    /// taken to be independent of those of B.
     pub fn of(a: &[Tally], b: &[Tally], alpha: f64) -> Self {
         let runs = [visited(a), visited(b)];
         let totals = runs.each_ref().map(|runs| Tally::total(runs));
-        let statuses = [0, 1].map(|side| status(&runs[side], totals[side].0, totals[side].1));
-        let [size_a, size_b] = runs.each_ref().map(|runs| runs.len() as u64);
-        let untested = |status, ratio| Self {
-            status,
-            ratio,
-            interval: None,
-            sides: None,
-        };
-
-        if statuses.contains(&Status::NoVisits) || statuses.contains(&Status::SingleRun) {
-            return untested(RatioStatus::TooFewRuns, None);
-        } else if statuses == [Status::NoHits; 2] {
-            return untested(RatioStatus::NoHits, None);
-        } else if 2.0 / binomial(size_a + size_b, size_a) > alpha {
-            return untested(RatioStatus::TooFewRuns, None);
+        if let Some(untested) = Self::if_untestable([&runs[0], &runs[1]], totals, alpha) {
+            return untested;
         }
         let [a, b] = [0, 1].map(|side| Spread::of(&runs[side], totals[side].0, totals[side].1));
-        let ratio = Some(b.p / a.p);
-        if statuses.contains(&Status::IdenticalRuns) {
-            return untested(RatioStatus::IdenticalRuns, ratio);
-        }
-
-        let length = (totals[0].1 as f64 / size_a as f64) / (totals[1].1 as f64 / size_b as f64);
+        let [length_a, length_b] =
+            [0, 1].map(|side| totals[side].1 as f64 / runs[side].len() as f64);
+        let length = length_a / length_b;
         let (a, b) = (Side::new(a, b, length), Side::new(b, a, 1.0 / length));
         Self {
             status: RatioStatus::Ok,
-            ratio,
+            ratio: Some(b.rate() / a.rate()),
             interval: Some(Interval {
                 low: lowest_ratio(&b, &a, alpha),
                 high: 1.0 / lowest_ratio(&a, &b, alpha),
             }),
-            sides: Some([a, b]),
+            test: Some(Test::Unpaired([a, b])),
         }
     }
 
-    /// The p-value for equal rates, two-sided and not corrected for other sites. It takes some
-    /// twenty times as long as the interval.
+    /// From the counts in A and in B of runs that share their input. What the two have in common
+    /// cancels, so a small change shows even where the rate varies widely from run to run.
+    ///
+    /// ```
+    /// use branchstat::stats::{RateRatio, Tally};
+    ///
+    /// let run = |hits| Tally { hits, visits: 1_000_000 };
+    /// let pairs = Vec::from_iter((0..50).map(|size| [run(10 * size * size), run(9 * size * size)]));
+    /// assert!(RateRatio::of_pairs(&pairs, 0.05).interval.is_some_and(|ratio| ratio.high < 0.91));
+    /// ```
+    pub fn of_pairs(pairs: &[[Tally; 2]], alpha: f64) -> Self {
+        let runs = [0, 1].map(|side| {
+            Vec::from_iter(
+                pairs
+                    .iter()
+                    .map(|pair| pair[side])
+                    .filter(|run| run.visits > 0),
+            )
+        });
+        let totals = runs.each_ref().map(|runs| Tally::total(runs));
+        Self::if_untestable([&runs[0], &runs[1]], totals, alpha).unwrap_or_else(|| {
+            let pairs = Pairs::of(pairs, totals);
+            Self {
+                status: RatioStatus::Ok,
+                ratio: ratio_of(totals),
+                interval: Some(pairs.interval(alpha)),
+                test: Some(Test::Paired {
+                    p_value: pairs.p_value().max(MIN_P_VALUE),
+                }),
+            }
+        })
+    }
+
+    /// Between two sides that have no randomness.
+    pub(crate) fn exact(a: &[Tally], b: &[Tally]) -> Self {
+        let totals = [a, b].map(Tally::total);
+        match ratio_of(totals) {
+            _ if totals.iter().any(|&(_, visits)| visits == 0) => {
+                Self::untested(RatioStatus::TooFewRuns, None)
+            }
+            None => Self::untested(RatioStatus::NoHits, None),
+            Some(ratio) => Self {
+                interval: Some(Interval::point(ratio)),
+                ..Self::untested(RatioStatus::Exact, Some(ratio))
+            },
+        }
+    }
+
+    fn if_untestable(
+        visited: [&[Tally]; 2],
+        totals: [(u128, u128); 2],
+        alpha: f64,
+    ) -> Option<Self> {
+        let statuses = [0, 1].map(|side| status(visited[side], totals[side].0, totals[side].1));
+        let [size_a, size_b] = visited.map(|runs| runs.len() as u64);
+        if statuses.contains(&Status::NoVisits) || statuses.contains(&Status::SingleRun) {
+            Some(Self::untested(RatioStatus::TooFewRuns, None))
+        } else if statuses == [Status::NoHits; 2] {
+            Some(Self::untested(RatioStatus::NoHits, None))
+        } else if 2.0 / binomial(size_a + size_b, size_a) > alpha {
+            Some(Self::untested(RatioStatus::TooFewRuns, None))
+        } else if statuses.contains(&Status::IdenticalRuns) {
+            Some(Self::untested(RatioStatus::IdenticalRuns, ratio_of(totals)))
+        } else {
+            None
+        }
+    }
+
+    fn untested(status: RatioStatus, ratio: Option<f64>) -> Self {
+        Self {
+            status,
+            ratio,
+            interval: None,
+            test: None,
+        }
+    }
+
+    /// The p-value for equal rates, two-sided and not corrected for other sites. For unpaired runs
+    /// it takes some twenty times as long as the interval.
     pub fn p_value(&self) -> Option<f64> {
-        match &self.sides {
-            Some([a, b]) if a.rate() > b.rate() => Some(p_value(a, b)),
-            Some([a, b]) => Some(p_value(b, a)),
+        match &self.test {
+            Some(Test::Unpaired([a, b])) if a.rate() > b.rate() => Some(p_value(a, b)),
+            Some(Test::Unpaired([a, b])) => Some(p_value(b, a)),
+            Some(Test::Paired { p_value }) => Some(*p_value),
             None => (self.status == RatioStatus::NoHits).then_some(1.0),
         }
     }
+}
+
+/// B over A, from each side's hits and visits. `None` if neither has a hit.
+fn ratio_of(totals: [(u128, u128); 2]) -> Option<f64> {
+    let [a, b] = totals.map(|(hits, visits)| hits as f64 / visits as f64);
+    Some(b / a).filter(|ratio| !ratio.is_nan())
 }
 
 /// One side, which allows for a run as extreme as the other side's most extreme. Otherwise one

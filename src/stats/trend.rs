@@ -32,19 +32,35 @@ impl Trend {
     ///
     /// `None` with under three runs that have visits, one level, or a run that alone fixes the slope.
     pub fn along_parameter(runs: &[(u32, Tally)]) -> Option<Self> {
-        let fit = Fit::of(runs).filter(|fit| fit.points >= 3)?;
+        Self::along_parameter_of_draws(runs, runs.chunks(1))
+    }
+
+    /// The same, where each of the `draws` that `counts` is divided into may have several levels, as
+    /// a sample has that is run at every point of a sweep.
+    pub(crate) fn along_parameter_of_draws<'a>(
+        counts: &[(u32, Tally)],
+        draws: impl Iterator<Item = &'a [(u32, Tally)]>,
+    ) -> Option<Self> {
+        let fit = Fit::of(counts).filter(|fit| fit.points >= 3)?;
         let slope = fit.score / fit.spread;
         let (mut by_position, mut pooled, mut squared_visits) = (0.0, 0.0, 0.0);
-        for &(level, run) in runs.iter().filter(|(_, run)| run.visits > 0) {
-            let (c, n) = (f64::from(level) - fit.centre, run.visits as f64);
-            let freedom = 1.0 - n / fit.visits - n * c * c / fit.spread;
+        for draw in draws {
+            let (mut score, mut scatter, mut visits, mut spread) = (0.0, 0.0, 0.0, 0.0);
+            for &(level, tally) in draw {
+                let (c, n) = (f64::from(level) - fit.centre, tally.visits as f64);
+                let residual = tally.residual(fit.p, fit.q) - slope * c * n;
+                score += c * residual;
+                scatter += residual * residual;
+                visits += n;
+                spread += n * c * c;
+            }
+            let freedom = 1.0 - visits / fit.visits - spread / fit.spread;
             if freedom < 1e-9 {
                 return None;
             }
-            let scatter = (run.residual(fit.p, fit.q) - slope * c * n).powi(2) / freedom;
-            by_position += c * c * scatter;
-            pooled += fit.spread / fit.visits * scatter;
-            squared_visits += n * n;
+            by_position += score * score / freedom;
+            pooled += fit.spread / fit.visits * scatter / freedom;
+            squared_visits += visits * visits;
         }
         let variance = fit.binomial_variance().max(by_position).max(pooled);
         let degrees_of_freedom = (fit.visits * fit.visits / squared_visits - 2.0).max(1.0);

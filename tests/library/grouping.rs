@@ -1,5 +1,7 @@
 //! Summaries in groups, trends and the worst runs.
 
+use std::collections::BTreeMap;
+
 use branchstat::prelude::*;
 use branchstat::stats::{Estimate, Tally};
 
@@ -44,7 +46,7 @@ fn of_site(table: DataFrame, site: &str) -> branchstat::Result<DataFrame> {
 }
 
 #[test]
-fn any_grouping_agrees_with_polars_summing_each_run() -> Outcome {
+fn any_grouping_agrees_with_polars_summing_each_sample() -> Outcome {
     let results = results()?;
     for keys in [
         &[][..],
@@ -65,9 +67,10 @@ fn any_grouping_agrees_with_polars_summing_each_run() -> Outcome {
             .filter(col("complete").and(col("site").neq(lit("event"))));
         let of_runs = finished.group_by_stable([group.clone(), vec![col("run")]].concat());
         let of_runs = of_runs.agg([col("hits").sum(), col("visits").sum()]);
-        let expected = of_runs
-            .group_by(group.clone())
-            .agg([col("hits"), col("visits")]);
+        let expected =
+            of_runs
+                .group_by(group.clone())
+                .agg([col("run"), col("hits"), col("visits")]);
         let expected = expected.sort(names.clone(), Default::default()).collect()?;
 
         let found = results
@@ -80,17 +83,19 @@ fn any_grouping_agrees_with_polars_summing_each_run() -> Outcome {
             "{keys:?}"
         );
         for row in 0..found.height() {
-            let [hits, visits] = ["hits", "visits"]
-                .map(|name| expected[name].list().unwrap().get_as_series(row).unwrap());
-            let runs = hits
-                .u64()?
-                .into_no_null_iter()
-                .zip(visits.u64()?.into_no_null_iter());
-            let estimate = Estimate::of_condition(
-                &Vec::from_iter(runs.map(|(hits, visits)| Tally { hits, visits })),
-                0,
-                0.05,
-            );
+            let [ids, hits, visits] = ["run", "hits", "visits"].map(|name| {
+                let cells = expected[name].list().unwrap().get_as_series(row).unwrap();
+                Vec::from_iter(cells.u64().unwrap().into_no_null_iter())
+            });
+            // Each sample has a run for each of the two schemes.
+            let mut samples = BTreeMap::<u64, Vec<Tally>>::new();
+            for ((id, hits), visits) in ids.into_iter().zip(hits).zip(visits) {
+                samples
+                    .entry(id / 2)
+                    .or_default()
+                    .push(Tally { hits, visits });
+            }
+            let estimate = Estimate::of_samples(&Vec::from_iter(samples.into_values()), 0.05);
             assert_eq!(found["runs"].u64()?.get(row), Some(estimate.runs));
             assert_eq!(found["rate"].f64()?.get(row), estimate.rate());
             assert_eq!(

@@ -137,6 +137,8 @@ fn automatic_probes_and_a_parameter_of_one_side_are_differences() -> Outcome {
         merged.run_count() == 6 && merged.overview()?.contains(change),
         "{merged}"
     );
+    // The automatic site has no row for the origin that did not probe it.
+    assert_eq!(texts(&merged.summary()?, "origin"), ["a", "b", "b"]);
     assert!(a.compare(&b)?.to_string().contains(change));
     assert!(merged.compare(&a)?.to_string().contains(change));
     let replayed = a.replay(0)?.run(&device, |sim| launch(sim, &auto))?;

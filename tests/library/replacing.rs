@@ -71,6 +71,13 @@ fn an_interrupted_replacement_by_a_closure_is_kept() -> Outcome {
     let folder = copy("tests/data/format-2", &scratch);
     let new = experiment().seed(9).save_to(&folder, IfExists::Replace);
     logged(&new.clone().shard(0, 2))?;
+    let old = Results::load(&folder)?;
+    let budget = Budget::share_of_runs(texts(&old.sites(), "site")[0], 1.0).allow_failed(9);
+    assert!(
+        old.check(&[budget])?
+            .to_string()
+            .contains("replacement is unfinished")
+    );
     let before = files(&folder);
     let advice = ["12 runs", "To keep", "To discard", ".replacement"];
     assert_refused(logged(&new), &advice);

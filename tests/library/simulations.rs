@@ -1,9 +1,9 @@
 //! The coverage and the false alarms that `docs/statistics.md` states, reproduced from seeds.
 
-use branchstat::stats::{Estimate, Interval, Precision, RateRatio, Tally, Trend};
+use branchstat::stats::{Estimate, Interval, Precision, RateRatio, Status, Tally, Trend};
 use rand::rngs::Xoshiro256PlusPlus as Random;
 use rand::{RngExt, SeedableRng};
-use rand_distr::{Beta, Binomial};
+use rand_distr::{Beta, Binomial, Gamma, LogNormal};
 use rayon::prelude::*;
 
 const VISITS: u64 = 1_000_000;
@@ -18,13 +18,15 @@ enum Scenario {
     Varying(f64),
     /// This share of runs has a rate of 0.05, and the rest none.
     Bursts(f64),
+    /// Log-normal, with this sigma.
+    Skewed(f64),
 }
 use Scenario::*;
 
 impl Scenario {
     fn rate(self) -> f64 {
         match self {
-            Steady | Varying(_) => 1e-4,
+            Steady | Varying(_) | Skewed(_) => 1e-4,
             Bursts(share) => 0.05 * share,
         }
     }
@@ -34,6 +36,10 @@ impl Scenario {
             Steady => self.rate(),
             Varying(shape) => {
                 random.sample(Beta::new(shape, shape * (1.0 / self.rate() - 1.0)).unwrap())
+            }
+            Skewed(sigma) => {
+                let factor = random.sample(LogNormal::new(-sigma * sigma / 2.0, sigma).unwrap());
+                (self.rate() * factor).min(1.0)
             }
             Bursts(share) => 0.05 * f64::from(random.random_bool(share)),
         }
@@ -184,4 +190,128 @@ fn coverage_when_stopping_at_a_precision() {
         });
         assert_reproduced(found, stated, 800, scenario);
     }
+}
+
+/// Each pair shares its rate, which `ratio` scales in B, and draws its own hits.
+fn pairs(
+    runs: usize,
+    ratio: f64,
+    random: &mut Random,
+    rate: impl Fn(&mut Random) -> f64,
+) -> Vec<[Tally; 2]> {
+    let pair = |_| {
+        let rate = rate(random);
+        [
+            draw_hits(rate, random),
+            draw_hits((ratio * rate).min(1.0), random),
+        ]
+    };
+    (0..runs).map(pair).collect()
+}
+
+fn is_flagged(pairs: &[[Tally; 2]]) -> bool {
+    RateRatio::of_pairs(pairs, 0.05)
+        .p_value()
+        .is_some_and(|p| p <= 0.05)
+}
+
+fn gamma_rate(random: &mut Random) -> f64 {
+    random.sample(Gamma::new(0.5, 2e-4).unwrap())
+}
+
+#[test]
+fn the_paired_test_raises_few_false_alarms() {
+    for scenario in [
+        Steady,
+        Varying(10.0),
+        Varying(0.1),
+        Skewed(2.0),
+        Bursts(0.1),
+        Bursts(0.01),
+    ] {
+        let worst = [5, 30, 200].map(|runs| {
+            // A seed may fix a run's rate, or a change may send the run another way altogether.
+            let shared = |random: &mut Random| {
+                is_flagged(&pairs(runs, 1.0, random, |it| scenario.draw_rate(it)))
+            };
+            let apart = |random: &mut Random| {
+                let runs = scenario.runs(2 * runs, random);
+                is_flagged(runs.as_chunks().0)
+            };
+            percent_of(1000, shared).max(percent_of(1000, apart))
+        });
+        println!("{scenario:?}: {worst:?}");
+        assert!(
+            worst.iter().all(|&percent| percent <= 5.5),
+            "{scenario:?}: {worst:?}"
+        );
+    }
+    for hits_in_all in [3.0, 10.0, 30.0] {
+        let rate = hits_in_all / 200.0 / VISITS as f64;
+        let alarms = percent_of(1000, |random| {
+            is_flagged(&pairs(200, 1.0, random, |_| rate))
+        });
+        println!("{hits_in_all} hits a side: {alarms}");
+        assert!(alarms <= 5.5, "{hits_in_all}: {alarms}");
+    }
+}
+
+#[test]
+fn the_paired_test_finds_a_cut_of_a_tenth_and_covers_it() {
+    let cut = |random: &mut Random| pairs(200, 0.9, random, gamma_rate);
+    let power = percent_of(1000, |random| is_flagged(&cut(random)));
+    let unpaired = percent_of(200, |random| {
+        let pairs = cut(random);
+        let [a, b] = [0, 1].map(|side| Vec::from_iter(pairs.iter().map(|pair| pair[side])));
+        RateRatio::of(&a, &b, 0.05)
+            .interval
+            .is_some_and(|ends| ends.high < 1.0)
+    });
+    let coverage = percent_of(1000, |random| {
+        let found = RateRatio::of_pairs(&cut(random), 0.05).interval;
+        found.is_some_and(|ends| (ends.low..=ends.high).contains(&0.9))
+    });
+    println!("found in {power}%, unpaired in {unpaired}%, covered in {coverage}%");
+    assert!(power >= 95.0 && coverage >= 94.5, "{power}, {coverage}");
+}
+
+#[test]
+fn repeated_samples_cover_wherever_unrepeated_ones_do() {
+    for scenario in [Steady, Varying(0.5), Varying(0.1), Skewed(2.0), Bursts(0.1)] {
+        // With few visits, one run of each sample shows nothing of how they differ.
+        for (samples, visits) in [(20, 1000), (20, VISITS), (100, VISITS)] {
+            let [once, repeated] = [1, 20].map(|repeats| {
+                percent_of(400, |random| {
+                    let sample = |_| {
+                        let hits = Binomial::new(visits, scenario.draw_rate(random)).unwrap();
+                        Vec::from_iter((0..repeats).map(|_| Tally {
+                            hits: random.sample(hits),
+                            visits,
+                        }))
+                    };
+                    let estimate =
+                        Estimate::of_samples(&Vec::from_iter((0..samples).map(sample)), 0.05);
+                    scenario.is_covered_by(estimate.interval.or(estimate.interval_if_independent()))
+                })
+            });
+            println!(
+                "{scenario:?}, {samples} samples, {visits} visits: {once} once, {repeated} repeated"
+            );
+            assert!(
+                once < 94.0 || repeated >= 94.0,
+                "{scenario:?}: {once}, {repeated}"
+            );
+        }
+    }
+}
+
+#[test]
+fn skewed_runs_are_seldom_called_ok_and_missed() {
+    let scenario = Skewed(2.0);
+    let misled = percent_of(1000, |random| {
+        let estimate = Estimate::of_condition(&scenario.runs(100, random), 0, 0.05);
+        estimate.status == Status::Ok && !scenario.is_covered_by(estimate.interval)
+    });
+    println!("{misled}");
+    assert!(misled <= 1.0, "{misled}");
 }

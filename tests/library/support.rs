@@ -2,6 +2,7 @@ use std::io::Write;
 use std::path::PathBuf;
 
 use branchstat::prelude::*;
+use rand::{RngExt, SeedableRng};
 use tempfile::TempDir;
 
 pub type Outcome = branchstat::Result<()>;
@@ -110,4 +111,9 @@ impl Scratch {
         std::fs::write(&path, contents).unwrap();
         path
     }
+}
+
+/// A number from 0 up to 1 that follows from a seed, or from any other integer.
+pub fn uniform(seed: u64) -> f64 {
+    rand::rngs::Xoshiro256PlusPlus::seed_from_u64(seed).random()
 }

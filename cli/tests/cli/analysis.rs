@@ -112,6 +112,55 @@ fn check_exits_with_its_verdict() {
 }
 
 #[test]
+fn compare_fails_on_a_regression_if_asked() {
+    let folder = Folder::new();
+    let failed = "run,site,hits,visits,status\n0,det == 0,0,1,fault\n";
+    let rows = (1..9).map(|run| format!("{run},det == 0,{run},1000000,ok\n"));
+    fs::write(
+        folder.0.path().join("failed.csv"),
+        failed.to_owned() + &String::from_iter(rows),
+    )
+    .unwrap();
+    for (line, code) in [
+        ("after.csv before.csv", 0),
+        ("after.csv before.csv --fail-on-regression", 3),
+        (
+            "after.csv before.csv --fail-on-regression --site det~==~0",
+            3,
+        ),
+        ("before.csv after.csv --fail-on-regression", 0),
+        ("before.csv failed.csv --fail-on-regression", 4),
+        (
+            "before.csv failed.csv --fail-on-regression --allow-failed 1",
+            0,
+        ),
+        ("before.csv after.csv --fail-on-regression --site det", 1),
+    ] {
+        let output = folder.command(&format!("compare {line}")).output().unwrap();
+        assert_eq!(output.status.code(), Some(code), "{line}: {output:?}");
+    }
+}
+
+#[test]
+fn divergence_is_compared_with_divergence() {
+    let folder = Folder::new();
+    let file = std::path::absolute("../kernels/quadratic.toml").unwrap();
+    stdout(
+        folder
+            .command("run --out r --runs 8 --divergence")
+            .arg(file),
+    );
+    let printed = stdout(
+        &mut folder.command("compare r r --divergence --fail-on-regression --worse worse.csv"),
+    );
+    assert!(
+        printed.contains("no clear change") && !printed.contains("lower in B"),
+        "{printed}"
+    );
+    assert_eq!(folder.read("worse.csv").lines().count(), 1);
+}
+
+#[test]
 fn plots_keep_their_settings_when_drawn_again() {
     let folder = Folder::new();
     let run = |line| stdout(&mut folder.command(line));

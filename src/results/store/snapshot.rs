@@ -42,6 +42,7 @@ pub(in crate::results) fn load(folder: &Path) -> Result<Results> {
     results.manifest.notes.extend(strays);
     results.note_missing_runs()?;
     if let Ok(Some(next)) = Index::find(&folder.join(REPLACEMENT)) {
+        results.is_being_replaced = true;
         results.manifest.notes.push(format!(
             "{REPLACED} these are the old results. Those that are to replace them, in `{REPLACEMENT}`, have {} of {}.",
             count(next.runs()),
@@ -153,6 +154,7 @@ fn assemble(index: &Index, files: Files) -> Result<Results> {
         manifest: Default::default(),
         grouping: None,
         failures_allowed: 0,
+        is_being_replaced: false,
         counts: frame(0, "run step kernel site hits visits")?,
         runs: frame(1, "run seed status message")?,
         records: frame(2, "run step name value")?,

@@ -3,6 +3,7 @@
 mod body;
 mod choice;
 mod constants;
+mod context;
 mod finder;
 mod functions;
 mod guards;
@@ -13,6 +14,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 pub use choice::Auto;
+pub(crate) use context::Context;
 
 use super::declarator::Shape;
 use super::items::Item;
@@ -25,6 +27,7 @@ use crate::error::invalid;
 use crate::files::content_hash;
 use body::Body;
 use constants::Constants;
+use context::LineHashes;
 use finder::{Finding, KEY};
 
 /// A site's name quotes at most this many characters of its code.
@@ -43,6 +46,7 @@ pub(crate) struct Automatic {
 struct Placed {
     site: Site,
     last_line: u32,
+    context: Option<Context>,
     edits: Vec<Edit>,
 }
 
@@ -55,6 +59,9 @@ pub(crate) struct Candidate {
     /// Why it was given none. One that was may yet be absent from the compiled code.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<String>,
+    /// The code around one that was given a probe.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub context: Option<Context>,
 }
 
 impl Automatic {
@@ -66,6 +73,7 @@ impl Automatic {
         automatic.choice = choice.clone();
         for (file_number, file) in program.files.iter().enumerate() {
             let (tokens, lines) = (Tokens::of(&file.text), Lines::of(&file.text));
+            let hashes = LineHashes::of(&tokens, &lines);
             for function in device_functions(&outline)
                 .filter(|f| f.file == file_number && choice.has(&file.name, f))
             {
@@ -81,7 +89,8 @@ impl Automatic {
                         text: finding.text.clone(),
                     };
                     let last_line = lines.at(finding.range.end);
-                    automatic.add(finding, location, last_line, &mut repeats);
+                    let context = hashes.context(location.line);
+                    automatic.add(finding, location, last_line, context, &mut repeats);
                 }
             }
         }
@@ -93,6 +102,7 @@ impl Automatic {
         finding: Finding,
         location: Location,
         last_line: u32,
+        context: Option<Context>,
         repeats: &mut HashMap<String, u32>,
     ) {
         let edits = match finding.edits {
@@ -118,6 +128,7 @@ impl Automatic {
         let placed = Placed {
             edits: edits.collect(),
             last_line,
+            context,
             site: Site {
                 name,
                 kind: finding.kind,
@@ -169,10 +180,10 @@ impl Automatic {
     }
 
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        let placed = self
-            .probes
-            .values()
-            .map(|placed| Candidate::at(placed.location(), None));
+        let placed = self.probes.values().map(|placed| Candidate {
+            context: placed.context,
+            ..Candidate::at(placed.location(), None)
+        });
         placed.chain(self.unprobed.iter().cloned())
     }
 }
@@ -202,6 +213,7 @@ impl Candidate {
             line: location.line,
             text: location.text.clone(),
             obstacle: obstacle.map(str::to_owned),
+            context: None,
         }
     }
 }

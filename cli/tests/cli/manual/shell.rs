@@ -7,7 +7,7 @@ use super::page::Block;
 use super::{skipped, succeed};
 
 /// Commands that need minutes, a browser or a cluster have tests of their own, and here only their
-/// options are parsed. A verdict of `check` is no failure.
+/// options are parsed. A verdict of `check` or `compare` is no failure.
 const BRANCHSTAT: &str = r#"
 branchstat() {
   case $NO_RUN$1 in
@@ -16,7 +16,7 @@ branchstat() {
       local own=()
       for word; do [ "$word" = -- ] && break; own+=("$word"); done
       command branchstat "${own[@]}" --help ;;
-    check) command branchstat "$@" || [ $? -ge 3 ] ;;
+    check | compare) command branchstat "$@" || [ $? -ge 3 ] ;;
     *) command branchstat "$@" ;;
   esac
 }
