@@ -175,6 +175,8 @@ pub(super) fn manifest_section(manifest: &Manifest) -> Result<String> {
         options.for_each(|option| add("compiler option", option.clone()));
     }
     let files = manifest.sources.iter().flat_map(|source| &source.files);
+    let environments = manifest.sources.iter().flat_map(|it| &it.environment);
+    let files = files.chain(environments.flat_map(|it| &it.headers));
     for (name, hash) in files.chain(&manifest.inputs) {
         add(name, format!("BLAKE3 {hash}"));
     }

@@ -13,7 +13,7 @@ use super::places::{Place, reason};
 use super::ranking::{Standing, rarer_side, with_failed_runs};
 use super::summary::Summary;
 use crate::error::{invalid, listed};
-use crate::files::{content_hash, folder_of};
+use crate::files::folder_of;
 use crate::stats::Estimate;
 use crate::{Result, Source};
 
@@ -156,13 +156,12 @@ impl Results {
     }
 
     fn unchanged_text(&self, name: &str, source: &Source) -> Result<String> {
-        let text = source.read()?;
-        let hash = content_hash(text.as_bytes());
+        let (text, hashes) = source.read()?;
         let mut recorded = self
             .manifest
             .all_sources()
             .filter_map(|module| module.files.get(name));
-        match recorded.all(|recorded| *recorded == hash) {
+        match recorded.all(|recorded| hashes.contains(recorded)) {
             true => Ok(text),
             false => Err(invalid!(
                 "{} has changed since some of these runs, so their counts may belong to other \

@@ -107,9 +107,15 @@ impl Source {
         &self.path
     }
 
-    /// The text of its main file.
-    pub(crate) fn read(&self) -> crate::Result<String> {
-        Ok(self.text()?.clean)
+    /// The text of its main file, and every hash that results may have for that.
+    pub(crate) fn read(&self) -> crate::Result<(String, Vec<String>)> {
+        let SourceText { clean, raw_hash } = self.text()?;
+        let hash = crate::files::content_hash(clean.as_bytes());
+        let hashes = former_hashes(&clean)
+            .chain(raw_hash)
+            .chain([hash])
+            .collect();
+        Ok((clean, hashes))
     }
 
     fn text(&self) -> crate::Result<SourceText> {

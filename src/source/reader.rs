@@ -49,14 +49,16 @@ impl<'a> Reader<'a> {
         reader.add(main, source.path.clone(), text, 0, false)?;
 
         // The source's own folders come first, so that a file in them is named from there.
-        reader.follow_includes(|_| false)?;
+        reader.follow_includes(|_, _| false)?;
         // A further header may define macros that name yet another.
         loop {
             let known = reader.depths.len();
             reader.expand_names();
             let needed = reader.needed_from_search_path();
-            reader
-                .follow_includes(|include| include.is_quoted || needed.contains(&include.name))?;
+            reader.follow_includes(|file, include| {
+                let is_surely_own = include.is_quoted || file.is_external;
+                (is_surely_own && !is_known(&include.name)) || needed.contains(&include.name)
+            })?;
             if reader.depths.len() == known {
                 return Ok(());
             }
@@ -104,7 +106,10 @@ impl<'a> Reader<'a> {
     }
 
     /// Reads the headers that can be found. `may_search` allows one to come from the search path.
-    fn follow_includes(&mut self, may_search: impl Fn(&Include) -> bool) -> Result<()> {
+    fn follow_includes(
+        &mut self,
+        may_search: impl Fn(&SourceFile, &Include) -> bool,
+    ) -> Result<()> {
         let mut number = 0;
         while number < self.depths.len() {
             for position in 0..self.program.files[number].includes.len() {
@@ -113,7 +118,7 @@ impl<'a> Reader<'a> {
                 if include.file.is_some() || include.is_probe_header() {
                     continue;
                 }
-                let may_search = file.is_external || may_search(include);
+                let may_search = may_search(file, include);
                 let Some((path, is_external)) = self.find(file, include, may_search) else {
                     continue;
                 };
@@ -143,7 +148,6 @@ impl<'a> Reader<'a> {
         let beside = file.path.parent().filter(|_| include.is_quoted);
         let beside = beside.map(|folder| (folder, file.is_external));
         let given = self.include_dirs.iter().map(|&folder| (folder, false));
-        let may_search = may_search && !self.search_path.is_empty() && !is_known(&include.name);
         let searched = self.search_path.iter().filter(|_| may_search);
         let searched = searched.map(|folder| (folder.as_path(), true));
         let is_absolute = Path::new(&include.name).is_absolute();
@@ -203,8 +207,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The headers in angle brackets that the search path has, and that define a name which device
-    /// code or a condition uses. Most that it has are large libraries of the host's.
+    /// The unread headers that the search path has, and that define a name which device code or a
+    /// condition uses. Most that it has are large libraries of the host's.
     fn needed_from_search_path(&self) -> HashSet<String> {
         let mut found = Vec::new();
         for file in self
@@ -214,7 +218,9 @@ impl<'a> Reader<'a> {
             .filter(|_| !self.search_path.is_empty())
         {
             let unread = file.includes.iter();
-            for include in unread.filter(|it| it.file.is_none() && !it.is_quoted) {
+            for include in
+                unread.filter(|it| it.file.is_none() && (it.is_quoted || !is_known(&it.name)))
+            {
                 let header = self.find(file, include, true);
                 let text = header.and_then(|(path, _)| SourceText::read(&path).ok());
                 found.extend(text.map(|text| (include.name.clone(), text.clean)));

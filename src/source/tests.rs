@@ -63,7 +63,11 @@ pub(crate) fn check_on_damaged_source(rewrite: impl Fn(&str, &Outline) -> String
             // Two lines go in front, and one ending after.
             let lines = |text: &str| text.matches('\n').count();
             let rewritten = rewrite(&code.files[0].1, &outline);
-            assert_eq!(lines(&rewritten), lines(&text) + 3, "{text}");
+            assert_eq!(
+                lines(&rewritten),
+                lines(&program.files[0].text) + 3,
+                "{text}"
+            );
         }
     }
 }

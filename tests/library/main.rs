@@ -13,6 +13,7 @@ mod experiments;
 mod faults;
 mod grouping;
 mod importing;
+mod includes;
 mod merging;
 mod mistakes;
 mod plots;
