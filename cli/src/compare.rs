@@ -1,5 +1,6 @@
 //! The commands that read several results: `compare` and `merge`.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use anyhow::{Context, ensure};
@@ -56,6 +57,15 @@ pub struct MergeArgs {
 }
 
 pub fn compare(args: CompareArgs) -> anyhow::Result<()> {
+    let tables = Vec::from_iter(
+        [&args.file.output, &args.worse, &args.records]
+            .into_iter()
+            .flatten(),
+    );
+    ensure!(
+        HashSet::<_>::from_iter(&tables).len() == tables.len(),
+        "two tables would be written to one file; give each its own"
+    );
     let load = |path| args.grouping.apply(args.failures.apply(load_aloud(path)?));
     let comparison = load(&args.a)?.compare(&load(&args.b)?)?;
     let verdict = match args.site.is_empty() {
@@ -85,7 +95,7 @@ pub fn compare(args: CompareArgs) -> anyhow::Result<()> {
     print(match verdict {
         Verdict::Held => "Verdict: no regression was found.",
         Verdict::Exceeded => "Verdict: a regression. See the rows that are higher in B.",
-        Verdict::Undecided => "Verdict: undecided. A row that has no test could hide a regression.",
+        Verdict::Undecided => "Verdict: undecided. These runs cannot rule out a regression.",
     })?;
     exit_with(verdict)
 }

@@ -246,6 +246,9 @@ impl Budget {
         match estimate.share {
             Some(ends) if ends.low > self.limit => (Verdict::Exceeded, hit),
             Some(ends) if ends.high <= self.limit => (Verdict::Held, hit),
+            _ if estimate.runs_with_hits > 0 => {
+                (Verdict::Undecided, format!("{hit}; the interval spans it"))
+            }
             _ => {
                 let needed = counted(runs_to_meet(self.limit), draw_noun(estimate));
                 (

@@ -64,6 +64,7 @@ impl Results {
             return Err(invalid!("there is no budget to check"));
         }
         let tallies = Tallies::of(self, &self.keys_without(&[])?)?;
+        let unprobed = tallies.unprobed_places(0..usize::MAX);
         let (mut lines, mut is_any_unjudged) = (Vec::new(), false);
         for budget in budgets {
             let (twins, gaps) = (self.sites_meant_by(&budget.site)?, self.gaps_for(budget)?);
@@ -77,6 +78,14 @@ impl Results {
                     site: twin.site,
                     answer: Judged::of(budget, &tallies.estimate(group, twin.site), gaps),
                 })));
+            }
+            for line in of_twins
+                .iter_mut()
+                .flatten()
+                .filter(|line| unprobed.contains(&(line.group, line.site)))
+            {
+                line.answer.verdict = Verdict::Undecided;
+                line.answer.reason = "this origin does not have the site".to_owned();
             }
             is_any_unjudged |= of_twins.iter().any(Vec::is_empty);
             mark_if_ambiguous(&twins, &mut of_twins);
@@ -105,7 +114,14 @@ impl Results {
             .device
             .as_ref()
             .is_some_and(|device| device.kind == "cpu");
-        let loses_counts = |status: &str| status == "timeout" || (status == "fault" && !is_on_cpu);
+        // Of counts from elsewhere, nothing is known.
+        let is_imported = !self.manifest.says_what_was_run();
+        let loses_counts = |status: &str| match status {
+            "ok" => false,
+            "error" => is_imported,
+            "fault" => !is_on_cpu,
+            _ => true,
+        };
         let mut lost_counts = false;
         for piece in self.runs.pieces(&["status"]) {
             lost_counts |= piece?["status"].str()?.iter().flatten().any(loses_counts);
@@ -136,6 +152,7 @@ impl Results {
         let remarks = self
             .failure_remark()?
             .into_iter()
+            .chain(self.pooling_remarks()?)
             .chain(self.manifest.notes.clone());
         let overview = listing.overview(
             format!("{}: {}", self.manifest.name, self.headline()?),
@@ -182,6 +199,9 @@ impl Judged {
             (estimate.runs > 0).then(|| estimate.runs_with_hits as f64 / estimate.runs as f64);
         let (value, interval) = match budget.measure {
             Measure::Rate => (estimate.rate(), estimate.interval),
+            Measure::Share if estimate.is_exact => {
+                (estimate.share.map(|ends| ends.low), estimate.share)
+            }
             Measure::Share => (share, estimate.share),
         };
         let (verdict, reason) = budget.judge(estimate, gaps);

@@ -9,6 +9,7 @@ use super::Results;
 use super::key::Key;
 use super::levels::Levels;
 use crate::Result;
+use crate::sheet::same_name;
 
 /// The column by which a file of counts says that runs share a sample.
 const SAMPLE: &str = "sample";
@@ -127,10 +128,9 @@ fn mark_copies(results: &Results, roles: &mut [Role]) -> Result<()> {
     let (ids, is_finished) = results.outcomes()?;
     let digests = digests_of_counts(results, &ids)?;
     let mut originals = vec![None; roles.len()];
-    let original_of = (0..roles.len()).map(|run| {
-        is_finished[run]
-            .then(|| *originals[points[run] as usize].get_or_insert(run))
-            .unwrap_or(run)
+    let original_of = (0..roles.len()).map(|run| match is_finished[run] {
+        true => *originals[points[run] as usize].get_or_insert(run),
+        false => run,
     });
     let original_of = Vec::from_iter(original_of);
     if (0..roles.len()).all(|run| digests[run] == digests[original_of[run]]) {
@@ -179,31 +179,52 @@ impl Results {
             .filter_map(|run| run.samples.as_ref());
         let mut names =
             PlIndexSet::from_iter(tables.flat_map(|it| &it.columns).map(String::as_str));
-        if self.has_sample_column() {
-            names.insert(SAMPLE);
-        }
+        names.extend(self.sample_column());
         names.into_iter().collect()
     }
 
-    fn has_sample_column(&self) -> bool {
-        self.parameters().contains(&SAMPLE)
-            && self
-                .manifest
-                .origins_or_self()
-                .all(|run| run.device.is_none())
+    fn sample_column(&self) -> Option<&str> {
+        let column = self
+            .parameters()
+            .into_iter()
+            .find(|name| same_name(name, SAMPLE));
+        column.filter(|_| !self.manifest.says_what_was_run())
     }
 
-    /// For each run, the row of its sample in the table of samples. `None` if no run has one.
+    /// In a file of counts, runs that share a seed share their random input. One seed for all is only that of the job.
+    fn repeated_seeds(&self) -> Result<Option<&UInt64Chunked>> {
+        if self.manifest.says_what_was_run() {
+            return Ok(None);
+        }
+        let seeds = self.runs.whole()?["seed"].u64()?;
+        let known = seeds.drop_nulls();
+        Ok((2..known.len())
+            .contains(&known.n_unique()?)
+            .then_some(seeds))
+    }
+
+    /// Says so if all runs repeat one sample, since they then show nothing of any other.
+    pub(super) fn lone_sample_remark(&self) -> Result<Option<String>> {
+        let rows = self.sample_rows()?;
+        let is_lone =
+            rows.is_some_and(|rows| rows.len() > 1 && rows.iter().all(|row| *row == rows[0]));
+        let remark = "All runs repeat one sample, so this says nothing of other samples.";
+        Ok((is_lone && self.manifest.origins.is_empty()).then(|| remark.to_owned()))
+    }
+
+    /// For each run, a number that the runs of its sample share: its row in the table of samples, or
+    /// what a file of counts gives. `None` if no run has one.
     pub(super) fn sample_rows(&self) -> Result<Option<Vec<Option<u64>>>> {
-        if self.has_sample_column() {
-            // The column alone says which sample a run has, so equal values are equal rows.
-            let samples = self.runs.whole()?[SAMPLE].cast(&DataType::String)?;
+        if let Some(name) = self.sample_column() {
+            let samples = self.runs.whole()?[name].cast(&DataType::String)?;
             let hasher = PlFixedStateQuality::default();
-            let rows = samples
-                .str()?
-                .iter()
-                .map(|name| Some(hasher.hash_one(name?)));
-            return Ok(Some(rows.collect()));
+            // One file may have as floats the numbers that another has as integers.
+            let row = |name: &str| hasher.hash_one(name.strip_suffix(".0").unwrap_or(name));
+            return Ok(Some(
+                samples.str()?.iter().map(|name| name.map(row)).collect(),
+            ));
+        } else if let Some(seeds) = self.repeated_seeds()? {
+            return Ok(Some(seeds.iter().collect()));
         } else if self
             .manifest
             .origins_or_self()

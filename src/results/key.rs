@@ -9,7 +9,7 @@ use crate::error::{invalid, listed};
 use crate::sheet::same_name;
 
 /// A number that is not swept is put in bins when it takes more values than this.
-const MAX_UNBINNED: usize = 12;
+pub(super) const MAX_UNBINNED: usize = 12;
 const DEFAULT_BINS: usize = 10;
 
 #[derive(Clone)]

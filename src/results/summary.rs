@@ -163,16 +163,12 @@ impl Results {
         };
         let no_probes = (summary.sites.is_empty() && self.runs.height() > 0)
             .then(|| "Nothing was counted: there are no probes.".to_owned());
-        let remarks = [
-            self.failure_remark()?,
-            unseen,
-            no_probes,
-            self.pooling_remark(),
-            witnesses,
-        ];
+        let remarks = [self.failure_remark()?, unseen, no_probes];
         let remarks = folded
             .into_iter()
             .chain(remarks.into_iter().flatten())
+            .chain(self.pooling_remarks()?)
+            .chain(witnesses)
             .chain(self.manifest.notes.clone());
         let mut overview = summary.overview(
             format!("{}: {}", self.manifest.name, self.headline()?),
@@ -252,8 +248,16 @@ impl Results {
         Ok((failed, firsts.into_iter().min()))
     }
 
+    /// Says what the runs are pooled over.
+    pub(super) fn pooling_remarks(&self) -> Result<impl Iterator<Item = String>> {
+        Ok(self
+            .grouping_remark()
+            .into_iter()
+            .chain(self.lone_sample_remark()?))
+    }
+
     /// Says what else there is to group by, unless the user has chosen.
-    fn pooling_remark(&self) -> Option<String> {
+    pub(super) fn grouping_remark(&self) -> Option<String> {
         let mut pooled = [self.parameters(), self.labels()].concat();
         pooled.retain(|name| !["step", "kernel"].contains(name) && !self.grouping().contains(name));
         (self.grouping.is_none() && !pooled.is_empty()).then(|| {

@@ -27,6 +27,8 @@ struct Tested {
     ends: [Option<f64>; 2],
     is_event: bool,
     has_no_hits: bool,
+    /// Whether the runs have no randomness, and the rate changes in one direction only.
+    is_exactly_monotonic: bool,
     unfinished: Option<Unfinished>,
 }
 
@@ -209,6 +211,12 @@ impl Stratum<'_> {
         tested
     }
 
+    fn is_exact(&self) -> bool {
+        self.groups
+            .clone()
+            .all(|group| self.tallies.is_exact(group))
+    }
+
     fn finished_points(&self) -> Vec<Point> {
         let of_group = |group| {
             let runs = self
@@ -299,6 +307,17 @@ impl Stratum<'_> {
     }
 }
 
+/// Whether the pooled rate only rises, or only falls, from one level to the next.
+fn is_monotonic(counts: &[(u32, Tally)], levels: usize) -> bool {
+    let mut sums = vec![(0.0, 0.0); levels];
+    for &(level, tally) in counts {
+        sums[level as usize].0 += tally.hits as f64;
+        sums[level as usize].1 += tally.visits as f64;
+    }
+    let rates = || sums.iter().map(|(hits, visits)| hits / visits);
+    rates().is_sorted() != rates().rev().is_sorted()
+}
+
 /// In order.
 fn levels_of(points: &[Point]) -> Vec<u32> {
     let mut levels: Vec<_> = points.iter().map(|&(_, level, _)| level).collect();
@@ -345,6 +364,7 @@ impl Tested {
             ends,
             is_event: stratum.tallies.sites[stratum.site].is_event,
             has_no_hits: all.iter().all(|(_, tally)| tally.hits == 0),
+            is_exactly_monotonic: stratum.is_exact() && is_monotonic(&all, levels.len()),
             unfinished: None,
         }
     }
@@ -360,11 +380,19 @@ impl Tested {
                 }
             })
         };
-        self.p_adjusted = p_adjusted.filter(stands);
+        let needs_test = !self.is_exactly_monotonic || self.unfinished.is_some();
+        self.p_adjusted = p_adjusted.filter(stands).filter(|_| needs_test);
     }
 
     fn direction(&self) -> &'static str {
         match self.trend.zip(self.p_adjusted) {
+            _ if self.is_exactly_monotonic && self.unfinished.is_none() => {
+                if self.ends[0] < self.ends[1] {
+                    "rising"
+                } else {
+                    "falling"
+                }
+            }
             None => "untested",
             Some((_, p)) if p > ALPHA => "unclear",
             Some((trend, _)) if trend.slope > 0.0 => "rising",

@@ -174,6 +174,7 @@ fn link([a, b]: [&[Twin]; 2], [in_a, in_b]: &[Surroundings; 2]) -> Vec<Option<us
             .map(|twin| source.context(twin))
             .collect::<Option<Vec<_>>>()
     };
+    let functions = |twins: &[Context]| Vec::from_iter(twins.iter().map(|twin| twin.function));
     let is_unedited = in_a
         .file_hash(&a[0])
         .is_some_and(|hash| in_b.file_hash(&b[0]) == Some(hash));
@@ -182,32 +183,46 @@ fn link([a, b]: [&[Twin]; 2], [in_a, in_b]: &[Surroundings; 2]) -> Vec<Option<us
             let namesake = |twin: &Twin| a.iter().position(|own| own.number == twin.number);
             b.iter().map(namesake).collect()
         }
-        Some((a, b)) if a == b => (0..b.len()).map(Some).collect(),
+        Some((a, b)) if functions(&a) == functions(&b) => (0..b.len()).map(Some).collect(),
         Some((a, b)) => link_by_context(&a, &b),
         None => vec![None; b.len()],
     }
 }
 
-/// Links two twins that agree in a way in which neither agrees with any other, the surest way first.
+/// Links two twins if each is the other's clear match.
 fn link_by_context(a: &[Context], b: &[Context]) -> Vec<Option<usize>> {
-    let ways: [fn(&Context, &Context) -> bool; 4] = [
-        |a, b| a == b,
-        |a, b| a.own == b.own && (a.before == b.before || a.after == b.after),
-        |a, b| a.own == b.own,
-        |a, b| a.before == b.before && a.after == b.after,
-    ];
-    let mut links = vec![None; b.len()];
-    for agree in ways {
-        let only = |among: &[Context], like: &Context| {
-            let mut alike = (0..among.len()).filter(|&twin| agree(&among[twin], like));
-            alike.next().filter(|_| alike.next().is_none())
-        };
-        for twin in 0..b.len() {
-            let mutual = only(a, &b[twin]).filter(|&own| only(b, &a[own]) == Some(twin));
-            if links[twin].is_none() && !links.contains(&mutual) {
-                links[twin] = mutual;
-            }
-        }
+    let mutual =
+        |twin| clear_match(&b[twin], a).filter(|&own| clear_match(&a[own], b) == Some(twin));
+    (0..b.len()).map(mutual).collect()
+}
+
+/// The one among `others` whose code agrees best with that of `twin`. The lines before a site decide
+/// its counts, so they lead, and the lines after it must not point to another.
+fn clear_match(twin: &Context, others: &[Context]) -> Option<usize> {
+    let mut candidates = Vec::from_iter((0..others.len()).filter(|&it| others[it].own == twin.own));
+    let is_own_line_edited = candidates.is_empty();
+    if is_own_line_edited {
+        candidates.extend(0..others.len());
     }
-    links
+    let best_on = |side: usize| {
+        let agreement = |&other: &usize| twin.agreement(&others[other])[side];
+        let most = candidates.iter().map(agreement).max().unwrap_or(0);
+        (
+            Vec::from_iter(
+                candidates
+                    .iter()
+                    .copied()
+                    .filter(|it| agreement(it) == most),
+            ),
+            most,
+        )
+    };
+    let [(before, lines_before), (after, lines_after)] = [0, 1].map(best_on);
+    let best = match (&before[..], &after[..]) {
+        (&[only], _) => Some(only).filter(|only| after.contains(only)),
+        (_, &[only]) if lines_before == 0 => Some(only),
+        _ => None,
+    };
+    let sides_that_agree = usize::from(lines_before > 0) + usize::from(lines_after > 0);
+    best.filter(|_| sides_that_agree > usize::from(is_own_line_edited))
 }

@@ -183,7 +183,7 @@ impl Estimate {
         let interval = match status {
             _ if is_event || visits == 0 => None,
             Status::HitsInFailedRuns => None,
-            _ if is_exact => Some(Interval::point(hits as f64 / visits as f64)),
+            _ if is_exact => Some(Interval::point(distinct.0 as f64 / distinct.1 as f64)),
             Status::Ok | Status::FewRuns => {
                 let spread = Spread::of(&units, totals.0, totals.1);
                 Some(match draws.filter(|_| status == Status::FewRuns) {
@@ -193,7 +193,6 @@ impl Estimate {
             }
             _ => None,
         };
-        let with_hits = |runs: &[Tally]| runs.iter().filter(|run| run.hits > 0).count() as u64;
         let runs_with_hits = with_hits(runs);
         Self {
             status,
@@ -222,15 +221,20 @@ impl Estimate {
         }
     }
 
-    /// Hits over visits.
+    /// Hits over visits. Copies of a run count once.
     pub fn rate(&self) -> Option<f64> {
-        let visits = self.visits.filter(|&visits| visits > 0)?;
-        Some(self.hits as f64 / visits as f64)
+        self.visits.filter(|&visits| visits > 0)?;
+        Some(self.distinct.0 as f64 / self.distinct.1 as f64)
     }
 
     /// The mean number of hits in a finished run.
     pub fn hits_per_run(&self) -> Option<f64> {
-        (self.runs > 0).then(|| self.hits as f64 / self.runs as f64)
+        let (hits, runs) = if self.is_exact {
+            (self.distinct.0, self.draws)
+        } else {
+            (self.hits, self.runs)
+        };
+        (runs > 0).then(|| hits as f64 / runs as f64)
     }
 
     /// The textbook interval, which holds only if visits are independent. They seldom are.
@@ -285,7 +289,10 @@ impl<'a> Evidence<'a> {
             let share = hit as f64 / all as f64;
             match &self.draws {
                 None => clopper_pearson(hit.into(), all.into(), alpha),
-                Some(draws) if draws.is_exact => Interval::point(share),
+                Some(draws) if draws.is_exact => {
+                    let hit = with_hits(&draws.tallies) + failed;
+                    Interval::point(hit as f64 / (draws.tallies.len() as u64 + failed) as f64)
+                }
                 Some(draws) => clopper_pearson_of_share(share, draws.effective, alpha),
             }
         };
@@ -297,6 +304,10 @@ impl<'a> Evidence<'a> {
             },
         }
     }
+}
+
+fn with_hits(runs: &[Tally]) -> u64 {
+    runs.iter().filter(|run| run.hits > 0).count() as u64
 }
 
 /// The runs with visits.

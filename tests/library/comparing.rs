@@ -305,3 +305,37 @@ fn results_compared_with_themselves_never_change() -> Outcome {
     }
     Ok(())
 }
+
+#[test]
+fn a_side_that_lacks_the_hard_inputs_is_no_improvement() -> Outcome {
+    // The last quarter of the inputs is hard, and B is three times as bad on those that it has.
+    let file = |column: &str, runs: u64, factor: u64| {
+        let row = |run: u64| {
+            let key = if column == "dt" { run / 100 } else { run };
+            let hits = factor * (10 + run % 7) * if run < 300 { 1 } else { 50 };
+            format!("{run},{key},a,{hits},100000\n")
+        };
+        from_csv(&format!(
+            "run,{column},site,hits,visits\n{}",
+            String::from_iter((0..runs).map(row))
+        ))
+    };
+    for (column, change, verdict) in [
+        ("seed", "higher", Verdict::Exceeded),
+        ("Sample", "higher", Verdict::Exceeded),
+        ("dt", "untested", Verdict::Undecided),
+    ] {
+        let (all, easy) = (file(column, 400, 1)?, file(column, 300, 3)?);
+        let comparison = all.compare(&easy)?;
+        assert_eq!(
+            (texts(&comparison.table(), "change"), comparison.verdict()),
+            (vec![change], verdict)
+        );
+        // Nor do the pairs clear a B whose further inputs are much worse.
+        assert_eq!(
+            texts(&easy.compare(&all)?.table(), "status"),
+            ["unlike_inputs"]
+        );
+    }
+    Ok(())
+}

@@ -111,6 +111,13 @@ fn samples_stay_the_unit_through_merges_filters_and_files() -> Outcome {
         let merged = Results::merge([("first", &first), ("second", second)])?;
         assert_eq!(draws(&merged.by(&[])?)?, expected);
     }
+    let seeded = |seeds: u64| {
+        let rows = String::from_iter(
+            (0..60).map(|run| format!("{run},{},a,{},100\n", run % seeds, run % 9)),
+        );
+        draws(&from_csv(&format!("run,seed,site,hits,visits\n{rows}"))?)
+    };
+    assert_eq!([seeded(1)?, seeded(5)?, seeded(60)?], [60, 5, 60]);
     assert_eq!(draws(&first.filter(col("run").gt(lit(49)))?)?, 20);
     // The repeats of one sample are independent draws of what happens at that sample.
     assert_eq!(draws(&first.by(&["x:all"])?)?, 5);
@@ -181,6 +188,9 @@ fn a_sweep_with_no_randomness_is_judged_exactly() -> Outcome {
             verdicts(Budget::share_of_runs("s", 0.001))?,
             "held exceeded exceeded"
         );
+        assert_eq!(texts(&results.trend("x")?.table(), "direction"), ["rising"]);
+        // It is as exact with fewer copies of one point.
+        let results = results.filter(col("x").gt(lit(0)).or(col("run").eq(lit(0))))?;
         let pooled = results.by(&[])?.summary()?;
         assert_eq!(
             (reals(&pooled, "rate_low"), reals(&pooled, "rate_high")),

@@ -76,3 +76,24 @@ fn a_budget_on_a_twin_is_never_moved_to_another() -> Outcome {
     assert_refused(check(" #2 of 3", 0.01), &["ambiguous", "line 3, 5"]);
     Ok(())
 }
+
+#[test]
+fn stages_that_were_copied_are_not_taken_for_one_another() -> Outcome {
+    let stages = |shifts: [&str; 2]| {
+        let starts = shifts.map(|shift| format!("p = (seed + threadIdx.x) % 100 - {shift};"));
+        let stage = |start| [start, "p *= 2;", FLOOR, "*out += p;"];
+        run(&[stage(&starts[0]), stage(&starts[1])].concat())
+    };
+    let original = stages(["20.f", "1.f"])?;
+    for edited in [["1.f", "0.5f"], ["1.f", "20.f"], ["30.f", "20.f"]] {
+        let comparison = original.compare(&stages(edited)?)?;
+        assert!(
+            reals(&comparison.table(), "ratio")
+                .iter()
+                .all(|&ratio| ratio == 1.0),
+            "{comparison}"
+        );
+        assert_ne!(comparison.verdict(), Verdict::Exceeded);
+    }
+    Ok(())
+}

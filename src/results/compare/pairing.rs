@@ -91,7 +91,8 @@ impl Pairing {
             [false, false] => {
                 Vec::from_iter(self.of_runs([a, b]).into_iter().map(|[a, b]| [a.1, b.1]))
             }
-            [true, true] => {
+            // The sums of a sample are over other points on each side if one lacks some.
+            [true, true] if sides.unbalanced.is_empty() => {
                 let sample = |run: u32| Some(self.samples.as_ref()?[run as usize]);
                 let mut of_a: PlHashMap<_, _> = a
                     .iter()

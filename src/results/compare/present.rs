@@ -192,8 +192,24 @@ fn remarks(sides: &Sides, pairing: &Pairing, listing: &Listing<Compared>) -> Res
     {
         remarks.push("To accept the failed runs as they are, use `--allow-failed`, or `allow_failed` in Rust.".to_owned());
     }
+    match sides.unbalanced.is_empty() {
+        true => remarks.extend(a.grouping_remark().or(b.grouping_remark()).filter(|_| sides.both.grouping.is_none())),
+        false => remarks.push(format!(
+            "One side has values of {} that the other lacks. To compare like with like, use `--by`, or `by` in Rust.",
+            listed(&sides.unbalanced)
+        )),
+    }
     if listing.answers().any(|row| row.pairs.is_some()) {
-        remarks.push("They share seeds or samples, so ratios and tests are of the pairs with the same input.".to_owned());
+        let is_partial = |row: &Compared| {
+            row.pairs
+                .is_some_and(|pairs| row.sides.iter().flatten().any(|side| side.draws > pairs))
+        };
+        let rest = if listing.answers().any(is_partial) {
+            ", and leave out the runs with no partner"
+        } else {
+            ""
+        };
+        remarks.push(format!("They share seeds or samples, so ratios and tests are of the pairs with the same input{rest}."));
     }
 
     let ((_, is_finished), (ids_of_b, _)) = (sides.both.outcomes()?, b.outcomes()?);
@@ -273,6 +289,7 @@ impl Compared {
         match self.doubt {
             Some(Doubt::FailedRuns) => "failed_runs",
             Some(Doubt::MissingRuns) => "missing_runs",
+            Some(Doubt::UnlikeInputs) => "unlike_inputs",
             Some(Doubt::Ambiguous) => "ambiguous",
             None => self.ratio.status.name(),
         }
@@ -296,6 +313,9 @@ impl Compared {
         let words = match (&self.sides, self.ratio.status, self.ratio.interval) {
             _ if self.doubt == Some(Doubt::Ambiguous) => {
                 "ambiguous: its function has the same text several times, and an edit hides which is which"
+            }
+            _ if self.doubt == Some(Doubt::UnlikeInputs) => {
+                "no verdict: one side has inputs that the other lacks"
             }
             (sides, ..) if self.doubt.is_some() => {
                 let named = sides.iter().zip(["A", "B"]);

@@ -22,6 +22,8 @@ pub(crate) enum Change {
 pub(super) enum Doubt {
     FailedRuns,
     MissingRuns,
+    /// The sides were not run on like inputs.
+    UnlikeInputs,
     /// The site cannot be told from a twin.
     Ambiguous,
 }
@@ -45,6 +47,8 @@ pub(crate) struct Compared {
     pub(super) doubt: Option<Doubt>,
     /// The runs of both sides that could have counted anything.
     pub(super) unknown_runs: u64,
+    /// Whether one side pools points that the other lacks, or its unpaired runs contradict the pairs.
+    has_unlike_runs: bool,
     is_group_in_b: bool,
 }
 
@@ -86,14 +90,41 @@ impl Compared {
             unknown_runs: (0..2)
                 .filter_map(|side| Some(sides.unknown_runs(side, groups[side]?)))
                 .sum(),
+            has_unlike_runs: !sides.unbalanced.is_empty(),
             is_group_in_b: groups[1].is_some(),
         };
         if let ([Some(a), Some(b)], [Some(_), Some(_)]) = (groups, &row.sides) {
-            (row.ratio, row.pairs) = test(sides, pairing, [a, b], site);
+            row.test(sides, pairing, [a, b], site);
             row.p_value = row.ratio.p_value();
             row.paired_runs = paired_runs(sides, pairing, [a, b], site);
         }
         row
+    }
+
+    fn test(&mut self, sides: &Sides, pairing: &Pairing, groups: [usize; 2], site: usize) {
+        let draws = groups.map(|group| sides.tallies.each_draw(group, site));
+        let [a, b] = draws
+            .each_ref()
+            .map(|draws| Vec::from_iter(draws.iter().map(|&(_, tally)| tally)));
+        if groups.iter().all(|&group| sides.tallies.is_exact(group)) {
+            self.ratio = RateRatio::exact(&a, &b);
+            return;
+        }
+        let pairs = pairing
+            .of_draws(sides, groups, [&draws[0], &draws[1]])
+            .unwrap_or_default();
+        let are_all_paired = pairs.len() == a.len().max(b.len());
+        let has_hits = pairs.iter().flatten().any(|tally| tally.hits > 0);
+        let unpaired = || RateRatio::of(&a, &b, ALPHA);
+        if pairs.is_empty() || !(are_all_paired || has_hits) {
+            self.ratio = unpaired();
+            return;
+        }
+        (self.ratio, self.pairs) = (RateRatio::of_pairs(&pairs, ALPHA), Some(pairs.len() as u64));
+        let is_higher = |ratio: &RateRatio| ratio.interval.is_some_and(|ends| ends.low > 1.0);
+        if !are_all_paired && !is_higher(&self.ratio) && is_higher(&unpaired()) {
+            (self.ratio, self.pairs, self.has_unlike_runs) = (unpaired(), None, true);
+        }
     }
 
     /// Settles the change, once the p-value has been corrected for the other rows.
@@ -109,15 +140,18 @@ impl Compared {
             Some(_) => Change::Unclear,
             None => Change::Untested,
         };
-        if self.doubt.is_none() && !self.stands(sides) {
-            let has_failed = self.sides.iter().flatten().any(|side| side.failed_runs > 0);
-            self.doubt = Some(if has_failed {
-                Doubt::FailedRuns
-            } else {
-                Doubt::MissingRuns
-            });
-            (self.change, self.p_value, self.p_adjusted) = (Change::Untested, None, None);
-        }
+        let is_misleading = self.has_unlike_runs && self.pairs.is_none();
+        let doubt = if is_misleading && self.sides.iter().all(Option::is_some) {
+            Doubt::UnlikeInputs
+        } else if self.stands(sides) {
+            return;
+        } else if self.sides.iter().flatten().any(|side| side.failed_runs > 0) {
+            Doubt::FailedRuns
+        } else {
+            Doubt::MissingRuns
+        };
+        self.doubt.get_or_insert(doubt);
+        (self.change, self.p_value, self.p_adjusted) = (Change::Untested, None, None);
     }
 
     /// Whether no outcome of the runs that failed or are missing could overturn the change.
@@ -159,7 +193,7 @@ impl Compared {
         };
         match self.change {
             Change::Higher => Verdict::Exceeded,
-            _ if self.unknown_runs > 0 => Verdict::Undecided,
+            _ if self.unknown_runs > 0 || self.has_unlike_runs => Verdict::Undecided,
             Change::Untested if self.doubt.is_some() || !is_no_worse => Verdict::Undecided,
             _ => Verdict::Held,
         }
@@ -186,32 +220,6 @@ fn has_usual_failures(side: &Estimate) -> bool {
             side.failed_hits * u128::from(side.runs) <= 2 * side.hits * u128::from(side.failed_runs)
         }
     }
-}
-
-/// The ratio, and the number of pairs if it comes from pairs.
-fn test(
-    sides: &Sides,
-    pairing: &Pairing,
-    groups: [usize; 2],
-    site: usize,
-) -> (RateRatio, Option<u64>) {
-    let draws = groups.map(|group| sides.tallies.each_draw(group, site));
-    let [a, b] = draws
-        .each_ref()
-        .map(|draws| Vec::from_iter(draws.iter().map(|&(_, tally)| tally)));
-    let all = RateRatio::exact(&a, &b);
-    if groups.iter().all(|&group| sides.tallies.is_exact(group)) {
-        return (all, None);
-    }
-    if let Some(pairs) = pairing.of_draws(sides, groups, [&draws[0], &draws[1]]) {
-        let paired = RateRatio::of_pairs(&pairs, ALPHA);
-        // The pairs cannot stand for runs without a partner that point the other way.
-        let direction = |ratio: &RateRatio| ratio.ratio.map(|ratio| ratio.total_cmp(&1.0));
-        if pairs.len() == a.len().max(b.len()) || direction(&paired) == direction(&all) {
-            return (paired, Some(pairs.len() as u64));
-        }
-    }
-    (RateRatio::of(&a, &b, ALPHA), None)
 }
 
 fn paired_runs(

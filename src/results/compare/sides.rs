@@ -7,7 +7,8 @@ use polars::prelude::*;
 use crate::error::invalid;
 use crate::results::draws::Design;
 use crate::results::groups::Groups;
-use crate::results::key::Key;
+use crate::results::key::{Key, MAX_UNBINNED};
+use crate::results::origins::ORIGIN;
 use crate::results::stack::{align, stack, text};
 use crate::results::tallies::Tallies;
 use crate::results::twins::Counterpart;
@@ -28,6 +29,8 @@ pub(super) struct Sides<'a> {
     spans: Vec<Range<usize>>,
     /// The swept parameters of which the sides have no value in common.
     pub unshared: Vec<String>,
+    /// The parameters that are pooled over, although one side has values that the other lacks.
+    pub unbalanced: Vec<String>,
     pub failures: [Failures; 2],
     /// Whether a side's runs of unknown outcome are few enough to be taken as bounded.
     pub has_few_unknown: [bool; 2],
@@ -70,6 +73,7 @@ impl<'a> Sides<'a> {
             let apart = keys.extract_if(.., |key| !is_shared(&key.codes, a.runs.height()));
             unshared.extend(apart.map(|key| key.name().to_owned()));
         }
+        let unbalanced = unbalanced_parameters(&both, &keys, a.runs.height())?;
         keys.push(Key::of(&both, SIDE)?);
 
         let tallies = Tallies::of_design(&both, &keys, 0..usize::MAX, &Design::of_both(a, b)?)?;
@@ -83,6 +87,7 @@ impl<'a> Sides<'a> {
             strata,
             spans,
             unshared,
+            unbalanced,
             failures,
             has_few_unknown: [
                 a.has_few_unknown_runs(failures[0])?,
@@ -141,6 +146,28 @@ pub(super) fn is_shared(codes: &[u32], start_of_b: usize) -> bool {
     let (a, b) = codes.split_at(start_of_b);
     let levels: PlHashSet<_> = a.iter().collect();
     b.iter().any(|level| levels.contains(level))
+}
+
+/// Pooled rates differ merely because the sides were run at different points. A further column of a
+/// file is taken for a sweep if it has few values, unless the user has chosen the groups.
+fn unbalanced_parameters(both: &Results, keys: &[Key], start_of_b: usize) -> Result<Vec<String>> {
+    let may_hide_a_sweep = both.grouping.is_none() && !both.manifest.says_what_was_run();
+    let mut unbalanced = Vec::new();
+    for name in both.parameters() {
+        let is_swept = both.manifest.swept.contains_key(name);
+        let is_pooled =
+            ![SIDE, ORIGIN].contains(&name) && keys.iter().all(|key| key.name() != name);
+        if is_pooled && (is_swept || may_hide_a_sweep && !both.sampled_parameters().contains(&name))
+        {
+            let key = Key::of(both, &format!("{name}:all"))?;
+            let (a, b) = key.codes.split_at(start_of_b);
+            let [a, b] = [a, b].map(PlHashSet::from_iter);
+            if (is_swept || key.levels.len() <= MAX_UNBINNED) && a != b && !a.is_disjoint(&b) {
+                unbalanced.push(name.to_owned());
+            }
+        }
+    }
+    Ok(unbalanced)
 }
 
 /// Gives each twin in B the name that it has in A, or one that A lacks. Returns the names of the

@@ -114,7 +114,11 @@ fn checked_columns(sheet: &Sheet) -> Result<DataFrame> {
     );
     for column in [&run, &site, &hits] {
         refuse_first(sheet, &column.is_null(), |_| {
-            format!("`{}` is empty", column.name())
+            let advice = match column.name() == "hits" {
+                true => ". For a run that failed before it counted, write 0 hits and 0 visits",
+                false => "",
+            };
+            format!("`{}` is empty{advice}", column.name())
         })?;
     }
     let visits = counts("visits")?;

@@ -77,6 +77,8 @@ impl Automatic {
             for function in device_functions(&outline)
                 .filter(|f| f.file == file_number && choice.has(&file.name, f))
             {
+                let context_of = hashes
+                    .contexts_in(lines.at(function.range.start)..=lines.at(function.range.end));
                 let body = Body::parse(function, &tokens);
                 let findings = finder::find(&body, &outline, &constants);
                 for finding in findings.into_iter().filter(|f| choice.has_kind(f.kind)) {
@@ -89,7 +91,7 @@ impl Automatic {
                         text: finding.text.clone(),
                     };
                     let last_line = lines.at(finding.range.end);
-                    let context = hashes.context(location.line);
+                    let context = context_of(location.line);
                     automatic.add(finding, location, last_line, context, &mut repeats);
                 }
             }
