@@ -27,6 +27,8 @@ mod replacing;
 mod replays;
 mod resuming;
 mod retrying;
+mod sharing;
+mod sheets;
 mod simulations;
 mod statistics;
 mod storage;

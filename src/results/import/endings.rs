@@ -23,11 +23,13 @@ pub(super) fn failures(sheet: &Sheet, runs: &UInt64Chunked) -> Result<PlHashMap<
     let mut silent = Vec::new();
     for name in columns {
         let (words, mut endings) = (sheet.texts(name)?, PlHashMap::default());
-        let mut last = None;
+        let (mut last, mut has_empty) = (None, false);
         for (row, (run, word)) in runs.into_no_null_iter().zip(words.iter()).enumerate() {
-            let word = word.map(str::trim).filter(|word| !word.is_empty());
-            let Some(word) = word.filter(|&word| last.replace((run, word)) != Some((run, word)))
-            else {
+            if last.replace((run, word)) == Some((run, word)) {
+                continue;
+            }
+            let Some(word) = word.map(str::trim).filter(|word| !word.is_empty()) else {
+                has_empty = true;
                 continue;
             };
             let ending = *endings
@@ -44,9 +46,10 @@ pub(super) fn failures(sheet: &Sheet, runs: &UInt64Chunked) -> Result<PlHashMap<
         }
         // A file that marks only its failures leaves the rest empty. In one that marks finished
         // runs, an empty cell may be that of a job which died.
-        if endings
-            .values()
-            .any(|&ending| ending == Some(Ending::Finished))
+        if has_empty
+            && endings
+                .values()
+                .any(|&ending| ending == Some(Ending::Finished))
         {
             silent.push((name, first_rows_of_unmarked(runs, &words)));
         }
