@@ -59,7 +59,7 @@ pub(super) fn for_cpu() -> impl Iterator<Item = Header> {
         "cub/reduce.h", "cub/scan.h", "cuda/aligned_size.h", "cuda/atomic", "cuda/barrier",
         "cuda/functional", "cuda/pipeline", "cuda_bf16.h", "cuda_fp16.h", "cuda_pipeline.h",
         "curand_shapes.h", "curand_sobol.h", "mma.h", "narrow/format.h", "narrow/functions.h",
-        "narrow/types.h", "ptx.h", "team.h",
+        "narrow/types.h", "ptx.h", "team.h", "call_path.h", "replaced.h", "shared.h", "undefined.h",
     );
     let aliases = [
         ("cassert", "#include <assert.h>"),

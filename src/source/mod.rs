@@ -41,6 +41,7 @@ pub(crate) use role::{Keeper, Role};
 pub(crate) use site::{Site, SiteKind, fnv1a, place_of_symbol};
 use text::SourceText;
 pub(crate) use text::{former_hashes, source_hash};
+pub(crate) use tokens::lex;
 
 /// CUDA source, and how to compile it. [`Device::load`](crate::Device::load) also takes a path.
 ///

@@ -8,8 +8,13 @@
 using namespace std;
 
 static_assert(same_type<decltype(sqrt(1.f)), float> && same_type<decltype(sqrt(1)), double>);
-static_assert(same_type<decltype(pow(1.f, 2)), float> && same_type<decltype(pow(2, 2)), double>);
-static_assert(same_type<decltype(std::pow(1.f, 2)), float>);
+static_assert(same_type<decltype(pow(1.f, 2)), double> && same_type<decltype(pow(2, 2)), double>);
+static_assert(same_type<decltype(std::pow(1.f, 2)), double>);
+static_assert(same_type<decltype(pow(1.f, 2.f)), float> && same_type<decltype(pow(1.f, 2l)), double>);
+static_assert(same_type<decltype(ldexp(1, 2)), double> && same_type<decltype(ldexp(1.f, 2l)), float>);
+static_assert(same_type<decltype(std::scalbn(1, 2)), double>);
+static_assert(same_type<decltype(scalbln(1, 2)), double> && same_type<decltype(frexp(1, 0)), double>);
+static_assert(same_type<decltype(remquo(1, 2.f, 0)), double>);
 static_assert(same_type<decltype(pow(1.f, 2.)), double>);
 static_assert(same_type<decltype(fmax(1.f, 2)), double>);
 static_assert(same_type<uint64_t, unsigned long> && same_type<std::int8_t, signed char>);
@@ -194,7 +199,7 @@ __device__ void standard_names(Opaque v) {
   EXACT(std::abs(v(-2)), 2);
 // NVRTC 12.0 declares this overload and does not define it.
 #if !defined(__CUDACC_RTC__) || __CUDACC_VER_MAJOR__ > 12
-  EXACT(pow(v(-2.f), v(3)), -8.f);
+  EXACT(pow(v(-2.f), v(3)), -8.);
 #endif
   EXACT(sqrt(v(9)), 3.);
   EXACT(fdividef(v(1.f), v(4.f)), 0.25f);

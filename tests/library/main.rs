@@ -7,6 +7,7 @@ mod comparing;
 mod counting;
 mod cuda_library;
 mod draws;
+mod edges;
 mod examples;
 mod experiment_files;
 mod experiments;

@@ -111,27 +111,29 @@ struct Site {
   template <class Result, class... Operands, typename Only<SortOf<Result>::value != real>::Type = 0>
   static BRANCHSTAT_INLINE constexpr void check(const Result&, const Operands&...) {}
 
-  // What to divide by. A GPU gives some value for a whole number over zero, and wraps the lowest
-  // number over -1 round to itself. A CPU would crash at both.
+  // Hits where an integer is divided by zero. The CPU, which might fail the run, is then to give all
+  // ones, as a GPU usually does.
   template <class A, class B, IfSort<decltype(A() * B()), whole> = 0>
-  static BRANCHSTAT_INLINE constexpr B divisor(A a, B b) {
+  static BRANCHSTAT_INLINE constexpr bool skips_division(A a, B b) {
 #ifdef BRANCHSTAT_CPU
-    using Common = decltype(a * b);
-    const bool wraps = Common(-1) < 0 && Common(b) == Common(-1) &&
-                       Common(a) == Common(1ull << (8 * sizeof(Common) - 1));
-    return count(b == 0, a, b) || wraps ? B(1) : b;
+    return count(b == 0, a, b);
 #else
-    return count(b == 0, a, b), b;
+    return count(b == 0, a, b), false;
 #endif
   }
   template <class A, class B, IfSort<decltype(A() * B()), real> = 0>
-  static BRANCHSTAT_INLINE constexpr B divisor(A, B b) {
-    return b;
+  static BRANCHSTAT_INLINE constexpr bool skips_division(A, B) {
+    return false;
+  }
+
+  template <class A, class B>
+  static BRANCHSTAT_INLINE constexpr auto remainder(A a, B b) {
+    return skips_division(a, b) ? ~decltype(a % b)() : a % b;
   }
 
   template <class A, class B>
   static BRANCHSTAT_INLINE constexpr auto quotient(A a, B b) {
-    const auto result = a / divisor(a, b);
+    const auto result = skips_division(a, b) ? decltype(a / b)(-1) : a / b;
     check(result, a, b);
     return result;
   }
@@ -214,7 +216,7 @@ struct Dividend {
   }
   template <class B, IfNumber<B> = 0>
   BRANCHSTAT_INLINE constexpr auto operator%(B b) {
-    return a % Site::divisor(a, b);
+    return Site::remainder(a, b);
   }
   BRANCHSTAT_PASS_ON(/)
   BRANCHSTAT_PASS_ON(%)
@@ -230,8 +232,7 @@ struct DividendInPlace {
   }
   template <class B, IfNumber<B> = 0>
   BRANCHSTAT_INLINE constexpr auto operator%=(B b) {
-    const auto old = +a;
-    return a = old % Site::divisor(old, b);
+    return a = Site::remainder(+a, b);
   }
   BRANCHSTAT_PASS_ON(/=)
   BRANCHSTAT_PASS_ON(%=)

@@ -3,6 +3,7 @@
 // They are overloads and not templates, so that values convert as they do in CUDA.
 #pragma once
 
+#include "shared.h"
 #include "threads.h"
 #include "vectors.h"
 
@@ -37,6 +38,16 @@ inline T atomic_compare_exchange(T* address, T expected, T value) {
   return expected;
 }
 
+// In global memory, a GPU's atomic sum takes subnormal operands and results as zero.
+inline float atomic_sum(const float* address, float old, float value) {
+  const auto is_subnormal = [](float x) { return x != 0 && __builtin_fabsf(x) < 0x1p-126f; };
+  const auto flushed = [&](float x) { return is_subnormal(x) ? __builtin_copysignf(0, x) : x; };
+  const float sum = old + value;
+  if (!(is_subnormal(old) || is_subnormal(value) || is_subnormal(sum)) || is_shared(address))
+    return sum;
+  return flushed(flushed(old) + flushed(value));
+}
+
 }  // namespace branchstat::cpu
 
 #define BRANCHSTAT_SCOPE(name, T, parameters, ...) \
@@ -69,7 +80,7 @@ inline T atomic_compare_exchange(T* address, T expected, T value) {
 BRANCHSTAT_FETCH(atomicAdd, int, __atomic_fetch_add)
 BRANCHSTAT_FETCH(atomicAdd, unsigned, __atomic_fetch_add)
 BRANCHSTAT_FETCH(atomicAdd, unsigned long long, __atomic_fetch_add)
-BRANCHSTAT_UPDATE(atomicAdd, float, old + value)
+BRANCHSTAT_UPDATE(atomicAdd, float, branchstat::cpu::atomic_sum(address, old, value))
 BRANCHSTAT_UPDATE(atomicAdd, double, old + value)
 // As on the GPU, a vector is atomic one member at a time.
 BRANCHSTAT_ATOMIC(atomicAdd, float2,

@@ -4,6 +4,9 @@
 
 namespace branchstat::cpu {
 
+// For the headers that a program includes, where `long double` would be rewritten as `double`.
+using Extended = long double;
+
 template <class To, class From>
 inline To same_bits(From value) {
   static_assert(sizeof(To) == sizeof(From));
@@ -12,18 +15,24 @@ inline To same_bits(From value) {
   return result;
 }
 
-// Converts a whole number as PTX's cvt does: it saturates, and NaN gives 0 from float to 32 bits
-// and otherwise only the top bit.
+// Converts as PTX's cvt.rzi does: it saturates, and NaN gives 0 from float to 32 bits and otherwise
+// only the top bit. It has no branch and no check by the sanitizer, so that it vectorises.
 template <class Integer, class Real>
-inline Integer saturate_to(Real whole) {
+[[gnu::always_inline, gnu::no_sanitize("float-cast-overflow")]] constexpr Integer saturate_to(Real x) {
   constexpr bool is_signed = Integer(-1) < 0;
   constexpr unsigned long long top_bit = 1ull << (8 * sizeof(Integer) - 1);
   constexpr Integer lowest = is_signed ? Integer(top_bit) : 0;
+  constexpr Integer of_nan = sizeof(Integer) == 4 && sizeof(Real) == 4 ? 0 : Integer(top_bit);
   constexpr Real past_highest = Real(top_bit) * (is_signed ? 1 : 2);
-  if (whole != whole) return sizeof(Integer) == 4 && sizeof(Real) == 4 ? 0 : Integer(top_bit);
-  if (whole >= past_highest) return ~lowest;
-  return whole <= Real(lowest) ? lowest : Integer(whole);
+  const bool is_high = x >= past_highest, is_low = x <= Real(lowest), is_nan = x != x;
+  const Integer outside = (-Integer(is_high) & ~lowest) | (-Integer(is_low) & lowest) |
+                          (-Integer(is_nan) & of_nan);
+  return Integer(is_high | is_low | is_nan ? Real(0) : x) | outside;
 }
+
+// The only NaN that a GPU's single-precision arithmetic gives. `device/cpu/nan.rs` sees to the
+// host's own instructions, which leaves floats that are computed here in double precision.
+inline float as_computed(float x) { return x != x ? same_bits<float>(0x7fffffff) : x; }
 
 }  // namespace branchstat::cpu
 

@@ -198,9 +198,7 @@ thread_block this_thread_block(block_tile_memory<MaxBlockSize>&) {
 }
 inline grid_group this_grid() { return {}; }
 inline thread_block_tile<1> this_thread() { return tiled_partition<1>(thread_block()); }
-inline coalesced_group coalesced_threads(unsigned line = __builtin_LINE()) {
-  return coalesced_group(__activemask(line));
-}
+inline coalesced_group coalesced_threads() { return coalesced_group(__activemask()); }
 
 template <class Label>
 coalesced_group labeled_partition(const coalesced_group& parent, Label label) {

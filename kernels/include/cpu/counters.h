@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "call_path.h"
 #include "threads.h"
 
 namespace branchstat::cpu {
@@ -62,12 +63,16 @@ struct Counter {
   static inline const unsigned number = enlist<drain, Words...>();
 };
 
-// The model of a warp: 32 threads in a row, whose k-th visits to a place happen together.
+// The model of a warp: 32 threads in a row, whose k-th visits to a place by one path of calls
+// happen together.
 template <unsigned long long... Words>
 struct WarpCounter {
   enum : unsigned char { missed = 1, was_hit = 2, split = 3 };
 
+  // What the running block has done by one path.
   struct Block {
+    const CallPath* path;
+    Block* of_next_path;
     unsigned long long serial, visits[Scheduler::max_threads];
     // For each warp, what its lanes did at each visit.
     struct {
@@ -77,11 +82,24 @@ struct WarpCounter {
 
     ~Block() {
       for (auto& warp : warps) free(warp.ways);
+      delete of_next_path;
     }
   };
 
+  static Block& block_at(const CallPath* path) {
+    static thread_local Block first;
+    Block* block = &first;
+    // One that an earlier block left is free for any path.
+    while (block->serial == scheduler().serial && block->path != path) {
+      if (!block->of_next_path) block->of_next_path = new Block();
+      block = block->of_next_path;
+    }
+    block->path = path;
+    return *block;
+  }
+
   static void add(bool hit) {
-    static thread_local Block block;
+    Block& block = block_at(call_path());
     if (block.serial != scheduler().serial) {
       block.serial = scheduler().serial;
       memset(block.visits, 0, blockDim.x * blockDim.y * blockDim.z * sizeof *block.visits);

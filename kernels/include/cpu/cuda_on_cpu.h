@@ -21,6 +21,7 @@
 #include "ptx.h"
 #include "rewrites.h"
 #include "threads.h"
+#include "undefined.h"
 #include "warp.h"
 
 #define BRANCHSTAT_CPU 1

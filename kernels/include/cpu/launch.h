@@ -4,7 +4,11 @@
 #include <utility>
 
 #include "counters.h"
+#include "shared.h"
 #include "threads.h"
+
+// `device/cpu/call_path.rs` knows these lines by a name that no file of a user has.
+#line 12 "branchstat_launcher"
 
 namespace branchstat::cpu {
 
@@ -28,9 +32,10 @@ inline void with_arguments(void (*)(Parameters...), Body body) {
   unpack<Parameters...>(body, std::index_sequence_for<Parameters...>{});
 }
 
+// Flattened, so that the compiler sees which results go unused. `MissingResult` relies on that.
 template <auto kernel>
-[[noreturn]] void run_thread() {
-  with_arguments(kernel, kernel);
+[[noreturn, gnu::flatten]] void run_thread() {
+  with_arguments(kernel, [](auto... arguments) { kernel(arguments...); });
   scheduler().suspend(scheduler().ended, 0);
   __builtin_unreachable();
 }
@@ -42,13 +47,13 @@ inline void loop_over_threads(Parameters... arguments) {
   // Counting by the usual `blockIdx.x * blockDim.x + threadIdx.x`, as an int that cannot overflow,
   // shows the compiler that neighbouring threads touch neighbouring memory.
   const unsigned origin = blockIdx.x * blockDim.x;
-  for (unsigned row = 0; row < size.y * size.z; ++row) {
+  for (unsigned y = 0, z = 0; z < size.z; ++y == size.y ? y = 0, ++z : z) {
     for (unsigned done = 0; done < size.x;) {
       const int first = origin + done;
       const unsigned before_wrap = ~(unsigned(first) | 1u << 31) + 1;
       const int count = before_wrap < size.x - done ? before_wrap : size.x - done;
       for (int k = 0; k < count; ++k) {
-        index_in_loop = {unsigned(first + k) - origin, row % size.y, row / size.y};
+        index_in_loop = {unsigned(first + k) - origin, y, z};
         left_loop = false, probes_passed = 0;
         kernel(arguments...);
         if (left_loop) return;
@@ -67,6 +72,7 @@ template <auto kernel>
     const auto rows = block / gridDim.x;
     blockIdx = {unsigned(block % gridDim.x), unsigned(rows % gridDim.y), unsigned(rows / gridDim.y)};
     ++own.serial, own.block = block, own.atomics = 0, own.has_fibers = false;
+    if (job.shared_spans != job.shared_spans_end) clear_shared(job);
     if (job.order) {
       own.random = job.order + block * 0x9e3779b97f4a7c15;
       own.make_fibers(0);

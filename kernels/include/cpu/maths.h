@@ -2,6 +2,7 @@
 #pragma once
 
 #include "minmax.h"
+#include "replaced.h"
 #include "special.h"
 #include "standard.h"
 
@@ -18,15 +19,15 @@ inline void sincospi(double x, double* sine, double* cosine) {
 inline void sincospif(float x, float* sine, float* cosine) {
   double s, c;
   sincospi(x, &s, &c);
-  *sine = float(s);
-  *cosine = float(c);
+  *sine = branchstat::cpu::as_computed(float(s));
+  *cosine = branchstat::cpu::as_computed(float(c));
 }
 
 // C23 has these too. With C linkage and noexcept they define what a newer glibc declares.
 extern "C" {
-// Without copysign, clang 14 takes the result to be positive even for -0.
-inline double rsqrt(double x) noexcept { return copysign(1 / sqrt(x), x); }
-inline float rsqrtf(float x) noexcept { return copysignf(1 / sqrtf(x), x); }
+// Without the test, clang 14 takes the result to be positive even for -0.
+inline double rsqrt(double x) noexcept { return x == 0 ? 1 / x : 1 / sqrt(x); }
+inline float rsqrtf(float x) noexcept { return x == 0 ? 1 / x : 1 / sqrtf(x); }
 inline double sinpi(double x) noexcept {
   double sine, cosine;
   sincospi(x, &sine, &cosine);
@@ -37,8 +38,8 @@ inline double cospi(double x) noexcept {
   sincospi(x, &sine, &cosine);
   return cosine;
 }
-inline float sinpif(float x) noexcept { return float(sinpi(double(x))); }
-inline float cospif(float x) noexcept { return float(cospi(double(x))); }
+inline float sinpif(float x) noexcept { return branchstat::cpu::as_computed(sinpi(double(x))); }
+inline float cospif(float x) noexcept { return branchstat::cpu::as_computed(cospi(double(x))); }
 }
 
 inline double rcbrt(double x) { return double(1 / cbrtl(x)); }
@@ -86,8 +87,8 @@ BRANCHSTAT_NORMS(double, long double, )
 #undef BRANCHSTAT_NORM_OF
 #undef BRANCHSTAT_NORMS
 
-#define BRANCHSTAT_THROUGH_DOUBLE(name)                            \
-  inline float name##f(float x) { return float(name(double(x))); } \
+#define BRANCHSTAT_THROUGH_DOUBLE(name)                                                   \
+  inline float name##f(float x) { return branchstat::cpu::as_computed(name(double(x))); } \
   inline float name(float x) { return name##f(x); }
 BRANCHSTAT_THROUGH_DOUBLE(erfinv)
 BRANCHSTAT_THROUGH_DOUBLE(erfcinv)
@@ -112,9 +113,3 @@ inline float y1(float x) { return y1f(x); }
 inline float yn(int order, float x) { return ynf(order, x); }
 inline void sincos(float x, float* sine, float* cosine) { sincosf(x, sine, cosine); }
 inline void sincospi(float x, float* sine, float* cosine) { sincospif(x, sine, cosine); }
-
-// NVRTC keeps this in single precision, where standard C++ promotes it to double.
-inline float pow(float x, int exponent) { return float(pow(double(x), double(exponent))); }
-namespace std {
-using ::pow;
-}

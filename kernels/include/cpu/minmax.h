@@ -2,6 +2,7 @@
 #pragma once
 
 #include "casts.h"
+#include "replaced.h"
 #include "standard.h"
 
 namespace branchstat::cpu {
@@ -24,18 +25,11 @@ inline Real greater(Real a, Real b) {
 
 }  // namespace branchstat::cpu
 
-// These replace the C library's, which leave the sign of zero open and cost a call. std::fmin and
-// std::fmax reach them by symbol, so a copy is kept under a name that libm does not have.
-#define BRANCHSTAT_REPLACE(name, Real, Bits, pick)                                            \
-  extern "C" Real name(Real, Real) noexcept __asm__("branchstat_" #name);                     \
-  extern "C" inline __attribute__((used, always_inline)) Real name(Real a, Real b) noexcept { \
-    return branchstat::cpu::pick<Bits>(a, b);                                                 \
-  }
-BRANCHSTAT_REPLACE(fminf, float, uint32_t, lesser)
-BRANCHSTAT_REPLACE(fmaxf, float, uint32_t, greater)
-BRANCHSTAT_REPLACE(fmin, double, uint64_t, lesser)
-BRANCHSTAT_REPLACE(fmax, double, uint64_t, greater)
-#undef BRANCHSTAT_REPLACE
+// The C library's leave the sign of zero open, and cost a call.
+BRANCHSTAT_REPLACE(float, fminf, (float a, float b), branchstat::cpu::lesser<uint32_t>(a, b))
+BRANCHSTAT_REPLACE(float, fmaxf, (float a, float b), branchstat::cpu::greater<uint32_t>(a, b))
+BRANCHSTAT_REPLACE(double, fmin, (double a, double b), branchstat::cpu::lesser<uint64_t>(a, b))
+BRANCHSTAT_REPLACE(double, fmax, (double a, double b), branchstat::cpu::greater<uint64_t>(a, b))
 
 inline float min(float a, float b) { return fminf(a, b); }
 inline float max(float a, float b) { return fmaxf(a, b); }

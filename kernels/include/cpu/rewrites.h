@@ -6,6 +6,7 @@
 #include <type_traits>
 
 #include "refuse.h"
+#include "shared.h"
 #include "warp.h"
 
 #define BRANCHSTAT_STILL_WAITS(...)                                                       \
@@ -28,29 +29,6 @@ constexpr size_t alignment() {
   return bytes;
 }
 
-// `extern __shared__ T name[];` is rewritten as a reference bound to this.
-struct DynamicShared {
-  // What an H100 gives a block. Matches `MAX_SHARED_BYTES` in `device/cpu/mod.rs`.
-  static constexpr unsigned capacity = 227 * 1024;
-
-  template <class Array>
-  operator Array&() const {
-    return *reinterpret_cast<Array*>(bytes());
-  }
-
-  static unsigned char* bytes() {
-    // Allocated apart, so that threads which never use it do not pay for it.
-    struct alignas(1024) Memory {
-      unsigned char bytes[capacity];
-    };
-    static thread_local struct Owner {
-      Memory* memory = new Memory();
-      ~Owner() { delete memory; }
-    } owner;
-    return owner.memory->bytes;
-  }
-};
-
 // The condition of a loop that reads what other threads write. It gives them their turn, and gives
 // up when for long no such loop has ended.
 inline bool still_waits(bool waits, const char* complaint) {
@@ -69,8 +47,8 @@ inline bool still_waits(bool waits, const char* complaint) {
 
 // The value for a store to volatile memory, once the whole warp has read what it needs.
 template <class T>
-inline T in_step(T value, unsigned line = __builtin_LINE()) {
-  __activemask(line);
+inline T in_step(T value) {
+  __activemask();
   return value;
 }
 

@@ -13,6 +13,21 @@
 
 namespace branchstat::cpu {
 
+// Some `__shared__` variables, by their distance from `shared_origin`.
+struct SharedSpan {
+  long offset;
+  unsigned long bytes;
+};
+
+// The calls that lead from a kernel to some place in it. Each word is a position in the source,
+// outermost first, and 0 ends them.
+using CallPath = unsigned long long;
+
+inline bool is_behind(const CallPath* one, const CallPath* other) {
+  while (*one && *one == *other) ++one, ++other;
+  return *one < *other;
+}
+
 // Some blocks of a launch. Mirrors `Job` in `device/cpu/scheduler.rs`.
 struct Job {
   uint3 grid_size, block_size;
@@ -28,6 +43,10 @@ struct Job {
   unsigned long long order;
   // Where the next witness goes, and the end of the room for them.
   unsigned long long *journal, *journal_end;
+  const SharedSpan *shared_spans, *shared_spans_end;
+  unsigned long dynamic_shared_bytes;
+  const void* call_paths;
+  const CallPath* (*find_call_path)(const void* call_paths, const void* innermost_frame);
   // Set by a fault.
   const char* fault;
   unsigned long long fault_block;
@@ -47,8 +66,9 @@ static thread_local bool left_loop;
 // The lanes of a warp that wait for one another. Each set of lanes is a bit mask.
 struct Warp {
   unsigned at_lanes, at_convergence;
-  // What each lane waits for: a mask, or at convergence a line of the source.
-  unsigned keys[32];
+  // What each lane waits for: the lanes of a mask, or at convergence those with the same path.
+  unsigned masks[32];
+  const CallPath* paths[32];
   unsigned long long brought[32];
   // What the last meeting gave: each lane's value, and the lanes that it met.
   unsigned long long values[32];
@@ -183,9 +203,9 @@ struct Scheduler {
       const unsigned number = __builtin_ctz(rest);
       Warp& warp = warps[number];
       const unsigned live = elsewhere[number] | warp.at_lanes | warp.at_convergence;
-      const auto with_key = [&](unsigned key) {
+      const auto with_key = [](const auto& keys, auto key) {
         unsigned lanes = 0;
-        for (unsigned lane = 0; lane < 32; ++lane) lanes |= unsigned(warp.keys[lane] == key) << lane;
+        for (unsigned lane = 0; lane < 32; ++lane) lanes |= unsigned(keys[lane] == key) << lane;
         return lanes;
       };
       const auto release = [&](unsigned group) {
@@ -199,17 +219,19 @@ struct Scheduler {
 
       const Fiber* const ready_before = ready.end;
       for (unsigned unmatched = warp.at_lanes; unmatched;) {
-        const unsigned mask = warp.keys[__builtin_ctz(unmatched)];
-        const unsigned group = unmatched & with_key(mask);
+        const unsigned mask = warp.masks[__builtin_ctz(unmatched)];
+        const unsigned group = unmatched & with_key(warp.masks, mask);
         unmatched &= ~group;
         if (!(mask & live & ~group)) release(group);
       }
       // Lanes that are behind in the source go first, so that a split warp comes together again.
       if (warp.at_convergence && ready.end == ready_before) {
-        unsigned line = ~0u;
-        for (unsigned lane = 0; lane < 32; ++lane)
-          if (warp.at_convergence >> lane & 1 && warp.keys[lane] < line) line = warp.keys[lane];
-        release(warp.at_convergence & with_key(line));
+        const CallPath* last = nullptr;
+        for (unsigned lanes = warp.at_convergence; lanes; lanes &= lanes - 1) {
+          const CallPath* const path = warp.paths[__builtin_ctz(lanes)];
+          if (!last || (path != last && is_behind(path, last))) last = path;
+        }
+        release(warp.at_convergence & with_key(warp.paths, last));
       }
       if (!(warp.at_lanes | warp.at_convergence)) meeting &= ~(1u << number);
     }

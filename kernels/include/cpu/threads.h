@@ -35,12 +35,12 @@ inline void may_spin() {
   if (__builtin_expect(++own.atomics % 65536 == 0 || own.job->order, false)) yield();
 }
 
-inline const Warp& meet(unsigned Warp::*reason, unsigned key, unsigned long long value) {
+inline const Warp& meet(unsigned Warp::*reason, unsigned mask, unsigned long long value) {
   Scheduler& own = scheduler();
   const unsigned thread = own.self();
   Warp& warp = own.warps[thread / 32];
   warp.*reason |= 1u << thread % 32;
-  warp.keys[thread % 32] = key, warp.brought[thread % 32] = value;
+  warp.masks[thread % 32] = mask, warp.brought[thread % 32] = value;
   own.meeting |= 1u << thread / 32;
   own.suspend(own.at_meeting[thread], thread);
   return warp;

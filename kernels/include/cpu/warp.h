@@ -1,6 +1,7 @@
 // Shuffles, votes, matches and reductions among the 32 lanes of a warp.
 #pragma once
 
+#include "call_path.h"
 #include "threads.h"
 
 namespace branchstat::cpu {
@@ -88,10 +89,12 @@ inline auto __shfl_xor_sync(unsigned mask, T value, int flip, int width = 32) {
 
 inline void __syncwarp(unsigned mask = ~0u) { branchstat::cpu::Exchange(mask, 0); }
 
-// The lanes that reach this line together, once the rest of the warp waits elsewhere or has exited.
-inline unsigned __activemask(unsigned line = __builtin_LINE()) {
+// The lanes that get here by the same calls, once the rest of the warp waits elsewhere or has exited.
+inline unsigned __activemask() {
   using namespace branchstat::cpu;
-  return meet(&Warp::at_convergence, line, 0).met[lane()];
+  const unsigned thread = scheduler().self();
+  scheduler().warps[thread / 32].paths[thread % 32] = call_path();
+  return meet(&Warp::at_convergence, 0, 0).met[lane()];
 }
 
 inline unsigned __ballot_sync(unsigned mask, int predicate) {

@@ -247,6 +247,23 @@ __host__ __device__ inline branchstat::nvrtc::Double<C> fma(A a, B b, C c) {
   return fma(double(a), double(b), double(c));
 }
 
+// These take one real number, and then an exponent or a pointer.
+#define BRANCHSTAT_PROMOTE_FIRST(name, Second)                             \
+  template <class A>                                                       \
+  __host__ __device__ inline branchstat::nvrtc::Double<A> name(A a, Second b) { \
+    return name(double(a), b);                                             \
+  }
+BRANCHSTAT_PROMOTE_FIRST(frexp, int*)
+BRANCHSTAT_PROMOTE_FIRST(ldexp, int)
+BRANCHSTAT_PROMOTE_FIRST(scalbln, long)
+BRANCHSTAT_PROMOTE_FIRST(scalbn, int)
+#undef BRANCHSTAT_PROMOTE_FIRST
+
+template <class A, class B, class = branchstat::nvrtc::Double<A>>
+__host__ __device__ inline branchstat::nvrtc::Double<B> remquo(A a, B b, int* quotient) {
+  return remquo(double(a), double(b), quotient);
+}
+
 BRANCHSTAT_UNARY(acos) BRANCHSTAT_UNARY(acosh) BRANCHSTAT_UNARY(asin) BRANCHSTAT_UNARY(asinh)
 BRANCHSTAT_UNARY(atan) BRANCHSTAT_UNARY(atanh) BRANCHSTAT_UNARY(cbrt) BRANCHSTAT_UNARY(ceil)
 BRANCHSTAT_UNARY(cos) BRANCHSTAT_UNARY(cosh) BRANCHSTAT_UNARY(erf) BRANCHSTAT_UNARY(erfc)
@@ -260,7 +277,7 @@ BRANCHSTAT_UNARY(tgamma) BRANCHSTAT_UNARY(trunc)
 
 BRANCHSTAT_BINARY(atan2) BRANCHSTAT_BINARY(copysign) BRANCHSTAT_BINARY(fdim)
 BRANCHSTAT_BINARY(fmax) BRANCHSTAT_BINARY(fmin) BRANCHSTAT_BINARY(fmod) BRANCHSTAT_BINARY(hypot)
-BRANCHSTAT_BINARY(nextafter) BRANCHSTAT_BINARY(pow) BRANCHSTAT_BINARY(remainder)
+BRANCHSTAT_BINARY(nextafter) BRANCHSTAT_STD(powf) BRANCHSTAT_BINARY(remainder)
 
 BRANCHSTAT_CLASS(fpclassify) BRANCHSTAT_CLASS(isfinite) BRANCHSTAT_CLASS(isinf)
 BRANCHSTAT_CLASS(isnan) BRANCHSTAT_CLASS(isnormal) BRANCHSTAT_CLASS(signbit)
@@ -276,17 +293,16 @@ namespace std {
 typedef decltype(nullptr) nullptr_t;
 }
 
-// NVRTC 12.0 makes pow(x, n) for a whole n call a function that it lacks and lets no one define.
-#if CUDA_VERSION == 12000
-template <class A, class B, class = branchstat::nvrtc::Double<A>, class = branchstat::nvrtc::Double<B>>
-__device__ inline auto branchstat_pow(A x, B y) {
-  return pow(x, y);
+// Under nvcc pow(x, n) is a double for any integer n. NVRTC's own overload keeps a float, and that
+// of 12.0 calls a function that it lacks. Only another name gets past them.
+template <class A, class B, class = branchstat::nvrtc::Double<A>>
+__host__ __device__ inline branchstat::nvrtc::Double<B> branchstat_pow(A x, B y) {
+  return pow(double(x), double(y));
 }
-__device__ inline float branchstat_pow(float x, int n) { return powf(x, float(n)); }
-__device__ inline double branchstat_pow(double x, int n) { return pow(x, double(n)); }
+__host__ __device__ inline float branchstat_pow(float x, float y) { return powf(x, y); }
+__host__ __device__ inline double branchstat_pow(double x, double y) { return pow(x, y); }
 BRANCHSTAT_STD(branchstat_pow)
 #define pow branchstat_pow
-#endif
 
 #undef BRANCHSTAT_BINARY
 #undef BRANCHSTAT_UNARY

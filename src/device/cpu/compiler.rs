@@ -1,12 +1,11 @@
 //! Builds a program as a shared library with the host's C++ compiler.
 
-#[path = "toolchain.rs"]
-mod toolchain;
-
 use std::fs;
 use std::path::PathBuf;
 
-use super::rewrite;
+use super::passes::{self, Compiled, LIBRARY, PREPROCESSED, Passes};
+use super::toolchain::Toolchain;
+use super::{preprocessed, rewrite, undefined};
 use crate::Result;
 use crate::cleanup::Scratch;
 use crate::device::cache::{Entry, cached, dependency};
@@ -15,7 +14,6 @@ use crate::diagnostics::{Diagnostic, Severity};
 use crate::error::AtPath;
 use crate::files::folder_of;
 use crate::source::{DeviceCode, Environment, Outline, Program, is_known};
-use toolchain::Toolchain;
 
 pub(super) const OPTIONS: &[&str] = &[
     "-std=c++17",
@@ -34,21 +32,17 @@ pub(super) const OPTIONS: &[&str] = &[
 
 /// The options that change no result, and that only a whole build takes.
 const BUILD_OPTIONS: &[&str] = &[
-    "-I.",
     "-Wno-invalid-offsetof",
     // `order.rs` puts arguments in braces.
     "-Wno-narrowing",
     // Headers that include each other twice with no guards have errors without end.
     "-fmax-errors=200",
     "-fdiagnostics-color=never",
-    "-shared",
-    "-Wl,-z,defs",
 ];
 
 /// The mark of a diagnostic by which one of our headers refuses a feature, as in `cpu/refuse.h`.
 const REFUSAL: &str = "the CPU back end lacks";
 const MAIN: &str = "branchstat_launch.cpp";
-const LIBRARY: &str = "kernels.so";
 /// Where the compiler lists the files that it has read.
 const RULE: &str = "kernels.d";
 
@@ -86,7 +80,7 @@ impl Compiler {
 
         let toolchain = &self.toolchain;
         let found = dependency::locations(&code, &toolchain.include_folders);
-        let options = (OPTIONS, BUILD_OPTIONS, &program.defines);
+        let options = (OPTIONS, BUILD_OPTIONS, passes::SOURCES, &program.defines);
         let inputs = (&toolchain.identity, options, &files, found);
         let entry = cached(&inputs, || self.build(program, &code, &files))?;
         let environment = dependency::environment(&entry.dependencies, &toolchain.user_options);
@@ -105,15 +99,35 @@ impl Compiler {
             fs::create_dir_all(folder_of(&path)).at("create", &path)?;
             fs::write(&path, text).at("write", &path)?;
         }
-        let mut command = self.toolchain.start(&scratch);
-        command
-            .args(program.defines.iter().map(|define| format!("-D{define}")))
-            .args(BUILD_OPTIONS)
-            .args(["-MD", "-MF", RULE, MAIN, "-o", LIBRARY]);
-        let output = scratch.output_of(&mut command)?;
-        let mut diagnostics = Diagnostic::all(&String::from_utf8_lossy(&output.stderr));
-        let is_refused = mark_refusals(&mut diagnostics);
-        if is_refused || !output.status.success() {
+        let compile = |arguments: &[&str]| {
+            let mut command = self.toolchain.start(&scratch);
+            let output = scratch.output_of(command.args(BUILD_OPTIONS).args(arguments))?;
+            Ok(Compiled {
+                is_built: output.status.success(),
+                log: String::from_utf8_lossy(&output.stderr).into_owned(),
+            })
+        };
+        let passes = Passes {
+            folder: scratch.path(),
+            macros: &self.toolchain.macros,
+            compiler: &compile,
+        };
+        let defines = Vec::from_iter(program.defines.iter().map(|define| format!("-D{define}")));
+        let source = Vec::from_iter(defines.iter().map(String::as_str).chain(["-I.", MAIN]));
+        let compile_source = |options: &[&str]| passes.compile(&[&source, options].concat());
+
+        let mut compiled = compile_source(&["-E", "-MD", "-MF", RULE, "-o", PREPROCESSED])?;
+        if compiled.is_built && !compiled.log.contains(REFUSAL) {
+            compiled = passes.run()?;
+        }
+        if !compiled.is_built || compiled.log.contains(REFUSAL) {
+            // Errors are clearer in the source as it was written, with its macros.
+            let original = compile_source(&["-O0", "-S"])?;
+            if !original.is_built || original.log.contains(REFUSAL) {
+                compiled = original;
+            }
+            let mut diagnostics = Diagnostic::all(&compiled.log);
+            let is_refused = mark_refusals(&mut diagnostics);
             let error = code.rejection(program, "CPU", diagnostics);
             return Err(if is_refused { error.refusing() } else { error });
         }
@@ -177,11 +191,14 @@ fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String
     if of_newer_cards.into_iter().any(|name| code.includes(name)) {
         text += "#define __CUDA_ARCH__ 800\n";
     }
+    text += "#include <standard.h>\n";
     for (header, _) in headers::standard_library(code) {
         text += &format!("#include <{header}>\n");
     }
-    let user = code.inclusion();
-    text += &format!("#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n{user}");
+    text += "#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n";
+    text += undefined::WARNINGS;
+    text += preprocessed::BEGINNING;
+    text += &code.inclusion();
     text += &signature::field_list(code.fields.iter().map(String::as_str));
     for (number, variable) in program.variables.iter().enumerate() {
         let export = "extern \"C\" __attribute__((visibility(\"default\")))";

@@ -2,10 +2,10 @@
 
 use std::fs;
 
-use object::{Object, ObjectSection, ObjectSymbol, SectionKind};
-
 use super::LIMITS;
-use super::scheduler::Enter;
+use super::call_path::CallPaths;
+use super::scheduler::{Enter, Kernel, SharedSpan};
+use super::symbols::Symbols;
 use crate::device::backend::{Build, Region};
 use crate::device::command::{Declared, Interface, Prototype};
 use crate::device::signature::Layout;
@@ -29,6 +29,8 @@ type Drain = unsafe extern "C" fn(totals: *mut u64);
 pub(in crate::device) struct Library {
     kernels: Vec<(String, Enter)>,
     drains: Vec<Drain>,
+    shared: Vec<SharedSpan>,
+    call_paths: CallPaths,
     _loaded: libloading::Library,
 }
 
@@ -77,7 +79,12 @@ impl Library {
             });
         }
 
-        let variables = variables(bytes, list as usize as u64).map_err(Error::other)?;
+        let symbols = Symbols::of(bytes, LIST_PLACES, list as usize as u64);
+        let Symbols {
+            base,
+            variables,
+            shared,
+        } = symbols.map_err(Error::other)?;
         let (declared, named): (_, Vec<_>) = named_variables(&loaded, program)?.into_iter().unzip();
         // The host compiler has no constant memory, so only the source tells what is in it.
         let outline = Outline::of(program);
@@ -92,6 +99,8 @@ impl Library {
         let library = Self {
             kernels,
             drains,
+            shared,
+            call_paths: CallPaths::new(bytes, base),
             _loaded: loaded,
         };
         // Static initialisers may have passed through a probe.
@@ -109,9 +118,14 @@ impl Library {
         })
     }
 
-    pub(super) fn kernel(&self, number: usize) -> (&str, Enter) {
+    pub(super) fn kernel(&self, number: usize) -> (&str, Kernel<'_>) {
         let (name, enter) = &self.kernels[number];
-        (name, *enter)
+        let kernel = Kernel {
+            enter: *enter,
+            shared: &self.shared,
+            call_paths: &self.call_paths,
+        };
+        (name, kernel)
     }
 
     pub fn place_count(&self) -> usize {
@@ -164,42 +178,4 @@ fn named_variables(
         Ok((declared, Region { address, bytes }))
     });
     variables.collect()
-}
-
-/// The user's writable variables, found in the symbol table so that static ones are among them.
-fn variables(bytes: &[u8], list_places_address: u64) -> object::Result<Vec<(String, Region)>> {
-    let file = object::File::parse(bytes)?;
-    let anchor = file
-        .symbol_by_name(LIST_PLACES)
-        .expect("it was just loaded");
-    let base = list_places_address - anchor.address();
-
-    let mut variables = Vec::new();
-    for symbol in file.symbols().filter(|symbol| symbol.size() > 0) {
-        let Some(section) = symbol.section_index() else {
-            continue;
-        };
-        let (name, section) = (symbol.name()?, file.section_by_index(section)?);
-        let is_data = matches!(
-            section.kind(),
-            SectionKind::Data | SectionKind::UninitializedData
-        );
-        let is_writable =
-            is_data && matches!(section.name()?, ".data" | ".bss" | ".ldata" | ".lbss");
-        let is_runtime = [
-            "branchstat",
-            "completed.",
-            "DW.ref.",
-            "__ioinit",
-            "__dso_handle",
-        ];
-        if is_writable && !is_runtime.iter().any(|part| name.contains(part)) {
-            let region = Region {
-                address: base + symbol.address(),
-                bytes: symbol.size() as usize,
-            };
-            variables.push((name.to_owned(), region));
-        }
-    }
-    Ok(variables)
 }

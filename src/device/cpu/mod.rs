@@ -1,13 +1,21 @@
 //! The CPU back end: the host compiler builds the same `.cu` file, and blocks run across cores.
 
+mod call_path;
 mod compiler;
+mod conversion;
 mod crash;
 mod library;
 mod memory;
+mod nan;
 mod order;
+mod passes;
+mod preprocessed;
 mod ptx;
 mod rewrite;
 mod scheduler;
+mod symbols;
+mod toolchain;
+mod undefined;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -28,7 +36,7 @@ use compiler::Compiler;
 use library::Library;
 use memory::Memory;
 
-/// Those of an H100. The bytes match `DynamicShared::capacity` in `cpu/rewrites.h`.
+/// Those of an H100. The bytes match `DynamicShared::capacity` in `cpu/shared.h`.
 const LIMITS: Limits = Limits {
     block_threads: 1024,
     shared_bytes: 227 * 1024,
@@ -109,7 +117,7 @@ impl Backend for Cpu {
         let outcome = Mutex::new((&mut self.collected, BTreeMap::new()));
         let outcome_so_far = || outcome.lock().expect("no holder panics");
 
-        let (name, enter) = library.kernel(launches.kernel);
+        let (name, kernel) = library.kernel(launches.kernel);
         let (blocks, count) = (launches.geometry.blocks(), launches.slots.len() as u64);
         let cores = blocks
             .saturating_mul(count)
@@ -153,7 +161,7 @@ impl Backend for Cpu {
                     });
                 };
                 let ran = scheduler::run(
-                    enter,
+                    kernel,
                     launches.geometry,
                     arguments,
                     blocks,

@@ -7,6 +7,7 @@ use std::ops::Range;
 use memmap2::{Advice, MmapMut, MmapOptions};
 
 use super::LIMITS;
+use super::call_path::{CallPaths, Frame};
 use super::crash::{self, Crash};
 use super::memory::Memory;
 use crate::device::shape::Geometry;
@@ -32,6 +33,21 @@ const _: () = assert!(
 /// A kernel's entry point, from `BRANCHSTAT_EXPORT`.
 pub(super) type Enter = unsafe extern "C" fn(*mut Job);
 
+/// Mirrors `SharedSpan` in `cpu/scheduler.h`.
+#[repr(C)]
+pub(super) struct SharedSpan {
+    pub offset: i64,
+    pub bytes: u64,
+}
+
+/// A kernel, and what running it needs of its library.
+#[derive(Clone, Copy)]
+pub(super) struct Kernel<'a> {
+    pub enter: Enter,
+    pub shared: &'a [SharedSpan],
+    pub call_paths: &'a CallPaths,
+}
+
 /// Mirrors `Job` in `cpu/scheduler.h`.
 #[repr(C)]
 pub(super) struct Job {
@@ -46,6 +62,11 @@ pub(super) struct Job {
     order: u64,
     journal: *mut u64,
     journal_end: *mut u64,
+    shared_spans: *const SharedSpan,
+    shared_spans_end: *const SharedSpan,
+    dynamic_shared_bytes: u64,
+    call_paths: *const CallPaths,
+    find_call_path: unsafe extern "C" fn(&CallPaths, &Frame) -> *const u64,
     fault: *const c_char,
     fault_block: u64,
     fault_thread: u32,
@@ -55,7 +76,7 @@ pub(super) struct Job {
 /// Runs some blocks on the calling thread, and stops at the first fault. An `order` other than 0
 /// seeds a random order of their threads. `keep` gets each record of `Keeper` in `cpu/counters.h`.
 pub(super) fn run(
-    enter: Enter,
+    kernel: Kernel,
     geometry: Geometry,
     arguments: &[u64],
     blocks: Range<u64>,
@@ -84,6 +105,11 @@ pub(super) fn run(
             order,
             journal: room.start,
             journal_end: room.end,
+            shared_spans: kernel.shared.as_ptr_range().start,
+            shared_spans_end: kernel.shared.as_ptr_range().end,
+            dynamic_shared_bytes: geometry.shared_bytes.into(),
+            call_paths: kernel.call_paths,
+            find_call_path: CallPaths::find,
             fault: std::ptr::null(),
             fault_block: 0,
             fault_thread: 0,
@@ -92,7 +118,7 @@ pub(super) fn run(
         let running = &raw mut job;
         // SAFETY: the arguments were checked against the kernel's signature, and there is a stack
         // for each thread and two more.
-        let crash = crash::caught_in(running, || unsafe { enter(running) });
+        let crash = crash::caught_in(running, || unsafe { (kernel.enter)(running) });
         let mut records = &journal[..(job.journal.addr() - room.start.addr()) / size_of::<u64>()];
         while let [_, _, _, values, ..] = *records
             && let Some(record) = records.split_off(..4 + values as usize)
@@ -106,7 +132,7 @@ pub(super) fn run(
             Some(Crash::Instruction) => "it ran an illegal instruction".to_owned(),
             None if job.fault.is_null() => return Ok(()),
             None => {
-                // SAFETY: a fault's message is a string literal.
+                // SAFETY: a fault's message is a C string that lasts until this thread's next.
                 let cause = unsafe { CStr::from_ptr(job.fault) }.to_string_lossy();
                 format!(
                     "block {}, thread {}: {cause}",

@@ -25,6 +25,8 @@ pub(super) struct Toolchain {
     pub version: String,
     /// A hash of all that it says of itself, which includes what `-march=native` means here.
     pub identity: String,
+    /// Its predefined macros, as `#define` lines.
+    pub macros: String,
     /// The options that `CXX` or a wrapper script adds, without the folders of any paths.
     pub user_options: Vec<String>,
     /// Where it looks for headers, in order.
@@ -82,6 +84,7 @@ impl Toolchain {
         Ok(Self {
             version: version(&macros).unwrap_or(name.to_owned()),
             identity: content_hash(&serde_json::to_vec(&identity).map_err(Error::other)?),
+            macros: macros.join("\n"),
             user_options: added.iter().map(|option| without_folders(option)).collect(),
             system_folders: include_folders.iter().filter(is_system).cloned().collect(),
             include_folders,

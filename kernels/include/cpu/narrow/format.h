@@ -23,7 +23,7 @@ inline double sticky(double nearest, double error) {
 
 template <class Integer>
 inline double sticky_integer(Integer x) {
-  return sticky(double(x), double((long double)x - double(x)));
+  return sticky(double(x), double(Extended(x) - double(x)));
 }
 
 // The product of two narrow numbers is exact, and Knuth's two-sum finds what the addition loses.
