@@ -123,6 +123,15 @@ pub(super) fn for_nvrtc(has_libcu: bool) -> impl Iterator<Item = Header> {
     own.chain((!has_libcu).then_some(traits))
 }
 
+/// A hash that tells when these headers have changed.
+pub(super) fn hash(headers: impl Iterator<Item = Header>) -> String {
+    let mut hash = blake3::Hasher::new();
+    for (name, text) in headers {
+        hash.update(name.as_bytes()).update(text.as_bytes());
+    }
+    hash.finalize().to_hex().to_string()
+}
+
 /// The parts of the C++ library that device code can use, and the names in each. Both back ends
 /// always have `move`, `forward` and `initializer_list`.
 const STANDARD_LIBRARY: [(&str, &str); 8] = [

@@ -49,12 +49,15 @@ const RULE: &str = "kernels.d";
 pub(super) struct Compiler {
     toolchain: Toolchain,
     pub version: String,
+    /// Stands for our own headers in the cache's key, so that no load has to hash them.
+    pub headers_hash: String,
 }
 
 impl Compiler {
     pub fn find() -> Result<Self> {
         Toolchain::find(OPTIONS).map(|toolchain| Self {
             version: toolchain.version.clone(),
+            headers_hash: headers::hash(headers::for_cpu()),
             toolchain,
         })
     }
@@ -75,13 +78,18 @@ impl Compiler {
             (name.clone(), rewrite::for_host_compiler(text, &outline))
         };
         let mut files: Vec<_> = code.files.iter().map(rewritten).collect();
-        files.extend(headers::for_cpu().map(|(name, text)| (name.to_owned(), text.to_owned())));
         files.push((MAIN.to_owned(), main_file(program, &code, kernels)));
 
         let toolchain = &self.toolchain;
         let found = dependency::locations(&code, &toolchain.include_folders);
         let options = (OPTIONS, BUILD_OPTIONS, passes::SOURCES, &program.defines);
-        let inputs = (&toolchain.identity, options, &files, found);
+        let inputs = (
+            &toolchain.identity,
+            &self.headers_hash,
+            options,
+            &files,
+            found,
+        );
         let entry = cached(&inputs, || self.build(program, &code, &files))?;
         let environment = dependency::environment(&entry.dependencies, &toolchain.user_options);
         Ok((entry.code, environment))
@@ -94,7 +102,8 @@ impl Compiler {
         files: &[(String, String)],
     ) -> Result<Entry> {
         let scratch = Scratch::new()?;
-        for (name, text) in files {
+        let own = headers::for_cpu().map(|(name, text)| (name.to_owned(), text.to_owned()));
+        for (name, text) in files.iter().cloned().chain(own) {
             let path = scratch.path().join(name);
             fs::create_dir_all(folder_of(&path)).at("create", &path)?;
             fs::write(&path, text).at("write", &path)?;

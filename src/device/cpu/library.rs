@@ -10,6 +10,7 @@ use crate::device::backend::{Build, Region};
 use crate::device::command::{Declared, Interface, Prototype};
 use crate::device::signature::Layout;
 use crate::error::AtPath;
+use crate::files::temp_dir;
 use crate::source::{Outline, Program};
 use crate::{Error, Result};
 
@@ -40,8 +41,8 @@ impl Library {
         let file = tempfile::Builder::new()
             .prefix("branchstat-")
             .suffix(".so")
-            .tempfile();
-        let file = file.at("create a file in", &std::env::temp_dir())?;
+            .tempfile_in(temp_dir());
+        let file = file.at("create a file in", &temp_dir())?;
         fs::write(file.path(), bytes).at("write", file.path())?;
         // SAFETY: the library is the user's own program, which they asked to run.
         let loaded = unsafe { libloading::Library::new(file.path()) };

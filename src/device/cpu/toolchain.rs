@@ -9,7 +9,6 @@ use regex::Regex;
 use crate::cleanup::Scratch;
 use crate::device::cache::dependency::{Dependency, Stamp};
 use crate::files::content_hash;
-use crate::source::search_path;
 use crate::{Error, ErrorKind, Result};
 
 /// These make a compiler print its macros, its options and the folders that it searches.
@@ -27,11 +26,11 @@ pub(super) struct Toolchain {
     pub identity: String,
     /// Its predefined macros, as `#define` lines.
     pub macros: String,
-    /// The options that `CXX` or a wrapper script adds, without the folders of any paths.
+    /// The options that `CXX` or a wrapper script adds, without any absolute paths.
     pub user_options: Vec<String>,
     /// Where it looks for headers, in order.
     pub include_folders: Vec<PathBuf>,
-    /// Those of the folders that it searches without being told to.
+    /// Those of the folders that came with it or with the system.
     system_folders: Vec<PathBuf>,
 }
 
@@ -76,17 +75,20 @@ impl Toolchain {
             scripts.chain(given.cloned()).collect()
         });
 
-        let (include_folders, named) = (include_folders(&log), search_path());
+        // The folders of options and of the environment come before that of the C++ library.
+        let include_folders = include_folders(&log);
+        let folders = include_folders.iter();
+        let built_in = folders.skip_while(|folder| !folder.join("cstdio").is_file());
         let is_system = |folder: &&PathBuf| {
-            let is_given = |option: &String| Path::new(option.trim_start_matches("-I")) == *folder;
-            !named.contains(folder) && !added.iter().any(is_given)
+            let is_given = added.iter().any(|option| Path::new(option) == *folder);
+            !is_given && !folder.ends_with("local/include")
         };
         Ok(Self {
             version: version(&macros).unwrap_or(name.to_owned()),
             identity: content_hash(&serde_json::to_vec(&identity).map_err(Error::other)?),
             macros: macros.join("\n"),
-            user_options: added.iter().map(|option| without_folders(option)).collect(),
-            system_folders: include_folders.iter().filter(is_system).cloned().collect(),
+            user_options: added.iter().map(|option| without_paths(option)).collect(),
+            system_folders: built_in.filter(is_system).cloned().collect(),
             include_folders,
             command,
         })
@@ -191,26 +193,25 @@ fn without_working_folder(log: &str) -> Vec<&str> {
         .collect()
 }
 
-/// An option with each path in it cut down to its last part.
-fn without_folders(option: &str) -> String {
-    static FOLDERS: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"(^(?:-\w+)?|[=,"])/[^=,"]*/"#).expect("a valid pattern"));
-    let option = option.trim_end_matches('/');
-    FOLDERS.replace_all(option, "${1}.../").into_owned()
+/// An option with `...` for each absolute path in it. The headers found there are recorded apart.
+fn without_paths(option: &str) -> String {
+    static PATH: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r#"(^(?:-\w+|@)?|[=,"])/[^=,"]*"#).expect("a valid pattern"));
+    PATH.replace_all(option, "${1}...").into_owned()
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
-    fn options_are_recorded_without_folders() {
+    fn options_are_recorded_without_paths() {
         let given = [
-            "-I/home/a/inc/",
+            "-I/home/a",
             "/home/a b/c.h",
             "--sysroot=/a/b",
             "-DX=1/2",
             "-O2",
         ];
-        let recorded = ["-I.../inc", ".../c.h", "--sysroot=.../b", "-DX=1/2", "-O2"];
-        assert_eq!(given.map(super::without_folders), recorded);
+        let recorded = ["-I...", "...", "--sysroot=...", "-DX=1/2", "-O2"];
+        assert_eq!(given.map(super::without_paths), recorded);
     }
 }
