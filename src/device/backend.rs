@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::command::{Collected, Interface};
+use super::command::{Collected, Interface, Launch, Placement};
 use super::shape::Geometry;
 use crate::source::Program;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// The most runs whose work a back end is given at once.
 pub(super) const MAX_OVERLAP: usize = 128;
@@ -33,6 +33,20 @@ pub(super) struct Build<Code> {
     pub variables: Vec<(String, Region)>,
     /// Where each of `Program::variables` is.
     pub named: Vec<Region>,
+    /// All of its own memory whose address a kernel could store, in the same order in any process.
+    pub memory: Vec<Region>,
+    /// The variable that tells its allocator where the heap is, if it uses one.
+    pub heap: Option<Region>,
+}
+
+/// On whose behalf a back end is working.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) enum Writer {
+    /// That of no run, so what is written lasts.
+    #[default]
+    Setup,
+    OneRun,
+    ManyRuns,
 }
 
 /// Launches of one kernel in one shape by independent runs, which may therefore overlap.
@@ -53,9 +67,19 @@ impl Launches<'_> {
     }
 }
 
+/// The error for a buffer that cannot be put where an earlier worker had it.
+pub(super) fn address_taken() -> Error {
+    let message = "its address is not free in this process. Open the device again";
+    Error::new(ErrorKind::Unavailable, message)
+}
+
 /// Operations take effect in the order of the calls, though they may return before they have.
 pub(super) trait Backend: Send {
     type Code: Send;
+
+    /// Whether it notices each write to a shared buffer as it happens. Otherwise it must tell in
+    /// each kernel's [`Access`](super::access::Access) what that kernel may write to.
+    const WATCHES_WRITES: bool = false;
 
     /// Readies the calling thread for the other calls.
     fn attach(&mut self) -> Result<()> {
@@ -70,6 +94,12 @@ pub(super) trait Backend: Send {
     fn compile(&mut self, program: &Program, kernels: &[String]) -> Result<Build<Self::Code>>;
 
     fn allocate(&mut self, bytes: usize) -> Result<Region>;
+    /// For a buffer that outlives runs. Also gives its placement for a new worker.
+    fn allocate_shared(
+        &mut self,
+        bytes: usize,
+        placement: Placement,
+    ) -> Result<(Region, Placement)>;
     fn free(&mut self, region: Region);
     /// The fills do not depend on one another. If there are several, all are of whole allocations.
     fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()>;
@@ -81,6 +111,26 @@ pub(super) trait Backend: Send {
 
     /// Gives the position and the fault of each launch that failed alone.
     fn launch(&mut self, code: &Self::Code, launches: &Launches) -> Result<Vec<(usize, Error)>>;
+
+    // These five concern only a back end that watches writes.
+
+    fn set_writer(&mut self, _: Writer) {}
+
+    /// Puts back what the run that was alone has written to shared buffers.
+    fn undo_watched_writes(&mut self) {}
+
+    /// Whether it has failed one of many runs for such a write, since the last call.
+    fn take_refusal(&mut self) -> bool {
+        false
+    }
+
+    /// Forgets the counts and witnesses of a launch that is to be done again.
+    fn discard(&mut self, _: &Launch) {}
+
+    /// The addresses of the buffers that it has seen written outside runs, since the last call.
+    fn take_written(&mut self) -> Vec<u64> {
+        Vec::new()
+    }
 
     /// Waits for the launches so far.
     fn wait(&mut self) -> Result<()> {

@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use super::clock::Clock;
 use super::command::{
-    Action, Collected, Command, Host, Id, Interface, Launch, OpenRun, Reply, Span,
+    Action, Collected, Command, Contents, Host, Id, Interface, Launch, OpenRun, Placement, Reply,
+    Span,
 };
 use crate::awake::AwakeInstant;
 use crate::source::Program;
@@ -104,24 +105,40 @@ impl Channel {
         program: &Arc<Program>,
         kernels: Vec<String>,
     ) -> Result<Interface> {
-        if self.clock.is_some() {
-            self.ask(self.run, Action::Wait)?;
-        }
         let action = Action::Compile {
             module,
             program: program.clone(),
             kernels,
         };
+        match self.ask_off_the_clock(action)? {
+            Reply::Compiled(interface) => Ok(interface),
+            other => unreachable!("compiling gave {other:?}"),
+        }
+    }
+
+    /// Makes a buffer of zeros that belongs to no run, even during one.
+    pub fn allocate_shared(&mut self, buffer: Id, bytes: usize) -> Result<()> {
+        let action = Action::Allocate {
+            buffer,
+            bytes,
+            contents: Contents::Zeros,
+            placement: Placement::Anywhere,
+        };
+        self.ask_off_the_clock(action).map(drop)
+    }
+
+    /// Has something done that is of no run, and does not charge the open run for it.
+    fn ask_off_the_clock(&mut self, action: Action) -> Result<Reply> {
+        if self.clock.is_some() {
+            self.ask(self.run, Action::Wait)?;
+        }
         // With no time-out the clock is never read, which would start its thread.
         let began = self.clock.is_some().then(AwakeInstant::now);
         let reply = self.ask(None, action);
         if let Some((clock, began)) = self.clock.as_mut().zip(began) {
             clock.excuse(began);
         }
-        match reply? {
-            Reply::Compiled(interface) => Ok(interface),
-            other => unreachable!("compiling gave {other:?}"),
-        }
+        reply
     }
 
     pub fn read(&mut self, buffer: Id) -> Result<Vec<u8>> {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use super::argument::Arg;
 use super::binding::Binding;
 use super::channel::Channel;
-use super::command::{Action, Collected, Contents, Host, Id, IdMap, Launch};
+use super::command::{Action, Collected, Contents, Host, Id, IdMap, Launch, Placement};
 use super::detail::Detail;
 use super::globals::HeldPointer;
 use super::handle::{Buffer, Handle, Module, RawBuffer, Released};
+use super::isolation::Isolation;
 use super::kernel::Kernel;
 use super::module::ModuleState;
 use super::scalar::{Element, Scalar};
@@ -31,8 +32,9 @@ pub(crate) struct Client {
     /// What the probes of later launches are to note, and the order of their threads.
     pub detail: Detail,
     pub order: u64,
-    /// The run's own buffers: each that it made, and its copy of each shared one that it wrote to.
-    pub(super) private: IdMap<Id>,
+    pub(super) isolation: Isolation,
+    /// The heap of each module that has one.
+    pub(super) heaps: IdMap<Id>,
     /// Modules whose variables have been saved in this experiment.
     saved: HashSet<Id>,
     /// Modules whose variables this run may have changed.
@@ -59,7 +61,8 @@ impl Client {
             seed: None,
             detail: Detail::default(),
             order: 0,
-            private: IdMap::default(),
+            isolation: Isolation::default(),
+            heaps: IdMap::default(),
             saved: HashSet::new(),
             changed: Vec::new(),
             held: Vec::new(),
@@ -74,7 +77,11 @@ impl Client {
         let module = ModuleState::load(program, |program: &_, kernels| {
             self.channel.compile(handle.id, program, kernels)
         })?;
+        let kernels = module.kernels.clone();
         self.modules.insert(handle.id, module);
+        for kernel in kernels {
+            self.heap_for(handle.id, &kernel)?;
+        }
         Ok(Module { handle, name })
     }
 
@@ -140,12 +147,13 @@ impl Client {
         let bytes = bytes.ok_or_else(|| invalid!("a buffer of {len} {element} is too large"))?;
         let handle = self.new_handle();
         if handle.is_local {
-            self.private.insert(handle.id, handle.id);
+            self.isolation.private.insert(handle.id, handle.id);
         }
         self.channel.send(Action::Allocate {
             buffer: handle.id,
             bytes,
             contents,
+            placement: Placement::Anywhere,
         })?;
         Ok(RawBuffer {
             handle,
@@ -167,7 +175,7 @@ impl Client {
                 values.len()
             ));
         }
-        self.make_private(&buffer.raw)?;
+        self.before_write(&buffer.raw)?;
         self.channel.send(Action::Write {
             buffer: self.resolve(&buffer.raw)?,
             bytes: bytemuck::cast_slice(values).to_vec(),
@@ -222,17 +230,10 @@ impl Client {
         let Binding {
             words, pointers, ..
         } = kernel.bind(args, self.seed).map_err(refused)?;
-        for output in pointers.iter().filter(|pointer| pointer.may_write) {
-            self.make_private(output.buffer)?;
-        }
         let module = module.handle.id;
-        self.follow_held_pointers(module)?;
-        let mut outputs = Vec::new();
-        if self.channel.run.is_none() {
-            let written = pointers.iter().filter(|pointer| pointer.may_write);
-            outputs.extend(written.map(|pointer| pointer.buffer.handle.id));
-            outputs.extend(self.held.iter().filter_map(|held| held.output_of(module)));
-        }
+        self.check_held_pointers(module)?;
+        let heap = self.heap_for(module, &kernel)?;
+        let outputs = self.isolate(module, &kernel.prototype.access, &pointers)?;
         // Only now, so that a buffer passed as both input and output is one buffer.
         let pointers = pointers.iter();
         let pointers = pointers.map(|pointer| Ok((pointer.word, self.resolve(pointer.buffer)?)));
@@ -250,6 +251,7 @@ impl Client {
             words,
             pointers,
             outputs,
+            heap,
             slot,
             slot_words: kernel.slot_words,
             order: self.order,
@@ -292,8 +294,11 @@ impl Client {
             self.held = held;
         }
         self.free_released();
-        for (_, buffer) in self.private.drain() {
+        for buffer in self.isolation.end_run() {
             self.channel.post(Action::Free(buffer));
+        }
+        if self.channel.run.is_some() {
+            self.channel.post(Action::EndRun);
         }
         self.seed = None;
         self.channel.end_run();
@@ -318,28 +323,9 @@ impl Client {
         }
     }
 
-    /// Gives the run its own copy of a shared buffer, before the first write to it.
-    fn make_private(&mut self, buffer: &RawBuffer) -> Result<()> {
-        self.resolve(buffer)?;
-        self.copy_for_run(buffer.handle.id, buffer.bytes())
-    }
-
-    pub(super) fn copy_for_run(&mut self, id: Id, bytes: usize) -> Result<()> {
-        if self.channel.run.is_none() || self.private.contains_key(&id) {
-            return Ok(());
-        }
-        let copy = self.new_id();
-        self.private.insert(id, copy);
-        self.channel.send(Action::Allocate {
-            buffer: copy,
-            bytes,
-            contents: Contents::CopyOf(id),
-        })
-    }
-
     pub(super) fn resolve(&self, buffer: &RawBuffer) -> Result<Id> {
         let id = self.own(&buffer.handle)?;
-        match self.private.get(&id) {
+        match self.isolation.private.get(&id) {
             Some(&private) => Ok(private),
             None if buffer.handle.is_local => Err(invalid!(
                 "this buffer was made by a run that has ended. Runs are independent: read it \
@@ -367,7 +353,7 @@ impl Client {
         }
     }
 
-    fn new_id(&mut self) -> Id {
+    pub(super) fn new_id(&mut self) -> Id {
         self.next_id += 1;
         self.next_id
     }
@@ -378,13 +364,16 @@ impl Client {
             for pointer in held.chain(&mut self.held) {
                 pointer.is_dangling |= pointer.buffer == id;
             }
-            if let Some(private) = self.private.remove(&id) {
+            if let Some(private) = self.isolation.private.remove(&id) {
                 self.channel.post(Action::Free(private));
             }
             if !is_local {
                 self.modules.remove(&id);
                 self.changed.retain(|&module| module != id);
-                self.channel.free_shared(id);
+                for shared in [Some(id), self.heaps.remove(&id)].into_iter().flatten() {
+                    self.isolation.forget(shared);
+                    self.channel.free_shared(shared);
+                }
             }
         }
     }

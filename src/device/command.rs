@@ -8,8 +8,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::access::Access;
 use super::shape::{Geometry, Limits};
 use super::signature::Layout;
+use super::snapshot::Snapshot;
 use crate::source::Program;
 use crate::{Error, Result};
 
@@ -94,6 +96,7 @@ pub(crate) enum Action {
         buffer: Id,
         bytes: usize,
         contents: Contents,
+        placement: Placement,
     },
     Write {
         buffer: Id,
@@ -117,17 +120,22 @@ pub(crate) enum Action {
     SaveVariables(Id),
     /// Sets them back to the values noted.
     RestoreVariables(Id),
+    /// Lets the run write to a shared buffer itself, which is put back when the run ends.
+    Preserve(Id),
+    /// The last command of every run.
+    EndRun,
     /// Waits for all launches, and hands over and clears this many words of their counts.
     Collect(usize),
     /// Waits for all launches.
     Wait,
-    /// Reads a buffer, or all the variables of a module.
+    /// Asks which buffers the back end has seen launches outside runs write to since it was last asked.
+    ListWritten,
+    /// Reads a buffer, or each variable of a module.
     Snapshot(Id),
     /// Puts back a snapshot from another process.
     Reinstate {
         id: Id,
-        #[serde(with = "serde_bytes")]
-        bytes: Vec<u8>,
+        parts: Vec<Snapshot>,
     },
 }
 
@@ -143,7 +151,7 @@ impl Action {
     pub fn is_tidying(&self) -> bool {
         matches!(
             self,
-            Self::Free(_) | Self::SaveVariables(_) | Self::RestoreVariables(_)
+            Self::Free(_) | Self::EndRun | Self::SaveVariables(_) | Self::RestoreVariables(_)
         )
     }
 }
@@ -168,6 +176,16 @@ pub(crate) enum Contents {
     Zeros,
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     CopyOf(Id),
+}
+
+/// Where a new buffer is to be.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Placement {
+    Anywhere,
+    /// Where a new worker can put it too, if the device allows that.
+    Lasting,
+    /// Where an earlier worker had it.
+    At(u64),
 }
 
 /// Some bytes of a module's variable.
@@ -199,6 +217,8 @@ pub(crate) struct Launch {
     pub pointers: Vec<(usize, Id)>,
     /// The buffers that it may write to, if it is of no run, so that what it writes will last.
     pub outputs: Vec<Id>,
+    /// The buffer that it takes memory from, if it uses `malloc` or `new`.
+    pub heap: Option<Id>,
     /// Where among the collected words its counts go: hits and visits for each place.
     pub slot: usize,
     pub slot_words: usize,
@@ -211,6 +231,10 @@ pub(crate) enum Reply {
     Done,
     Compiled(Interface),
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
+    /// How a new worker is to place the shared buffer that has been made.
+    Allocated(Placement),
+    Written(Vec<Id>),
+    Snapshots(Vec<Snapshot>),
     Took(Duration),
     Collected(Collected),
 }
@@ -241,6 +265,9 @@ pub(crate) struct Prototype {
     pub registers: Option<u32>,
     /// The places that it counts with the slower, portable probe.
     pub portable_places: Vec<usize>,
+    pub access: Access,
+    /// The size of the heap, if it uses one.
+    pub heap_bytes: Option<usize>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

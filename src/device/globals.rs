@@ -17,18 +17,7 @@ pub(super) struct HeldPointer {
     /// The variable as the user named it.
     path: String,
     pub buffer: Id,
-    bytes: usize,
-    may_write: bool,
-    /// The buffer itself, or a run's copy of it.
-    points_to: Id,
     pub is_dangling: bool,
-}
-
-impl HeldPointer {
-    /// Its buffer, if a kernel of this module may write through it.
-    pub fn output_of(&self, module: Id) -> Option<Id> {
-        (self.may_write && self.span.module == module).then_some(self.buffer)
-    }
 }
 
 impl Device {
@@ -75,8 +64,10 @@ impl Client {
             Binding::of_variable(&layout, &value.0, self.seed).map_err(refused)?;
         span.bytes = bytes;
 
-        let mut held = Vec::new();
+        let (mut held, mut pointers) = (Vec::new(), Vec::new());
         for pointer in &binding.pointers {
+            self.pin(pointer.buffer)?;
+            pointers.push((pointer.word, self.resolve(pointer.buffer)?));
             held.push(HeldPointer {
                 span: Span {
                     offset: span.offset + 8 * pointer.word,
@@ -85,17 +76,17 @@ impl Client {
                 },
                 path: path.to_owned(),
                 buffer: pointer.buffer.handle.id,
-                bytes: pointer.buffer.bytes(),
-                may_write: pointer.may_write,
-                points_to: self.resolve(pointer.buffer)?,
                 is_dangling: false,
             });
         }
-        let words = binding.pointers.iter().map(|pointer| pointer.word);
-        let pointers = words.zip(held.iter().map(|held| held.points_to)).collect();
         self.held_mut().retain(|old| !span.contains(old.span));
         self.held_mut().extend(held);
-        self.overwrite(span, binding.words, pointers)
+        self.protect_variables(span.module);
+        self.channel.send(Action::WriteVariable {
+            span,
+            words: binding.words,
+            pointers,
+        })
     }
 
     pub fn read_variable<T: Element>(&mut self, module: &Module, path: &str) -> Result<Vec<T>> {
@@ -109,42 +100,31 @@ impl Client {
         Ok(bytemuck::pod_collect_to_vec(&bytes))
     }
 
-    /// Before a launch, points the module's variables at this run's copies of their buffers.
-    pub(super) fn follow_held_pointers(&mut self, module: Id) -> Result<()> {
+    /// Refuses a launch if a variable of its module points to a buffer that is gone.
+    pub(super) fn check_held_pointers(&mut self, module: Id) -> Result<()> {
         if !self.held.is_empty() {
             self.free_released();
         }
-        for index in 0..self.held.len() {
-            let held = self.held[index].clone();
-            if held.span.module != module {
-                continue;
-            }
-            if held.is_dangling {
-                return Err(invalid!(
-                    "the variable `{}` points to a buffer that has been dropped; keep the buffer, \
-                     or write `Arg::NULL` in its place",
-                    held.path
-                ));
-            }
-            if held.may_write {
-                self.copy_for_run(held.buffer, held.bytes)?;
-            }
-            let current = *self.private.get(&held.buffer).unwrap_or(&held.buffer);
-            if current != held.points_to {
-                self.held_mut()[index].points_to = current;
-                self.overwrite(held.span, vec![0], vec![(0, current)])?;
-            }
+        let mut held = self.held.iter();
+        match held.find(|held| held.span.module == module && held.is_dangling) {
+            Some(HeldPointer { path, .. }) => Err(invalid!(
+                "the variable `{path}` points to a buffer that has been dropped; keep the buffer, \
+                 or write `Arg::NULL` in its place"
+            )),
+            None => Ok(()),
         }
-        Ok(())
     }
 
-    fn overwrite(&mut self, span: Span, words: Vec<u64>, pointers: Vec<(usize, Id)>) -> Result<()> {
-        self.protect_variables(span.module);
-        self.channel.send(Action::WriteVariable {
-            span,
-            words,
-            pointers,
-        })
+    /// The buffer that the host has pointed this part of a variable to.
+    pub(super) fn held_at(&self, module: Id, variable: usize, offset: usize) -> Option<Id> {
+        let is_there = |Span {
+                            module: m,
+                            variable: v,
+                            offset: o,
+                            ..
+                        }| (m, v, o) == (module, variable, offset);
+        let held = self.held.iter().find(|held| is_there(held.span));
+        held.map(|held| held.buffer)
     }
 
     /// What a run changes here is undone when it ends, as the variables themselves are.

@@ -49,11 +49,12 @@ pub(super) fn for_cpu() -> impl Iterator<Item = Header> {
     let own = embed!("cpu/":
         "assert.h", "atomics.h", "casts.h", "counters.h", "cuda_on_cpu.h", "curand_kernel.h",
         "curand_philox.h", "curand_xorwow.h", "curand_xorwow_jumps.h", "integers.h", "intrinsics.h",
-        "fiber.h", "launch.h", "scheduler.h", "math_constants.h", "maths.h", "minmax.h", "printf.h", "refuse.h", "rewrites.h",
+        "fiber.h", "heap.h", "launch.h", "scheduler.h", "math_constants.h", "maths.h", "minmax.h", "printf.h", "refuse.h", "rewrites.h",
         "rounding.h", "special.h", "standard.h", "threads.h", "unsupported.h", "unsupported_simd.h",
         "vectors.h", "warp.h", "cuComplex.h", "cooperative_groups.h", "cooperative_groups/reduce.h",
         "cooperative_groups/scan.h",
     );
+    let heap = [("branchstat/heap.cuh", super::heap::HEAP_SOURCE)];
     let libraries = embed!("cpu/":
         "cooperative_groups/memcpy_async.h", "cub/collective.h", "cub/cub.cuh", "cub/movement.h",
         "cub/reduce.h", "cub/scan.h", "cuda/aligned_size.h", "cuda/atomic", "cuda/barrier",
@@ -98,6 +99,7 @@ pub(super) fn for_cpu() -> impl Iterator<Item = Header> {
         .chain(own)
         .chain(FFT)
         .chain(libraries)
+        .chain(heap)
         .chain(aliases)
         .chain(from_the_host)
         .chain(cub.map(|name| (name, "#include <cub/cub.cuh>")))

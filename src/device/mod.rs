@@ -3,6 +3,7 @@
 //! A request goes from the [`Client`], which checks it, through a queue of commands, to an executor
 //! that drives the GPU or the CPU back end, in this process or in a worker.
 
+mod access;
 mod argument;
 mod backend;
 mod binding;
@@ -20,6 +21,8 @@ mod globals;
 mod gpu;
 mod handle;
 pub(crate) mod headers;
+mod heap;
+mod isolation;
 mod kernel;
 mod module;
 mod pool;
@@ -27,6 +30,7 @@ mod scalar;
 mod shape;
 mod signature;
 mod snapshot;
+mod undo;
 mod variables;
 #[cfg(target_os = "linux")]
 mod worker;

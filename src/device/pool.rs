@@ -26,9 +26,18 @@ impl Pool {
         if self.idle_regions > MAX_IDLE_REGIONS || self.idle_bytes > MAX_IDLE_BYTES {
             self.empty(backend);
         }
-        backend.allocate(bytes).or_else(|_| {
+        self.make_room(backend, |backend| backend.allocate(bytes))
+    }
+
+    /// Allocates, and gives up the idle memory if that is what it takes.
+    pub fn make_room<B: Backend, T>(
+        &mut self,
+        backend: &mut B,
+        allocate: impl Fn(&mut B) -> Result<T>,
+    ) -> Result<T> {
+        allocate(backend).or_else(|_| {
             self.empty(backend);
-            backend.allocate(bytes)
+            allocate(backend)
         })
     }
 

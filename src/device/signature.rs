@@ -130,6 +130,26 @@ impl Layout {
         self.size.div_ceil(8)
     }
 
+    /// The offset and the target of each pointer in it.
+    pub(super) fn pointers(&self) -> Vec<(usize, Target)> {
+        let shifted = |(layout, by): (&Self, usize)| {
+            let pointers = layout.pointers().into_iter();
+            pointers.map(move |(offset, target)| (offset + by, target))
+        };
+        match &self.form {
+            Form::Pointer(target) => vec![(0, *target)],
+            Form::Array(element) if !element.pointers().is_empty() => {
+                let offsets = (0..self.size).step_by(element.size);
+                offsets.flat_map(|by| shifted((element, by))).collect()
+            }
+            Form::Struct(fields) => {
+                let fields = fields.iter().map(|field| (&field.layout, field.offset));
+                fields.flat_map(shifted).collect()
+            }
+            Form::Array(_) | Form::Numbers(_) | Form::Opaque => Vec::new(),
+        }
+    }
+
     /// Whether these fields, with the padding that they need, make up the whole struct.
     pub(super) fn is_covered_by(&self, fields: &[Field]) -> bool {
         let mut end = 0_usize;

@@ -296,7 +296,12 @@ fn loaded_on(device: &Device) -> Result<Vec<Compiled>> {
         let (path, compiled) = (&program.files[0].path, Compiled::of(program));
         let options = format!(
             "{:?}",
-            (&compiled.defines, &compiled.auto, compiled.unfused)
+            (
+                &compiled.defines,
+                &compiled.auto,
+                compiled.unfused,
+                program.limits
+            )
         );
         // Sources that were given as text all have one name.
         latest.insert(

@@ -29,9 +29,12 @@ impl Shown {
     pub fn of(results: &Results) -> Self {
         let run = results.manifest();
         let what = (run.seed, &run.fixed, &run.swept, &run.samples, &run.inputs);
-        let files = run.sources.iter();
-        let files =
-            Vec::from_iter(files.map(|own| (&own.files, &own.defines, own.unfused, &own.auto)));
+        let files = Vec::from_iter(run.sources.iter().map(|own| {
+            // A heap goes with the macros, so that figures from before it could be set still match.
+            let heap = own.heap_bytes.map(|bytes| format!("heap_bytes={bytes}"));
+            let settings = Vec::from_iter(own.defines.iter().cloned().chain(heap));
+            (&own.files, settings, own.unfused, &own.auto)
+        }));
         let device = run.device.as_ref().map(|device| &device.kind);
         let origins = Vec::from_iter(run.origins.keys());
         let all = (what, files, device, origins, &run.command, &run.file_hash);

@@ -58,6 +58,8 @@ const OF_MODULE: &[Aspect<Compiled>] = &[
     })
     .quoted(),
     Aspect::simulation("setting of `unfused`", |it| given(it.unfused.then_some(""))),
+    Aspect::simulation("setting of `stack_bytes`", |it| given(it.stack_bytes)),
+    Aspect::simulation("setting of `heap_bytes`", |it| given(it.heap_bytes)),
     Aspect::simulation("choice of automatic probes", |it| {
         given(it.auto.as_ref().map(|choice| json!(choice)))
     }),

@@ -122,6 +122,12 @@ pub struct Compiled {
     /// Whether a GPU was kept from fusing multiplies and adds.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub unfused: bool,
+    /// The stack that was asked for each thread, unless that was left to the source or to CUDA.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stack_bytes: Option<usize>,
+    /// Likewise the heap.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heap_bytes: Option<usize>,
     /// The automatic probes that were asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auto: Option<Auto>,
@@ -158,6 +164,8 @@ impl Compiled {
             environment: Some(program.environment()),
             defines: program.defines.clone(),
             unfused: !program.may_fuse,
+            stack_bytes: program.limits.stack_bytes,
+            heap_bytes: program.limits.heap_bytes,
             auto: program.automatic.as_ref().map(|all| all.choice.clone()),
             candidates: program
                 .automatic

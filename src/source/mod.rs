@@ -13,6 +13,7 @@ mod items;
 mod known_headers;
 mod limits;
 mod macros;
+mod memory_limits;
 mod outline;
 mod probe_limit;
 mod program;
@@ -35,6 +36,7 @@ pub(crate) use effects::Effects;
 pub use environment::Environment;
 pub(crate) use includes::search_path;
 pub(crate) use known_headers::is_known;
+pub(crate) use memory_limits::MemoryLimits;
 pub(crate) use outline::Outline;
 pub(crate) use program::{Edit, Program, edited, relative_name};
 pub(crate) use role::{Keeper, Role};
@@ -63,6 +65,7 @@ pub struct Source {
     include_dirs: Vec<PathBuf>,
     auto: Option<Auto>,
     may_fuse: bool,
+    limits: MemoryLimits,
 }
 
 impl Source {
@@ -75,6 +78,7 @@ impl Source {
             include_dirs: Vec::new(),
             auto: None,
             may_fuse: true,
+            limits: MemoryLimits::default(),
         }
     }
 
@@ -130,6 +134,20 @@ impl Source {
     /// depend on where the probes are. The CPU back end never fuses.
     pub fn unfused(mut self) -> Self {
         self.may_fuse = false;
+        self
+    }
+
+    /// Gives each thread this much stack for recursion, as `cudaLimitStackSize` does. The default is
+    /// what the source's own `cudaDeviceSetLimit` asks for, or else 1 KiB.
+    pub fn stack_bytes(mut self, bytes: usize) -> Self {
+        self.limits.stack_bytes = Some(bytes);
+        self
+    }
+
+    /// Sets the size of the heap for `malloc` and `new`, as `cudaLimitMallocHeapSize` does. The
+    /// default is what the source's own `cudaDeviceSetLimit` asks for, or else 8 MiB.
+    pub fn heap_bytes(mut self, bytes: usize) -> Self {
+        self.limits.heap_bytes = Some(bytes);
         self
     }
 }

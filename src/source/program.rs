@@ -12,7 +12,7 @@ use super::automatic::{Auto, Automatic};
 use super::includes::{Include, PROBE_HEADER};
 use super::reader::Reader;
 use super::tokens::Lines;
-use super::{Environment, Source};
+use super::{Environment, MemoryLimits, Source};
 use crate::Result;
 use crate::diagnostics::SourceLine;
 use crate::files::content_hash;
@@ -28,6 +28,7 @@ pub(crate) struct Program {
     pub defines: Vec<String>,
     /// Whether a GPU may fuse multiplies and adds.
     pub may_fuse: bool,
+    pub limits: MemoryLimits,
     /// The variables that the host can reach, as the source names them.
     pub variables: Vec<String>,
     /// Whether only the kernels that are asked for are compiled, because not all of them can be.
@@ -70,6 +71,7 @@ impl Program {
         let mut program = Self {
             defines: source.defines.clone(),
             may_fuse: source.may_fuse,
+            limits: source.limits.checked()?,
             ..Self::default()
         };
         Reader::read(source, &mut program)?;

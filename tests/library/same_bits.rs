@@ -31,7 +31,16 @@ __global__ void digest(const unsigned* out) {
 const FLOATS: [&str; 12] = [
     "x", "y", "z", "x", "y", "s", "f.a.x", "f.a.y", "f.b.x", "f.b.z", "float(j)", "0.3f",
 ];
-const DOUBLES: [&str; 8] = ["u", "v", "u", "w", "f.w", "double(s)", "double(x)", "double(j)"];
+const DOUBLES: [&str; 8] = [
+    "u",
+    "v",
+    "u",
+    "w",
+    "f.w",
+    "double(s)",
+    "double(x)",
+    "double(j)",
+];
 /// `A`, `B` and `C` stand for operands. Most forms cancel, so that only rounding is left.
 const OF_EITHER: [&str; 9] = [
     "(A * B - C * A)",
@@ -85,7 +94,11 @@ impl Writer {
 
     fn statement(&mut self, site: usize) -> String {
         let (is_float, depth) = (self.0.random_bool(0.7), self.0.random_range(1..3));
-        let target = self.pick(if is_float { &["x", "y", "z"] } else { &["u", "v"] });
+        let target = self.pick(if is_float {
+            &["x", "y", "z"]
+        } else {
+            &["u", "v"]
+        });
         let (value, other) = (self.value(is_float, depth), self.value(is_float, 1));
         let product = format!("auto p = {target} * {}", self.value(is_float, 0));
         // A probe may come between a product and the sum that it could be fused with.
@@ -139,7 +152,9 @@ fn ways_that_differ(device: &Device, source: Source) -> branchstat::Result<Vec<&
     let experiment = || Experiment::new("same_bits").runs(RUNS);
     let batched = |sim: &Sim| simulate(sim, &module, false);
     let hits = |results: &Results| -> branchstat::Result<Vec<u64>> {
-        let counts = results.counts().sort(["run", "step", "kernel", "site"], Default::default())?;
+        let counts = results
+            .counts()
+            .sort(["run", "step", "kernel", "site"], Default::default())?;
         Ok(integers(&counts, "hits"))
     };
     let alone = experiment().run(device, |sim| simulate(sim, &module, true))?;
@@ -154,8 +169,14 @@ fn ways_that_differ(device: &Device, source: Source) -> branchstat::Result<Vec<&
     for (way, results) in [
         ("batched", experiment().run(device, batched)?),
         ("sharded", Results::load(scratch.path("shards"))?),
-        ("with no witnesses", experiment().witnesses(0).run(device, batched)?),
-        ("with divergence", experiment().divergence().run(device, batched)?),
+        (
+            "with no witnesses",
+            experiment().witnesses(0).run(device, batched)?,
+        ),
+        (
+            "with divergence",
+            experiment().divergence().run(device, batched)?,
+        ),
     ] {
         differing.extend((hits(&results)? != hits(&alone)?).then_some(way));
     }

@@ -70,7 +70,7 @@ struct WarpCounter {
   enum : unsigned char { missed = 1, was_hit = 2, split = 3 };
 
   // What the running block has done by one path.
-  struct Block {
+  struct Block : OnHost {
     const CallPath* path;
     Block* of_next_path;
     unsigned long long serial, visits[Scheduler::max_threads];

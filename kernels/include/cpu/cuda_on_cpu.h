@@ -55,4 +55,5 @@
 #define __shared__ thread_local
 
 #include "assert.h"
+#include "heap.h"
 #include "unsupported.h"

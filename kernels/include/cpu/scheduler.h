@@ -5,6 +5,8 @@
 // are over make the next list of ready threads.
 #pragma once
 
+#include <stdlib.h>
+
 #include <initializer_list>
 #include <utility>
 
@@ -53,6 +55,13 @@ struct Job {
   unsigned fault_thread;
   // Ends the job from a signal handler.
   void (*abandon)(Job*);
+};
+
+// A base for what the back end itself makes with `new`, which must not come from a run's heap.
+struct OnHost {
+  static constexpr unsigned long alignment = 1024;
+  static void* operator new(size_t bytes) { return aligned_alloc(alignment, (bytes / alignment + 1) * alignment); }
+  static void operator delete(void* block) { free(block); }
 };
 
 constexpr unsigned long arena_alignment = 1ul << 30;

@@ -20,7 +20,7 @@ struct DynamicShared {
 
   static unsigned char* bytes() {
     // Allocated apart, so that threads which never use it do not pay for it.
-    struct alignas(1024) Memory {
+    struct alignas(OnHost::alignment) Memory : OnHost {
       unsigned char bytes[capacity];
     };
     static thread_local struct Owner {

@@ -33,6 +33,8 @@ pub(super) const OPTIONS: &[&str] = &[
 /// The options that change no result, and that only a whole build takes.
 const BUILD_OPTIONS: &[&str] = &[
     "-Wno-invalid-offsetof",
+    // As on a GPU, `new` gives null when the heap is full.
+    "-fcheck-new",
     // `order.rs` puts arguments in braces.
     "-Wno-narrowing",
     // Headers that include each other twice with no guards have errors without end.

@@ -1,4 +1,6 @@
 //! Makes a kernel's bad address or division a fault of its launch, not the end of the process.
+//!
+//! A write to a shared buffer raises the same signal, and the [watch](super::watch) may let it go on.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
@@ -6,6 +8,7 @@ use std::ptr::null_mut;
 use std::sync::OnceLock;
 
 use super::scheduler::Job;
+use super::watch::admits_write;
 
 const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 const HANDLER_STACK_BYTES: usize = 64 << 10;
@@ -47,13 +50,13 @@ fn install(signal: c_int) -> libc::sigaction {
     }
 }
 
-/// For runaway recursion. Rust gives its threads one, but only in a program that its `main` began.
+/// For runaway recursion. Rust may have given the thread one, but too small for the watch.
 fn give_handler_a_stack() {
     // SAFETY: zeros are a valid record, and the new stack is never freed.
     unsafe {
         let mut stack: libc::stack_t = std::mem::zeroed();
         libc::sigaltstack(std::ptr::null(), &mut stack);
-        if stack.ss_flags & libc::SS_DISABLE != 0 {
+        if stack.ss_flags & libc::SS_DISABLE != 0 || stack.ss_size < HANDLER_STACK_BYTES {
             stack.ss_sp = vec![0_u8; HANDLER_STACK_BYTES].leak().as_mut_ptr().cast();
             (stack.ss_size, stack.ss_flags) = (HANDLER_STACK_BYTES, 0);
             libc::sigaltstack(&stack, null_mut());
@@ -71,6 +74,9 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _: *mut c
             .filter(|_| is_from_processor)
             .and_then(|j| j.abandon)
         {
+            if signal == libc::SIGSEGV && admits_write((*info).si_addr().addr()) {
+                return;
+            }
             CAUGHT.set(Some(match signal {
                 libc::SIGFPE => Crash::Division,
                 libc::SIGILL => Crash::Instruction,

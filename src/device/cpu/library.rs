@@ -6,6 +6,7 @@ use super::LIMITS;
 use super::call_path::CallPaths;
 use super::scheduler::{Enter, Kernel, SharedSpan};
 use super::symbols::Symbols;
+use crate::device::access::Access;
 use crate::device::backend::{Build, Region};
 use crate::device::command::{Declared, Interface, Prototype};
 use crate::device::signature::Layout;
@@ -32,6 +33,7 @@ pub(in crate::device) struct Library {
     drains: Vec<Drain>,
     shared: Vec<SharedSpan>,
     call_paths: CallPaths,
+    has_deep_stack: bool,
     _loaded: libloading::Library,
 }
 
@@ -62,29 +64,13 @@ impl Library {
             }
         }
 
-        let (mut kernels, mut prototypes) = (Vec::new(), Vec::new());
-        for (number, name) in names.iter().enumerate() {
-            // SAFETY: `BRANCHSTAT_EXPORT` defines an `Enter` and a description.
-            let (enter, words) = unsafe {
-                (
-                    symbol(&loaded, &format!("branchstat_enter_{number}"))?,
-                    description(&loaded, &format!("branchstat_signature_{number}"))?,
-                )
-            };
-            kernels.push((name.clone(), enter));
-            prototypes.push(Prototype {
-                parameters: Layout::decode_all(words),
-                limits: LIMITS,
-                registers: None,
-                portable_places: Vec::new(),
-            });
-        }
-
         let symbols = Symbols::of(bytes, LIST_PLACES, list as usize as u64);
         let Symbols {
             base,
             variables,
             shared,
+            image,
+            heap,
         } = symbols.map_err(Error::other)?;
         let (declared, named): (_, Vec<_>) = named_variables(&loaded, program)?.into_iter().unzip();
         // The host compiler has no constant memory, so only the source tells what is in it.
@@ -97,11 +83,35 @@ impl Library {
         let has_variables = variables
             .iter()
             .any(|(_, region)| !is_constant(region.address));
+        let heap_bytes = heap.map(|_| program.heap_bytes()).transpose()?;
+
+        let (mut kernels, mut prototypes) = (Vec::new(), Vec::new());
+        for (number, name) in names.iter().enumerate() {
+            // SAFETY: `BRANCHSTAT_EXPORT` defines an `Enter` and a description.
+            let (enter, words) = unsafe {
+                (
+                    symbol(&loaded, &format!("branchstat_enter_{number}"))?,
+                    description(&loaded, &format!("branchstat_signature_{number}"))?,
+                )
+            };
+            kernels.push((name.clone(), enter));
+            let parameters = Layout::decode_all(words);
+            prototypes.push(Prototype {
+                access: Access::by_types(&parameters, has_variables || heap.is_some()),
+                heap_bytes,
+                parameters,
+                limits: LIMITS,
+                registers: None,
+                portable_places: Vec::new(),
+            });
+        }
+
         let library = Self {
             kernels,
             drains,
             shared,
             call_paths: CallPaths::new(bytes, base),
+            has_deep_stack: program.stack_bytes().is_some(),
             _loaded: loaded,
         };
         // Static initialisers may have passed through a probe.
@@ -116,6 +126,8 @@ impl Library {
             },
             variables,
             named,
+            memory: vec![image],
+            heap,
         })
     }
 
@@ -125,6 +137,7 @@ impl Library {
             enter: *enter,
             shared: &self.shared,
             call_paths: &self.call_paths,
+            has_deep_stack: self.has_deep_stack,
         };
         (name, kernel)
     }

@@ -4,21 +4,28 @@
 //! finds nothing either. The few bytes that alignment leaves before that page are checked instead.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
-use crate::device::backend::Region;
+use super::watch::Watch;
+use crate::device::backend::{Region, address_taken};
+use crate::device::command::Placement;
 use crate::{Error, ErrorKind, Result};
 
 /// Enough for any vector type. A buffer of wider elements is aligned by its size.
 const ALIGNMENT: usize = 16;
 /// As a float it is NaN, so a read of it shows too.
 const PADDING: u8 = 0xff;
-/// A stretch of addresses that systems leave empty.
-const QUIET: std::ops::Range<usize> = 1 << 44..1 << 46;
+/// Stretches of addresses that systems leave empty. Shared buffers have their own, so that no run's
+/// buffer is in the way when a worker is to put one where another worker has it.
+const FOR_RUNS: Range<usize> = 1 << 44..1 << 45;
+const FOR_SHARED: Range<usize> = 1 << 45..1 << 46;
 /// Not a power of two, as a bad offset often is.
 const GAP: usize = (1 << 30) + (37 << 20);
 
 pub(super) struct Memory {
-    next_hint: usize,
+    pub watch: Watch,
+    for_runs: Hints,
+    for_shared: Hints,
     page: usize,
     total_bytes: usize,
     /// By address.
@@ -26,13 +33,38 @@ pub(super) struct Memory {
     padded: usize,
 }
 
+/// Suggests addresses that lie far apart.
+struct Hints {
+    within: Range<usize>,
+    next: usize,
+}
+
+impl Hints {
+    fn new(within: Range<usize>) -> Self {
+        Self {
+            next: within.start,
+            within,
+        }
+    }
+
+    fn take(&mut self, bytes: usize) -> usize {
+        let next = self
+            .next
+            .saturating_add(bytes.saturating_mul(2))
+            .saturating_add(GAP);
+        let next = Some(next / (1 << 20) * (1 << 20)).filter(|next| self.within.contains(next));
+        std::mem::replace(&mut self.next, next.unwrap_or(self.within.start + GAP / 2))
+    }
+}
+
 impl Memory {
     pub fn new() -> Self {
         // SAFETY: `sysconf` only reads settings.
         let setting = |name| unsafe { libc::sysconf(name) } as usize;
         Self {
-            // So that an address from an earlier worker finds nothing, not some other buffer.
-            next_hint: QUIET.start + std::process::id() as usize % 4096 * (GAP + (3 << 20)),
+            watch: Watch::new(),
+            for_runs: Hints::new(FOR_RUNS),
+            for_shared: Hints::new(FOR_SHARED),
             page: setting(libc::_SC_PAGESIZE),
             total_bytes: setting(libc::_SC_PAGESIZE) * setting(libc::_SC_PHYS_PAGES),
             buffers: BTreeMap::new(),
@@ -41,6 +73,40 @@ impl Memory {
     }
 
     pub fn allocate(&mut self, bytes: usize) -> Result<Region> {
+        let hint = self.for_runs.take(bytes);
+        self.map(bytes, hint)
+    }
+
+    /// A buffer that is watched, and its placement for a new worker.
+    pub fn allocate_shared(
+        &mut self,
+        bytes: usize,
+        placement: Placement,
+    ) -> Result<(Region, Placement)> {
+        if let Placement::At(address) = placement {
+            self.for_shared.next = address as usize / self.page * self.page;
+        }
+        let hint = self.for_shared.take(bytes);
+        let region = self.map(bytes, hint)?;
+        let pages = self.pages_of(region);
+        let placement = match placement {
+            _ if pages.start == hint => Placement::At(region.address),
+            Placement::At(_) => {
+                self.free(region);
+                return Err(address_taken());
+            }
+            _ => Placement::Anywhere,
+        };
+        self.watch.add(region.address, pages);
+        Ok((region, placement))
+    }
+
+    fn pages_of(&self, region: Region) -> Range<usize> {
+        let start = region.address as usize / self.page * self.page;
+        start..start + region.bytes.next_multiple_of(self.page)
+    }
+
+    fn map(&mut self, bytes: usize, hint: usize) -> Result<Region> {
         let refused = || {
             let message = format!("there is not enough memory for a buffer of {bytes} bytes");
             Error::new(ErrorKind::Unavailable, message)
@@ -49,10 +115,6 @@ impl Memory {
             return Err(refused());
         }
         let usable = bytes.next_multiple_of(self.page);
-        let hint = self.next_hint;
-        self.next_hint = Some(hint + 2 * usable + GAP)
-            .filter(|next| QUIET.contains(next))
-            .unwrap_or(QUIET.start + GAP / 2);
         let (access, kind) = (
             libc::PROT_READ | libc::PROT_WRITE,
             libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
@@ -76,14 +138,14 @@ impl Memory {
     pub fn free(&mut self, region: Region) {
         self.buffers.remove(&region.address);
         self.padded -= usize::from(!region.bytes.is_multiple_of(ALIGNMENT));
-        let start = region.address as usize / self.page * self.page;
-        let length = region.bytes.next_multiple_of(self.page) + self.page;
-        // SAFETY: `allocate` mapped these pages, and the executor no longer uses them.
-        unsafe { libc::munmap(start as _, length) };
+        let pages = self.pages_of(region);
+        self.watch.remove(pages.clone());
+        // SAFETY: `map` mapped these pages, and the executor no longer uses them.
+        unsafe { libc::munmap(pages.start as _, pages.len() + self.page) };
     }
 
     /// If this word points into a buffer whose padding has been written, mends that and says so.
-    pub fn mend_padding(&mut self, word: u64) -> Option<String> {
+    pub fn mend_padding(&self, word: u64) -> Option<String> {
         let region = (self.padded > 0).then(|| self.before(word))??;
         let end = region.address + region.bytes as u64;
         let bytes = region.bytes.next_multiple_of(ALIGNMENT) - region.bytes;
@@ -115,7 +177,8 @@ impl Memory {
                 region.bytes
             ),
             _ if address < self.page as u64 => "it used a null or misaligned pointer".to_owned(),
-            _ => "it reached an address that is in no buffer, or ran out of stack".to_owned(),
+            _ => "it reached an address that is in no buffer, or ran out of stack (`stack_bytes`)"
+                .to_owned(),
         }
     }
 

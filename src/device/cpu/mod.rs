@@ -16,6 +16,7 @@ mod scheduler;
 mod symbols;
 mod toolchain;
 mod undefined;
+mod watch;
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -27,8 +28,8 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use super::DeviceInfo;
-use super::backend::{Backend, Build, Fill, Launches, Region};
-use super::command::{Collected, Witness};
+use super::backend::{Backend, Build, Fill, Launches, Region, Writer};
+use super::command::{Collected, Launch, Placement, Witness};
 use super::shape::Limits;
 use crate::source::Program;
 use crate::{Error, ErrorKind, Result};
@@ -75,6 +76,8 @@ impl Cpu {
 impl Backend for Cpu {
     type Code = Library;
 
+    const WATCHES_WRITES: bool = true;
+
     fn compile(&mut self, program: &Program, kernels: &[String]) -> Result<Build<Library>> {
         Library::load(&self.compiler.compile(program, kernels)?, program, kernels)
     }
@@ -83,22 +86,30 @@ impl Backend for Cpu {
         self.memory.allocate(bytes)
     }
 
+    fn allocate_shared(
+        &mut self,
+        bytes: usize,
+        placement: Placement,
+    ) -> Result<(Region, Placement)> {
+        self.memory.allocate_shared(bytes, placement)
+    }
+
     fn free(&mut self, region: Region) {
         self.memory.free(region);
     }
 
     fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()> {
         for &(region, fill) in fills {
-            self.memory.mend_padding(region.address);
             let (to, bytes) = (pointer(region), region.bytes);
             // SAFETY: a region is live memory of its size, and no kernel is running.
-            unsafe {
+            self.memory.watch.while_writable(region.address, || unsafe {
+                self.memory.mend_padding(region.address);
                 match fill {
                     Fill::Zeros => to.write_bytes(0, bytes),
                     Fill::Bytes(from) => to.copy_from(from[..bytes].as_ptr(), bytes),
                     Fill::CopyOf(from) => to.copy_from(pointer(from), bytes.min(from.bytes)),
                 }
-            }
+            });
         }
         Ok(())
     }
@@ -198,6 +209,35 @@ impl Backend for Cpu {
             }
         }
         Ok(faults.into_iter().collect())
+    }
+
+    fn set_writer(&mut self, writer: Writer) {
+        self.memory.watch.set_writer(writer);
+    }
+
+    fn undo_watched_writes(&mut self) {
+        self.memory.watch.undo();
+    }
+
+    fn take_refusal(&mut self) -> bool {
+        self.memory.watch.take_refusal()
+    }
+
+    fn discard(&mut self, launch: &Launch) {
+        let Collected {
+            counts, witnesses, ..
+        } = &mut self.collected;
+        let own = launch.slot..launch.slot + launch.slot_words;
+        counts
+            .iter_mut()
+            .take(own.end)
+            .skip(own.start)
+            .for_each(|count| *count = 0);
+        witnesses.retain(|witness| !own.contains(&witness.slot));
+    }
+
+    fn take_written(&mut self) -> Vec<u64> {
+        self.memory.watch.take_written()
     }
 
     fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration> {

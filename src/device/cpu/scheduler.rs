@@ -46,6 +46,8 @@ pub(super) struct Kernel<'a> {
     pub enter: Enter,
     pub shared: &'a [SharedSpan],
     pub call_paths: &'a CallPaths,
+    /// Whether a size of stack was asked for.
+    pub has_deep_stack: bool,
 }
 
 /// Mirrors `Job` in `cpu/scheduler.h`.
@@ -101,7 +103,7 @@ pub(super) fn run(
             arguments: arguments.as_ptr(),
             arena: arena.as_mut_ptr(),
             stacks: arena[SCHEDULER_BYTES + GUARD_BYTES..].as_mut_ptr(),
-            stack_bytes: STACK_BYTES,
+            stack_bytes: stack_bytes(kernel, geometry),
             order,
             journal: room.start,
             journal_end: room.end,
@@ -142,6 +144,16 @@ pub(super) fn run(
         };
         Err(Error::new(ErrorKind::Fault, message))
     })
+}
+
+/// A frame takes several times the bytes that it does on a GPU. So a kernel that asks for stack gets
+/// all that the arena has, in an odd multiple of the usual size for the sake of the cache.
+fn stack_bytes(kernel: Kernel, geometry: Geometry) -> usize {
+    let times = (LIMITS.block_threads as usize + 2) / (geometry.block_threads() as usize + 2);
+    match kernel.has_deep_stack {
+        true => STACK_BYTES * ((times - 1) | 1),
+        false => STACK_BYTES,
+    }
 }
 
 fn arena(memory: &mut MmapMut) -> &mut [u8] {

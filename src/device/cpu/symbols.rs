@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use object::{Object, ObjectSection, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use regex::Regex;
 
 use super::scheduler::SharedSpan;
@@ -10,6 +10,8 @@ use crate::device::backend::Region;
 
 /// `shared_origin` in `cpu/shared.h`.
 const SHARED_ORIGIN: &str = "_ZN10branchstat3cpu13shared_originE";
+/// `branchstat_heap` in `branchstat/heap.cuh`.
+const HEAP: &str = "_ZN10branchstat3cpu15branchstat_heapE";
 
 pub(super) struct Symbols {
     /// Where the library is loaded.
@@ -17,6 +19,10 @@ pub(super) struct Symbols {
     /// The user's writable variables.
     pub variables: Vec<(String, Region)>,
     pub shared: Vec<SharedSpan>,
+    /// All of its code and data.
+    pub image: Region,
+    /// The allocator's variable, if the library uses the heap.
+    pub heap: Option<Region>,
 }
 
 impl Symbols {
@@ -47,7 +53,16 @@ impl Symbols {
                 _ => {}
             }
         }
+        let ends = file.segments().map(|own| own.address() + own.size());
+        let region = |offset, bytes: u64| Region {
+            address: base + offset,
+            bytes: bytes as usize,
+        };
         Ok(Self {
+            image: region(0, ends.max().unwrap_or(0)),
+            heap: file
+                .symbol_by_name(HEAP)
+                .map(|own| region(own.address(), own.size())),
             base,
             variables,
             shared,

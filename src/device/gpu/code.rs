@@ -6,11 +6,12 @@ use super::compiler::{Compiler, Form, Image};
 use super::driver::{CudaModule, Driver, Function};
 use super::journal::{JOURNAL, Journal};
 use super::ptx::{self, Counting, Request};
-use crate::Result;
 use crate::device::backend::{Build, Fill, Region};
 use crate::device::command::{Interface, Prototype};
+use crate::device::heap::{HEAP_SOURCE, HEAP_VARIABLE};
 use crate::device::signature::Layout;
 use crate::source::Program;
+use crate::{Error, ErrorKind, Result, Source};
 
 pub(in crate::device) struct Code {
     pub(super) kernels: Vec<Kernel>,
@@ -18,6 +19,10 @@ pub(in crate::device) struct Code {
     pub(super) portable_counters: Vec<u64>,
     /// The variable that says where a launch's tickets are, if any kernel reads it.
     pub(super) tickets: Option<Region>,
+    /// Whether it has the allocator's variable.
+    has_heap: bool,
+    /// The symbols of the variables and constants whose addresses a kernel may store.
+    addressable: Vec<String>,
     module: CudaModule,
 }
 
@@ -79,6 +84,21 @@ pub(super) fn build(
         }
     }
 
+    if code
+        .kernels
+        .iter()
+        .any(|own| own.counting.needs.may_recurse)
+    {
+        driver.raise_stack(program.stack_bytes())?;
+    }
+    let heap = code
+        .has_heap
+        .then(|| driver.global(&code.module, HEAP_VARIABLE));
+    let heap_bytes = code.has_heap.then(|| program.heap_bytes()).transpose()?;
+    // The assembler drops some constants, whose addresses are then never taken.
+    let addressable = code.addressable.iter();
+    let mut memory = Vec::from_iter(addressable.flat_map(|own| driver.global(&code.module, own)));
+
     let mut variables = Vec::new();
     for symbol in image.variables {
         let region = driver.global(&code.module, &symbol)?;
@@ -92,6 +112,7 @@ pub(super) fn build(
             variables.push((symbol, region));
         }
         named.push(region);
+        memory.push(region);
         declared.push(variable);
     }
     let prototypes =
@@ -104,6 +125,8 @@ pub(super) fn build(
                 limits: kernel.alone.limits,
                 registers: Some(kernel.alone.registers),
                 portable_places: kernel.counting.portable.clone(),
+                access: kernel.counting.needs.access.clone(),
+                heap_bytes: heap_bytes.filter(|_| kernel.counting.needs.uses_heap),
             });
     let interface = Interface {
         kernels: prototypes.collect(),
@@ -116,7 +139,26 @@ pub(super) fn build(
         interface,
         variables,
         named,
+        memory,
+        heap: heap.transpose()?,
     })
+}
+
+pub(super) fn allocator(compiler: &Compiler) -> Result<Image> {
+    compiler.compile(
+        &Program::read(&Source::code(HEAP_SOURCE))?,
+        &[],
+        Form::MarkedPtx,
+    )
+}
+
+fn no_heap(program: &Program) -> Error {
+    let message = format!(
+        "{} uses `malloc` or `new`, and its PTX could not be rewritten to give each run its own \
+         heap. Pass the kernel a buffer instead",
+        program.name()
+    );
+    Error::new(ErrorKind::Compile, message)
 }
 
 /// The registers that each thread of such a block may have. A multiprocessor has four banks of
@@ -144,12 +186,25 @@ impl Builder<'_> {
         let kernels: Vec<_> = image
             .kernels
             .iter()
-            .map(|(symbol, _)| symbol.as_str())
             .zip(caps)
+            .map(|((symbol, parameters), max_registers)| ptx::Kernel {
+                symbol,
+                parameters,
+                max_registers,
+            })
             .collect();
+        let variables = image.named.iter();
+        let variables = variables.map(|(symbol, declared)| (symbol.as_str(), &declared.layout));
+        let allocator = ptx::uses_heap(image.text()).then(|| allocator(self.compiler));
+        let allocator = allocator.transpose()?;
+        let globals = ptx::globals(image.text()).into_iter();
+        let addressable = globals.filter(ptx::Global::is_addressable);
+        let addressable = addressable.map(|own| own.symbol.to_owned()).collect();
         let request = Request {
             places: &image.places,
             kernels: &kernels,
+            variables: &Vec::from_iter(variables),
+            allocator: allocator.as_ref().map(Image::text),
             may_batch: image.variables.is_empty(),
             may_fuse: self.program.may_fuse,
             architecture: self.compiler.target(),
@@ -159,18 +214,17 @@ impl Builder<'_> {
             .and_then(|(ptx, countings)| Some((self.driver.load_ptx(&ptx).ok()?, countings)));
         let (module, countings) = match loaded {
             Some(loaded) => loaded,
+            None if allocator.is_some() => return Err(no_heap(self.program)),
             None => {
                 let form = kernels
                     .iter()
-                    .filter_map(|&(_, cap)| cap)
+                    .filter_map(|kernel| kernel.max_registers)
                     .min()
                     .map_or(Form::MachineCode, Form::MachineCodeWithin);
                 image = self.compiler.compile(self.program, self.kernels, form)?;
-                let counting = Counting::without_pass(&image.places);
-                (
-                    self.driver.load(&image.code)?,
-                    vec![counting; image.kernels.len()],
-                )
+                let kernels = image.kernels.iter();
+                let countings = kernels.map(|(_, own)| Counting::without_pass(&image.places, own));
+                (self.driver.load(&image.code)?, countings.collect())
             }
         };
 
@@ -178,6 +232,8 @@ impl Builder<'_> {
             kernels: Vec::new(),
             portable_counters: vec![0; image.places.len()],
             tickets: None,
+            has_heap: allocator.is_some(),
+            addressable,
             module,
         };
         for ((symbol, parameters), counting) in image.kernels.iter().zip(countings) {

@@ -96,9 +96,20 @@ fn try_lower(
     let kernels: Vec<_> = image
         .kernels
         .iter()
-        .map(|(symbol, _)| (symbol.as_str(), None))
+        .map(|(symbol, parameters)| ptx::Kernel {
+            symbol,
+            parameters,
+            max_registers: None,
+        })
         .collect();
+    let variables = image
+        .named
+        .iter()
+        .map(|(symbol, own)| (symbol.as_str(), &own.layout));
+    let allocator = ptx::uses_heap(text).then(|| super::super::code::allocator(compiler).unwrap());
     let request = ptx::Request {
+        variables: &Vec::from_iter(variables),
+        allocator: allocator.as_ref().map(Image::text),
         places: &image.places,
         kernels: &kernels,
         may_batch: true,
@@ -382,5 +393,64 @@ fn the_compiler_and_ptxas_are_left_no_choice_of_rounding() {
             String::from_iter(code.filter(|line| !line.contains("// branchstat keep")))
         });
         assert!(bodies.iter().all(|body| *body == bodies[0]));
+    }
+}
+
+#[test]
+fn the_pass_finds_what_a_kernel_does_with_its_pointers() {
+    // Each body, with the words that it writes through, those that it stores, and whether it
+    // writes through another address. `in` is word 0, `out` 1, `table` 2, and `view.at` 4.
+    let cases: [(&str, &[usize], &[usize], bool); 10] = [
+        (
+            "for (int i = 0; i < n; ++i) out[in[i]] += view.at[i];",
+            &[1],
+            &[],
+            false,
+        ),
+        (
+            "COUNT_IF(\"a\", n, in); COUNT_EVENT(\"b\", *in); printf(\"%d\", n);",
+            &[],
+            &[],
+            false,
+        ),
+        ("atomicAdd((int*)in + n, 1);", &[0], &[], false),
+        ("*(int*)(n ? view.at : out) = 1;", &[1, 4], &[], false),
+        ("copy(out, in), copy(out + 1, view.at);", &[1], &[], false),
+        ("*(int*)next(in) = 1;", &[0], &[], false),
+        ("*table = (int*)in;", &[2], &[0], false),
+        ("*out = **table;", &[1], &[], false),
+        ("**table = 1;", &[], &[], true),
+        ("(*table)[view.at - in] = 1;", &[0, 4], &[], true),
+    ];
+    let mut source = String::from(
+        "#include <branchstat.cuh>
+        struct View { int n; const int* at; };
+        __device__ __noinline__ void copy(int* to, const int* from) { *to = *from; }
+        __device__ __noinline__ const int* next(const int* at) { return at + *at; }
+        __global__ void allocate(int** table) { delete *table; *table = new int; }\n",
+    );
+    let mut kernels = Vec::from_iter((0..cases.len()).map(|number| format!("k{number}")));
+    for (name, (body, ..)) in kernels.iter().zip(cases) {
+        let parameters = "const int* in, int* out, int** table, View view, int n";
+        source += &format!("__global__ void {name}({parameters}) {{ {body} }}\n");
+    }
+    kernels.push("allocate".to_owned());
+    let program = Program::read(&Source::code(source)).unwrap();
+    for compiler in compilers() {
+        let image = compiler.compile(&program, &kernels, Form::MarkedPtx);
+        let (ptx, countings) = lower(&image.unwrap(), &compiler);
+        assemble(&ptx, &compiler, "with the allocator");
+        for (counting, (body, written, stored, is_wild)) in countings.iter().zip(cases) {
+            let access = &counting.needs.access;
+            let found = (
+                &access.written[..],
+                &access.stored[..],
+                access.writes_through_stored,
+            );
+            assert_eq!(found, (written, stored, is_wild), "{body}");
+            assert!(!counting.needs.uses_heap, "{body}");
+        }
+        let needs = &countings[cases.len()].needs;
+        assert!(needs.uses_heap && needs.access.writes_through_stored);
     }
 }

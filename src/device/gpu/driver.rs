@@ -5,7 +5,9 @@
 
 use std::cell::Cell;
 use std::ffi::CString;
-use std::sync::Arc;
+use std::ops::Range;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
@@ -16,6 +18,9 @@ use crate::device::backend::{Fill, Region};
 use crate::device::shape::{Geometry, Limits};
 use crate::{Error, ErrorKind, Result};
 
+/// Whether a fault has ended CUDA on any device of this process.
+static HAS_FAULTED: AtomicBool = AtomicBool::new(false);
+
 pub(super) struct Driver {
     context: Arc<CudaContext>,
     stream: Arc<CudaStream>,
@@ -23,6 +28,9 @@ pub(super) struct Driver {
     pub major: i32,
     /// The fault that ended CUDA for this process, if one has.
     lost: Cell<Option<DriverError>>,
+    /// The stack of each thread, and whether a kernel that may overflow it is in flight.
+    stack_bytes: Cell<usize>,
+    is_stack_suspect: Cell<bool>,
 }
 
 pub(super) struct CudaModule {
@@ -77,7 +85,7 @@ impl Driver {
                     .to_owned(),
             ));
         }
-        let failed = |error: DriverError| match ends_cuda(error) {
+        let failed = |error: DriverError| match HAS_FAULTED.load(Relaxed) {
             true => unavailable("a kernel has failed, which ends CUDA for this process".to_owned()),
             false => unavailable(format!(
                 "the GPU cannot be opened: {}. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES; after \
@@ -109,6 +117,8 @@ impl Driver {
             context,
             major,
             lost: Cell::new(None),
+            stack_bytes: Cell::new(0),
+            is_stack_suspect: Cell::new(false),
         })
     }
 
@@ -147,6 +157,88 @@ impl Driver {
         _ = self.wait();
         // SAFETY: the region came from `allocate`, and no queued work is left to use it.
         _ = unsafe { result::free_sync(region.address) };
+    }
+
+    /// Reserves exactly these addresses for [`map`](Self::map), and gives the size of a page.
+    pub fn reserve(&self, addresses: Range<u64>) -> Option<u64> {
+        use sys::CUmemAllocationGranularity_flags::CU_MEM_ALLOC_GRANULARITY_MINIMUM as MINIMUM;
+        let (mut page, mut start, bytes) = (0, 0, (addresses.end - addresses.start) as usize);
+        // SAFETY: each call writes one integer, and only a range that was just reserved is freed.
+        unsafe {
+            sys::cuMemGetAllocationGranularity(&mut page, &self.own_memory(), MINIMUM)
+                .result()
+                .ok()?;
+            sys::cuMemAddressReserve(&mut start, bytes, 0, addresses.start, 0)
+                .result()
+                .ok()?;
+            if start != addresses.start {
+                _ = sys::cuMemAddressFree(start, bytes);
+            }
+        }
+        (start == addresses.start).then_some(page as u64)
+    }
+
+    /// Puts memory at whole pages that have been reserved.
+    pub fn map(&self, pages: Range<u64>) -> Result<()> {
+        let (memory, bytes) = (self.own_memory(), (pages.end - pages.start) as usize);
+        let access = sys::CUmemAccessDesc {
+            location: memory.location,
+            flags: sys::CUmemAccess_flags::CU_MEM_ACCESS_FLAGS_PROT_READWRITE,
+        };
+        let mut handle = 0;
+        // SAFETY: the driver refuses pages that are not reserved, or are in use. A mapping keeps
+        // its memory after the handle is released.
+        unsafe {
+            self.check(sys::cuMemCreate(&mut handle, bytes, &memory, 0).result())?;
+            let mapped = sys::cuMemMap(pages.start, bytes, 0, handle, 0).result();
+            _ = sys::cuMemRelease(handle);
+            self.check(mapped)?;
+            let allowed = self.check(sys::cuMemSetAccess(pages.start, bytes, &access, 1).result());
+            allowed.inspect_err(|_| self.unmap(pages))
+        }
+    }
+
+    pub fn unmap(&self, pages: Range<u64>) {
+        // Errors come up again at the next call that can report them.
+        _ = self.wait();
+        // SAFETY: the pages came from `map`, and no queued work is left to use them.
+        _ = unsafe { sys::cuMemUnmap(pages.start, (pages.end - pages.start) as usize) };
+    }
+
+    fn own_memory(&self) -> sys::CUmemAllocationProp {
+        sys::CUmemAllocationProp {
+            type_: sys::CUmemAllocationType::CU_MEM_ALLOCATION_TYPE_PINNED,
+            requestedHandleTypes: sys::CUmemAllocationHandleType::CU_MEM_HANDLE_TYPE_NONE,
+            location: sys::CUmemLocation {
+                type_: sys::CUmemLocationType::CU_MEM_LOCATION_TYPE_DEVICE,
+                id: self.context.cu_device(),
+            },
+            win32HandleMetaData: std::ptr::null_mut(),
+            // SAFETY: these are integers, and zeros ask for nothing special.
+            allocFlags: unsafe { std::mem::zeroed() },
+        }
+    }
+
+    /// Gives each thread at least this much stack. Every module on the card has the one setting.
+    pub fn raise_stack(&self, bytes: Option<usize>) -> Result<()> {
+        static SETTING: Mutex<()> = Mutex::new(());
+        let (_alone, limit) = (SETTING.lock(), sys::CUlimit::CU_LIMIT_STACK_SIZE);
+        let present = self.check(self.context.get_limit(limit))?;
+        if let Some(bytes) = bytes.filter(|&bytes| bytes > present) {
+            self.check(self.context.set_limit(limit, bytes))
+                .map_err(|error| {
+                    error.within(format!(
+                        "cannot give each thread {bytes} bytes of stack; lower `stack_bytes`"
+                    ))
+                })?;
+        }
+        self.stack_bytes.set(present.max(bytes.unwrap_or(0)));
+        Ok(())
+    }
+
+    /// Says whether a fault could now be an overflow of the stack.
+    pub fn suspect_stack(&self, is_suspect: bool) {
+        self.is_stack_suspect.set(is_suspect);
     }
 
     pub fn fill(&self, region: Region, fill: Fill) -> Result<()> {
@@ -314,11 +406,25 @@ impl Driver {
         self.stream.cu_stream()
     }
 
+    fn stack_hint(&self) -> String {
+        let hint = format!(
+            ". A recursion may have overflowed its stack of {} bytes; if so, raise `stack_bytes`",
+            self.stack_bytes.get()
+        );
+        if self.is_stack_suspect.get() {
+            hint
+        } else {
+            String::new()
+        }
+    }
+
     fn check<T>(&self, outcome: Result<T, DriverError>) -> Result<T> {
         outcome.map_err(|error| {
-            if ends_cuda(error) {
-                self.lost.set(Some(error));
-                return Error::new(ErrorKind::Fault, describe(error));
+            // Only an error that has ended the context is given again by every later call.
+            if let Err(fault) = self.context.synchronize() {
+                self.lost.set(Some(fault));
+                HAS_FAULTED.store(true, Relaxed);
+                return Error::new(ErrorKind::Fault, describe(fault) + &self.stack_hint());
             }
             Error::new(
                 ErrorKind::Unavailable,
@@ -370,11 +476,6 @@ impl Drop for CudaModule {
         // SAFETY: it is unloaded once, after its kernels have ended.
         _ = unsafe { result::module::unload(self.raw) };
     }
-}
-
-/// After these, every call in the process fails.
-fn ends_cuda(error: DriverError) -> bool {
-    matches!(error.0 as u32, 214 | 700 | 702 | 710 | 714..=719)
 }
 
 fn describe(error: DriverError) -> String {

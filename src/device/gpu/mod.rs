@@ -6,6 +6,7 @@ mod compiler;
 mod driver;
 mod install;
 mod journal;
+mod lasting;
 mod nvrtc;
 mod ptx;
 mod service;
@@ -15,8 +16,8 @@ mod slots;
 use std::time::Duration;
 
 use super::DeviceInfo;
-use super::backend::{Backend, Build, Fill, Launches, Region};
-use super::command::Collected;
+use super::backend::{Backend, Build, Fill, Launches, Region, address_taken};
+use super::command::{Collected, Placement};
 use super::shape::Geometry;
 use crate::source::Program;
 use crate::{Error, Result};
@@ -25,6 +26,7 @@ use compiler::Compiler;
 use driver::Driver;
 pub(super) use driver::is_present;
 use journal::Journal;
+use lasting::LastingMemory;
 use ptx::TABLE_WORDS;
 use service::{Service, Shards};
 pub use setup::GpuSetup;
@@ -36,6 +38,8 @@ const MAX_BATCHED_THREADS: u64 = 1 << 22;
 pub(super) struct Gpu {
     service: Service,
     slots: Slots,
+    /// Only a worker has it, and reserves it when it is first needed.
+    lasting: Option<LastingMemory>,
     compiler: Compiler,
     driver: Driver,
 }
@@ -53,6 +57,7 @@ impl Gpu {
         let gpu = Self {
             service: Service::load(&driver, &compiler)?,
             slots: Slots::new(&driver),
+            lasting: None,
             compiler,
             driver,
         };
@@ -69,6 +74,9 @@ impl Gpu {
         } = *launches;
         let (kernel, driver) = (&code.kernels[kernel], &self.driver);
         let counting = &kernel.counting;
+        if counting.needs.may_recurse {
+            driver.suspect_stack(true);
+        }
         let claim = self
             .slots
             .claim(driver, &mut self.service, counting, geometry, slots.len())?;
@@ -141,8 +149,35 @@ impl Backend for Gpu {
         self.driver.allocate(bytes)
     }
 
+    fn allocate_shared(
+        &mut self,
+        bytes: usize,
+        placement: Placement,
+    ) -> Result<(Region, Placement)> {
+        if placement != Placement::Anywhere && self.lasting.is_none() {
+            self.lasting = LastingMemory::reserve(&self.driver);
+        }
+        let region = match (&mut self.lasting, placement) {
+            (None, Placement::At(_)) => Err(address_taken()),
+            (None, _) | (_, Placement::Anywhere) => {
+                return Ok((self.allocate(bytes)?, Placement::Anywhere));
+            }
+            (Some(memory), Placement::Lasting) => memory.allocate(&self.driver, bytes, None),
+            (Some(memory), Placement::At(at)) => memory.allocate(&self.driver, bytes, Some(at)),
+        };
+        let region = region.map_err(|error| error.within(format!("a buffer of {bytes} bytes")))?;
+        Ok((region, Placement::At(region.address)))
+    }
+
     fn free(&mut self, region: Region) {
-        self.driver.free(region);
+        match self
+            .lasting
+            .as_mut()
+            .filter(|_| LastingMemory::holds(region))
+        {
+            Some(memory) => memory.free(&self.driver, region.address),
+            None => self.driver.free(region),
+        }
     }
 
     fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()> {
@@ -191,6 +226,8 @@ impl Backend for Gpu {
     }
 
     fn collect(&mut self, words: usize) -> Result<Collected> {
-        self.slots.collect(&self.driver, &mut self.service, words)
+        let collected = self.slots.collect(&self.driver, &mut self.service, words);
+        self.driver.suspect_stack(false);
+        collected
     }
 }

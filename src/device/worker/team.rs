@@ -8,7 +8,7 @@ use super::history::History;
 use super::station::{Context, Station};
 use crate::device::DeviceInfo;
 use crate::device::choice::Choice;
-use crate::device::command::{Action, Collected, Command, Host, Id, OpenRun, Reply};
+use crate::device::command::{Action, Collected, Command, Host, Id, OpenRun, Placement, Reply};
 use crate::{Error, Result};
 
 pub(in crate::device) struct Team {
@@ -160,9 +160,13 @@ impl Team {
         if let Some(launch) = action.launch() {
             self.history.expose_to(launch);
         }
-        let command = Command { run: None, action };
+        let mut command = Command { run: None, action };
+        place(&mut command.action, Placement::Lasting);
         let (stations, context) = self.split(open);
         let answer = stations[0].perform(&command, context)?;
+        if let Ok(Reply::Allocated(placement)) = answer {
+            place(&mut command.action, placement);
+        }
         if answer.is_ok() {
             self.note(command.action);
         }
@@ -180,7 +184,6 @@ impl Team {
             self.perform(Action::Free(id), None)??;
         }
         if self.history.is_too_long() && !self.stations[0].owes_counts() {
-            self.history.changed.extend(&self.history.exposed);
             self.read_back()?;
             self.fetch_counts(None)?;
             self.history.shorten();
@@ -193,18 +196,25 @@ impl Team {
 
     /// Adds what kernels have written to the history.
     fn read_back(&mut self) -> Result<()> {
+        if self.history.is_read_back() {
+            return Ok(());
+        }
+        if let Reply::Written(ids) = self.perform(Action::ListWritten, None)?? {
+            self.history.changed.extend(ids);
+        }
         while let Some(id) = self.history.changed.pop_first() {
             let answer = self.perform(Action::Snapshot(id), None).flatten();
             let answer = answer.inspect_err(|_| _ = self.history.changed.insert(id))?;
-            let Reply::Bytes(bytes) = answer else {
+            let Reply::Snapshots(parts) = answer else {
                 unreachable!("a snapshot gave {answer:?}");
             };
-            self.note(Action::Reinstate { id, bytes });
+            self.note(Action::Reinstate { id, parts });
             // Only one station sees the run that saves them.
             if self.history.kernels_of(id).is_some() {
                 self.perform(Action::SaveVariables(id), None)??;
             }
         }
+        self.history.mark_read_back();
         Ok(())
     }
 }
@@ -242,6 +252,12 @@ impl Host for Team {
 
     fn width(&self) -> usize {
         self.stations.len()
+    }
+}
+
+fn place(action: &mut Action, chosen: Placement) {
+    if let Action::Allocate { placement, .. } = action {
+        *placement = chosen;
     }
 }
 

@@ -206,6 +206,7 @@ fn runs_that_were_dropped_make_their_collection_fail() -> Result<()> {
         words: Vec::new(),
         pointers: Vec::new(),
         outputs: Vec::new(),
+        heap: None,
         slot: 0,
         slot_words: 0,
         order: 0,

@@ -62,6 +62,8 @@ struct Form {
     auto: Option<toml::Value>,
     #[serde(default)]
     unfused: bool,
+    stack_bytes: Option<usize>,
+    heap_bytes: Option<usize>,
     #[serde(default)]
     include_dirs: Vec<PathBuf>,
     #[serde(default)]
@@ -122,6 +124,12 @@ impl ExperimentFile {
         };
         if form.unfused {
             source = source.unfused();
+        }
+        if let Some(bytes) = form.stack_bytes {
+            source = source.stack_bytes(bytes);
+        }
+        if let Some(bytes) = form.heap_bytes {
+            source = source.heap_bytes(bytes);
         }
         for include in &form.include_dirs {
             source = source.include_dir(folder.join(include));

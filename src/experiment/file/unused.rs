@@ -8,12 +8,14 @@ use crate::results::holds_runs;
 use crate::{IfExists, Result};
 
 /// The optional keys at the top of a file. Written below `[params]`, TOML makes parameters of them.
-const SETTINGS: [&str; 6] = [
+const SETTINGS: [&str; 8] = [
     "timeout_s",
     "witnesses",
     "divergence",
     "auto",
     "unfused",
+    "stack_bytes",
+    "heap_bytes",
     "include_dirs",
 ];
 

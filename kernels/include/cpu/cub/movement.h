@@ -2,7 +2,6 @@
 #pragma once
 
 #include <algorithm>
-#include <vector>
 
 #include "collective.h"
 
@@ -83,15 +82,19 @@ class BlockRadixSort : public branchstat::cpu::Collective<true, x * y * z> {
       unsigned long long digits;
       Key key;
       Value value;
+      int rank;
     } own[items];
     for (int item = 0; item < items; ++item) {
       const unsigned long long order = digits(keys[item], begin, end);
       own[item] = {descends ? ~order : order, keys[item], values ? values[item] : Value()};
     }
     this->team().pool(own, [&](auto of) {
-      std::vector<Entry> all;
-      for (int at = 0; at < threads * items; ++at) all.push_back(of(at / items)[at % items]);
-      std::stable_sort(all.begin(), all.end(), [](auto& a, auto& b) { return a.digits < b.digits; });
+      // A vector or a stable sort would take memory from the run's heap.
+      Entry all[threads * items];
+      for (int at = 0; at < threads * items; ++at) all[at] = of(at / items)[at % items], all[at].rank = at;
+      std::sort(all, all + threads * items, [](auto& a, auto& b) {
+        return a.digits != b.digits ? a.digits < b.digits : a.rank < b.rank;
+      });
       for (int at = 0; at < threads * items; ++at)
         (stripes ? of(at % threads)[at / threads] : of(at / items)[at % items]) = all[at];
     });

@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use super::keeping::TICKETS;
+use crate::device::gpu::journal::JOURNAL;
 use crate::source::place_of_symbol;
 
 /// Only descriptions of types are read, and none is nearly this long.
@@ -65,21 +67,35 @@ impl Global<'_> {
         place_of_symbol(self.symbol)
     }
 
-    /// PTX does not mark what is constant, so this leaves out only what is known to be: string
-    /// literals, and the large tables of CUDA's maths and of cuRAND.
+    /// Whether it is one of the user's variables that the code names.
     pub fn may_change(&self) -> bool {
-        let constant = [
-            "$str",
-            "__unnamed_",
-            "__cudart_",
-            "precalc_xorwow_",
-            "mrg32k3aM",
-            "__cr_lgamma",
+        self.is_used && !self.is_constant() && !self.is_ours()
+    }
+
+    /// Whether a kernel may store its address.
+    pub fn is_addressable(&self) -> bool {
+        self.is_used && !self.is_ours()
+    }
+
+    fn is_ours(&self) -> bool {
+        [JOURNAL, TICKETS].contains(&self.symbol) || self.place().is_some()
+    }
+
+    /// PTX does not mark what is constant, so this knows only string literals, virtual tables, and
+    /// the large tables of CUDA's maths and of cuRAND. No user's name may have these prefixes.
+    fn is_constant(&self) -> bool {
+        let prefixes = ["$str", "__unnamed_", "__cudart_", "__cr_lgamma", "_ZTV"];
+        let tables = [
+            "precalc_xorwow_matrix",
+            "precalc_xorwow_offset_matrix",
+            "mrg32k3aM1",
+            "mrg32k3aM2",
+            "mrg32k3aM1SubSeq",
+            "mrg32k3aM2SubSeq",
+            "mrg32k3aM1Seq",
+            "mrg32k3aM2Seq",
         ];
-        let is_constant = constant
-            .iter()
-            .any(|prefix| self.symbol.starts_with(prefix));
-        self.is_used && !is_constant && !self.symbol.starts_with("_ZN10branchstat")
+        prefixes.iter().any(|own| self.symbol.starts_with(own)) || tables.contains(&self.symbol)
     }
 }
 

@@ -3,6 +3,7 @@
 //! Under our own compile a probe is only a marker. The pass lowers a kernel's markers to counters in
 //! registers, and whatever it does not understand to the portable probe, which is always exact.
 
+mod access;
 mod approximations;
 mod batch;
 mod calls;
@@ -12,6 +13,7 @@ mod flow;
 mod flush;
 mod gate;
 mod globals;
+mod heap;
 mod instrument;
 mod keeping;
 mod places;
@@ -27,9 +29,12 @@ use std::collections::{HashMap, HashSet};
 
 pub(super) use batch::TABLE_WORDS;
 pub(super) use globals::{Global, globals};
+pub(super) use heap::uses_heap;
 pub(super) use keeping::TICKETS;
 
 use super::journal::HEADER_WORDS;
+use crate::device::access::Access;
+use crate::device::signature::Layout;
 use crate::source::{Keeper, Role};
 
 use flush::{Fields, SHARD_MASK, SLOT};
@@ -61,6 +66,28 @@ pub(super) struct Counting {
     pub terms: Vec<Term>,
     /// The symbol of its copy that does many runs in one grid.
     pub batched: Option<String>,
+    pub needs: Needs,
+}
+
+/// What a kernel needs of memory, as its own code shows before probes are added.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Needs {
+    pub access: Access,
+    pub uses_heap: bool,
+    /// Whether it may recurse, so that `ptxas` cannot tell how much stack it takes.
+    pub may_recurse: bool,
+}
+
+impl Needs {
+    fn of(module: &Module, kernel: &Kernel, variables: &[(&str, &Layout)]) -> Option<Self> {
+        let number = module.position(kernel.symbol)?;
+        let reached = module.reachable(number);
+        Some(Self {
+            access: access::of(&reached, kernel.parameters, variables),
+            uses_heap: reached.iter().any(|own| heap::is_allocator(own)),
+            may_recurse: module.may_recurse(number),
+        })
+    }
 }
 
 /// Adds a multiple of a counter, or else of the number of threads, to one word of a launch's counts.
@@ -73,8 +100,9 @@ pub(super) struct Term {
 
 impl Counting {
     /// For code that the pass has not seen.
-    pub fn without_pass(places: &[(String, Vec<u64>)]) -> Self {
+    pub fn without_pass(places: &[(String, Vec<u64>)], parameters: &[Layout]) -> Self {
         let mut counting = Self::default();
+        (counting.needs.access, counting.needs.may_recurse) = (Access::unknown(parameters), true);
         counting.add_named(places, (0..places.len()).collect());
         counting.reads_tickets = !counting.keepers.is_empty();
         counting
@@ -118,24 +146,30 @@ pub(super) fn shard_words(counters: usize) -> usize {
 /// What to make of a module.
 pub(super) struct Request<'a> {
     pub places: &'a [(String, Vec<u64>)],
-    /// The symbol of each kernel that may be launched, and any limit on its registers.
-    pub kernels: &'a [(&'a str, Option<u32>)],
+    pub kernels: &'a [Kernel<'a>],
+    /// The symbol and the type of each of `Program::variables`.
+    pub variables: &'a [(&'a str, &'a Layout)],
+    /// The PTX of `branchstat/heap.cuh`, if the module uses the heap.
+    pub allocator: Option<&'a str>,
     /// Whether runs could overlap, which they cannot if they share variables.
     pub may_batch: bool,
     pub may_fuse: bool,
     pub architecture: u32,
 }
 
+/// A kernel that may be launched.
+pub(super) struct Kernel<'a> {
+    pub symbol: &'a str,
+    pub parameters: &'a [Layout],
+    pub max_registers: Option<u32>,
+}
+
 /// The new PTX, and how each kernel counts. `None` if the text cannot be read at all.
 pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Counting>)> {
     let places = Places::new(request.places)?;
     let mut original = Module::parse(ptx)?;
-    let is_launched = |kernel: &Function| {
-        request
-            .kernels
-            .iter()
-            .any(|&(symbol, _)| symbol == kernel.name)
-    };
+    let is_launched =
+        |kernel: &Function| request.kernels.iter().any(|own| own.symbol == kernel.name);
     for unused in original
         .functions
         .iter_mut()
@@ -143,11 +177,17 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
     {
         unused.body = ptx!("trap;");
     }
+    if let Some(allocator) = request.allocator {
+        heap::replace_allocator(&mut original, allocator)?;
+    }
+    let needs = request.kernels.iter();
+    let needs = needs.map(|kernel| Needs::of(&original, kernel, request.variables));
+    let needs = needs.collect::<Option<Vec<_>>>()?;
     // Every copy that is made from here on computes the same bits.
     approximations::hide_inputs(&mut original);
     let mut appenders = Appenders::default();
     for function in &mut original.functions {
-        function.body = rounding::settle(&function.body, request.may_fuse);
+        function.body = rounding::settle(function, request.may_fuse);
         detail::apply(function, &places, &mut appenders)?;
     }
     let callable = || {
@@ -217,15 +257,17 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
     }
 
     let (mut countings, mut copies) = (HashMap::new(), String::new());
-    for &(symbol, max_registers) in request.kernels {
+    for &Kernel {
+        symbol,
+        max_registers,
+        ..
+    } in request.kernels
+    {
         // Two names, such as `f<int>` and `f<signed>`, may be one kernel.
         if countings.contains_key(symbol) {
             continue;
         }
-        let number = module
-            .functions
-            .iter()
-            .position(|function| function.name == symbol)?;
+        let number = module.position(symbol)?;
         let reached = module.reachable(number);
         let (named, callees_read_tickets) = (
             places.named_in(&reached),
@@ -272,7 +314,11 @@ pub(super) fn lower(ptx: &str, request: &Request) -> Option<(String, Vec<Countin
     let countings = request
         .kernels
         .iter()
-        .map(|(symbol, _)| countings[symbol].clone());
+        .zip(needs)
+        .map(|(kernel, needs)| Counting {
+            needs,
+            ..countings[kernel.symbol].clone()
+        });
     Some((format!("{module}{copies}"), countings.collect()))
 }
 

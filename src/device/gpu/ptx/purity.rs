@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::calls::callees_first;
-use super::syntax::{Function, Instruction, Module, Statement, symbols};
+use super::syntax::{Function, Instruction, Module, Statement, renamed};
 
 const ARITHMETIC: &str = "abs add and bfe bfi bfind bmsk bra brev clz cnot copysign cos cvt cvta div \
     dp2a dp4a ex2 fma fns lg2 lop3 mad mad24 max min mov mul mul24 neg not or popc prmt rcp rem ret \
@@ -112,14 +112,4 @@ impl PureFunctions {
 
 fn lean_name(name: &str) -> String {
     format!("{name}_branchstat_lean")
-}
-
-/// The text with its first mention of a symbol replaced.
-fn renamed(text: &str, old: &str, new: &str) -> String {
-    let mut renamed = text.to_owned();
-    if let Some(found) = symbols(text).find(|&symbol| symbol == old) {
-        let start = found.as_ptr() as usize - text.as_ptr() as usize;
-        renamed.replace_range(start..start + old.len(), new);
-    }
-    renamed
 }

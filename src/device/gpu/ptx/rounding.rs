@@ -3,10 +3,10 @@
 //! `ptxas` may fuse any such pair that names no rounding, and chooses anew in each copy of a kernel.
 //! This step makes its usual choice once, before any copy is made, and names the rounding.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::keeping::is_value_register;
-use super::syntax::{Instruction, Statement, ptx, symbols};
+use super::syntax::{Function, Instruction, Statement, ptx, symbols};
 
 /// Each format, with its bits if it can be negated. Only those are fused.
 const FLOATS: [(&str, Option<u32>); 7] = [
@@ -19,12 +19,14 @@ const FLOATS: [(&str, Option<u32>); 7] = [
     ("f32x2", None),
 ];
 
-/// An operand of an addition, which a multiplication in the same block has made.
+/// An operand of an addition, which a multiplication has made.
 struct Product<'a> {
     /// 1 or 2.
     operand: usize,
     register: &'a str,
-    factors: [&'a str; 2],
+    /// The position of the multiplication.
+    made: usize,
+    bits: u32,
 }
 
 /// The modifiers of an operation whose rounding is left to `ptxas`.
@@ -51,20 +53,31 @@ impl<'a> Format<'a> {
 }
 
 /// The same code, in which every addition and multiplication names its rounding.
-pub(super) fn settle(body: &[Statement], may_fuse: bool) -> Vec<Statement> {
-    let (products, mentions) = (products(body), mentions(body));
+pub(super) fn settle(function: &Function, may_fuse: bool) -> Vec<Statement> {
+    let (products, mentions) = (products(function), mentions(&function.body));
     let additions = counted(products.iter().flatten().map(|product| product.register));
     // A product is fused only if no other use needs it rounded. One mention is its own making.
     let is_fusable = |own: &&Product| {
         may_fuse && mentions.get(own.register) == Some(&(additions[own.register] + 1))
     };
+    let chosen = Vec::from_iter(products.iter().map(|of_sum| {
+        let fusable = of_sum.iter().filter(is_fusable);
+        fusable.min_by_key(|product| additions[product.register])
+    }));
 
-    let mut settled = Vec::new();
-    for (statement, products) in body.iter().zip(&products) {
-        let fusable = products.iter().filter(is_fusable);
-        let product = fusable.min_by_key(|product| additions[product.register]);
-        let replacement = statement
-            .instruction()
+    // The factors are copied where they are multiplied, since they may change before the sum.
+    let copied = BTreeMap::from_iter(chosen.iter().flatten().map(|own| (own.made, own.bits)));
+    let declare = |(made, bits)| ptx!(".reg .b{bits} %left{made}, %right{made};");
+    let mut settled = Vec::from_iter(copied.iter().flat_map(declare));
+    for (position, (statement, product)) in function.body.iter().zip(chosen).enumerate() {
+        let instruction = statement.instruction();
+        if let Some((bits, product)) = copied.get(&position).zip(instruction) {
+            let [a, b] = [1, 2].map(|factor| product.operand(factor).unwrap_or_default());
+            settled.extend(ptx!(
+                "mov.b{bits} %left{position}, {a}; mov.b{bits} %right{position}, {b};"
+            ));
+        }
+        let replacement = instruction
             .and_then(|own| product.map_or_else(|| rounded(own), |product| fused(own, product)));
         settled.extend(replacement.unwrap_or_else(|| vec![statement.clone()]));
     }
@@ -101,26 +114,46 @@ fn rounded(operation: Instruction) -> Option<Vec<Statement>> {
 }
 
 fn fused(sum: Instruction, product: &Product) -> Option<Vec<Statement>> {
-    let Format { modifiers, bits } = Format::of(sum, &["add", "sub"])?;
-    let (target, [a, b], c) = (
-        sum.operand(0)?,
-        product.factors,
-        sum.operand(3 - product.operand)?,
-    );
+    let modifiers = Format::of(sum, &["add", "sub"])?.modifiers;
+    let (target, c) = (sum.operand(0)?, sum.operand(3 - product.operand)?);
+    let [a, b] = ["left", "right"].map(|side| format!("%{side}{}", product.made));
     let (negated, operands) = match product.operand {
         _ if sum.is("add") => return Some(ptx!("fma.rn.{modifiers} {target}, {a}, {b}, {c};")),
         1 => (c, format!("{a}, {b}, %negated")),
-        _ => (a, format!("%negated, {b}, {c}")),
+        _ => (a.as_str(), format!("%negated, {b}, {c}")),
     };
     Some(ptx!(
         "{{ .reg .b{} %negated; neg.{modifiers} %negated, {negated};
          fma.rn.{modifiers} {target}, {operands}; }}",
-        bits?
+        product.bits
     ))
 }
 
+/// The multiplications that may be fused with a sum in another block, by their results. `ptxas`
+/// does that where a factor is a literal or a kernel's argument, and so takes no register.
+fn movable_products(function: &Function) -> HashMap<&str, usize> {
+    let writes = counted(function.instructions().flat_map(Instruction::targets));
+    let code = || {
+        let code = function.body.iter().enumerate();
+        let code = code.filter_map(|(position, own)| Some((position, own.instruction()?)));
+        code.filter(|(_, own)| own.targets().all(|target| writes[target] == 1))
+    };
+    let is_argument = |load: &Instruction| {
+        load.opcode.starts_with("ld.param") && load.operands.contains(&function.name)
+    };
+    let loads = code()
+        .map(|(_, own)| own)
+        .filter(|own| function.is_kernel && is_argument(own));
+    let arguments = counted(loads.flat_map(Instruction::targets));
+    let is_free = |factor: &str| factor.starts_with('0') || arguments.contains_key(factor);
+    let products = code().filter(|(_, own)| own.is("mul") && symbols(own.operands).any(is_free));
+    let results = products.filter_map(|(position, own)| Some((own.operand(0)?, position)));
+    results.collect()
+}
+
 /// For each statement that is an addition, the products that it could be fused with.
-fn products(body: &[Statement]) -> Vec<Vec<Product<'_>>> {
+fn products(function: &Function) -> Vec<Vec<Product<'_>>> {
+    let (body, movable) = (&function.body, movable_products(function));
     // Where each register was last written in this block, and whether within braces that declare
     // registers, where a name may mean another register.
     let mut written = HashMap::<&str, (usize, bool)>::new();
@@ -130,18 +163,17 @@ fn products(body: &[Statement]) -> Vec<Vec<Product<'_>>> {
         let product = |operand| {
             // `x - x` tests for NaN, and must stay 0 otherwise.
             let sum = instruction.filter(|sum| !is_scoped && sum.operand(1) != sum.operand(2))?;
-            let format = Format::of(sum, &["add", "sub"]).filter(|own| own.bits.is_some())?;
+            let format = Format::of(sum, &["add", "sub"])?;
             let register = sum.operand(operand)?;
-            let &(made, _) = written.get(register).filter(|(_, is_scoped)| !is_scoped)?;
-            let multiplication = body[made].instruction()?;
-            let factors = [multiplication.operand(1)?, multiplication.operand(2)?];
-            let are_intact = factors
-                .iter()
-                .all(|factor| written.get(factor).is_none_or(|&(at, _)| at < made));
-            (are_intact && format == Format::of(multiplication, &["mul"])?).then_some(Product {
+            let made = match written.get(register) {
+                Some(&(made, is_scoped)) => (!is_scoped).then_some(made)?,
+                None => *movable.get(register)?,
+            };
+            (format == Format::of(body[made].instruction()?, &["mul"])?).then_some(Product {
                 operand,
                 register,
-                factors,
+                made,
+                bits: format.bits?,
             })
         };
         all.push([1, 2].into_iter().filter_map(product).collect());

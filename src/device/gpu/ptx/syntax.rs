@@ -106,6 +106,22 @@ impl Module {
             .collect()
     }
 
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.functions.iter().position(|own| own.name == name)
+    }
+
+    /// Whether some chain of calls from a function comes back to one that it has passed.
+    pub fn may_recurse(&self, number: usize) -> bool {
+        let mut level = HashSet::from([number]);
+        for _ in 0..self.reachable(number).len() {
+            level = level
+                .into_iter()
+                .flat_map(|own| self.callees(own))
+                .collect();
+        }
+        !level.is_empty()
+    }
+
     /// A function, then all that its calls can lead to.
     pub fn reachable(&self, number: usize) -> Vec<&Function> {
         let (mut reached, mut next) = (IndexSet::from([number]), 0);
@@ -172,6 +188,16 @@ fn is_symbol(c: char) -> bool {
 pub(super) fn symbols(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_symbol(c))
         .filter(|word| !word.is_empty())
+}
+
+/// The text with its first mention of a symbol replaced.
+pub(super) fn renamed(text: &str, old: &str, new: &str) -> String {
+    let mut renamed = text.to_owned();
+    if let Some(found) = symbols(text).find(|&symbol| symbol == old) {
+        let start = found.as_ptr() as usize - text.as_ptr() as usize;
+        renamed.replace_range(start..start + old.len(), new);
+    }
+    renamed
 }
 
 impl Function {

@@ -209,9 +209,9 @@ impl Station {
                 none.insert(Worker::start(self.choice)?.0)
             }
         };
-        let missed = &history.commands[self.caught_up..];
+        let missed = Vec::from_iter(history.after(self.caught_up));
         let drop_counts = (!missed.is_empty()).then(|| collect(&(0..0)));
-        for command in missed.iter().chain(&drop_counts) {
+        for command in missed.into_iter().chain(&drop_counts) {
             let answer = worker.ask([command], 0, None);
             let answer = answer.unwrap_or_else(|loss| Err(cause(&loss, None)));
             answer.map_err(|error| error.within("cannot give a new worker the earlier buffers"))?;

@@ -1,29 +1,30 @@
 //! Carries out commands on a back end.
-//!
-//! Runs are independent, so neighbouring runs go in step: the first command of each, then the
-//! second. The back end can then do like commands as one.
 
-use std::collections::BTreeMap;
+mod handover;
+mod overlap;
 
-use super::backend::{Backend, Build, Fill, Launches, MAX_OVERLAP, Region};
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::backend::{Backend, Build, Fill, Launches, Region, Writer};
 use super::command::{
-    Action, Collected, Command, Contents, Host, Id, IdMap, Launch, OpenRun, Reply, Span,
+    Action, Collected, Command, Contents, Id, IdMap, Launch, Placement, Reply, Span,
 };
 use super::pool::Pool;
-use super::snapshot::with_present_addresses;
+use super::undo::Undo;
 use super::variables::Variables;
 use crate::error::invalid;
 use crate::source::Program;
 use crate::{Error, Result};
 
-/// Runs overlap only while their buffers together are this small, so that overlapping costs little
-/// memory. Runs with larger buffers fill the device alone.
-const MAX_OVERLAP_BYTES: usize = 64 << 20;
-
 pub(super) struct Executor<B: Backend> {
     modules: IdMap<Loaded<B::Code>>,
     buffers: IdMap<Region>,
+    /// The buffers that were made outside runs, and how a new worker would place each.
+    shared: IdMap<Placement>,
     pool: Pool,
+    undo: Undo,
+    /// Whether a run has begun alone, and has yet to end.
+    is_in_run: bool,
     failures: BTreeMap<u64, Error>,
     /// Last, so that it outlives the modules.
     backend: B,
@@ -33,56 +34,9 @@ struct Loaded<Code> {
     build: Build<Code>,
     variables: Variables,
     /// Earlier builds, into which a variable may still point.
-    earlier: Vec<Code>,
-}
-
-impl<B: Backend> Host for Executor<B> {
-    fn execute(&mut self, commands: &mut Vec<Command>, _: Option<OpenRun>) -> Result<Reply> {
-        self.backend.attach()?;
-        let mut answer = Ok(Reply::Done);
-        let (mut together, mut bytes) = (Vec::new(), 0_usize);
-        for run in commands.chunk_by(|a, b| a.run.is_some() && a.run == b.run) {
-            let own_bytes = bytes_if_it_can_overlap(run);
-            let fits = own_bytes.is_some_and(|own| bytes.saturating_add(own) <= MAX_OVERLAP_BYTES);
-            if !fits || together.len() == MAX_OVERLAP {
-                self.go_in_step(&together)?;
-                together.clear();
-                bytes = 0;
-            }
-            answer = Ok(Reply::Done);
-            match own_bytes {
-                Some(own) => {
-                    together.push(run);
-                    bytes = bytes.saturating_add(own);
-                }
-                None => {
-                    for command in run {
-                        answer = self.perform(command);
-                        if let Err(error) = &answer {
-                            self.fail(command.run, error.clone())?;
-                        }
-                    }
-                }
-            }
-        }
-        self.go_in_step(&together)?;
-        answer
-    }
-
-    fn is_lost(&self) -> bool {
-        self.backend.is_lost()
-    }
-}
-
-/// The memory that a run allocates, unless it asks a question or uses a module's variables.
-fn bytes_if_it_can_overlap(run: &[Command]) -> Option<usize> {
-    run.iter()
-        .try_fold(0, |sum: usize, command| match command.action {
-            _ if command.run.is_none() => None,
-            Action::Allocate { bytes, .. } => Some(sum.saturating_add(bytes)),
-            Action::Write { .. } | Action::Launch(_) | Action::Free(_) => Some(sum),
-            _ => None,
-        })
+    earlier: Vec<Build<Code>>,
+    /// The buffers in which this build's kernels may have stored the address of a variable.
+    outputs: BTreeSet<Id>,
 }
 
 impl<B: Backend> Executor<B> {
@@ -90,16 +44,29 @@ impl<B: Backend> Executor<B> {
         Self {
             modules: IdMap::default(),
             buffers: IdMap::default(),
+            shared: IdMap::default(),
             pool: Pool::default(),
+            undo: Undo::default(),
+            is_in_run: false,
             failures: BTreeMap::new(),
             backend,
         }
     }
 
-    fn go_in_step(&mut self, runs: &[&[Command]]) -> Result<()> {
-        let steps = runs.iter().map(|run| run.len()).max().unwrap_or(0);
-        (0..steps)
-            .try_for_each(|step| self.perform_together(runs.iter().filter_map(|run| run.get(step))))
+    fn note_outputs(&mut self, launch: &Launch, writer: Writer) {
+        let module = self.modules.get_mut(&launch.module);
+        let Some(module) = module.filter(|own| own.build.interface.has_variables) else {
+            return;
+        };
+        module.outputs.retain(|id| self.buffers.contains_key(id));
+        let arguments = launch.pointers.iter().map(|&(_, id)| id);
+        let of_run =
+            arguments.filter(|id| writer == Writer::OneRun && !self.shared.contains_key(id));
+        module.outputs.extend(
+            of_run
+                .chain(launch.heap)
+                .chain(launch.outputs.iter().copied()),
+        );
     }
 
     /// Each command is of another run, and needs no answer.
@@ -111,6 +78,7 @@ impl<B: Backend> Executor<B> {
                     self.free(*id);
                     continue;
                 }
+                Action::EndRun => continue,
                 _ if self.failure_of(run).is_some() => continue,
                 Action::Launch(launch) => {
                     launches.push((run, launch));
@@ -120,7 +88,13 @@ impl<B: Backend> Executor<B> {
                     buffer,
                     bytes,
                     contents,
-                } => self.allocate(*buffer, *bytes, contents),
+                    placement,
+                } => self.allocate(
+                    *buffer,
+                    *bytes,
+                    contents,
+                    run.is_none().then_some(*placement),
+                ),
                 Action::Write { buffer, bytes } => {
                     find(&self.buffers, *buffer).map(|&to| (to, Fill::Bytes(bytes)))
                 }
@@ -163,6 +137,10 @@ impl<B: Backend> Executor<B> {
 
     fn perform(&mut self, command: &Command) -> Result<Reply> {
         match &command.action {
+            Action::Allocate { buffer, .. } if command.run.is_none() => {
+                self.perform_together(std::iter::once(command))?;
+                return Ok(Reply::Allocated(self.shared[buffer]));
+            }
             Action::Allocate { .. }
             | Action::Write { .. }
             | Action::Launch(_)
@@ -175,12 +153,18 @@ impl<B: Backend> Executor<B> {
             Action::RestoreVariables(module) => find(&self.modules, *module)?
                 .variables
                 .restore(&mut self.backend)?,
+            Action::EndRun => self.undo.put_back(&mut self.backend, &mut self.pool)?,
             _ if let Some(failure) = self.failure_of(command.run) => return Err(failure.clone()),
             Action::Compile {
                 module,
                 program,
                 kernels,
             } => return self.compile(*module, program, kernels),
+            Action::Preserve(buffer) => {
+                let buffer = *find(&self.buffers, *buffer)?;
+                self.undo
+                    .preserve(&mut self.backend, &mut self.pool, buffer)?;
+            }
             Action::Read(buffer) => {
                 return self
                     .backend
@@ -214,28 +198,14 @@ impl<B: Backend> Executor<B> {
                 return self.backend.time(&mut work).map(Reply::Took);
             }
             Action::Wait => self.backend.wait()?,
-            Action::Snapshot(id) => {
-                let mut parts = self
-                    .regions_of(*id)?
-                    .into_iter()
-                    .map(|r| self.backend.read(r));
-                // A buffer is one part, and may be too large to copy lightly.
-                let mut bytes = parts.next().transpose()?.unwrap_or_default();
-                for part in parts {
-                    bytes.extend(part?);
-                }
-                return Ok(Reply::Bytes(bytes));
+            Action::ListWritten => {
+                let written = self.backend.take_written();
+                let shared = self.shared.keys().copied();
+                let ids = shared.filter(|id| written.contains(&self.buffers[id].address));
+                return Ok(Reply::Written(ids.collect()));
             }
-            Action::Reinstate { id, bytes } => {
-                let mut rest = bytes.as_slice();
-                for region in self.regions_of(*id)? {
-                    let earlier = rest
-                        .split_off(..region.bytes)
-                        .ok_or("a module has changed")?;
-                    let merged = with_present_addresses(earlier, &self.backend.read(region)?);
-                    self.backend.fill(&[(region, Fill::Bytes(&merged))])?;
-                }
-            }
+            Action::Snapshot(id) => return self.snapshot(*id).map(Reply::Snapshots),
+            Action::Reinstate { id, parts } => self.reinstate(*id, parts)?,
             Action::Collect(words) => {
                 return Ok(Reply::Collected(Collected {
                     failures: std::mem::take(&mut self.failures).into_iter().collect(),
@@ -244,14 +214,6 @@ impl<B: Backend> Executor<B> {
             }
         }
         Ok(Reply::Done)
-    }
-
-    /// A buffer, or the variables of a module.
-    fn regions_of(&self, id: Id) -> Result<Vec<Region>> {
-        match self.modules.get(&id) {
-            Some(module) => Ok(module.variables.regions()),
-            None => Ok(vec![*find(&self.buffers, id)?]),
-        }
     }
 
     fn region_of(&self, span: Span) -> Result<Region> {
@@ -284,26 +246,39 @@ impl<B: Backend> Executor<B> {
         buffer: Id,
         bytes: usize,
         contents: &'a Contents,
+        shared: Option<Placement>,
     ) -> Result<(Region, Fill<'a>)> {
         let fill = match contents {
             Contents::Zeros => Fill::Zeros,
             Contents::Bytes(bytes) => Fill::Bytes(bytes),
             Contents::CopyOf(from) => Fill::CopyOf(*find(&self.buffers, *from)?),
         };
-        let region = self.pool.take(&mut self.backend, bytes)?;
+        let region = match shared {
+            None => self.pool.take(&mut self.backend, bytes)?,
+            Some(wanted) => {
+                let allocate = |backend: &mut B| backend.allocate_shared(bytes, wanted);
+                let (region, placement) = self.pool.make_room(&mut self.backend, allocate)?;
+                self.shared.insert(buffer, placement);
+                region
+            }
+        };
         self.buffers.insert(buffer, region);
         Ok((region, fill))
     }
 
     fn compile(&mut self, module: Id, program: &Program, kernels: &[String]) -> Result<Reply> {
         let build = self.backend.compile(program, kernels)?;
-        let variables = Variables::new(&mut self.backend, &build.variables)?;
+        let mut variables = Variables::new(&mut self.backend, &build.variables)?;
         let mut earlier = Vec::new();
         if let Some(old) = self.modules.remove(&module) {
-            variables.inherit(&mut self.backend, &old.variables)?;
+            let outputs = old
+                .outputs
+                .iter()
+                .filter_map(|id| self.buffers.get(id).copied());
+            variables.inherit(&mut self.backend, &old.variables, &Vec::from_iter(outputs))?;
             old.variables.free(&mut self.backend);
             earlier = old.earlier;
-            earlier.push(old.build.code);
+            earlier.push(old.build);
         }
         let interface = build.interface.clone();
         self.modules.insert(
@@ -312,6 +287,7 @@ impl<B: Backend> Executor<B> {
                 build,
                 variables,
                 earlier,
+                outputs: BTreeSet::new(),
             },
         );
         Ok(Reply::Compiled(interface))
@@ -319,7 +295,11 @@ impl<B: Backend> Executor<B> {
 
     fn free(&mut self, id: Id) {
         if let Some(region) = self.buffers.remove(&id) {
-            self.pool.put(region);
+            if self.shared.remove(&id).is_none() {
+                return self.pool.put(region);
+            }
+            self.undo.forget(&mut self.pool, region);
+            self.backend.free(region);
         } else if let Some(module) = self.modules.remove(&id) {
             module.variables.free(&mut self.backend);
         }
@@ -345,6 +325,7 @@ fn launch<'a, B: Backend>(
         kernel,
         geometry,
         order,
+        heap,
         ..
     } = { alike }.next().expect("there is a launch");
     let launches = Launches {
@@ -354,7 +335,15 @@ fn launch<'a, B: Backend>(
         slots: &slots,
         order,
     };
-    backend.launch(&find(modules, module)?.build.code, &launches)
+    let Loaded {
+        build, variables, ..
+    } = find(modules, module)?;
+    if let Some((variable, heap)) = build.heap.zip(heap) {
+        let &Region { address, bytes } = find(buffers, heap)?;
+        let words = [address, bytes as u64];
+        backend.fill(&[(variable, Fill::Bytes(bytemuck::cast_slice(&words)))])?;
+    }
+    variables.with_aliases(backend, |backend| backend.launch(&build.code, &launches))
 }
 
 fn add_addresses(
