@@ -80,6 +80,8 @@ pub(super) trait Backend: Send {
     /// Whether it notices each write to a shared buffer as it happens. Otherwise it must tell in
     /// each kernel's [`Access`](super::access::Access) what that kernel may write to.
     const WATCHES_WRITES: bool = false;
+    /// Whether a new shared buffer holds zeros, which take no memory until they are written.
+    const ALLOCATES_ZEROS: bool = false;
 
     /// Readies the calling thread for the other calls.
     fn attach(&mut self) -> Result<()> {

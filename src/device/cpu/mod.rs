@@ -77,6 +77,7 @@ impl Backend for Cpu {
     type Code = Library;
 
     const WATCHES_WRITES: bool = true;
+    const ALLOCATES_ZEROS: bool = true;
 
     fn compile(&mut self, program: &Program, kernels: &[String]) -> Result<Build<Library>> {
         Library::load(&self.compiler.compile(program, kernels)?, program, kernels)

@@ -263,7 +263,9 @@ impl<B: Backend> Executor<B> {
             }
         };
         self.buffers.insert(buffer, region);
-        Ok((region, fill))
+        let is_filled = B::ALLOCATES_ZEROS && shared.is_some() && matches!(fill, Fill::Zeros);
+        let bytes = if is_filled { 0 } else { bytes };
+        Ok((Region { bytes, ..region }, fill))
     }
 
     fn compile(&mut self, module: Id, program: &Program, kernels: &[String]) -> Result<Reply> {

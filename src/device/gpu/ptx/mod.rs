@@ -74,7 +74,7 @@ pub(super) struct Counting {
 pub(super) struct Needs {
     pub access: Access,
     pub uses_heap: bool,
-    /// Whether it may recurse, so that `ptxas` cannot tell how much stack it takes.
+    /// Whether it may recurse or call `alloca`, so that `ptxas` cannot tell how much stack it takes.
     pub may_recurse: bool,
 }
 
@@ -82,10 +82,11 @@ impl Needs {
     fn of(module: &Module, kernel: &Kernel, variables: &[(&str, &Layout)]) -> Option<Self> {
         let number = module.position(kernel.symbol)?;
         let reached = module.reachable(number);
+        let mut instructions = reached.iter().flat_map(|own| own.instructions());
         Some(Self {
             access: access::of(&reached, kernel.parameters, variables),
             uses_heap: reached.iter().any(|own| heap::is_allocator(own)),
-            may_recurse: module.may_recurse(number),
+            may_recurse: module.may_recurse(number) || instructions.any(|own| own.is("alloca")),
         })
     }
 }
