@@ -97,6 +97,9 @@ impl Plan {
         };
         for (name, value) in &experiment.fixed {
             plan.manifest.fixed.insert(name.clone(), value.to_json());
+            if value.is_text_like_number() {
+                plan.manifest.fixed_as_text.push(name.clone());
+            }
             let values = vec![value.clone()];
             plan.parameters
                 .insert(name.clone(), Parameter::Listed { values, stride: 1 });

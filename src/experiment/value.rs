@@ -56,16 +56,19 @@ impl Value {
         json.map_or_else(|| number.to_string().into(), Into::into)
     }
 
+    /// Whether this is text that [`of_json`](Self::of_json) would take for a number.
+    pub(super) fn is_text_like_number(&self) -> bool {
+        self.text().and_then(nonfinite).is_some()
+    }
+
     pub(super) fn of_json(json: &serde_json::Value) -> Self {
         let integer = json.as_number().and_then(serde_json::Number::as_i128);
-        let number = integer
-            .map(Number::Integer)
-            .or(json.as_f64().map(Number::Real));
-        match (number, json.as_str()) {
+        let real = json.as_f64().or(json.as_str().and_then(nonfinite));
+        match (
+            integer.map(Number::Integer).or(real.map(Number::Real)),
+            json.as_str(),
+        ) {
             (Some(number), _) => Self(Kind::Number(number)),
-            (_, Some("inf")) => f64::INFINITY.into(),
-            (_, Some("-inf")) => f64::NEG_INFINITY.into(),
-            (_, Some("NaN")) => f64::NAN.into(),
             (_, Some(text)) => text.into(),
             (_, None) => json.as_bool().unwrap_or_default().into(),
         }
@@ -121,6 +124,16 @@ impl Value {
         .or_else(|| Some(Column::new(name(), all(values, real)?)))
         .or_else(|| Some(Column::new(name(), all(values, flag)?)))
         .or_else(|| Some(Column::new(name(), texts()?)))
+    }
+}
+
+/// The number that is stored as this text, since JSON has no such number.
+fn nonfinite(text: &str) -> Option<f64> {
+    match text {
+        "inf" => Some(f64::INFINITY),
+        "-inf" => Some(f64::NEG_INFINITY),
+        "NaN" => Some(f64::NAN),
+        _ => None,
     }
 }
 

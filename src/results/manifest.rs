@@ -33,6 +33,9 @@ pub struct Manifest {
     pub repeats: u64,
     /// The parameters that have one value.
     pub fixed: IndexMap<String, serde_json::Value>,
+    /// Those of them that are the text "inf", "-inf" or "NaN", which otherwise stands for a number.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) fixed_as_text: Vec<String>,
     /// The values of each swept parameter.
     pub swept: IndexMap<String, Vec<serde_json::Value>>,
     /// The table of sampled parameters, whose values are in `runs`.

@@ -225,3 +225,30 @@ fn a_failed_run_replays_up_to_its_failure() -> Outcome {
     );
     Ok(())
 }
+
+#[test]
+fn text_that_spells_a_number_stays_text() -> Outcome {
+    let (device, scratch) = (Device::cpu()?, Scratch::new());
+    let simulate = |sim: &Sim| {
+        let is_text = |name| sim.text(name).is_ok();
+        let are_texts = sim.text("norm")? == "inf" && is_text("fill") && is_text("swept");
+        let are_numbers = sim.param("limit")? == f64::INFINITY && !is_text("limit");
+        sim.count_if("as_given", are_texts && are_numbers).map(drop)
+    };
+    let experiment = Experiment::new("spelt")
+        .param("norm", "inf")
+        .param("fill", "NaN");
+    let experiment = experiment
+        .param("limit", f64::INFINITY)
+        .sweep("swept", ["-inf"]);
+    experiment
+        .run(&device, simulate)?
+        .save(scratch.path("out"))?;
+    let stored = Results::load(scratch.path("out"))?;
+    assert_eq!(tally(&stored.summary()?, "as_given"), (1, Some(1)));
+    let merged = Results::merge([("only", &stored)])?;
+    for results in [stored, merged] {
+        assert!(results.replay(0)?.run(&device, simulate)?.counts_match());
+    }
+    Ok(())
+}

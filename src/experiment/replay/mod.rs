@@ -95,7 +95,13 @@ fn point_of(manifest: &Manifest, id: u64, run: &DataFrame) -> Result<Experiment>
         experiment.timeout = limit.and_then(Result::ok);
     }
     for (name, value) in &manifest.fixed {
-        experiment = experiment.param(name, Value::of_json(value));
+        let text = value
+            .as_str()
+            .filter(|_| manifest.fixed_as_text.contains(name));
+        experiment = experiment.param(
+            name,
+            text.map_or_else(|| Value::of_json(value), Value::from),
+        );
     }
     let sampled = manifest.samples.iter().flat_map(|samples| &samples.columns);
     let varied = run.select(manifest.swept.keys().chain(sampled))?;
