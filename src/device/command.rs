@@ -12,7 +12,7 @@ use super::access::Access;
 use super::shape::{Geometry, Limits};
 use super::signature::Layout;
 use super::snapshot::Snapshot;
-use crate::source::Program;
+use crate::source::{Environment, Program};
 use crate::{Error, Result};
 
 /// Names a buffer or a module. The sender chooses it, so that making one needs no answer.
@@ -242,6 +242,8 @@ pub(crate) enum Reply {
 /// What a compiled module offers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Interface {
+    /// What the compiler took from this machine.
+    pub environment: Environment,
     pub kernels: Vec<Prototype>,
     /// The words that identify each probe's place, in the order of their counts.
     pub places: Vec<Vec<u64>>,

@@ -191,6 +191,7 @@ impl ModuleState {
                 return Err(error);
             }
         };
+        program.compiled_with = interface.environment;
         (self.program, self.variables) = (Arc::new(program), interface.variables);
         let (mut places, mut warps, mut keepers) = (Vec::new(), Vec::new(), Vec::new());
         for (position, place) in interface.places.iter().enumerate() {

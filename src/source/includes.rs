@@ -68,7 +68,7 @@ pub(super) fn inquiries<'a>(
 }
 
 /// The user's folders among those that the environment has every C++ compiler search.
-pub(crate) fn search_path() -> Vec<PathBuf> {
+pub(super) fn search_path() -> Vec<PathBuf> {
     let lists = ["CPATH", "CPLUS_INCLUDE_PATH"].map(std::env::var_os);
     let folders = lists.iter().flatten().flat_map(std::env::split_paths);
     let has_standard_library = |folder: &Path| {

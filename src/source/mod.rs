@@ -34,7 +34,6 @@ pub(crate) use automatic::{Candidate, Context};
 pub(crate) use device_code::DeviceCode;
 pub(crate) use effects::Effects;
 pub use environment::Environment;
-pub(crate) use includes::search_path;
 pub(crate) use known_headers::is_known;
 pub(crate) use memory_limits::MemoryLimits;
 pub(crate) use outline::Outline;

@@ -55,6 +55,12 @@ pub(super) struct Compiler {
     pub headers_hash: String,
 }
 
+/// A shared library, and what went into it from this machine.
+pub(in crate::device) struct Built {
+    pub bytes: Vec<u8>,
+    pub environment: Environment,
+}
+
 impl Compiler {
     pub fn find() -> Result<Self> {
         Toolchain::find(OPTIONS).map(|toolchain| Self {
@@ -64,16 +70,7 @@ impl Compiler {
         })
     }
 
-    pub fn compile(&self, program: &Program, kernels: &[String]) -> Result<Vec<u8>> {
-        Ok(self.compile_recording(program, kernels)?.0)
-    }
-
-    /// The bytes of the shared library, and what went into it from this machine.
-    pub fn compile_recording(
-        &self,
-        program: &Program,
-        kernels: &[String],
-    ) -> Result<(Vec<u8>, Environment)> {
+    pub fn compile(&self, program: &Program, kernels: &[String]) -> Result<Built> {
         let outline = Outline::of(program);
         let code = DeviceCode::of(program, &outline, kernels)?;
         let rewritten = |(name, text): &(String, String)| {
@@ -94,7 +91,10 @@ impl Compiler {
         );
         let entry = cached(&inputs, || self.build(program, &code, &files))?;
         let environment = dependency::environment(&entry.dependencies, &toolchain.user_options);
-        Ok((entry.code, environment))
+        Ok(Built {
+            bytes: entry.code,
+            environment,
+        })
     }
 
     fn build(

@@ -4,6 +4,7 @@ use std::fs;
 
 use super::LIMITS;
 use super::call_path::CallPaths;
+use super::compiler::Built;
 use super::scheduler::{Enter, Kernel, SharedSpan};
 use super::symbols::Symbols;
 use crate::device::access::Access;
@@ -38,7 +39,8 @@ pub(in crate::device) struct Library {
 }
 
 impl Library {
-    pub fn load(bytes: &[u8], program: &Program, names: &[String]) -> Result<Build<Self>> {
+    pub fn load(built: &Built, program: &Program, names: &[String]) -> Result<Build<Self>> {
+        let Built { bytes, environment } = built;
         // The loader shares a file that it has seen before, and each module needs its own variables.
         let file = tempfile::Builder::new()
             .prefix("branchstat-")
@@ -119,6 +121,7 @@ impl Library {
         Ok(Build {
             code: library,
             interface: Interface {
+                environment: environment.clone(),
                 kernels: prototypes,
                 places,
                 variables: declared,

@@ -129,6 +129,7 @@ pub(super) fn build(
                 heap_bytes: heap_bytes.filter(|_| kernel.counting.needs.uses_heap),
             });
     let interface = Interface {
+        environment: image.environment,
         kernels: prototypes.collect(),
         places: image.places.into_iter().map(|(_, words)| words).collect(),
         variables: declared,

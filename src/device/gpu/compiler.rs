@@ -301,5 +301,8 @@ fn explain(error: Error, program: &Program, code: &DeviceCode) -> Error {
 }
 
 #[cfg(test)]
+#[path = "input_tests.rs"]
+mod input_tests;
+#[cfg(test)]
 #[path = "compiler_tests.rs"]
 mod tests;

@@ -18,7 +18,7 @@ const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
 ];
 
 /// A compiler for the oldest card and for the newest that each CUDA release supports.
-fn compilers() -> Vec<Compiler> {
+pub(super) fn compilers() -> Vec<Compiler> {
     let mut compilers = Vec::new();
     for major in CUDA_MAJORS {
         let mut libraries = nvrtc_libraries(major);
