@@ -89,6 +89,9 @@ pub struct DeviceInfo {
     pub compiler: String,
     /// The options that it was given.
     pub compiler_options: Vec<String>,
+    /// A hash of the headers that branchstat gave it. Older results and those of `exec` have none.
+    #[serde(default)]
+    pub headers_hash: Option<String>,
 }
 
 impl Device {

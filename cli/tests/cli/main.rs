@@ -5,6 +5,7 @@ mod automatic;
 mod campaigns;
 mod closed;
 mod commands;
+mod compiling;
 mod doctor;
 mod exec;
 mod faults;

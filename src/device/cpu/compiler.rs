@@ -15,7 +15,7 @@ use crate::error::AtPath;
 use crate::files::folder_of;
 use crate::source::{DeviceCode, Environment, Outline, Program, is_known};
 
-pub(super) const OPTIONS: &[&str] = &[
+const OPTIONS: &[&str] = &[
     "-std=c++17",
     "-O3",
     "-march=native",
@@ -49,8 +49,7 @@ const MAIN: &str = "branchstat_launch.cpp";
 const RULE: &str = "kernels.d";
 
 pub(super) struct Compiler {
-    toolchain: Toolchain,
-    pub version: String,
+    pub toolchain: Toolchain,
     /// Stands for our own headers in the cache's key, so that no load has to hash them.
     pub headers_hash: String,
 }
@@ -64,10 +63,20 @@ pub(in crate::device) struct Built {
 impl Compiler {
     pub fn find() -> Result<Self> {
         Toolchain::find(OPTIONS).map(|toolchain| Self {
-            version: toolchain.version.clone(),
             headers_hash: headers::hash(headers::for_cpu()),
             toolchain,
         })
+    }
+
+    /// The user's options, and then ours.
+    pub fn options(&self) -> Vec<String> {
+        let own = OPTIONS.iter().map(|&option| option.to_owned());
+        self.toolchain
+            .user_options
+            .iter()
+            .cloned()
+            .chain(own)
+            .collect()
     }
 
     pub fn compile(&self, program: &Program, kernels: &[String]) -> Result<Built> {

@@ -61,8 +61,9 @@ impl Cpu {
                 1 => "1 core".to_owned(),
                 cores => format!("{cores} cores"),
             },
-            compiler: compiler.version.clone(),
-            compiler_options: compiler::OPTIONS.iter().map(|&o| o.to_owned()).collect(),
+            compiler: compiler.toolchain.version.clone(),
+            compiler_options: compiler.options(),
+            headers_hash: Some(compiler.headers_hash.clone()),
         };
         let cpu = Self {
             compiler,

@@ -52,6 +52,7 @@ impl Gpu {
             kind: "gpu".to_owned(),
             name: driver.name()?,
             compiler: compiler.version(),
+            headers_hash: Some(super::headers::hash(super::headers::for_nvrtc(false))),
             compiler_options: compiler.options(compiler::Form::MarkedPtx),
         };
         let gpu = Self {

@@ -110,6 +110,7 @@ impl Executable {
             name: "none used".to_owned(),
             compiler: String::new(),
             compiler_options: Vec::new(),
+            headers_hash: None,
         });
         experiment.conduct(plan, None, |plan| {
             Ok(Repeater::new(self, experiment.time_limit(), plan, files))
