@@ -31,6 +31,8 @@ struct Rows {
     lines: Vec<u64>,
     /// The lines that repeat the header, as files that were joined do.
     header_lines: Vec<u64>,
+    /// The first line that has delimiters and no values.
+    first_blank: Option<u64>,
 }
 
 pub(super) fn read(path: &Path, required: &[&str]) -> Result<Sheet> {
@@ -90,7 +92,9 @@ fn parse(path: &Path, text: &str, required: &[&str]) -> Result<Sheet> {
     let named = header.names.iter().filter(|name| !name.trim().is_empty());
     let gap = match named.count() {
         1 => rows.first_empty(header_line + 1..=last_line),
-        _ => None,
+        _ => rows
+            .first_blank
+            .filter(|line| Some(line) < rows.lines.last()),
     };
     let below = |&header: &u64| rows.lines.partition_point(|&line| line < header);
     let file_starts = [0].into_iter().chain(rows.header_lines.iter().map(below));
@@ -130,7 +134,7 @@ impl Rows {
         let builder = |name: &str| StringChunkedBuilder::new(restore(name.trim()).into(), most);
         let mut columns: Vec<_> = header.names.iter().map(builder).collect();
         let (mut lines, mut header_lines) = (Vec::with_capacity(most), Vec::new());
-        let (has_quotes, mut counted) = (text.contains('"'), 0);
+        let (has_quotes, mut counted, mut first_blank) = (text.contains('"'), 0, None);
         let (mut reader, mut record) = (reader(text, header.delimiter), StringRecord::new());
         while reader.read_record(&mut record).map_err(Error::other)? {
             // The reader's own line numbers skip empty lines.
@@ -144,6 +148,7 @@ impl Rows {
             {
                 return Err(quotes::left_open(line));
             } else if record.iter().all(|cell| cell.trim().is_empty()) {
+                first_blank = first_blank.or((record.len() > 1).then_some(line));
                 continue;
             } else if header.is_repeated_by(&record) {
                 header_lines.push(line);
@@ -167,6 +172,7 @@ impl Rows {
             columns: columns.collect(),
             lines,
             header_lines,
+            first_blank,
         })
     }
 
@@ -175,6 +181,7 @@ impl Rows {
             column.append_owned(more)?;
         }
         self.lines.extend(later.lines);
+        self.first_blank = self.first_blank.or(later.first_blank);
         self.header_lines.extend(later.header_lines);
         Ok(())
     }

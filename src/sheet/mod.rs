@@ -141,7 +141,7 @@ impl Sheet {
         }
     }
 
-    /// Fails if a file with one column has an empty line among its values. Such a line may be a
+    /// Fails if the file has a row of empty cells among its values. Such a row may be a
     /// missing value, and skipping it would move all later ones.
     pub fn refuse_gap(&self, name: &str) -> Result<()> {
         match self.format {

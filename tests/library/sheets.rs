@@ -139,7 +139,12 @@ fn a_gap_cannot_shift_a_buffer() -> Outcome {
         text_buffer("mid\n1\n\"\"\n", 1),
         &["line 3", "`mid` is empty"],
     );
+    assert_refused(
+        text_buffer("k,mid\n0,1\n,\n1,2", 2),
+        &["line 3", "`mid` is empty"],
+    );
     for sound in [
+        "k,mid\n0,1\n1,2\n,\n,",
         "Quotes\r\n\r\nmid\r\n1\r\nmid\r\n2\r\n\r\n",
         "k,mid\n0,1\n\n1,2",
     ] {
