@@ -114,9 +114,12 @@ pub(super) trait Backend: Send {
     /// Gives the position and the fault of each launch that failed alone.
     fn launch(&mut self, code: &Self::Code, launches: &Launches) -> Result<Vec<(usize, Error)>>;
 
-    // These five concern only a back end that watches writes.
+    // The next six concern only a back end that watches writes.
 
     fn set_writer(&mut self, _: Writer) {}
+
+    /// Says that a launch outside runs is about to write to this buffer.
+    fn expect_write(&mut self, _: Region) {}
 
     /// Puts back what the run that was alone has written to shared buffers.
     fn undo_watched_writes(&mut self) {}

@@ -8,6 +8,7 @@ use crate::support::{Outcome, assert_no_hits, assert_refused, code, on_both, tex
 
 on_both!(
     stored_addresses_outlast_a_long_history,
+    buffers_of_any_size_come_back_after_others_were_freed_or_refused,
     a_write_through_const_outside_runs_is_kept,
     an_address_that_is_not_stored_again_stops_the_experiment,
 );
@@ -78,6 +79,29 @@ fn stored_addresses_outlast_a_long_history(device: &Device) -> Outcome {
         assert_no_hits(&results.counts());
     }
     assert_eq!((racy()?, device.read(&count)?), (before, vec![9010]));
+    Ok(())
+}
+
+fn buffers_of_any_size_come_back_after_others_were_freed_or_refused(device: &Device) -> Outcome {
+    let (device, module) = in_worker(device)?;
+    let mut kept = Vec::new();
+    for (number, len) in (0..60_u8).zip([0, 1, 700_000, 4097, 3 << 20, 900_000, 5].iter().cycle()) {
+        kept.push((device.upload(&vec![number; *len])?, number));
+        if number % 3 == 0 {
+            kept.swap_remove(usize::from(number) * 7 % kept.len());
+        }
+    }
+    for too_many in [900 << 30, 1 << 50] {
+        let refusal = device
+            .zeros::<u8>(too_many)
+            .expect_err("no device has that much");
+        assert_eq!(refusal.kind(), branchstat::ErrorKind::Unavailable);
+    }
+    with_a_loss(&device, &module, |_| Ok(()))?;
+    kept.push((device.upload(&[60; 1000])?, 60));
+    for (buffer, number) in &kept {
+        assert!(device.read(buffer)? == vec![*number; buffer.len()]);
+    }
     Ok(())
 }
 

@@ -217,6 +217,11 @@ impl Backend for Cpu {
         self.memory.watch.set_writer(writer);
     }
 
+    /// This spares the launch a signal, at which a debugger would stop.
+    fn expect_write(&mut self, region: Region) {
+        watch::admits_write(region.address as usize);
+    }
+
     fn undo_watched_writes(&mut self) {
         self.memory.watch.undo();
     }

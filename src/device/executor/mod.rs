@@ -54,6 +54,9 @@ impl<B: Backend> Executor<B> {
     }
 
     fn note_outputs(&mut self, launch: &Launch, writer: Writer) {
+        let outputs = launch.outputs.iter().filter_map(|id| self.buffers.get(id));
+        outputs.for_each(|&output| self.backend.expect_write(output));
+
         let module = self.modules.get_mut(&launch.module);
         let Some(module) = module.filter(|own| own.build.interface.has_variables) else {
             return;

@@ -454,3 +454,25 @@ fn the_pass_finds_what_a_kernel_does_with_its_pointers() {
         assert!(needs.uses_heap && needs.access.writes_through_stored);
     }
 }
+
+#[test]
+fn only_a_real_cluster_keeps_a_kernel_from_being_batched() {
+    let source = Source::code(
+        r#"__global__ void cluster_sizes(int* x) {
+            __shared__ int sizes[32];
+            sizes[threadIdx.x] = *x, __syncthreads(), x[threadIdx.x] = sizes[*x];
+        }
+        __global__ void ranks(int* x) { asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(*x)); }"#,
+    );
+    let kernels = ["cluster_sizes", "ranks"].map(String::from);
+    for compiler in compilers() {
+        let image = compiler.compile(&Program::read(&source).unwrap(), &kernels, Form::MarkedPtx);
+        let (_, countings) = lower(&image.unwrap(), &compiler);
+        assert!(
+            countings
+                .iter()
+                .map(|own| own.batched.is_some())
+                .eq([true, false])
+        );
+    }
+}
