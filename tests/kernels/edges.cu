@@ -2,6 +2,9 @@
 // Operands are hidden from the compiler, which takes it that no count is too large and no divisor 0.
 #include <cmath>
 #include <cstring>
+#if __CUDA_ARCH__ >= 700
+#include <cuda/atomic>
+#endif
 
 #include "expect.cuh"
 
@@ -272,6 +275,10 @@ __device__ void subnormals(Opaque v) {
   EXACT(atomic_sum(&in_global, v(0x1p-126f), v(-1e-40f)), 0x1p-126f);
   EXACT(atomic_sum(&in_global, v(0x1.8p-126f), v(-0x1p-126f)), 0.f);
   EXACT(atomic_sum(&in_shared, v(0x1p-140f), v(0x1p-140f)), 0x1p-139f);
+#if __CUDA_ARCH__ >= 700
+  cuda::atomic_ref<float, cuda::thread_scope_device>(in_global).fetch_add(v(1e-40f));
+  EXACT(atomicExch(&in_global, 0.f), 0.f);
+#endif
 }
 
 __global__ void check(int zero) {

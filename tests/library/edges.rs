@@ -215,7 +215,8 @@ fn what_has_no_one_result_on_a_gpu_fails_at_its_line() -> Outcome {
          struct Fields { unsigned few : 5; };
          __global__ void field(int* out, int n) { *out = Fields{1}.few << (n ? n : 32); }
          struct Count { int n; __device__ Count(int n) : n(n) {} };
-         __global__ void twice(int* out, int n) { Count count = 1.f / n; *out = count.n; }",
+         __global__ void twice(int* out, int n) { Count count = 1.f / n; *out = count.n; }
+         __global__ void literal(int* out, int n) { if (!n) *out >>= 40; }",
     )?;
     let out = device.zeros::<i32>(1)?;
     for (kernel, line, cause) in [
@@ -223,6 +224,7 @@ fn what_has_no_one_result_on_a_gpu_fails_at_its_line() -> Outcome {
         ("wide", ":3: ", "divided an integer by zero"),
         ("result", ":4: ", "no `return`"),
         ("field", ":7: ", "shifted by a count"),
+        ("literal", ":10: ", "shifted by a count"),
         ("twice", ":9: ", "converted a NaN or a float out of range"),
     ] {
         device.launch(&module, kernel, 1, (&out, 1))?;

@@ -38,6 +38,11 @@ inline T atomic_compare_exchange(T* address, T expected, T value) {
   return expected;
 }
 
+template <class T, class Step>
+inline auto atomic_sum(const T*, T old, Step value) {
+  return old + value;
+}
+
 // In global memory, a GPU's atomic sum takes subnormal operands and results as zero.
 inline float atomic_sum(const float* address, float old, float value) {
   const auto is_subnormal = [](float x) { return x != 0 && __builtin_fabsf(x) < 0x1p-126f; };

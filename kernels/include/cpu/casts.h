@@ -18,7 +18,8 @@ inline To same_bits(From value) {
 // Converts as PTX's cvt.rzi does: it saturates, and NaN gives 0 from float to 32 bits and otherwise
 // only the top bit. It has no branch and no check by the sanitizer, so that it vectorises.
 template <class Integer, class Real>
-[[gnu::always_inline, gnu::no_sanitize("float-cast-overflow")]] constexpr Integer saturate_to(Real x) {
+__attribute__((always_inline, no_sanitize("float-cast-overflow")))
+constexpr Integer saturate_to(Real x) {
   constexpr bool is_signed = Integer(-1) < 0;
   constexpr unsigned long long top_bit = 1ull << (8 * sizeof(Integer) - 1);
   constexpr Integer lowest = is_signed ? Integer(top_bit) : 0;
@@ -27,7 +28,7 @@ template <class Integer, class Real>
   const bool is_high = x >= past_highest, is_low = x <= Real(lowest), is_nan = x != x;
   const Integer outside = (-Integer(is_high) & ~lowest) | (-Integer(is_low) & lowest) |
                           (-Integer(is_nan) & of_nan);
-  return Integer(is_high | is_low | is_nan ? Real(0) : x) | outside;
+  return Integer((is_high | is_low | is_nan) ? Real(0) : x) | outside;
 }
 
 // The only NaN that a GPU's single-precision arithmetic gives. `device/cpu/nan.rs` sees to the

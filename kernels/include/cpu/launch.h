@@ -72,7 +72,7 @@ template <auto kernel>
     const auto rows = block / gridDim.x;
     blockIdx = {unsigned(block % gridDim.x), unsigned(rows % gridDim.y), unsigned(rows / gridDim.y)};
     ++own.serial, own.block = block, own.atomics = 0, own.has_fibers = false;
-    if (job.shared_spans != job.shared_spans_end) clear_shared(job);
+    if (job.shared_spans != job.shared_spans_end || job.dynamic_shared_bytes) clear_shared(job);
     if (job.order) {
       own.random = job.order + block * 0x9e3779b97f4a7c15;
       own.make_fibers(0);

@@ -2,19 +2,26 @@
 // on the GPU.
 #pragma once
 
+#include "casts.h"
+
 namespace branchstat::cpu {
 
 // A GPU leaves the sign of a double's NaN alone.
 constexpr double magnitude(double x) { return x != x ? x : __builtin_fabs(x); }
 
+template <class Real>
+constexpr long nearest_long(Real x) {
+  return saturate_to<long>(__builtin_rint(x));
+}
+
 }  // namespace branchstat::cpu
 
 // <cmath> would go past `replaced.h` to the host's own instructions.
 #define __builtin_fabs ::branchstat::cpu::magnitude
-#define __builtin_lrint ::lrint
-#define __builtin_lrintf ::lrintf
-#define __builtin_llrint ::llrint
-#define __builtin_llrintf ::llrintf
+#define __builtin_lrint ::branchstat::cpu::nearest_long
+#define __builtin_lrintf ::branchstat::cpu::nearest_long
+#define __builtin_llrint ::branchstat::cpu::nearest_long
+#define __builtin_llrintf ::branchstat::cpu::nearest_long
 
 #include <float.h>
 #include <limits.h>

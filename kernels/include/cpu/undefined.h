@@ -170,7 +170,10 @@ constexpr const char* no_result =
     "this function ended with no `return`, so its result is undefined; add one";
 
 // It claims to have no effect, so the compiler drops the call if nothing uses the result.
-[[gnu::const, gnu::noipa]] inline void* missing_result(const char* file, unsigned line) noexcept {
+#if __has_attribute(noipa)
+[[gnu::const, gnu::noipa]]
+#endif
+inline void* missing_result(const char* file, unsigned line) noexcept {
   fault_at({file, line}, no_result);
 }
 
@@ -198,12 +201,12 @@ struct MissingResult {
     branchstat::cpu::fault_at(*static_cast<branchstat::cpu::SourceLine*>(place), cause);   \
   }
 BRANCHSTAT_HANDLER(shift_out_of_bounds_abort,
-                   "it shifted by a count that is negative or not less than the width, where the "
-                   "CPU cannot follow a GPU; copy the operands to plain variables first",
+                   "it shifted by a count that is negative or not less than the width, in a form "
+                   "whose result on a GPU the CPU cannot tell; test the count first",
                    void*, void*)
 BRANCHSTAT_HANDLER(float_cast_overflow_abort,
-                   "it converted a NaN or a float out of range to an integer, where the CPU cannot "
-                   "follow a GPU; write the cast out, as in `(int)x`",
+                   "it converted a NaN or a float out of range to an integer, in a form whose "
+                   "result on a GPU the CPU cannot tell; use `__float2int_rz` or its kin",
                    void*)
 BRANCHSTAT_HANDLER(divrem_overflow_abort, "it divided an integer by zero", void*, void*)
 BRANCHSTAT_HANDLER(missing_return, branchstat::cpu::no_result)

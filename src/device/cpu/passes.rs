@@ -51,7 +51,10 @@ impl Passes<'_> {
 
         let options = self.options(&program);
         let mut compiled = self.assembly_of(&mut rewriting, Search::First, &options)?;
-        if compiled.is_built && undefined::checks_conversions(&self.read(ASSEMBLY)?) {
+        if compiled.is_built
+            && self.can_survey()
+            && undefined::checks_conversions(&self.read(ASSEMBLY)?)
+        {
             // Only without the sanitizer does the compiler point to a constant that is out of range.
             let surveyed = self.compile_text(&rewriting.survey(), &["-fsyntax-only"])?;
             rewriting.learn(&surveyed.log, Search::Second);
@@ -87,7 +90,7 @@ impl Passes<'_> {
     ) -> Result<Compiled> {
         // Without optimising, the compiler keeps every check, and is soon done.
         let survey = [SANITIZER, "-O0", "-S", "-o", ASSEMBLY];
-        loop {
+        while self.can_survey() {
             let surveyed = self.compile_text(&rewriting.survey(), &survey)?;
             if surveyed.is_built {
                 rewriting.learn(&surveyed.log, search);
@@ -106,6 +109,11 @@ impl Passes<'_> {
                 return Ok(compiled);
             }
         }
+    }
+
+    /// clang cannot warn of its sanitizer's checks, so under it each one that fails ends the run.
+    fn can_survey(&self) -> bool {
+        !self.macros.contains("__clang__")
     }
 
     fn options(&self, program: &Preprocessed) -> Vec<&'static str> {

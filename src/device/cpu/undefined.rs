@@ -149,7 +149,9 @@ impl<'a> Rewriting<'a> {
                 }
                 _ => continue,
             };
-            if !is_bit_field(pivot - 1) && !is_bit_field(last) {
+            // With a literal count or divisor, nvcc drops the operation and leaves any value.
+            let is_literal = pivot + 1 == last && tokens[last].text.starts_with(char::is_numeric);
+            if !is_bit_field(pivot - 1) && !is_bit_field(last) && !(is_operator && is_literal) {
                 self.edits.insert(Edit::new(kind, pivot, first..=last));
             }
         }
