@@ -208,7 +208,9 @@ impl Line {
             Self::Trace(note(at(&found), text))
         } else if summary.is_match(line) {
             Self::Summary
-        } else if line.starts_with(char::is_whitespace) || line.starts_with("Note #") {
+        } else if line.starts_with(char::is_whitespace)
+            || pattern!("^(?:Note #|[^:]*: note: )").is_match(line)
+        {
             Self::Note(note(None, line))
         } else if pattern!(r"^[^:]*:? warning\s*:").is_match(line) {
             Self::Own(Diagnostic::new(Severity::Warning, None, line))

@@ -101,11 +101,15 @@ impl DeviceCode {
     }
 
     /// The lines of a main file that bring it in.
-    pub fn inclusion(&self) -> String {
-        let main = Program::snapshot_name(0);
-        let implied = self.inclusion.implied.iter().copied();
-        let headers = implied.chain([main.as_str()]);
-        headers.map(|name| format!("#include <{name}>\n")).collect()
+    pub fn inclusion(&self, program: &Program) -> String {
+        let probes = program
+            .automatic
+            .as_ref()
+            .map(|_| "branchstat/automatic.cuh");
+        let headers = self.inclusion.implied.iter().copied().chain(probes);
+        let headers: String = headers.map(|name| format!("#include <{name}>\n")).collect();
+        let (defines, main) = (program.late_defines(), Program::snapshot_name(0));
+        format!("{headers}{defines}#include <{main}>\n")
     }
 
     /// The headers of CUDA's device libraries that it includes.

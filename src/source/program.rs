@@ -105,6 +105,19 @@ impl Program {
         environment
     }
 
+    /// The macros that may configure a library, as options for a compiler.
+    pub fn define_options(&self) -> impl Iterator<Item = String> {
+        let early = self.defines.iter().filter(|define| may_configure(define));
+        early.map(|define| format!("-D{define}"))
+    }
+
+    /// The other macros, as directives. These follow our headers, which have their own `N` and `T`.
+    pub(super) fn late_defines(&self) -> String {
+        let late = self.defines.iter().filter(|define| !may_configure(define));
+        let directives = late.map(|define| format!("#define {}\n", define.replacen('=', " ", 1)));
+        directives.collect()
+    }
+
     /// The line as the user wrote it.
     pub fn code_at(&self, at: &SourceLine) -> Option<&str> {
         let file = self.files.iter().find(|file| file.name == at.file)?;
@@ -163,6 +176,12 @@ impl SourceFile {
             Some((include.name_range.clone(), name))
         })
     }
+}
+
+/// Whether a library's header may test the macro in `NAME=value`.
+fn may_configure(define: &str) -> bool {
+    let name = define.split_once('=').map_or(define, |(name, _)| name);
+    name.contains('_') || name == "NDEBUG"
 }
 
 /// Edits at one position apply in the order given, and one within an earlier one is dropped.

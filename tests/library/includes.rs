@@ -11,6 +11,7 @@ on_both!(
     only_the_kernel_that_depends_on_a_missing_header_is_refused,
     a_header_that_a_macro_names_is_read_and_its_edits_are_seen,
     has_include_finds_the_users_headers,
+    a_macro_may_have_a_name_that_our_headers_use,
     line_ends_and_byte_order_marks_change_nothing,
     a_probe_is_withdrawn_only_from_the_file_that_fails,
     an_error_is_shown_ahead_of_warnings,
@@ -175,6 +176,13 @@ fn a_header_that_a_macro_names_is_read_and_its_edits_are_seen(device: &Device) -
     }
     let unnamed = device.load(Source::code("\n#include HEADER"));
     assert_refused(unnamed, &["code.cu:2", "cannot tell which header"]);
+    Ok(())
+}
+
+fn a_macro_may_have_a_name_that_our_headers_use(device: &Device) -> Outcome {
+    let source = Source::code("__global__ void k(int* out) { if (N) *out = N + T / B; }");
+    let source = source.define("N", 100).define("T", 20).define("B", 2);
+    assert_eq!(result_of(device, source.auto(Auto::all()))?, 110);
     Ok(())
 }
 

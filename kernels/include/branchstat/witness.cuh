@@ -9,18 +9,18 @@ namespace branchstat {
 enum Type : u64 { real_type = 1, signed_type, unsigned_type };
 
 // Reals are widened to double and integers to 64 bits, which loses nothing.
-#define BRANCHSTAT_VALUE(T, Wide, type)                     \
-  Int<type> type_of(T);                                     \
-  __device__ __forceinline__ u64 bits_of(T value) {         \
+#define BRANCHSTAT_VALUE(Scalar, Wide, type)                \
+  Int<type> type_of(Scalar);                                \
+  __device__ __forceinline__ u64 bits_of(Scalar value) {    \
     const Wide wide = value;                                \
     u64 bits;                                               \
     memcpy(&bits, &wide, sizeof bits);                      \
     return bits;                                            \
   }
 
-template <u64 N>
+template <u64 kNumber>
 struct Int {
-  static constexpr u64 value = N;
+  static constexpr u64 value = kNumber;
 };
 
 BRANCHSTAT_VALUE(float, double, real_type)
@@ -34,17 +34,18 @@ BRANCHSTAT_VALUE(unsigned long long, u64, unsigned_type)
 #undef BRANCHSTAT_VALUE
 
 // Small integers and enums become the integers that they stand for, and pointers their addresses.
-template <class T>
-__device__ __forceinline__ auto as_number(T value) {
-  if constexpr (__is_enum(T)) {
-    return +static_cast<__underlying_type(T)>(value);
+template <class Scalar>
+__device__ __forceinline__ auto as_number(Scalar value) {
+  if constexpr (__is_enum(Scalar)) {
+    return +static_cast<__underlying_type(Scalar)>(value);
   } else {
-    static_assert(!__is_class(T), "a probe's values must be numbers; list the fields one by one");
+    static_assert(!__is_class(Scalar),
+                  "a probe's values must be numbers; list the fields one by one");
     return +value;
   }
 }
-template <class T>
-__device__ __forceinline__ u64 as_number(T* pointer) {
+template <class Scalar>
+__device__ __forceinline__ u64 as_number(Scalar* pointer) {
   return reinterpret_cast<u64>(pointer);
 }
 
@@ -163,8 +164,8 @@ struct Listed {
     return bits;
   }
 
-  template <class T>
-  static __device__ __forceinline__ u64 own_bits(T number) {
+  template <class Scalar>
+  static __device__ __forceinline__ u64 own_bits(Scalar number) {
     u64 bits = 0;
     memcpy(&bits, &number, sizeof number);
     return bits;

@@ -132,7 +132,7 @@ impl Compiler {
             macros: &self.toolchain.macros,
             compiler: &compile,
         };
-        let defines = Vec::from_iter(program.defines.iter().map(|define| format!("-D{define}")));
+        let defines = Vec::from_iter(program.define_options());
         let source = Vec::from_iter(defines.iter().map(String::as_str).chain(["-I.", MAIN]));
         let compile_source = |options: &[&str]| passes.compile(&[&source, options].concat());
 
@@ -218,7 +218,7 @@ fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String
     text += "#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n";
     text += undefined::WARNINGS;
     text += preprocessed::BEGINNING;
-    text += &code.inclusion();
+    text += &code.inclusion(program);
     text += &signature::field_list(code.fields.iter().map(String::as_str));
     for (number, variable) in program.variables.iter().enumerate() {
         let export = "extern \"C\" __attribute__((visibility(\"default\")))";

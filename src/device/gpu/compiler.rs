@@ -146,7 +146,7 @@ impl Compiler {
         let mut options = self.options(form);
         options.push("-w".to_owned());
         options.extend((!program.may_fuse).then(|| "--fmad=false".to_owned()));
-        options.extend(program.defines.iter().map(|define| format!("-D{define}")));
+        options.extend(program.define_options());
         options.extend(
             self.include_folders
                 .iter()
@@ -268,7 +268,7 @@ fn prelude(code: &DeviceCode) -> String {
 }
 
 fn main_file(program: &Program, code: &DeviceCode, kernels: &[String]) -> String {
-    let user = code.inclusion();
+    let user = code.inclusion(program);
     let mut text = format!("#include <branchstat/signature.h>\n{user}");
     text += &signature::field_list(code.fields.iter().map(String::as_str));
     for (number, variable) in program.variables.iter().enumerate() {

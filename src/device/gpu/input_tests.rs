@@ -17,8 +17,7 @@ fn releases() -> impl Iterator<Item = Compiler> {
 
 #[test]
 fn a_header_that_is_left_out_decides_no_condition() {
-    let code =
-        "\n#ifndef SIZE\n#define SIZE 7001\n#endif\n__global__ void k(int* out) { *out = SIZE; }";
+    let code = "\n#ifndef N\n#define N 7001\n#endif\n__global__ void k(int* out) { *out = N; }";
     let source = |header| Source::code(format!("#include {header}{code}"));
     for compiler in releases() {
         let error = |header| ptx(&compiler, &source(header)).err().unwrap();
@@ -28,7 +27,7 @@ fn a_header_that_is_left_out_decides_no_condition() {
             missing.diagnostics()[0].missing_header(),
             Some("device_config.h")
         );
-        for source in [source("<mpi.h>"), source("<config.h>").define("SIZE", 7001)] {
+        for source in [source("<mpi.h>"), source("<config.h>").define("N", 7001)] {
             assert!(ptx(&compiler, &source).unwrap().text().contains("7001"));
         }
     }
@@ -64,7 +63,8 @@ fn an_error_blames_the_probe_that_caused_it() {
         }
         __global__ void k(int* x) { if (*x) *x = halve(Bits{20}, *x); }";
     for compiler in releases() {
-        let mut program = Program::read(&Source::code(text).auto(Auto::all())).unwrap();
+        let mut program =
+            Program::read(&Source::code(text).define("B", 1).auto(Auto::all())).unwrap();
         let compile = |program: &_| compiler.compile(program, &["k".into()], Form::MarkedPtx);
         let error = compile(&program).err().unwrap();
         let probes = program.automatic.as_mut().unwrap();
