@@ -121,7 +121,7 @@ impl Channel {
         let action = Action::Allocate {
             buffer,
             bytes,
-            contents: Contents::Zeros,
+            contents: Contents::SparseZeros,
             placement: Placement::Anywhere,
         };
         self.ask_off_the_clock(action).map(drop)

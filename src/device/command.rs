@@ -174,6 +174,8 @@ mod as_json {
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Contents {
     Zeros,
+    /// Zeros of which most may never be touched, as in a heap.
+    SparseZeros,
     Bytes(#[serde(with = "serde_bytes")] Vec<u8>),
     CopyOf(Id),
 }

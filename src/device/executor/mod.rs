@@ -252,21 +252,25 @@ impl<B: Backend> Executor<B> {
         shared: Option<Placement>,
     ) -> Result<(Region, Fill<'a>)> {
         let fill = match contents {
-            Contents::Zeros => Fill::Zeros,
+            Contents::Zeros | Contents::SparseZeros => Fill::Zeros,
             Contents::Bytes(bytes) => Fill::Bytes(bytes),
             Contents::CopyOf(from) => Fill::CopyOf(*find(&self.buffers, *from)?),
         };
+        // Only memory that has never been used is known to hold zeros.
+        let is_filled = B::ALLOCATES_ZEROS && matches!(contents, Contents::SparseZeros);
+        if is_filled {
+            self.pool.empty(&mut self.backend);
+        }
         let region = match shared {
             None => self.pool.take(&mut self.backend, bytes)?,
             Some(wanted) => {
-                let allocate = |backend: &mut B| backend.allocate_shared(bytes, wanted);
-                let (region, placement) = self.pool.make_room(&mut self.backend, allocate)?;
+                let (region, placement) =
+                    self.pool.take_shared(&mut self.backend, bytes, wanted)?;
                 self.shared.insert(buffer, placement);
                 region
             }
         };
         self.buffers.insert(buffer, region);
-        let is_filled = B::ALLOCATES_ZEROS && shared.is_some() && matches!(fill, Fill::Zeros);
         let bytes = if is_filled { 0 } else { bytes };
         Ok((Region { bytes, ..region }, fill))
     }
@@ -300,11 +304,11 @@ impl<B: Backend> Executor<B> {
 
     fn free(&mut self, id: Id) {
         if let Some(region) = self.buffers.remove(&id) {
-            if self.shared.remove(&id).is_none() {
+            let Some(placement) = self.shared.remove(&id) else {
                 return self.pool.put(region);
-            }
+            };
             self.undo.forget(&mut self.pool, region);
-            self.backend.free(region);
+            self.pool.put_shared(region, placement);
         } else if let Some(module) = self.modules.remove(&id) {
             module.variables.free(&mut self.backend);
         }

@@ -55,7 +55,7 @@ impl History {
             } => {
                 self.live.entry(*buffer).or_default().bytes = *bytes;
                 match contents {
-                    Contents::Zeros => {}
+                    Contents::Zeros | Contents::SparseZeros => {}
                     Contents::Bytes(_) => self.hold(*buffer, *bytes),
                     Contents::CopyOf(_) => _ = self.changed.insert(*buffer),
                 }
