@@ -257,6 +257,11 @@ __device__ void missing_returns(Opaque v) {
   __syncthreads();
   store_if_positive(&stored, v(4));
   EXACT(stored, 4);
+  [&](int value) -> int {
+    if (value) stored = value;
+    else return 0;
+  }(v(5));
+  EXACT(stored, 5);
   EXACT(store_if_positive(&stored, v(0)), -1.f);
 }
 

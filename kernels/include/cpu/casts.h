@@ -33,7 +33,7 @@ constexpr Integer saturate_to(Real x) {
 
 // The only NaN that a GPU's single-precision arithmetic gives. `device/cpu/nan.rs` sees to the
 // host's own instructions, which leaves floats that are computed here in double precision.
-inline float as_computed(float x) { return x != x ? same_bits<float>(0x7fffffff) : x; }
+constexpr float as_computed(float x) { return x != x ? __builtin_nanf("0x3fffff") : x; }
 
 }  // namespace branchstat::cpu
 

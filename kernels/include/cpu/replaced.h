@@ -21,6 +21,8 @@ BRANCHSTAT_SATURATED(roundf, float)
 #undef BRANCHSTAT_SATURATED
 
 BRANCHSTAT_REPLACE(double, fabs, (double x), branchstat::cpu::magnitude(x))
+BRANCHSTAT_REPLACE(float, fmodf, (float x, float y), branchstat::cpu::float_fmod(x, y))
+BRANCHSTAT_REPLACE(float, remainderf, (float x, float y), branchstat::cpu::float_remainder(x, y))
 
 // The compiler joins sinf and cosf into this, whose results `device/cpu/nan.rs` cannot reach. The
 // linker puts the wrapper in its place.

@@ -14,10 +14,22 @@ constexpr long nearest_long(Real x) {
   return saturate_to<long>(__builtin_rint(x));
 }
 
+// g++ 13 computes these on the x87, whose NaN `device/cpu/nan.rs` does not see. Both are exact.
+template <class Real>
+constexpr float float_fmod(Real x, Real y) {
+  return as_computed(__builtin_fmod(x, y));
+}
+template <class Real>
+constexpr float float_remainder(Real x, Real y) {
+  return as_computed(__builtin_remainder(x, y));
+}
+
 }  // namespace branchstat::cpu
 
 // <cmath> would go past `replaced.h` to the host's own instructions.
 #define __builtin_fabs ::branchstat::cpu::magnitude
+#define __builtin_fmodf ::branchstat::cpu::float_fmod
+#define __builtin_remainderf ::branchstat::cpu::float_remainder
 #define __builtin_lrint ::branchstat::cpu::nearest_long
 #define __builtin_lrintf ::branchstat::cpu::nearest_long
 #define __builtin_llrint ::branchstat::cpu::nearest_long

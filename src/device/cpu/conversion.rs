@@ -5,7 +5,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::preprocessed::Token;
+use super::preprocessed::{Token, partner};
 
 type Tokens = RangeInclusive<usize>;
 
@@ -77,7 +77,7 @@ pub(super) fn operands_of_casts(tokens: &[Token], blamed: Tokens) -> Vec<Tokens>
             "(" if is_integer => Some(inside(at + 1)),
             ")" if is_integer && text.at(text.partner(at + 1) - 1) != "sizeof" => {
                 let start = at + 2 + usize::from(text.at(at + 2) == "-");
-                let is_call = text.at(start + 1) == "(" && text.nesting(start) == 0;
+                let is_call = text.at(start + 1) == "(" && text.at(start) != "(";
                 Some(at + 2..=text.partner(start + usize::from(is_call)))
             }
             _ => None,
@@ -93,26 +93,8 @@ impl Text<'_> {
         self.0.get(index).map_or("", |token| token.text)
     }
 
-    fn nesting(&self, index: usize) -> isize {
-        match self.at(index) {
-            "(" | "[" | "{" => 1,
-            ")" | "]" | "}" => -1,
-            _ => 0,
-        }
-    }
-
-    /// The bracket that matches this one. Any other token is its own partner.
     fn partner(&self, index: usize) -> usize {
-        let mut depth = 0;
-        let closes = |&at: &usize| {
-            depth += self.nesting(at);
-            depth == 0
-        };
-        let partner = match self.nesting(index) {
-            -1 => (0..=index).rev().find(closes),
-            _ => (index..self.0.len()).find(closes),
-        };
-        partner.unwrap_or(index)
+        partner(self.0, index)
     }
 
     /// Whether they are all of a cast's operand, an argument, a result or a value that is assigned.

@@ -25,7 +25,8 @@ pub(super) const SOURCES: [&str; 6] = [
     include_str!("undefined.rs"),
 ];
 
-const SANITIZER: &str = "-fsanitize=shift-exponent,float-cast-overflow,integer-divide-by-zero";
+const SANITIZER: &str =
+    "-fsanitize=shift-exponent,float-cast-overflow,integer-divide-by-zero,return";
 
 /// What came of one call of the compiler.
 pub(super) struct Compiled {
@@ -56,7 +57,8 @@ impl Passes<'_> {
             && undefined::checks_conversions(&self.read(ASSEMBLY)?)
         {
             // Only without the sanitizer does the compiler point to a constant that is out of range.
-            let surveyed = self.compile_text(&rewriting.survey(), &["-fsyntax-only"])?;
+            let folding = ["-fsyntax-only", "-fno-trapping-math"];
+            let surveyed = self.compile_text(&rewriting.survey(), &folding)?;
             rewriting.learn(&surveyed.log, Search::Second);
             compiled = self.assembly_of(&mut rewriting, Search::Second, &options)?;
         }
@@ -117,7 +119,7 @@ impl Passes<'_> {
     }
 
     fn options(&self, program: &Preprocessed) -> Vec<&'static str> {
-        let mut options = vec![SANITIZER, "-fsanitize=return", "-fno-sanitize-recover=all"];
+        let mut options = vec![SANITIZER, "-fno-sanitize-recover=all"];
         if call_path::is_needed_by(program) {
             options.extend(call_path::options(self.macros));
         }

@@ -114,6 +114,25 @@ impl<'text> Preprocessed<'text> {
     }
 }
 
+/// The bracket that matches this one. Any other token is its own partner.
+pub(super) fn partner(tokens: &[Token], index: usize) -> usize {
+    let nesting = |at: usize| match tokens.get(at).map(|token| token.text) {
+        Some("(" | "[" | "{") => 1,
+        Some(")" | "]" | "}") => -1,
+        _ => 0,
+    };
+    let mut depth = 0;
+    let closes = |&at: &usize| {
+        depth += nesting(at);
+        depth == 0
+    };
+    let partner = match nesting(index) {
+        -1 => (0..=index).rev().find(closes),
+        _ => (index..tokens.len()).find(closes),
+    };
+    partner.unwrap_or(index)
+}
+
 /// The lexer serves a parser of brackets, and splits some of C++'s tokens.
 fn are_one_token(first: &str, second: &str) -> bool {
     let is_quote = |c: char| c == '"' || c == '\'';

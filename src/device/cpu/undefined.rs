@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 use super::conversion::{self, Search};
-use super::preprocessed::{Place, Preprocessed, Token};
+use super::preprocessed::{Place, Preprocessed, Token, partner};
 
 /// The file that a survey seems to come from. It has a line for each token, so the line numbers in
 /// a warning are those of tokens.
@@ -26,6 +26,7 @@ extern "C" {
 [[gnu::warning("branchstat_operator")]] void __builtin___ubsan_handle_shift_out_of_bounds(void*, void*, void*);
 [[gnu::warning("branchstat_operator")]] void __builtin___ubsan_handle_divrem_overflow(void*, void*, void*);
 [[gnu::warning("branchstat_conversion")]] void __builtin___ubsan_handle_float_cast_overflow(void*, void*);
+[[gnu::warning("branchstat_return")]] void __builtin___ubsan_handle_missing_return(void*);
 }
 #endif
 "#;
@@ -131,9 +132,10 @@ impl<'a> Rewriting<'a> {
                 self.edits
                     .insert(Edit::new(Kind::Conversion, pivot, first..=last));
             }
-            if message.ends_with("[-Wreturn-type]") && tokens[pivot].text == "}" {
-                self.edits
-                    .insert(Edit::new(Kind::MissingReturn, pivot, pivot..=pivot));
+            if message.contains("branchstat_return") {
+                let end = end_of_function(tokens, pivot);
+                let edit = end.map(|end| Edit::new(Kind::MissingReturn, end, end..=end));
+                self.edits.extend(edit);
             }
             let is_operator = message.contains("branchstat_operator");
             let kind = match tokens[pivot].text {
@@ -250,6 +252,14 @@ fn messages(
         let (first, last) = shown.fold((pivot, pivot), |(a, b), at| (a.min(at), b.max(at)));
         Some((message, pivot, first..=last))
     })
+}
+
+/// The closing brace of the function that has its name here.
+fn end_of_function(tokens: &[Token], name: usize) -> Option<usize> {
+    let outermost = std::iter::successors(Some(name), |&at| Some(partner(tokens, at).max(at) + 1));
+    let mut outermost = outermost.take_while(|&at| at < tokens.len());
+    let body = outermost.find(|&at| tokens[at].text == "{")?;
+    Some(partner(tokens, body))
 }
 
 /// The names that are declared as in `unsigned flags : 3;`.
