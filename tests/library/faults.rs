@@ -237,7 +237,9 @@ fn an_experiment_whose_first_runs_all_fault_stops(device: &Device) -> Outcome {
 
 #[test]
 fn on_the_cpu_a_crash_is_a_fault_with_no_worker_too() -> Outcome {
-    let device = Device::cpu()?;
+    let (device, other) = (Device::cpu()?, Device::cpu()?);
+    // The buffers of another device must not crowd these out of their place apart.
+    let _held = Vec::from_iter((0..20).map(|_| other.upload(&[0.0_f32; 5])));
     let module = code(
         &device,
         "__global__ void write(float* out, long long at) { out[at] = 1; }

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::{Mutex, PoisonError};
 
 use super::watch::Watch;
 use crate::device::backend::{Region, address_taken};
@@ -16,16 +17,15 @@ const ALIGNMENT: usize = 16;
 /// As a float it is NaN, so a read of it shows too.
 const PADDING: u8 = 0xff;
 /// Stretches of addresses that systems leave empty. Shared buffers have their own, so that no run's
-/// buffer is in the way when a worker is to put one where another worker has it.
-const FOR_RUNS: Range<usize> = 1 << 44..1 << 45;
-const FOR_SHARED: Range<usize> = 1 << 45..1 << 46;
+/// buffer is in the way when a worker is to put one where another worker has it. All the devices of
+/// a process draw on them, since a hint that is taken would put a buffer among other memory.
+static FOR_RUNS: Mutex<Hints> = Mutex::new(Hints::new(1 << 44..1 << 45));
+static FOR_SHARED: Mutex<Hints> = Mutex::new(Hints::new(1 << 45..1 << 46));
 /// Not a power of two, as a bad offset often is.
 const GAP: usize = (1 << 30) + (37 << 20);
 
 pub(super) struct Memory {
     pub watch: Watch,
-    for_runs: Hints,
-    for_shared: Hints,
     page: usize,
     total_bytes: usize,
     /// By address.
@@ -40,7 +40,7 @@ struct Hints {
 }
 
 impl Hints {
-    fn new(within: Range<usize>) -> Self {
+    const fn new(within: Range<usize>) -> Self {
         Self {
             next: within.start,
             within,
@@ -63,8 +63,6 @@ impl Memory {
         let setting = |name| unsafe { libc::sysconf(name) } as usize;
         Self {
             watch: Watch::new(),
-            for_runs: Hints::new(FOR_RUNS),
-            for_shared: Hints::new(FOR_SHARED),
             page: setting(libc::_SC_PAGESIZE),
             total_bytes: setting(libc::_SC_PAGESIZE) * setting(libc::_SC_PHYS_PAGES),
             buffers: BTreeMap::new(),
@@ -73,7 +71,10 @@ impl Memory {
     }
 
     pub fn allocate(&mut self, bytes: usize) -> Result<Region> {
-        let hint = self.for_runs.take(bytes);
+        let hint = FOR_RUNS
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take(bytes);
         self.map(bytes, hint)
     }
 
@@ -83,10 +84,11 @@ impl Memory {
         bytes: usize,
         placement: Placement,
     ) -> Result<(Region, Placement)> {
+        let mut hints = FOR_SHARED.lock().unwrap_or_else(PoisonError::into_inner);
         if let Placement::At(address) = placement {
-            self.for_shared.next = address as usize / self.page * self.page;
+            hints.next = address as usize / self.page * self.page;
         }
-        let hint = self.for_shared.take(bytes);
+        let hint = hints.take(bytes);
         let region = self.map(bytes, hint)?;
         let pages = self.pages_of(region);
         let placement = match placement {
