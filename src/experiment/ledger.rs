@@ -20,7 +20,7 @@ const HOST: &str = "(host)";
 pub(crate) struct Ledger {
     pub rows: Rows,
     pub sources: Vec<Compiled>,
-    /// What went wrong on the device that no run can be blamed for.
+    /// What a reader should know of the compile, and what went wrong that no run can be blamed for.
     pub notes: Vec<String>,
     /// What has been counted since the last collection, in order.
     pending: Vec<Entry>,
@@ -253,6 +253,7 @@ impl Ledger {
         let source = Compiled::of(&kernel.program);
         if !self.sources.contains(&source) {
             self.sources.push(source);
+            self.notes.extend(kernel.program.note_on_absent_headers());
         }
         self.kernels.push(Accounts {
             kernel,

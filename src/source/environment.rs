@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 #[non_exhaustive]
 pub struct Environment {
     /// The BLAKE3 hash of each header that was found through `CPATH` or its kin, an option in
-    /// `CXX`, or a macro, by its file name.
+    /// `CXX`, a macro or `__has_include`, by its file name.
     pub headers: IndexMap<String, String>,
     /// The options that the user gave the compiler, as in `CXX="g++ -ffast-math"`.
     pub options: Vec<String>,

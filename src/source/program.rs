@@ -6,15 +6,18 @@
 use std::ops::Range;
 use std::path::{Component, Path, PathBuf};
 
+use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 
 use super::automatic::{Auto, Automatic};
 use super::includes::{Include, PROBE_HEADER};
+use super::known_headers::is_known;
 use super::reader::Reader;
 use super::tokens::Lines;
 use super::{Environment, MemoryLimits, Source};
 use crate::Result;
 use crate::diagnostics::SourceLine;
+use crate::error::listed;
 use crate::files::content_hash;
 
 /// Replaces a range of bytes with text that has as many lines.
@@ -102,7 +105,38 @@ impl Program {
         for file in self.files.iter().filter(|file| file.is_external) {
             environment.add_header(Path::new(&file.name), content_hash(file.text.as_bytes()));
         }
+        // A header that is only asked about decides what is compiled all the same.
+        for file in &self.files {
+            let is_included =
+                |asked: &Include| file.includes.iter().any(|it| it.name == asked.name);
+            for (asked, is_found) in file.inquiries.iter().flatten() {
+                if *is_found && !is_included(asked) {
+                    environment.add_header(Path::new(&asked.name), content_hash(&[]));
+                }
+            }
+        }
         environment
+    }
+
+    /// Says which headers of which nothing is known were left out, since one could have redefined a
+    /// macro or added an overload.
+    pub fn note_on_absent_headers(&self) -> Option<String> {
+        let includes = self.files.iter().flat_map(|file| &file.includes);
+        let absent = includes.filter(|it| {
+            it.file.is_none()
+                && !it.is_quoted
+                && !it.is_probe_header()
+                && !is_known(&it.name)
+                && !it.is_installed()
+        });
+        let names = IndexSet::<_>::from_iter(absent.map(|it| &it.name));
+        (!names.is_empty()).then(|| {
+            format!(
+                "Compiled without {}, which the include folders lack. If a header has device code or \
+                 macros for it, add its folder.",
+                listed(names)
+            )
+        })
     }
 
     /// The macros that may configure a library, as options for a compiler.

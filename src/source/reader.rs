@@ -207,8 +207,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The unread headers that the search path has, and that define a name which device code or a
-    /// condition uses. Most that it has are large libraries of the host's.
+    /// The unread headers that the search path has, and that pack structs or define a name which
+    /// device code or a condition uses. Most that it has are large libraries of the host's.
     fn needed_from_search_path(&self) -> HashSet<String> {
         let mut found = Vec::new();
         for file in self
@@ -239,9 +239,22 @@ impl<'a> Reader<'a> {
                     .expand(directives.iter().flat_map(tested_words)),
             );
         }
-        found.retain(|(_, text)| defines_any(text, &used));
+        found.retain(|(_, text)| defines_any(text, &used) || packs_structs(text));
         found.into_iter().map(|(name, _)| name).collect()
     }
+}
+
+fn packs_structs(header: &str) -> bool {
+    let mut pragmas = Tokens::of(header)
+        .directives
+        .into_iter()
+        .filter(|it| it.name == "pragma");
+    pragmas.any(|pragma| {
+        pragma
+            .operands
+            .first()
+            .is_some_and(|word| word.text == "pack")
+    })
 }
 
 fn defines_any(header: &str, names: &HashSet<&str>) -> bool {

@@ -237,6 +237,7 @@ __device__ int kind_of(long double) { return 2; }
 
 __device__ void long_doubles(Opaque v) {
   EXPECT(v(0.1) == 0.1L);
+  static_assert(sizeof(long const double) == sizeof(long double));
   long double sum = v(1.);
   sum += 1e-17L;
   EXACT(double(sum - 1), 0.);

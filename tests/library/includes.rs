@@ -248,3 +248,26 @@ fn an_error_is_shown_ahead_of_warnings(device: &Device) -> Outcome {
     assert!(first.starts_with("code.cu:51: error:") && first.contains("missing"));
     Ok(())
 }
+
+#[test]
+fn results_record_a_header_that_is_absent_or_only_asked_about() -> Outcome {
+    let (scratch, device) = (Scratch::new(), Device::cpu()?);
+    let text = "#include <branchstat.cuh>\n#include <overloads.h>\n\
+        __global__ void k() {\n#if __has_include(\"local.h\")\nCOUNT_EVENT(\"local\");\n#endif\n}";
+    let main = scratch.write("k.cu", text);
+    let run = |runs| {
+        let module = device.load(&main)?;
+        let experiment = Experiment::new("k")
+            .runs(runs)
+            .save_to(scratch.path("out"), IfExists::Resume);
+        experiment.run(&device, |sim| sim.launch(&module, "k", 1, ()))
+    };
+    assert!(
+        run(1)?
+            .to_string()
+            .contains("Compiled without `overloads.h`")
+    );
+    scratch.write("local.h", "");
+    assert_refused(run(2), &["local.h"]);
+    Ok(())
+}

@@ -88,3 +88,15 @@ fn a_file_sets_both_and_resuming_notices_a_change() -> Outcome {
     assert_refused(run("heap_bytes = 65536"), &["`stack_bytes`"]);
     Ok(())
 }
+
+#[test]
+fn a_runaway_recursion_whose_warps_are_followed_fails_at_once() -> Outcome {
+    let device = Device::cpu()?;
+    let text = "__device__ __noinline__ int down(int n) { volatile int a[4]; a[0] = n; return n ? down(n - 1) + a[0] : 0; }
+        __global__ void k(int* out, int n) { *out = down(n); }";
+    let module = device.load(Source::code(text).stack_bytes(16 << 10))?;
+    let launch = |depth| device.launch(&module, "k", (1, 1), (&device.zeros::<i32>(1)?, depth));
+    launch(500)?;
+    assert_refused(launch(1_000_000), &["2,048 calls deep"]);
+    Ok(())
+}

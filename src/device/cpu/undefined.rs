@@ -278,13 +278,19 @@ fn long_doubles<'a>(tokens: &'a [Token]) -> impl Iterator<Item = Edit> + 'a {
     static LITERAL: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"^(?i:0x[\w'.]*p|[\d']*[.e])[\w'+-]*(?i:l)$").expect("a valid pattern")
     });
-    let is_double = |at: usize| tokens.get(at).is_some_and(|token| token.text == "double");
+    let is_double_next = |others: &mut dyn Iterator<Item = &Token>| {
+        let mut words = others.map(|token| token.text);
+        words.find(|word| !matches!(*word, "const" | "volatile")) == Some("double")
+    };
+    let has_double = move |at: usize| {
+        is_double_next(&mut tokens[at + 1..].iter())
+            || is_double_next(&mut tokens[..at].iter().rev())
+    };
     let is_boundary = |token: &Token| matches!(token.text, ";" | "{" | "}");
     let in_program = tokens.iter().enumerate();
     let in_program = in_program.filter(|(_, token)| !token.place.is_system);
     in_program.filter_map(move |(at, token)| {
-        let range = if token.text == "long" && (is_double(at + 1) || is_double(at.wrapping_sub(1)))
-        {
+        let range = if token.text == "long" && has_double(at) {
             let first = tokens[..at].iter().rposition(is_boundary);
             let rest = tokens[at..].iter().position(is_boundary);
             first.map_or(0, |end| end + 1)..=at + rest.unwrap_or(0)
