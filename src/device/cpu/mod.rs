@@ -196,10 +196,9 @@ impl Backend for Cpu {
         let (collected, mut faults) = outcome.into_inner().expect("no holder panics");
         for (launch, &slot) in launches.slots.iter().enumerate() {
             let arguments = launches.arguments(launch).iter();
-            if let Some(overrun) = arguments
-                .filter_map(|&word| self.memory.mend_padding(word))
-                .last()
-            {
+            // Every buffer's padding is mended, though only one overrun is reported.
+            let overruns = arguments.filter_map(|&word| self.memory.mend_padding(word));
+            if let Some(overrun) = Vec::from_iter(overruns).pop() {
                 let error = Error::new(ErrorKind::Fault, format!("in `{name}`: {overrun}"));
                 faults.entry(launch).or_insert(error);
             }

@@ -153,7 +153,8 @@ impl<'a> Rewriting<'a> {
             };
             // With a literal count or divisor, nvcc drops the operation and leaves any value.
             let is_literal = pivot + 1 == last && tokens[last].text.starts_with(char::is_numeric);
-            if !is_bit_field(pivot - 1) && !is_bit_field(last) && !(is_operator && is_literal) {
+            let has_bit_field = is_bit_field(pivot - 1) || is_bit_field(last);
+            if !(has_bit_field || is_operator && is_literal) {
                 self.edits.insert(Edit::new(kind, pivot, first..=last));
             }
         }
