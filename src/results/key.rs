@@ -75,6 +75,10 @@ impl Results {
         if let Some(name) = find_name(&known, request) {
             return Ok((name, None));
         }
+        // A file's column that is named like one of ours has gained a suffix.
+        if let Some(name) = find_name(&known, &format!("{request}_value")) {
+            return Ok((name, None));
+        }
         // A name may itself hold a colon.
         let mut splits = request
             .rmatch_indices(':')

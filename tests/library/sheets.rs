@@ -159,7 +159,7 @@ fn no_column_is_dropped_in_silence() -> Outcome {
         ",{HEADER},rate,x,x,Hits,\n0,0,a,1,9,0.5,1,3,p,?\n1,1,a,2,9,2,1,4,q,"
     ))?;
     assert_eq!(
-        reals(&results.summary_by(&["rate_value"])?, "rate_value"),
+        reals(&results.summary_by(&["rate"])?, "rate_value"),
         [0.5, 2.0]
     );
     assert_eq!(integers(&results.runs(), "x_value"), [3, 4]);

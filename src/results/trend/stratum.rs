@@ -1,18 +1,10 @@
-//! Whether rates rise or fall along a parameter, a recorded number or the steps.
+//! The test of one site in one stratum, and whether runs that did not finish could overturn it.
 
 use std::ops::Range;
 
-use super::Results;
-use super::format::{counted, or_blank, p_value, rate};
-use super::key::Key;
-use super::listing::Listing;
-use super::overview::Align::{Left, Right};
-use super::overview::Findings;
-use super::reading::{proviso, unfinished_runs};
-use super::tallies::Tallies;
-use crate::Result;
-use crate::error::invalid;
-use crate::stats::{ALPHA, Failures, Tally, Trend, holm, twice_the_worst};
+use crate::results::reading::unfinished_runs;
+use crate::results::tallies::Tallies;
+use crate::stats::{ALPHA, Failures, Tally, Trend, twice_the_worst};
 
 /// The rates at the two ends are each pooled over one in so many of the levels.
 const END_PARTS: u32 = 5;
@@ -20,22 +12,22 @@ const END_PARTS: u32 = 5;
 /// A draw, a level and the counts there.
 type Point = (u32, u32, Tally);
 
-struct Tested {
-    trend: Option<Trend>,
-    p_adjusted: Option<f64>,
+pub(super) struct Tested {
+    pub trend: Option<Trend>,
+    pub p_adjusted: Option<f64>,
     /// The rate at the lowest levels and at the highest. For an event, the hits in a run.
-    ends: [Option<f64>; 2],
-    is_event: bool,
-    has_no_hits: bool,
+    pub ends: [Option<f64>; 2],
+    pub is_event: bool,
+    pub has_no_hits: bool,
     /// Whether the runs have no randomness, and the rate changes in one direction only.
     is_exactly_monotonic: bool,
-    unfinished: Option<Unfinished>,
+    pub unfinished: Option<Unfinished>,
 }
 
 /// The runs of a stratum that could have counted anything.
-struct Unfinished {
-    runs: u64,
-    words: String,
+pub(super) struct Unfinished {
+    pub runs: u64,
+    pub words: String,
     /// Whether the trend would survive the worst that they could have counted.
     is_survived: bool,
     /// Whether they are too few, and too like the others, to speak against "no clear trend".
@@ -43,131 +35,20 @@ struct Unfinished {
 }
 
 /// The groups of one stratum, for one site.
-struct Stratum<'a> {
-    tallies: &'a Tallies,
-    groups: Range<usize>,
-    site: usize,
+pub(super) struct Stratum<'a> {
+    pub tallies: &'a Tallies,
+    pub groups: Range<usize>,
+    pub site: usize,
     /// The level of each run, unless the key varies within runs and so has a group for each level.
-    level_of_run: Option<&'a [u32]>,
+    pub level_of_run: Option<&'a [u32]>,
     /// Each level as a finite number, if it is one.
-    positions: &'a [Option<f64>],
+    pub positions: &'a [Option<f64>],
     /// Whether the runs of unknown outcome are few enough to be taken as bounded.
-    has_few_unknown: bool,
-}
-
-impl Results {
-    /// Tests each site for a rate that rises or falls along a parameter, a recorded number or
-    /// `step`, in each group of the other keys, and corrects for the number of tests.
-    ///
-    /// ```
-    /// # use branchstat::prelude::*;
-    /// # let results = ExperimentFile::read("kernels/quadratic.toml")?.run(&Device::cpu()?)?;
-    /// let trends = results.trend("b_max")?.table();
-    /// assert_eq!(trends["direction"].str()?.get(0), Some("rising"));
-    /// # Ok::<(), Error>(())
-    /// ```
-    pub fn trend(&self, along: &str) -> Result<Findings> {
-        let mut key = Key::of(self, along)?;
-        let name = key.name().to_owned();
-        if self.is_text(&name) {
-            return Err(invalid!(
-                "`{name}` is text, which has no order. Group by it instead"
-            ));
-        } else if key.is_of_run && self.parse_key(along)?.1.is_none() {
-            // The test takes ranks, so bins would only lose power.
-            key = Key::of(self, &format!("{name}:all"))?;
-        }
-        let positions = key.levels.positions()?;
-        let mut keys = self.keys_without(&[&name])?;
-        let level_of_run = match key.is_of_run {
-            true => Some(key.codes),
-            false => {
-                keys.push(key);
-                None
-            }
-        };
-
-        let tallies = Tallies::of(self, &keys)?;
-        let (strata, spans) = match level_of_run {
-            Some(_) => (tallies.groups.clone(), tallies.each_group()),
-            None => tallies.groups.strata(),
-        };
-        let failures = self.failure_rule(0)?;
-        let has_few_unknown = self.has_few_unknown_runs(failures)?;
-        let test = |stratum: usize, site| {
-            let stratum = Stratum {
-                tallies: &tallies,
-                groups: spans[stratum].clone(),
-                site,
-                level_of_run: level_of_run.as_deref(),
-                positions: &positions,
-                has_few_unknown,
-            };
-            stratum.test(failures)
-        };
-        let mut listing = Listing::new(&strata, &tallies.sites, tallies.places_in(&spans), test);
-        let p_values: Vec<_> = listing
-            .answers()
-            .map(|row| Some(row.trend?.p_value))
-            .collect();
-        for (line, adjusted) in listing.lines.iter_mut().zip(holm(&p_values)) {
-            line.answer.conclude(adjusted);
-        }
-        self.present_trends(&listing, &name)
-    }
-
-    fn present_trends(&self, listing: &Listing<Tested>, along: &str) -> Result<Findings> {
-        let table = listing.table(vec![
-            listing.column("rate_first", |row| row.ends[0]),
-            listing.column("rate_last", |row| row.ends[1]),
-            listing.column("slope", |row| Some(row.trend?.slope)),
-            listing.column("p_value", |row| {
-                row.p_adjusted.and(Some(row.trend?.p_value))
-            }),
-            listing.column("p_adjusted", |row| row.p_adjusted),
-            listing.column("direction", Tested::direction),
-        ])?;
-        let end = |row: &Tested, end: usize| {
-            or_blank(row.ends[end], |value| {
-                rate(value) + if row.is_event { " a run" } else { "" }
-            })
-        };
-        let words = |row: &Tested| match (row.direction(), &row.unfinished) {
-            ("untested", Some(unfinished)) => format!("no verdict: {}", unfinished.words),
-            ("unclear", Some(unfinished)) => {
-                format!(
-                    "no clear trend, leaving out {}",
-                    counted(unfinished.runs, "unfinished run")
-                )
-            }
-            (direction, Some(unfinished)) => {
-                format!("{direction} with {along}{}", proviso(unfinished.runs))
-            }
-            ("untested", None) => "too few runs or levels with visits to test".to_owned(),
-            ("unclear", _) if row.has_no_hits => "no hits".to_owned(),
-            ("unclear", _) => "no clear trend".to_owned(),
-            (direction, _) => format!("{direction} with {along}"),
-        };
-        let caveat = "P-values are corrected for the number of rows. The test can miss a peak in the middle.";
-        let overview = listing.overview(
-            format!("{}: trends along {along}", self.manifest.name),
-            &[
-                ("at the low end", Right, &|row| end(row, 0)),
-                ("at the high end", Right, &|row| end(row, 1)),
-                ("p-value", Right, &|row| or_blank(row.p_adjusted, p_value)),
-                ("reading", Left, &words),
-            ],
-            [caveat.to_owned()]
-                .into_iter()
-                .chain(self.failure_remark()?)
-                .collect(),
-        );
-        Ok(Findings { table, overview })
-    }
+    pub has_few_unknown: bool,
 }
 
 impl Stratum<'_> {
-    fn test(&self, failures: Failures) -> Tested {
+    pub fn test(&self, failures: Failures) -> Tested {
         let (mut points, seen) = (self.finished_points(), self.failed_points());
         let failed = self.failed_runs();
         let unknown = match failures {
@@ -370,7 +251,7 @@ impl Tested {
     }
 
     /// With unfinished runs, only a trend that they could not overturn is given.
-    fn conclude(&mut self, p_adjusted: Option<f64>) {
+    pub fn conclude(&mut self, p_adjusted: Option<f64>) {
         let stands = |&p: &f64| {
             self.unfinished.as_ref().is_none_or(|it| {
                 if p <= ALPHA {
@@ -384,7 +265,7 @@ impl Tested {
         self.p_adjusted = p_adjusted.filter(stands).filter(|_| needs_test);
     }
 
-    fn direction(&self) -> &'static str {
+    pub fn direction(&self) -> &'static str {
         match self.trend.zip(self.p_adjusted) {
             _ if self.is_exactly_monotonic && self.unfinished.is_none() => {
                 if self.ends[0] < self.ends[1] {
