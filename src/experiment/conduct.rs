@@ -30,7 +30,7 @@ impl Experiment {
         };
         let only_loads = if_exists == IfExists::Load && shard.is_none() && !self.retries_failed;
         if only_loads && holds_runs(&folder) {
-            return load_same(&folder, &plan);
+            return load_same(&folder, &plan, &loaded.unwrap_or_default());
         }
         let is_closure = self.file_hash.is_none() && loaded.is_some();
         if is_closure && shard.is_some() && if_exists == IfExists::Replace {
@@ -81,7 +81,7 @@ fn code_hash() -> Result<String> {
     }
 }
 
-fn load_same(folder: &Path, plan: &Plan) -> Result<Results> {
+fn load_same(folder: &Path, plan: &Plan, loaded: &[Compiled]) -> Result<Results> {
     let stored = Results::load(folder)?;
     let (then, mut now) = (stored.manifest(), plan.manifest.clone());
     // Nothing is run, so results from a GPU load on a machine that has none.
@@ -93,7 +93,7 @@ fn load_same(folder: &Path, plan: &Plan) -> Result<Results> {
             folder.display()
         ))
     };
-    match then.difference(&now) {
+    match then.difference(&now).or_else(|| then.edit_among(loaded)) {
         Some(what) => refused(&what, "Replace"),
         None if then.until != now.until => refused("precision", "Replace"),
         None if then.repeats != now.repeats || is_partial => refused("number of runs", "Resume"),

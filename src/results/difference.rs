@@ -183,6 +183,21 @@ impl Compiled {
 }
 
 impl Manifest {
+    /// The first way in which one of its modules has since been edited, if it is among these. What
+    /// the compiler took from the machine is left out, since this may be another one.
+    pub(crate) fn edit_among(&self, loaded: &[Compiled]) -> Option<String> {
+        self.sources.iter().find_map(|stored| {
+            let namesakes = loaded.iter().filter(|now| now.name() == stored.name());
+            let mut namesakes = Vec::from_iter(namesakes.cloned());
+            for now in &mut namesakes {
+                now.environment.clone_from(&stored.environment);
+            }
+            stored
+                .difference(&namesakes)
+                .filter(|_| !namesakes.is_empty())
+        })
+    }
+
     /// The first way in which a run of `now` would not be the run of this with the same id. Modules
     /// are left to the caller, since `now` has yet to launch any.
     pub(crate) fn difference(&self, now: &Self) -> Option<String> {

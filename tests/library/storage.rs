@@ -162,3 +162,19 @@ fn exported_counts_read_back_and_text_stays_text() -> Outcome {
     );
     Ok(())
 }
+
+#[test]
+fn the_results_of_a_kernel_that_was_edited_are_not_loaded() -> Outcome {
+    let (scratch, device) = (Scratch::new(), Device::cpu()?);
+    let run = |limit: u32| {
+        let text = format!(
+            "#include <branchstat.cuh>\n__global__ void k() {{ COUNT_IF(\"a\", threadIdx.x < {limit}); }}"
+        );
+        let module = device.load(scratch.write("k.cu", text))?;
+        let experiment = Experiment::new("k").save_to(scratch.path("out"), IfExists::Load);
+        experiment.run(&device, |sim| sim.launch(&module, "k", 4, ()))
+    };
+    assert_same_tables(&run(1)?, &run(1)?)?;
+    assert_refused(run(2), &["k.cu", "IfExists::Replace"]);
+    Ok(())
+}

@@ -24,7 +24,8 @@ pub enum IfExists {
     /// interrupted are never discarded: it goes on from them, or gives an error that says what to do.
     Replace,
     /// Loads them and runs nothing, provided that their name, seed, runs, parameters and inputs
-    /// are this experiment's. A change to the closure or a kernel is not seen.
+    /// are this experiment's. So must be the source of any of their modules that is loaded on the
+    /// device. A change to the closure cannot be seen.
     Load,
     /// Does only the runs that they lack, so more [`runs`](crate::Experiment::runs) extends them.
     /// Another name, seed, parameter, input, source or kind of device is refused. A change to the
