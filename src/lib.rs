@@ -25,62 +25,72 @@
 
 // A variable whose type has no name cannot outlive its notebook cell.
 #![warn(unnameable_types)]
+#![warn(missing_docs)]
 
-mod awake;
-#[cfg(target_os = "linux")]
-mod cleanup;
+mod analysis;
 mod device;
-mod diagnostics;
-mod error;
 mod experiment;
-mod files;
-mod number;
 mod plot;
-#[cfg(target_os = "linux")]
 mod program;
+mod report;
 mod results;
 mod sheet;
-mod source;
-pub mod stats;
 
-pub use device::{
-    Arg, Args, Buffer, Device, DeviceInfo, Dim, Element, GpuSetup, Module, Shape, Struct,
-};
-pub use error::{Error, ErrorKind, Result};
+pub use analysis::budget::{Budget, Verdict};
+pub use analysis::check::Check;
+pub use analysis::compare::Comparison;
+pub use branchstat_base::error::{Error, ErrorKind, Result};
+pub use branchstat_base::settings::cache_dir;
+pub use branchstat_device::{Arg, Args, Buffer, DeviceInfo, Dim, GpuSetup, Module, Shape, Struct};
+pub use branchstat_source::signature::scalar::Element;
+pub use branchstat_source::{Auto, Environment, Source};
+pub use device::Device;
 pub use experiment::{
-    Experiment, ExperimentFile, IfExists, ProbeCost, Replay, Replayed, Sim, Snapshot, Timing, Value,
+    Experiment, ExperimentFile, FinishedRuns, ProbeCost, Replay, Replayed, Sim, Snapshot, Timing,
+    Value,
 };
-pub use files::cache_dir;
 pub use indexmap;
-pub use plot::{Figure, NotebookDisplay};
+pub use plot::Figure;
 pub use plotters;
 pub use polars;
-#[cfg(target_os = "linux")]
 pub use program::{Executable, Nvcc};
+pub use report::notebook::NotebookDisplay;
+pub use report::text::overview::Findings;
 pub use results::{
-    Budget, Check, Comparison, Compiled, Findings, Manifest, Results, Samples, Shard, Table,
-    Verdict, export, write_csv,
+    Compiled, IfExists, Manifest, Results, Samples, Shard, Table, export, write_csv,
 };
 pub use serde_json;
-pub use source::{Auto, Environment, Source};
 
 /// What a notebook needs, with the everyday names of polars.
 pub mod prelude {
     pub use polars::df;
     pub use polars::prelude::{
         AnyValue, ChunkAgg, ChunkCompareEq, ChunkCompareIneq, ChunkQuantile, ChunkVar, Column,
-        CsvReadOptions, CsvWriter, DataFrame, DataFrameJoinOps, DataType, Expr, IntoColumn,
-        IntoLazy, IntoSeries, JoinArgs, JoinType, LazyCsvReader, LazyFileListReader, LazyFrame,
-        Literal, NULL, NamedFrom, ParquetReader, ParquetWriter, PlRefPath, PolarsError,
-        PolarsResult, QuantileMethod, ScanArgsParquet, SerReader, SerWriter, Series,
-        SortMultipleOptions, SortOptions, UnionArgs, UniqueKeepStrategy, all, col, cols, concat,
-        len, lit, when,
+        CsvReadOptions, CsvWriter, DataFrame, DataType, IntoColumn, IntoSeries, NamedFrom,
+        ParquetReader, ParquetWriter, PolarsError, PolarsResult, QuantileMethod, SerReader,
+        SerWriter, Series, SortMultipleOptions, SortOptions, UniqueKeepStrategy,
+    };
+    #[cfg(feature = "lazy")]
+    pub use polars::prelude::{
+        DataFrameJoinOps, Expr, IntoLazy, JoinArgs, JoinType, LazyFrame, Literal, NULL, UnionArgs,
+        all, col, cols, concat, len, lit, when,
     };
 
     pub use crate::stats::Precision;
     pub use crate::{
         Arg, Args, Auto, Budget, Buffer, Check, Comparison, Device, Error, Experiment,
-        ExperimentFile, Figure, Findings, IfExists, Module, NotebookDisplay, Replayed, Results,
-        Shape, Sim, Source, Struct, Table, Verdict,
+        ExperimentFile, Figure, Findings, FinishedRuns, IfExists, Module, NotebookDisplay,
+        Replayed, Results, Shape, Sim, Source, Struct, Table, Verdict,
+    };
+}
+
+/// Statistics, as pure functions of numbers. `docs/statistics.md` gives the methods.
+///
+/// The unit is the independent draw, not the visit: the threads of a run share their input, so hits
+/// cluster by run. Where runs repeat a sample, add up their counts and pass each sample as one run.
+pub mod stats {
+    pub use branchstat_stats::{
+        ALPHA, Estimate, Interval, MIN_P_VALUE, Precision, RAREST_RUN, RateRatio, RatioStatus,
+        Status, Tally, Trend, clopper_pearson, holm, runs_to_meet,
     };
 }

@@ -4,10 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use branchstat::polars::prelude::{
-    CsvWriter, LazyCsvReader, LazyFileListReader, ParquetWriter, PlRefPath, ScanArgsParquet,
-    SerWriter,
-};
+use branchstat::polars::prelude::{CsvWriter, ParquetWriter, SerWriter};
 use branchstat::prelude::*;
 use branchstat::{Result, export};
 
@@ -69,15 +66,16 @@ impl Input {
     }
 
     fn scan(&self, name: &str) -> Result<LazyFrame> {
-        let file = match name {
-            "folder" => "folder/parts/*/counts.parquet",
-            file => file,
+        let read = |file: PathBuf| -> Result<DataFrame> {
+            Ok(ParquetReader::new(std::fs::File::open(file)?).finish()?)
         };
-        let path = PlRefPath::try_from_pathbuf(self.path(file))?;
-        Ok(match name.ends_with(".csv") {
-            true => LazyCsvReader::new(path).finish()?,
-            false => LazyFrame::scan_parquet(path, ScanArgsParquet::default())?,
-        })
+        let table = match name {
+            "counts.csv" => CsvReadOptions::default()
+                .try_into_reader_with_file_path(Some(self.path(name)))?
+                .finish()?,
+            _ => read(self.path("counts.parquet"))?,
+        };
+        Ok(table.lazy())
     }
 
     /// The baseline of everything that summarises.

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use branchstat::Auto;
 
-use crate::input::load_aloud;
+use crate::input::load_and_warn;
 use crate::output::{TableFile, print};
 
 #[derive(clap::Args)]
@@ -54,13 +54,13 @@ pub struct UnprobedArgs {
 }
 
 pub fn listing(args: ListingArgs) -> anyhow::Result<()> {
-    let listing = load_aloud(&args.path)?.listing(&args.source)?;
+    let listing = load_and_warn(&args.path)?.listing(&args.source)?;
     args.file.write(&listing.table(), &[&args.path])?;
     print(listing)
 }
 
 pub fn unprobed(args: UnprobedArgs) -> anyhow::Result<()> {
-    let unprobed = load_aloud(&args.path)?.unprobed()?;
+    let unprobed = load_and_warn(&args.path)?.unprobed()?;
     args.file.write(&unprobed.table(), &[&args.path])?;
     print(unprobed)
 }

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use branchstat::{Results, Verdict};
 
 use crate::check::exit_with;
-use crate::input::{AllowFailed, Grouping, load_aloud};
+use crate::input::{AllowFailed, Grouping, load_and_warn};
 use crate::output::{TableFile, print, remark};
 use crate::plot::{CANNOT_KEEP, StyleArgs};
 
@@ -66,7 +66,10 @@ pub fn compare(args: CompareArgs) -> anyhow::Result<()> {
         HashSet::<_>::from_iter(&tables).len() == tables.len(),
         "two tables would be written to one file; give each its own"
     );
-    let load = |path| args.grouping.apply(args.failures.apply(load_aloud(path)?));
+    let load = |path| {
+        args.grouping
+            .apply(args.failures.apply(load_and_warn(path)?))
+    };
     let comparison = load(&args.a)?.compare(&load(&args.b)?)?;
     let verdict = match args.site.is_empty() {
         true => comparison.verdict(),

@@ -12,7 +12,7 @@ use crate::output::print;
 const MAX_SUMMARISED_ROWS: u64 = 3_000_000;
 
 #[derive(clap::Args)]
-pub struct Conduct {
+pub struct RunOptions {
     /// The folder for the results. If it has some of the runs already, only the others are done.
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -36,7 +36,7 @@ pub struct Conduct {
     shard: Option<Shard>,
 }
 
-impl Conduct {
+impl RunOptions {
     /// Has `run` run the experiment with these options, and prints its summary.
     pub fn run(
         &self,

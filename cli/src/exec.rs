@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, ensure};
 use branchstat::{Executable, Experiment, Value};
 
-use crate::conduct::Conduct;
+use crate::conduct::RunOptions;
 
 #[derive(clap::Args)]
 pub struct ExecArgs {
@@ -39,7 +39,7 @@ pub struct ExecArgs {
     #[arg(long)]
     show_output: bool,
     #[command(flatten)]
-    conduct: Conduct,
+    conduct: RunOptions,
     /// The program and its arguments, in which {seed}, {seed32}, {run} and {NAME} are filled in.
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     command: Vec<OsString>,

@@ -41,7 +41,7 @@ impl AllowFailed {
 }
 
 /// Says on standard error what a reader should know, for commands whose output has no room for it.
-pub fn load_aloud(path: &Path) -> branchstat::Result<Results> {
+pub fn load_and_warn(path: &Path) -> branchstat::Result<Results> {
     let results = Results::load(path)?;
     for note in &results.manifest().notes {
         _ = writeln!(stderr(), "{}", note.replace(char::is_control, " "));
@@ -50,8 +50,8 @@ pub fn load_aloud(path: &Path) -> branchstat::Result<Results> {
 }
 
 impl Input {
-    pub fn load_aloud(&self) -> branchstat::Result<Results> {
-        self.grouping.apply(load_aloud(&self.path)?)
+    pub fn load_and_warn(&self) -> branchstat::Result<Results> {
+        self.grouping.apply(load_and_warn(&self.path)?)
     }
 
     pub fn load(&self) -> branchstat::Result<Results> {

@@ -7,7 +7,7 @@ use anyhow::{Context, ensure};
 use branchstat::{ErrorKind, Figure, Results};
 
 use crate::gallery::{figures_under, results_under};
-use crate::input::{Input, load_aloud};
+use crate::input::{Input, load_and_warn};
 use crate::output::remark;
 
 pub const CANNOT_KEEP: &str = "cannot keep the settings of a figure (--reset replaces it)";
@@ -81,7 +81,7 @@ pub struct StyleArgs {
 
 pub fn plot(args: PlotArgs) -> anyhow::Result<()> {
     let root = &args.input.path;
-    let load = |path: &PathBuf| args.input.grouping.apply(load_aloud(path)?);
+    let load = |path: &PathBuf| args.input.grouping.apply(load_and_warn(path)?);
     let Some(out) = &args.out else {
         let stored = results_under(root)?.into_iter();
         let stored = stored.map(|path| load(&path).map(|results| (path, results)));

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::ensure;
 use branchstat::Table;
 
-use crate::input::{AllowFailed, Input, load_aloud};
+use crate::input::{AllowFailed, Input, load_and_warn};
 use crate::output::{Stdout, TableFile, print, remark};
 
 #[derive(clap::Args)]
@@ -70,7 +70,7 @@ pub fn export(args: ExportArgs) -> anyhow::Result<()> {
         !args.input.grouping.divergence || args.table != Table::Witnesses,
         "witnesses are of threads, not of split warps; export them without --divergence"
     );
-    let table = args.input.load_aloud()?.table(args.table)?;
+    let table = args.input.load_and_warn()?.table(args.table)?;
     match args.file.output {
         Some(_) => args.file.write(&table, &[&args.input.path]),
         None => Ok(branchstat::write_csv(&table, Stdout)?),
@@ -88,7 +88,7 @@ pub fn report(args: ReportArgs) -> anyhow::Result<()> {
 }
 
 pub fn worst(args: WorstArgs) -> anyhow::Result<()> {
-    let worst = load_aloud(&args.path)?.worst_runs(args.runs)?;
+    let worst = load_and_warn(&args.path)?.worst_runs(args.runs)?;
     args.file.write(&worst.table(), &[&args.path])?;
     print(worst)
 }
@@ -96,7 +96,7 @@ pub fn worst(args: WorstArgs) -> anyhow::Result<()> {
 pub fn trend(args: TrendArgs) -> anyhow::Result<()> {
     let trends = args
         .failures
-        .apply(args.input.load_aloud()?)
+        .apply(args.input.load_and_warn()?)
         .trend(&args.along)?;
     args.file.write(&trends.table(), &[&args.input.path])?;
     print(trends)

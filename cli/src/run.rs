@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use branchstat::{Device, ExperimentFile};
 
 use crate::automatic::AutoArgs;
-use crate::conduct::Conduct;
+use crate::conduct::RunOptions;
 
 #[derive(clap::Args)]
 pub struct RunArgs {
@@ -25,7 +25,7 @@ pub struct RunArgs {
     #[command(flatten)]
     auto: AutoArgs,
     #[command(flatten)]
-    conduct: Conduct,
+    conduct: RunOptions,
 }
 
 #[derive(clap::Args)]

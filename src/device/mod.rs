@@ -1,63 +1,18 @@
-//! Where kernels run.
-//!
-//! A request goes from the [`Client`], which checks it, through a queue of commands, to an executor
-//! that drives the GPU or the CPU back end, in this process or in a worker.
+//! The handle through which a user reaches a GPU, or the CPU standing in for one.
 
-mod access;
-mod argument;
-mod backend;
-mod binding;
-mod cache;
-mod channel;
-mod choice;
-mod client;
-mod clock;
-mod command;
-#[cfg(target_os = "linux")]
-mod cpu;
-mod detail;
-mod executor;
-mod globals;
-mod gpu;
-mod handle;
-pub(crate) mod headers;
-mod heap;
-mod isolation;
-mod kernel;
-mod module;
-mod pool;
-mod scalar;
-mod shape;
-mod signature;
-mod snapshot;
-mod undo;
-mod variables;
-#[cfg(target_os = "linux")]
-mod worker;
+#[cfg(test)]
+mod worker_tests;
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use serde::{Deserialize, Serialize};
+use branchstat_base::invalid;
+use branchstat_base::notice::inform;
+use branchstat_device::{Choice, Client};
 
-pub(crate) use argument::Given;
-pub use argument::{Arg, Args, Struct};
-pub(crate) use client::{Client, Launched};
-pub(crate) use command::Witness;
-pub(crate) use detail::Detail;
-pub use gpu::GpuSetup;
-pub(crate) use handle::RawBuffer;
-pub use handle::{Buffer, Module};
-pub(crate) use kernel::Kernel;
-pub use scalar::Element;
-pub(crate) use scalar::Scalar;
-pub use shape::{Dim, Shape};
-
-use crate::error::invalid;
-use crate::{Error, Result, Source};
-use choice::Choice;
+use crate::{Arg, Buffer, DeviceInfo, Element, Error, Module, Result, Source};
 
 /// A GPU, or the CPU standing in for one. Clones share the device.
 ///
@@ -75,23 +30,6 @@ pub struct Device {
     info: DeviceInfo,
     /// Empty while an experiment has it.
     client: Arc<Mutex<Option<Client>>>,
-}
-
-/// Which device ran something, and what compiled for it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct DeviceInfo {
-    /// `gpu` or `cpu`.
-    pub kind: String,
-    /// The card's name, or the number of cores.
-    pub name: String,
-    /// The compiler and its version.
-    pub compiler: String,
-    /// The options that it was given.
-    pub compiler_options: Vec<String>,
-    /// A hash of the headers that branchstat gave it. Older results and those of `exec` have none.
-    #[serde(default)]
-    pub headers_hash: Option<String>,
 }
 
 impl Device {
@@ -131,22 +69,21 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn in_worker(choice: &str) -> Result<Self> {
-        Self::open(choice, true)
+        Self::open_named(choice, true)
     }
 
-    fn open(choice: &str, wants_worker: bool) -> Result<Self> {
-        let device = Self::over(choice::open(&Choice::parse(choice)?, wants_worker)?);
+    fn open_named(choice: &str, wants_worker: bool) -> Result<Self> {
+        let device = Self::open(&Choice::parse(choice)?, wants_worker)?;
         if choice == "auto" {
-            crate::error::remark(format_args!("Running on {device}"));
+            inform(format_args!("Running on {device}"));
         }
         Ok(device)
     }
 
-    fn over((host, info): choice::Opened) -> Self {
-        Self {
-            info,
-            client: Arc::new(Mutex::new(Some(Client::new(host)))),
-        }
+    fn open(choices: &[Choice], wants_worker: bool) -> Result<Self> {
+        let (client, info) = branchstat_device::open(choices, wants_worker)?;
+        let client = Arc::new(Mutex::new(Some(client)));
+        Ok(Self { info, client })
     }
 
     /// Whether this is a GPU, for scaling work up.
@@ -184,6 +121,37 @@ impl Device {
         self.with_client(|client| client.read(buffer))
     }
 
+    /// Sets a `__constant__` or `__device__` variable, or a part such as `"walls[2].height"`.
+    ///
+    /// The value is checked as a kernel's argument is, but an array may be given just its first
+    /// elements. Every run of a later experiment starts with it.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// let device = Device::cpu()?;
+    /// let module = device.load(Source::code("
+    ///     __constant__ int weights[3];
+    ///     __device__ int total;
+    ///     __global__ void add() { atomicAdd(&total, weights[threadIdx.x]); }"))?;
+    /// device.write_variable(&module, "weights", [1, 20, 300])?;
+    /// device.launch(&module, "add", 3, ())?;
+    /// assert_eq!(device.read_variable::<i32>(&module, "total")?, [321]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn write_variable<'a>(
+        &self,
+        module: &Module,
+        name: &str,
+        value: impl Into<Arg<'a>>,
+    ) -> Result<()> {
+        self.with_client(|client| client.write_variable(module, name, &value.into()))
+    }
+
+    /// The numbers in a variable, or in a part such as `"stats.failures"`. Any can be read as `u8`.
+    pub fn read_variable<T: Element>(&self, module: &Module, name: &str) -> Result<Vec<T>> {
+        self.with_client(|client| client.read_variable(module, name))
+    }
+
     pub(crate) fn with_client<T>(
         &self,
         request: impl FnOnce(&mut Client) -> Result<T>,
@@ -216,19 +184,7 @@ impl FromStr for Device {
     type Err = Error;
 
     fn from_str(choice: &str) -> Result<Self> {
-        Self::open(choice, false)
-    }
-}
-
-impl fmt::Display for DeviceInfo {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "the {} ({}, {})",
-            self.kind.to_uppercase(),
-            self.name,
-            self.compiler
-        )
+        Self::open_named(choice, false)
     }
 }
 

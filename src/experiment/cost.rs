@@ -3,10 +3,11 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
+use branchstat_base::error::listed;
+use branchstat_device::{Client, ProbeOptions, RawBuffer};
+
 use super::Timing;
-use super::lone::Lone;
-use crate::device::{Client, Detail, RawBuffer};
-use crate::error::listed;
+use super::single_launch::SingleLaunch;
 use crate::{Arg, Args, Device, Module, Result, Shape, Source};
 
 /// Each version runs up to this many times, or for about this long, but at least thrice.
@@ -50,7 +51,7 @@ impl Device {
     ) -> Result<ProbeCost> {
         let (modules, shape) = (self.load_with_and_without(source.into())?, shape.into());
         self.with_client(|client| {
-            client.detail = Detail::default();
+            client.detail = ProbeOptions::default();
             args.lend(|args| ProbeCost::of(client, &modules, kernel, shape, args))
         })
     }
@@ -139,7 +140,7 @@ impl Trial<'_> {
             .iter()
             .map(|arg| Arg(arg.0.with_buffers(&copy_of)));
         let timed = client.time(module, self.kernel, self.shape, &args.collect::<Vec<_>>());
-        Ok((Lone::collect(client, timed)?.timing()?, copies))
+        Ok((SingleLaunch::collect(client, timed)?.timing()?, copies))
     }
 
     fn written(&self, client: &mut Client, module: &Module) -> Result<Vec<blake3::Hash>> {

@@ -1,18 +1,18 @@
 //! Experiments: sweeps, seeds and runs, from Rust or from a TOML file.
 
-mod agenda;
-mod conduct;
+mod collector;
 mod cost;
+mod execute;
 mod file;
-mod ledger;
-mod lone;
+mod pending;
 mod plan;
 mod progress;
 mod replay;
+mod run_source;
 mod runner;
 mod seed;
 mod sim;
-mod subject;
+mod single_launch;
 mod until;
 mod value;
 mod witnesses;
@@ -21,25 +21,24 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use polars::prelude::DataFrame;
-
+use branchstat_base::files::file_hash;
+use branchstat_device::ProbeOptions;
+use branchstat_stats::Precision;
+pub(crate) use collector::RowCollector;
 pub use cost::ProbeCost;
 pub use file::ExperimentFile;
-pub use lone::Timing;
+pub(crate) use plan::Plan;
+use polars::prelude::DataFrame;
 pub use replay::{Replay, Replayed, Snapshot};
+pub(crate) use run_source::RunSource;
+use run_source::Simulation;
+pub use runner::FinishedRuns;
 pub use sim::Sim;
+pub use single_launch::Timing;
 pub use value::Value;
 
-use crate::device::Detail;
-use crate::files::file_hash;
 use crate::results::Compiled;
-pub use crate::results::IfExists;
-use crate::stats::Precision;
-use crate::{Device, Result, Results};
-pub(crate) use ledger::Ledger;
-pub(crate) use plan::Plan;
-use subject::Simulation;
-pub(crate) use subject::Subject;
+use crate::{Device, IfExists, Result, Results};
 
 /// Many independent runs of one simulation.
 ///
@@ -73,7 +72,7 @@ pub struct Experiment {
     file_hash: Option<String>,
     /// What a reader of the results should know about that file.
     notes: Vec<String>,
-    detail: Detail,
+    detail: ProbeOptions,
     timeout: Option<Duration>,
     until: Option<Precision>,
     store: Option<(PathBuf, IfExists)>,
@@ -96,7 +95,7 @@ impl Experiment {
             file: None,
             file_hash: None,
             notes: Vec::new(),
-            detail: Detail::default(),
+            detail: ProbeOptions::default(),
             timeout: None,
             until: None,
             store: None,
@@ -235,7 +234,7 @@ impl Experiment {
     ///
     /// An error from `simulate` marks its run as failed, and the rest go on. The experiment itself
     /// fails on a mistake such as an unknown kernel or parameter, when its first runs all fail, and
-    /// when the device or the folder is lost; [`Error::finished_runs`](crate::Error::finished_runs) then has what
+    /// when the device or the folder is lost; [`FinishedRuns`] then has what
     /// was done.
     pub fn run(
         &self,

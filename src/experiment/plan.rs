@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 
+use branchstat_base::error::listed;
+use branchstat_base::invalid;
 use indexmap::IndexMap;
 use polars::prelude::*;
 
 use super::value::Value;
 use super::{Experiment, seed, until};
 use crate::Result;
-use crate::error::{invalid, listed};
 use crate::results::{Manifest, Points, Samples, is_column_name};
 
 /// Run ids are 32-bit, so that their seeds can differ in their low halves.

@@ -4,10 +4,10 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use branchstat_base::notice::inform;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
 
-use crate::error::remark;
-use crate::results::format::count;
+use crate::report::text::format::count;
 
 /// An experiment that ends sooner shows nothing.
 const FIRST_BAR: Duration = Duration::from_secs(1);
@@ -37,7 +37,7 @@ impl Progress {
     pub fn new(report: Option<Report>, done_earlier: u64, all: u64, may_stop_early: bool) -> Self {
         let audience = match report {
             Some(report) => Audience::Caller(report),
-            None if std::env::var_os("EVCXR_IS_RUNTIME").is_some() => Audience::Notebook {
+            None if branchstat_base::settings::IN_NOTEBOOK.is_set() => Audience::Notebook {
                 next_line: FIRST_LINE,
             },
             None if std::io::stderr().is_terminal() => Audience::Terminal(None),
@@ -81,7 +81,7 @@ impl Progress {
             }
             Audience::Notebook { next_line } if elapsed >= *next_line && done < all => {
                 *next_line = elapsed + elapsed.min(LONGEST_SILENCE);
-                remark(format_args!("progress: {}", words()));
+                inform(format_args!("progress: {}", words()));
             }
             _ => {}
         }

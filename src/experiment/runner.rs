@@ -3,13 +3,13 @@
 use std::mem::take;
 use std::time::{Duration, Instant};
 
-use super::agenda::Agenda;
-use super::ledger::Ledger;
+use super::collector::RowCollector;
+use super::pending::PendingRuns;
 use super::plan::Plan;
 use super::progress::Progress;
-use super::{Experiment, Subject, seed, until};
-use crate::results::format::{count, counted};
-use crate::results::{Earlier, Provenance, RunSet, STOPPED, Stream};
+use super::{Experiment, RunSource, seed, until};
+use crate::report::text::format::{count, counted};
+use crate::results::{BackgroundWriter, Provenance, RunSet, STOPPED, StoredRuns};
 use crate::{DeviceInfo, Error, Result, Results, Shard};
 
 /// Runs are collected in batches that take about this long: enough to hide the cost of waiting,
@@ -23,10 +23,10 @@ const MIN_TRIES: u32 = 8;
 pub(super) struct Runner<'a, S> {
     experiment: &'a Experiment,
     subject: S,
-    agenda: Agenda,
+    agenda: PendingRuns,
     progress: Progress,
     /// Without one, all rows stay in the ledger.
-    stream: Option<Stream>,
+    stream: Option<BackgroundWriter>,
     /// What the stream was last told: the numbers of sources, notes and named files, whether the
     /// seed is ignored, and the device.
     described: ([usize; 4], Option<DeviceInfo>),
@@ -41,18 +41,18 @@ pub(super) struct Runner<'a, S> {
     sound_points: RunSet,
 }
 
-impl<'a, S: Subject> Runner<'a, S> {
+impl<'a, S: RunSource> Runner<'a, S> {
     pub fn new(
         experiment: &'a Experiment,
         mut subject: S,
         shard: Shard,
-        earlier: Earlier,
-        stream: Option<Stream>,
+        earlier: StoredRuns,
+        stream: Option<BackgroundWriter>,
     ) -> Self {
-        let (plan, ledger) = subject.books();
+        let (plan, collector) = subject.parts_mut();
         // Every part has the same columns, whichever kernels its runs reached.
-        ledger.rows.warps = plan.manifest.divergence.then(Vec::new);
-        let agenda = Agenda::new(
+        collector.rows.warps = plan.manifest.divergence.then(Vec::new);
+        let agenda = PendingRuns::new(
             &plan.manifest,
             plan.runs,
             shard,
@@ -78,7 +78,7 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     /// How many of its runs were there before, if any were.
     pub fn standing(&self) -> Option<String> {
-        let Agenda {
+        let PendingRuns {
             done_earlier,
             failed_earlier,
             share,
@@ -98,11 +98,11 @@ impl<'a, S: Subject> Runner<'a, S> {
     }
 
     fn plan(&mut self) -> &mut Plan {
-        self.subject.books().0
+        self.subject.parts_mut().0
     }
 
-    fn ledger(&mut self) -> &mut Ledger {
-        self.subject.books().1
+    fn collector(&mut self) -> &mut RowCollector {
+        self.subject.parts_mut().1
     }
 
     /// An error that ends the experiment early carries the runs that had finished.
@@ -122,7 +122,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             .stream
             .as_ref()
             .map(|it| it.root().display().to_string());
-        let error = error.keeping(self.into_results()?);
+        let error = error.with_attachment(self.into_results()?);
         Err(match place {
             Some(place) => error.within(format!("the finished runs are in {place}")),
             None => error,
@@ -169,7 +169,7 @@ impl<'a, S: Subject> Runner<'a, S> {
             }
             self.collect()?;
 
-            let new = &self.subject.books().1.rows.runs[self.held..];
+            let new = &self.subject.parts_mut().1.rows.runs[self.held..];
             self.is_sound |= new.iter().any(|run| run.failure.is_none());
             self.held += new.len();
             self.finished += runs;
@@ -194,9 +194,9 @@ impl<'a, S: Subject> Runner<'a, S> {
     }
 
     fn run_one(&mut self, run: u32) -> Result<()> {
-        let (plan, ledger) = self.subject.books();
+        let (plan, collector) = self.subject.parts_mut();
         let (seed, point) = (seed::of_run(plan.manifest.seed, run), run % plan.points);
-        let position = ledger.begin_run(run.into(), seed, point);
+        let position = collector.begin_run(run.into(), seed, point);
         let outcome = self.subject.perform(position, seed);
         // A mistake in the first run at a point of the grid ends the experiment. In a later run it
         // depends on that run's own data.
@@ -213,7 +213,7 @@ impl<'a, S: Subject> Runner<'a, S> {
         };
         // A failure on the device comes first, since it is the likelier cause.
         self.collect()?;
-        self.ledger().fail_with(position as usize, &error);
+        self.collector().fail_with(position as usize, &error);
         self.latest_error = Some((position.into(), error));
         // The first run may be another shard's, and must decide here as it does there.
         let is_known = |runs: &RunSet| runs.has(first.into());
@@ -249,7 +249,7 @@ impl<'a, S: Subject> Runner<'a, S> {
         if self.is_sound {
             return Ok(());
         }
-        let run = self.ledger().rows.runs[position as usize].id;
+        let run = self.collector().rows.runs[position as usize].id;
         Err(error.within(format!(
             "every run so far has failed ({}); run {run}",
             self.finished
@@ -268,10 +268,10 @@ impl<'a, S: Subject> Runner<'a, S> {
 
     /// Performs a run and keeps nothing of it. That tells bad runs from a broken machine or a mistake.
     fn succeeds_in_trial(&mut self, run: u32) -> Result<bool> {
-        let (kept, latest_error) = (self.ledger().rows.runs.len(), self.latest_error.take());
+        let (kept, latest_error) = (self.collector().rows.runs.len(), self.latest_error.take());
         let outcome = self.run_one(run).and_then(|()| self.collect());
-        let has_succeeded = self.ledger().rows.runs[kept].failure.is_none();
-        self.ledger().truncate(kept);
+        let has_succeeded = self.collector().rows.runs[kept].failure.is_none();
+        self.collector().truncate(kept);
         self.latest_error = latest_error;
         outcome.map(|()| has_succeeded)
     }
@@ -281,11 +281,11 @@ impl<'a, S: Subject> Runner<'a, S> {
         let Some(stream) = self.stream.as_ref().filter(|_| self.is_sound) else {
             return Ok(());
         };
-        let (plan, ledger) = self.subject.books();
+        let (plan, collector) = self.subject.parts_mut();
         let (items, device) = (
             [
-                ledger.sources.len(),
-                ledger.notes.len(),
+                collector.sources.len(),
+                collector.notes.len(),
                 plan.manifest.named_files.len(),
                 plan.manifest.ignores_seed.into(),
             ],
@@ -294,48 +294,62 @@ impl<'a, S: Subject> Runner<'a, S> {
         let is_news = (items, device) != (self.described.0, &self.described.1);
         let news = is_news.then(|| {
             self.described = (items, device.clone());
-            provenance(plan, ledger)
+            provenance(plan, collector)
         });
-        ledger.hand_over(|rows| stream.send(rows, take(&mut self.held), news))
+        collector.hand_over(|rows| stream.send(rows, take(&mut self.held), news))
     }
 
     fn so_far(&mut self) -> Result<Results> {
         self.hand_over()?;
-        let (plan, ledger) = self.subject.books();
+        let (plan, collector) = self.subject.parts_mut();
         match &self.stream {
             Some(stream) => stream.so_far(),
-            None => ledger.rows.to_results(plan.manifest.clone(), &plan.varying),
+            None => collector
+                .rows
+                .to_results(plan.manifest.clone(), &plan.varying),
         }
     }
 
     fn into_results(mut self) -> Result<Results> {
         let held = self.held;
-        self.ledger().truncate(held);
+        self.collector().truncate(held);
         if self.finished > 0 {
             self.subject.finish();
         }
-        let (plan, ledger) = self.subject.books();
+        let (plan, collector) = self.subject.parts_mut();
         let Some(stream) = self.stream else {
             let mut manifest = take(&mut plan.manifest);
-            manifest.sources = take(&mut ledger.sources);
-            let mut results = ledger.rows.to_results(manifest, &plan.varying)?;
+            manifest.sources = take(&mut collector.sources);
+            let mut results = collector.rows.to_results(manifest, &plan.varying)?;
             return results.note_missing_runs().map(|()| results);
         };
-        let mut learnt = provenance(plan, ledger);
+        let mut learnt = provenance(plan, collector);
         learnt.device.take_if(|_| self.finished == 0);
         // A stream that has failed says so again when it is finished.
-        _ = stream.send(&mut ledger.rows, held, Some(learnt));
+        _ = stream.send(&mut collector.rows, held, Some(learnt));
         stream.finish()
     }
 }
 
-fn provenance(plan: &Plan, ledger: &Ledger) -> Provenance {
+fn provenance(plan: &Plan, collector: &RowCollector) -> Provenance {
     Provenance {
-        sources: ledger.sources.clone(),
+        sources: collector.sources.clone(),
         device: plan.manifest.device.clone(),
         named_files: plan.manifest.named_files.clone(),
-        notes: [&plan.manifest.notes[..], &ledger.notes].concat(),
+        notes: [&plan.manifest.notes[..], &collector.notes].concat(),
         is_precise: plan.manifest.is_precise,
         ignores_seed: plan.manifest.ignores_seed,
+    }
+}
+
+/// What can be saved from an experiment that an [`Error`] stopped.
+pub trait FinishedRuns {
+    /// The runs that had finished, if this error stopped an experiment.
+    fn finished_runs(&self) -> Option<&Results>;
+}
+
+impl FinishedRuns for Error {
+    fn finished_runs(&self) -> Option<&Results> {
+        self.attachment()
     }
 }

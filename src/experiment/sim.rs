@@ -2,17 +2,17 @@
 
 use std::cell::{Cell, RefCell};
 
+use branchstat_base::invalid;
+use branchstat_base::number::Number;
+use branchstat_source::SiteKind;
+use branchstat_stats::Tally;
 use polars::prelude::DataFrame;
 
-use super::ledger::Ledger;
+use super::collector::RowCollector;
 use super::plan::Plan;
 use super::replay::Watch;
 use crate::device::Lease;
-use crate::error::invalid;
-use crate::number::Number;
-use crate::results::rows::{RecordRow, intern};
-use crate::source::SiteKind;
-use crate::stats::Tally;
+use crate::results::tables::rows::{RecordRow, intern};
 use crate::{Arg, Args, Buffer, Element, Module, Result, Shape};
 
 /// One run of an experiment, as its closure sees it.
@@ -21,7 +21,7 @@ use crate::{Arg, Args, Buffer, Element, Module, Result, Shape};
 /// device. Every method takes `&self`, so a solver's cost function can hold a `&Sim`.
 pub struct Sim {
     pub(super) client: RefCell<Lease>,
-    pub(super) ledger: RefCell<Ledger>,
+    pub(super) collector: RefCell<RowCollector>,
     pub(super) plan: Plan,
     pub(super) watch: Option<RefCell<Watch>>,
     /// The position of this run in the ledger.
@@ -37,7 +37,7 @@ impl Sim {
     /// This run's id, from 0.
     pub fn run(&self) -> u64 {
         self.asked_identity.set(true);
-        self.ledger.borrow().rows.runs[self.run as usize].id
+        self.collector.borrow().rows.runs[self.run as usize].id
     }
 
     /// This run's seed. As an argument it may be cut to its low 32 bits, which no other run shares.
@@ -139,7 +139,7 @@ impl Sim {
             .client
             .borrow_mut()
             .launch(module, kernel, shape, args)?;
-        self.ledger
+        self.collector
             .borrow_mut()
             .add_launch(self.run, self.step(), launched)
     }
@@ -157,7 +157,7 @@ impl Sim {
     /// Keeps a number, such as a residual, in the `records` table.
     pub fn record(&self, name: &str, value: impl Into<f64>) {
         let (step, value) = (self.step(), value.into());
-        let rows = &mut self.ledger.borrow_mut().rows;
+        let rows = &mut self.collector.borrow_mut().rows;
         let name = intern(&mut rows.record_names, name);
         rows.records.push(RecordRow {
             run: self.run,
@@ -189,7 +189,7 @@ impl Sim {
     }
 
     fn add(&self, site: &str, kind: SiteKind, tally: Tally) -> Result<()> {
-        self.ledger
+        self.collector
             .borrow_mut()
             .add_host(self.run, self.step(), site, kind, tally)
     }
@@ -197,20 +197,20 @@ impl Sim {
     /// This run's counts so far: `step`, `kernel`, `site`, `hits` and `visits`.
     pub fn counts(&self) -> Result<DataFrame> {
         self.wait()?;
-        self.ledger.borrow().counts_of(self.run)
+        self.collector.borrow().counts_of(self.run)
     }
 
     /// This run's hits so far at a site, over all steps and kernels.
     pub fn hits(&self, site: &str) -> Result<u64> {
         self.wait()?;
-        let ledger = self.ledger.borrow();
-        if !ledger.rows.sites.contains_key(site) {
-            let known = crate::error::listed(ledger.rows.sites.keys());
+        let collector = self.collector.borrow();
+        if !collector.rows.sites.contains_key(site) {
+            let known = branchstat_base::error::listed(collector.rows.sites.keys());
             return Err(invalid!(
                 "there is no site `{site}`. The sites so far: {known}"
             ));
         }
-        Ok(ledger.hits_of(self.run, Some(site)))
+        Ok(collector.hits_of(self.run, Some(site)))
     }
 
     /// Collects every queued run, and fails if this one has.
@@ -222,10 +222,10 @@ impl Sim {
 
     /// Collects every queued run, and gives the last that failed on the device.
     pub(super) fn collect(&self) -> Result<Option<(u64, crate::Error)>> {
-        let mut ledger = self.ledger.borrow_mut();
-        let mut failures = ledger.collect(&mut self.client.borrow_mut())?;
+        let mut collector = self.collector.borrow_mut();
+        let mut failures = collector.collect(&mut self.client.borrow_mut())?;
         for (run, error) in &failures {
-            ledger.fail_with(*run as usize, error);
+            collector.fail_with(*run as usize, error);
         }
         Ok(failures.pop())
     }

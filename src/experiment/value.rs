@@ -1,8 +1,7 @@
 //! The value of a parameter.
 
+use branchstat_base::number::Number;
 use polars::prelude::*;
-
-use crate::number::Number;
 
 /// A parameter's value: any number, a `bool` or text.
 #[derive(Clone, Debug, PartialEq)]

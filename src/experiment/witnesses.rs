@@ -2,20 +2,20 @@
 
 use std::sync::Arc;
 
+use branchstat_device::{Kernel, Witness};
 use polars::prelude::IdxSize;
 
-use crate::device::{Kernel, Witness};
-use crate::results::rows::{Rows, intern};
-use crate::results::witnesses::WitnessRow;
+use crate::results::tables::rows::{Rows, intern};
+use crate::results::tables::witnesses::WitnessRow;
 
 /// The device limits each place in each launch. A site may have several places, and a run many launches.
 #[derive(Default)]
-pub(super) struct Sieve {
+pub(super) struct WitnessLimiter {
     /// For each site, the latest run that had a witness there, and how many were kept.
     kept: Vec<(IdxSize, u32)>,
 }
 
-impl Sieve {
+impl WitnessLimiter {
     /// `witnesses` are those of one launch.
     pub fn add(
         &mut self,

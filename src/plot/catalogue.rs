@@ -3,11 +3,10 @@
 use polars::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::chart::Content;
-use super::counted::Counted;
+use super::charts::counted::Counted;
+use super::charts::grid::MAX_CATEGORIES;
+use super::charts::{Content, curves, heat, histogram, site_rows};
 use super::figure::{Figure, Origin};
-use super::grid::MAX_CATEGORIES;
-use super::{curves, heat, histogram, site_rows};
 use crate::{Comparison, Result, Results};
 
 /// Of more parameters than this, the rest are plotted only when asked for.
@@ -16,7 +15,7 @@ const MAX_PARAMETERS: usize = 12;
 /// A plot of one set of results.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Subject {
+pub(crate) enum Subject {
     Rates,
     Against(String),
     HeatMap(String, String),
@@ -121,7 +120,7 @@ impl Results {
     }
 
     /// The name and the request of each key that varies, and that an axis can show.
-    pub(super) fn keys_worth_plotting(&self) -> Result<Vec<(&str, &str)>> {
+    pub(crate) fn keys_worth_plotting(&self) -> Result<Vec<(&str, &str)>> {
         let mut others = [self.parameters(), self.labels()].concat();
         others.retain(|name| !["step", "kernel"].contains(name));
         others.truncate(MAX_PARAMETERS);

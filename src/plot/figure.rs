@@ -2,25 +2,25 @@
 
 use std::path::Path;
 
+use branchstat_base::invalid;
 use plotters::coord::Shift;
 use plotters::prelude::{DrawingArea, DrawingBackend};
 
-use super::canvas::{Canvas, Rect};
 use super::catalogue::Subject;
-use super::chart::Content;
-use super::counted::Counted;
-use super::recipe::Recipe;
-use super::redraw::Shown;
+use super::charts::counted::Counted;
+use super::charts::{Content, site_rows};
+use super::layout::canvas::{Canvas, Rect};
+use super::layout::heading;
+use super::output::recipe::Recipe;
+use super::output::redraw::Shown;
 use super::style::{Style, checked_limits, parse_colour};
-use super::{heading, site_rows};
-use crate::error::invalid;
 use crate::results::Aliases;
 use crate::{Comparison, Error, Result, Results};
 
 const WIDTH: u32 = 860;
-pub(super) const SIZES: std::ops::RangeInclusive<u32> = 240..=5000;
+pub(crate) const SIZES: std::ops::RangeInclusive<u32> = 240..=5000;
 /// A figure shows fewer sites rather than outgrow this many bytes.
-pub(super) const MAX_BYTES: usize = 480_000;
+pub(crate) const MAX_BYTES: usize = 480_000;
 
 /// A plot. It shows inline in a notebook, and saves as SVG or PNG.
 ///
@@ -33,7 +33,7 @@ pub(super) const MAX_BYTES: usize = 480_000;
 /// ```
 #[derive(Clone)]
 pub struct Figure {
-    pub(super) origin: Box<Origin>,
+    pub(crate) origin: Box<Origin>,
     default_title: String,
     content: Content,
     style: Style,
@@ -41,7 +41,7 @@ pub struct Figure {
 
 #[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "a figure keeps it in a box")]
-pub(super) enum Origin {
+pub(crate) enum Origin {
     Results(Results, Subject),
     Comparison(Comparison),
     /// A table of the user's, with its title.
@@ -49,7 +49,7 @@ pub(super) enum Origin {
 }
 
 impl Figure {
-    pub(super) fn new(origin: Origin, mut style: Style) -> Result<Self> {
+    pub(crate) fn new(origin: Origin, mut style: Style) -> Result<Self> {
         let (default_title, content) = match &origin {
             Origin::Results(results, subject) => {
                 return Self::of(&Counted::new(results)?, subject.clone(), style);
@@ -74,7 +74,7 @@ impl Figure {
         })
     }
 
-    pub(super) fn of(counted: &Counted, subject: Subject, mut style: Style) -> Result<Self> {
+    pub(crate) fn of(counted: &Counted, subject: Subject, mut style: Style) -> Result<Self> {
         counted.aliases.rename_each(&mut style.sites);
         Ok(Self {
             default_title: subject.title(&counted.results)?,
@@ -85,7 +85,7 @@ impl Figure {
     }
 
     /// Only another choice of sites needs the counts again.
-    pub(super) fn restyled(self, style: Style) -> Result<Self> {
+    pub(crate) fn restyled(self, style: Style) -> Result<Self> {
         match style.sites == self.style.sites {
             true => Ok(Self { style, ..self }),
             false => Self::new(*self.origin, style),
@@ -184,15 +184,15 @@ impl Figure {
             .map_err(Error::other)
     }
 
-    pub(super) fn canvas(&self) -> Canvas {
+    pub(crate) fn canvas(&self) -> Canvas {
         self.canvas_within(MAX_BYTES)
     }
 
-    pub(super) fn canvas_within(&self, svg_bytes: usize) -> Canvas {
+    pub(crate) fn canvas_within(&self, svg_bytes: usize) -> Canvas {
         self.lay_out(self.style.size, svg_bytes)
     }
 
-    pub(super) fn check_size(&self) -> Result<()> {
+    pub(crate) fn check_size(&self) -> Result<()> {
         match self.style.size {
             Some((width, height)) if !(SIZES.contains(&width) && SIZES.contains(&height)) => {
                 Err(invalid!(
@@ -205,7 +205,7 @@ impl Figure {
         }
     }
 
-    pub(super) fn recipe(&self) -> Recipe {
+    pub(crate) fn recipe(&self) -> Recipe {
         let mut recipe = Recipe {
             style: self.style.clone(),
             ..Recipe::default()
@@ -272,7 +272,7 @@ impl Figure {
         }
     }
 
-    pub(super) fn shown_title(&self) -> &str {
+    pub(crate) fn shown_title(&self) -> &str {
         self.style.title.as_ref().unwrap_or(&self.default_title)
     }
 }

@@ -1,13 +1,13 @@
 //! What a user has set on a figure.
 
+use branchstat_base::invalid;
 use plotters::style::RGBColor;
 use serde::{Deserialize, Serialize};
 
 use crate::Result;
-use crate::error::invalid;
 
 /// Okabe and Ito's colours, which colour-blind readers can tell apart, less the pale yellow.
-pub(super) const PALETTE: [[u8; 3]; 7] = [
+pub(crate) const PALETTE: [[u8; 3]; 7] = [
     [0x00, 0x72, 0xb2],
     [0xd5, 0x5e, 0x00],
     [0x00, 0x9e, 0x73],
@@ -26,11 +26,11 @@ const GRADIENT: [[u8; 3]; 5] = [
     [0x44, 0x01, 0x54],
 ];
 
-pub(super) type Limits = (f64, f64);
+pub(crate) type Limits = (f64, f64);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Style {
+pub(crate) struct Style {
     pub title: Option<String>,
     pub x_label: Option<String>,
     pub y_label: Option<String>,
@@ -83,7 +83,7 @@ impl Style {
     }
 }
 
-pub(super) fn parse_colour(text: &str) -> Result<[u8; 3]> {
+pub(crate) fn parse_colour(text: &str) -> Result<[u8; 3]> {
     let digits = text.strip_prefix('#').unwrap_or(text);
     let is_hex = digits.len() == 6 && digits.bytes().all(|digit| digit.is_ascii_hexdigit());
     match u32::from_str_radix(digits, 16).map(u32::to_be_bytes) {
@@ -94,7 +94,7 @@ pub(super) fn parse_colour(text: &str) -> Result<[u8; 3]> {
     }
 }
 
-pub(super) fn checked_limits(low: f64, high: f64) -> Result<Limits> {
+pub(crate) fn checked_limits(low: f64, high: f64) -> Result<Limits> {
     match low < high && (high - low).is_finite() {
         true => Ok((low, high)),
         false => Err(invalid!(

@@ -1,8 +1,8 @@
 //! Properties of every figure that only its shapes can show.
 
 use super::Figure;
-use super::canvas::Rect;
-use super::mark::Mark;
+use super::layout::canvas::Rect;
+use super::layout::mark::Mark;
 use crate::prelude::*;
 use crate::results::Tallies;
 

@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::OnceLock;
 
+use branchstat_base::files::content_hash;
+use branchstat_base::invalid;
+use branchstat_source::{DeclarationIndex, Site, TranslationUnit, fnv1a};
 use serde::{Deserialize, Serialize};
 
-use crate::error::invalid;
-use crate::files::content_hash;
 use crate::results::Compiled;
-use crate::source::{Outline, Program, Site, fnv1a};
 use crate::{Error, Result};
 
 /// With its heading, a piece fits in one atomic write to a pipe.
@@ -21,11 +21,11 @@ pub(super) struct Unit {
     pub compiler: String,
     /// Those of its options that can change a count.
     pub options: Vec<String>,
-    pub program: Program,
+    pub program: TranslationUnit,
     /// The file that each hash of `__FILE__` stands for.
     pub files: BTreeMap<u64, String>,
     #[serde(skip)]
-    pub outline: OnceLock<Outline>,
+    pub outline: OnceLock<DeclarationIndex>,
 }
 
 impl Unit {
@@ -38,7 +38,9 @@ impl Unit {
         if let Some(file) = self.file_of(place) {
             renamed[1] = fnv1a(file);
         }
-        let outline = self.outline.get_or_init(|| Outline::of(&self.program));
+        let outline = self
+            .outline
+            .get_or_init(|| DeclarationIndex::of(&self.program));
         Site::decode(&renamed, &self.program, outline)
     }
 

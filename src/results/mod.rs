@@ -1,80 +1,39 @@
 //! The tables of an experiment, their statistics and their storage.
 
-mod annotated;
-mod budget;
-mod cell;
-mod check;
-mod compare;
-mod difference;
-mod divergence;
-mod draws;
-mod export;
-pub(crate) mod format;
-mod frame;
-mod gather;
-mod groups;
+pub(crate) mod group;
 mod import;
-mod key;
-mod layout;
-mod levels;
-mod listing;
-mod lookalikes;
-mod manifest;
-mod merge;
-mod missing;
-mod origins;
-mod overview;
-mod places;
-mod points;
-mod ranking;
-mod reading;
-mod repeats;
-pub(crate) mod rows;
-mod run_set;
-mod shard;
+pub(crate) mod manifest;
+pub(crate) mod merge;
 mod sharing;
-mod stack;
-mod store;
-mod summary;
-mod table;
-mod tallies;
-mod timeouts;
-mod trend;
-mod twins;
-pub(crate) mod witnesses;
-mod worst;
+pub(crate) mod store;
+pub(crate) mod tables;
 
 use std::path::Path;
 
-use polars::prelude::*;
-
-pub use budget::{Budget, Verdict};
-pub use check::Check;
-pub use compare::Comparison;
-pub use export::{export, write_csv};
-pub(crate) use key::Key;
-pub(crate) use levels::{Bins, Levels};
+use branchstat_base::invalid;
+pub(crate) use group::key::Key;
+pub(crate) use group::levels::{Bins, Levels};
+pub(crate) use group::tallies::{SiteName, Tallies, find_site};
 pub use manifest::{Compiled, Manifest, Samples};
 pub(crate) use manifest::{PRECISION, STOPPED};
-pub use overview::Findings;
-pub(crate) use overview::{Align, Overview};
-pub(crate) use points::Points;
-pub(crate) use reading::draw_noun;
-pub(crate) use run_set::RunSet;
-pub(crate) use shard::Deal;
-pub use shard::Shard;
+use polars::prelude::*;
 pub(crate) use sharing::{Aliases, LAST_OUTPUT};
 pub use store::IfExists;
-pub(crate) use store::{Campaign, Earlier, Provenance, Request, Stream, holds_runs};
-pub(crate) use summary::Summary;
-pub use table::Table;
-pub(crate) use table::is_column_name;
-pub(crate) use tallies::{SiteName, Tallies, find_site};
+pub(crate) use store::{
+    BackgroundWriter, Provenance, Request, StoreWriter, StoredRuns, holds_runs,
+};
+pub use tables::Table;
+pub use tables::export::{export, write_csv};
+use tables::frame::Frame;
+pub(crate) use tables::is_column_name;
+pub(crate) use tables::points::Points;
+pub(crate) use tables::run_set::RunSet;
+pub use tables::shard::Shard;
+pub(crate) use tables::shard::ShardMap;
 
 use crate::Result;
-use crate::error::invalid;
+use crate::analysis::summary::Summary;
 use crate::sheet::files_in;
-use frame::Frame;
 
 /// What an experiment counted. Cloning is cheap, and printing gives the summary for a person.
 ///
@@ -94,19 +53,19 @@ use frame::Frame;
 /// ```
 #[derive(Clone)]
 pub struct Results {
-    manifest: Manifest,
+    pub(crate) manifest: Manifest,
     /// What was asked for in place of the sweep.
-    grouping: Option<Vec<String>>,
+    pub(crate) grouping: Option<Vec<String>>,
     /// How many failed runs a verdict may pass over.
-    failures_allowed: u64,
+    pub(crate) failures_allowed: u64,
     /// Whether their folder holds newer runs that are to take their place.
-    is_being_replaced: bool,
+    pub(crate) is_being_replaced: bool,
     /// In run order, as are `runs` and `records`.
-    counts: Frame,
-    runs: Frame,
-    records: Frame,
-    sites: DataFrame,
-    witnesses: Frame,
+    pub(crate) counts: Frame,
+    pub(crate) runs: Frame,
+    pub(crate) records: Frame,
+    pub(crate) sites: DataFrame,
+    pub(crate) witnesses: Frame,
 }
 
 impl Results {
@@ -124,14 +83,9 @@ impl Results {
 
     /// A table of stored results as a lazy query, which reads only what it needs. The rows of
     /// shards are not in run order, and a query fails if a writer has since merged its files.
+    #[cfg(feature = "lazy")]
     pub fn scan(path: impl AsRef<Path>, table: Table) -> Result<LazyFrame> {
-        let path = path.as_ref();
-        match table {
-            Table::Counts | Table::Runs | Table::Records | Table::Witnesses if is_stored(path)? => {
-                store::scan(path, table)
-            }
-            _ => Ok(Self::load(path)?.table(table)?.lazy()),
-        }
+        Ok(Self::load(path)?.table(table)?.lazy())
     }
 
     /// Stores these results in a folder that holds none yet.
@@ -242,12 +196,18 @@ impl Results {
 
     /// The results of the runs whose row in [`runs`](Self::runs) meets a condition, such as
     /// `col("dataset").eq(lit("Rat43"))`.
+    #[cfg(feature = "lazy")]
     pub fn filter(&self, condition: Expr) -> Result<Self> {
         let runs = self.table(Table::Runs)?.lazy().filter(condition.clone());
+        self.filtered(runs.collect()?, condition.to_string())
+    }
+
+    /// The results of these rows of `runs`, with a record of the condition that chose them.
+    pub(crate) fn filtered(&self, runs: DataFrame, condition: String) -> Result<Self> {
         let mut all = self.clone();
         all.record_completion()?;
-        let mut kept = all.with_runs(runs.collect()?)?;
-        kept.manifest.filters.push(condition.to_string());
+        let mut kept = all.with_runs(runs)?;
+        kept.manifest.filters.push(condition);
         kept.note_missing_runs().map(|()| kept)
     }
 

@@ -5,15 +5,15 @@
 
 use std::sync::LazyLock;
 
+use branchstat_source::Environment;
 use indexmap::IndexSet;
 use polars::prelude::*;
 use regex::Regex;
 
-use super::frame::Frame;
-use super::listing::Listing;
+use super::tables::frame::Frame;
 use super::{Manifest, Results};
 use crate::Result;
-use crate::source::Environment;
+use crate::analysis::answers::Answers;
 
 /// In a message, this comes between branchstat's words and a program's own output.
 pub(crate) const LAST_OUTPUT: &str = ". It last wrote: ";
@@ -118,7 +118,7 @@ impl Aliases {
         Ok(renamed)
     }
 
-    pub fn rename_listing<T>(&self, listing: &mut Listing<T>) {
+    pub fn rename_listing<T>(&self, listing: &mut Answers<T>) {
         for site in &mut listing.sites {
             site.name = self.get(&site.name).into();
         }

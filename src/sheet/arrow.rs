@@ -5,6 +5,7 @@
 
 use std::fmt::Display;
 
+use branchstat_base::number::Number;
 use polars::prelude::*;
 use polars_arrow::array::{
     Array, BinaryViewArray, FixedSizeBinaryArray, PrimitiveArray, get_value_display,
@@ -15,7 +16,6 @@ use polars_parquet::read::{ParquetType, PrimitiveLogicalType};
 
 use super::Field;
 use super::columns::narrowest;
-use crate::number::Number;
 
 const HALF_DIGITS: u32 = 11;
 

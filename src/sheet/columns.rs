@@ -2,15 +2,15 @@
 
 use std::num::IntErrorKind::{NegOverflow, PosOverflow};
 
+use branchstat_base::invalid;
+use branchstat_base::number::Number;
 use polars::prelude::*;
 
 use super::numerals::Notation;
-use super::{Field, Numbers, Sheet};
+use super::{Field, InputTable, Numbers};
 use crate::Result;
-use crate::error::invalid;
-use crate::number::Number;
 
-impl Sheet {
+impl InputTable {
     /// An empty cell is null.
     pub fn texts(&self, name: &str) -> Result<StringChunked> {
         Ok(self.column(name)?.cast(&DataType::String)?.str()?.clone())

@@ -3,14 +3,15 @@
 
 use std::path::{Path, PathBuf};
 
+use branchstat_base::error::AtPath;
+use branchstat_base::invalid;
 use indexmap::IndexMap;
 use percent_encoding::percent_decode_str;
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::{Choice, Field, Format, Sheet, is_parquet, parquet};
+use super::{Choice, Field, Format, InputTable, is_parquet, parquet};
 use crate::Result;
-use crate::error::{AtPath, invalid};
 
 /// The names that Arrow and DuckDB give the partition of a missing value.
 const NULL_PARTITIONS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
@@ -55,7 +56,7 @@ fn natural_order(path: &Path) -> Vec<(u8, usize, Vec<u8>)> {
         .collect()
 }
 
-pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<Sheet> {
+pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<InputTable> {
     let files = match path.is_dir() {
         true => files_in(path)?,
         false => vec![path.to_owned()],
@@ -94,7 +95,7 @@ pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<Sheet> {
     let fields = columns
         .into_iter()
         .map(|(name, pieces)| stack(&name, pieces, height));
-    Ok(Sheet {
+    Ok(InputTable {
         path: path.to_owned(),
         fields: fields.collect::<Result<_>>()?,
         height,

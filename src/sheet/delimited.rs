@@ -2,12 +2,13 @@
 
 use std::path::Path;
 
+use branchstat_base::error::{AtPath, listed};
+use branchstat_base::invalid;
 use csv::{Reader, ReaderBuilder, StringRecord};
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::{Field, Format, Sheet, quotes, restore, same_name};
-use crate::error::{AtPath, invalid, listed};
+use super::{Field, Format, InputTable, quotes, restore, same_name};
 use crate::{Error, Result};
 
 /// A semicolon comes first, so that a lone column keeps its decimal commas.
@@ -35,7 +36,7 @@ struct Rows {
     first_blank: Option<u64>,
 }
 
-pub(super) fn read(path: &Path, required: &[&str]) -> Result<Sheet> {
+pub(super) fn read(path: &Path, required: &[&str]) -> Result<InputTable> {
     let bytes = std::fs::read(path).at("read", path)?;
     let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
     let text = match text.contains('\n') {
@@ -55,7 +56,7 @@ pub(super) fn read(path: &Path, required: &[&str]) -> Result<Sheet> {
     parse(path, text.trim_end(), required).map_err(|error| error.within(path.display()))
 }
 
-fn parse(path: &Path, text: &str, required: &[&str]) -> Result<Sheet> {
+fn parse(path: &Path, text: &str, required: &[&str]) -> Result<InputTable> {
     let (delimiter, position, names) = find_header(text, required)?;
     let is_required = |&at: &usize| required.iter().any(|name| same_name(name, &names[at]));
     let header = Header {
@@ -99,7 +100,7 @@ fn parse(path: &Path, text: &str, required: &[&str]) -> Result<Sheet> {
     let below = |&header: &u64| rows.lines.partition_point(|&line| line < header);
     let file_starts = [0].into_iter().chain(rows.header_lines.iter().map(below));
     let field = |cells: StringChunked| Field::new(&cells.name().clone(), Ok(cells.into_column()));
-    Ok(Sheet {
+    Ok(InputTable {
         path: path.to_owned(),
         height: rows.lines.len(),
         file_starts: file_starts.collect(),

@@ -12,12 +12,13 @@ mod quotes;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+use branchstat_base::error::listed;
+use branchstat_base::files::extension;
+use branchstat_base::invalid;
+pub(crate) use dataset::files_in;
 use polars::prelude::*;
 
-use crate::error::{invalid, listed};
-use crate::files::extension;
 use crate::{Error, Result};
-pub(crate) use dataset::files_in;
 
 /// What a column's numbers are, which settles some ways of writing them.
 #[derive(Clone, Copy, PartialEq)]
@@ -26,7 +27,7 @@ pub(crate) enum Numbers {
     Real,
 }
 
-pub(crate) struct Sheet {
+pub(crate) struct InputTable {
     path: PathBuf,
     fields: Vec<Field>,
     height: usize,
@@ -79,7 +80,7 @@ impl Field {
     }
 }
 
-impl Sheet {
+impl InputTable {
     /// Reads a file, or a folder of Parquet files. Column names are matched without regard to case
     /// or surrounding spaces.
     pub fn read(path: &Path, required: &[&str]) -> Result<Self> {
@@ -198,14 +199,14 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
 }
 
 /// Keeps a spreadsheet from running text as a formula, by the usual leading apostrophe.
-pub(crate) fn defuse(text: &str) -> std::borrow::Cow<'_, str> {
+pub(crate) fn escape_formula(text: &str) -> std::borrow::Cow<'_, str> {
     match looks_like_formula(text) {
         true => format!("'{text}").into(),
         false => text.into(),
     }
 }
 
-/// Undoes [`defuse`].
+/// Undoes [`escape_formula`].
 fn restore(text: &str) -> &str {
     text.strip_prefix('\'')
         .filter(|rest| looks_like_formula(rest))

@@ -1,7 +1,8 @@
 //! Numbers as people write them: `1234.5`, `1.234,5`, `1 234,5`.
 
+use branchstat_base::number::Number;
+
 use super::Numbers;
-use crate::number::Number;
 
 /// A spreadsheet shows integers from here on in scientific notation, and saves what it shows.
 const ROUNDED_FROM: f64 = 1e11;

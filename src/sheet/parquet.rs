@@ -7,6 +7,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::path::Path;
 use std::sync::Once;
 
+use branchstat_base::error::AtPath;
+use branchstat_base::invalid;
 use polars::prelude::*;
 use polars_parquet::parquet::page::CompressedPage;
 use polars_parquet::read::{
@@ -15,7 +17,6 @@ use polars_parquet::read::{
 use rayon::prelude::*;
 
 use super::{Choice, Field, arrow, footer};
-use crate::error::{AtPath, invalid};
 use crate::{Error, Result};
 
 pub(super) struct Decoded {

@@ -1,10 +1,10 @@
 //! Quotes that were left open. A CSV reader takes all that follows one for a single cell.
 
+use branchstat_base::invalid;
 use csv::StringRecord;
 
 use super::delimited::{Header, reader};
 use crate::Error;
-use crate::error::invalid;
 
 pub(super) fn left_open(line: u64) -> Error {
     invalid!(

@@ -57,11 +57,8 @@ fn csv_and_parquet_need_no_other_import() -> Outcome {
     let (csv, parquet) = (scratch.path("a.csv"), scratch.path("a.parquet"));
     CsvWriter::new(File::create(&csv)?).finish(&mut counts)?;
     ParquetWriter::new(File::create(&parquet)?).finish(&mut counts)?;
-    let lazily = PlRefPath::try_from_path;
     for read in [
         ParquetReader::new(File::open(&parquet)?).finish()?,
-        LazyFrame::scan_parquet(lazily(&parquet)?, ScanArgsParquet::default())?.collect()?,
-        LazyCsvReader::new(lazily(&csv)?).finish()?.collect()?,
         (CsvReadOptions::default().try_into_reader_with_file_path(Some(csv.clone()))?).finish()?,
     ] {
         assert_eq!(texts(&read, "site"), ["a", "b", "a", "c"]);

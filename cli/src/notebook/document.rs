@@ -114,7 +114,6 @@ fn parse_without_outputs(text: &str) -> Result<Value> {
         cell["execution_count"] = Value::Null;
         cell["outputs"] = json!([]);
     }
-    nbformat::parse_notebook(&json.to_string())?;
     Ok(json)
 }
 

@@ -1,13 +1,12 @@
 //! An evcxr context with no Jupyter around it, which runs cells and knows when one has failed.
 
-use std::env;
 use std::fs::File;
 use std::io::{Seek, SeekFrom};
 use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 use std::time::Duration;
+use std::{env, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use evcxr::{CommandContext, EvalContext};

@@ -15,11 +15,11 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 use clap::Parser;
-
-use crate::output::{print, remark};
 use line::Line;
 use shell::quoted;
 use task::Task;
+
+use crate::output::{print, remark};
 
 const LOGS: &str = "slurm-logs";
 const USAGE: &str =

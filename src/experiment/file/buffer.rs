@@ -2,18 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
+use branchstat_base::files::check_size;
+use branchstat_base::invalid;
+use branchstat_base::number::Number;
+use branchstat_device::{Client, RawBuffer};
+use branchstat_source::signature::scalar::Scalar;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Normal, Uniform};
 use serde::Deserialize;
 
 use super::term::Term;
-use crate::device::{Client, RawBuffer, Scalar};
-use crate::error::invalid;
 use crate::experiment::seed;
-use crate::files::check_size;
-use crate::number::Number;
-use crate::sheet::{Numbers, Sheet};
+use crate::sheet::{InputTable, Numbers};
 use crate::{Error, Result, Sim};
 
 const MAX_BUFFER_BYTES: u64 = 256 << 30;
@@ -226,7 +227,7 @@ impl BufferSpec {
     }
 
     fn read_column(&self, path: &Path, column: &str) -> Result<Vec<u8>> {
-        let sheet = Sheet::read_column(path, column)?;
+        let sheet = InputTable::read_column(path, column)?;
         let kind = if self.element.is_real() {
             Numbers::Real
         } else {

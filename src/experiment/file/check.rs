@@ -1,9 +1,10 @@
 //! What can be known of an experiment file with no device and no compiler.
 
+use branchstat_source::TranslationUnit;
+use branchstat_stats::Precision;
+
 use super::ExperimentFile;
 use crate::Result;
-use crate::source::Program;
-use crate::stats::Precision;
 
 impl ExperimentFile {
     /// Fails now if running would for a source or input that cannot be read, or for the number of
@@ -11,7 +12,7 @@ impl ExperimentFile {
     pub fn check(&self) -> Result<()> {
         self.experiment.plan()?;
         self.unused_parameters()?;
-        Program::read(&self.source).map(drop)
+        TranslationUnit::read(&self.source).map(drop)
     }
 
     /// The precision that the experiment stops at, if it has one.

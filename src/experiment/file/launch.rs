@@ -1,10 +1,10 @@
 //! A `[[launch]]` of an experiment file.
 
+use branchstat_base::invalid;
+use branchstat_device::RawBuffer;
 use serde::Deserialize;
 
 use super::term::Term;
-use crate::device::RawBuffer;
-use crate::error::invalid;
 use crate::{Arg, Dim, Result, Shape, Sim};
 
 #[derive(Debug, Deserialize)]

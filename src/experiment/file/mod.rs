@@ -11,18 +11,18 @@ mod variables;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use indexmap::IndexMap;
-use serde::Deserialize;
-
-use super::{Experiment, Value};
-use crate::error::invalid;
-use crate::files::{check_size, content_hash, folder_of, read_text};
-use crate::stats::Precision;
-use crate::{Auto, Error, Result, Source, sheet};
+use branchstat_base::files::{check_size, content_hash, folder_of, read_text};
+use branchstat_base::invalid;
+use branchstat_stats::Precision;
 use buffer::BufferSpec;
+use indexmap::IndexMap;
 use launch::LaunchSpec;
+use serde::Deserialize;
 use term::Term;
 use variables::Variables;
+
+use super::{Experiment, Value};
+use crate::{Auto, Error, Result, Source, sheet};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 

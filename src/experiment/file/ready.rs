@@ -1,12 +1,13 @@
 //! An experiment file on a device: compiled, with its shared buffers made.
 
+use branchstat_base::files::folder_of;
+use branchstat_base::invalid;
+use branchstat_device::RawBuffer;
+
 use super::ExperimentFile;
 use super::launch::LaunchSpec;
 use super::variables::Variables;
-use crate::device::RawBuffer;
-use crate::error::invalid;
 use crate::experiment::{Experiment, Plan, Replay, Replayed};
-use crate::files::folder_of;
 use crate::{Arg, Device, Module, ProbeCost, Result, Results, Shape, Sim};
 
 /// The first module is the one that runs. Any other is only given the same variables.

@@ -1,11 +1,11 @@
 //! A value, or the name of one, in an experiment file.
 
+use branchstat_base::invalid;
+use branchstat_base::number::Number;
+use branchstat_device::{ArgValue, RawBuffer};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
-use crate::device::{Given, RawBuffer};
-use crate::error::invalid;
-use crate::number::Number;
 use crate::{Result, Sim};
 
 #[derive(Clone, Debug, Deserialize)]
@@ -49,13 +49,13 @@ impl Term {
         &self,
         sim: &Sim,
         buffer: &impl Fn(&str) -> Option<&'a RawBuffer>,
-    ) -> Result<Given<'a>> {
+    ) -> Result<ArgValue<'a>> {
         self.with_names(&|name| match buffer(name) {
-            Some(buffer) => Ok(Given::Buffer(buffer)),
+            Some(buffer) => Ok(ArgValue::Buffer(buffer)),
             None if sim.plan.has(name) || name == "seed" || name == "run" => {
-                number_named(name, sim).map(Given::Number)
+                number_named(name, sim).map(ArgValue::Number)
             }
-            None if name == "null" => Ok(Given::Null),
+            None if name == "null" => Ok(ArgValue::Null),
             None => Err(invalid!(
                 "the argument `{name}` is not a buffer, a parameter, `seed` or `run`"
             )),
@@ -65,13 +65,13 @@ impl Term {
     /// Its value, given that of each name. A table is a struct.
     pub fn with_names<'a, E>(
         &self,
-        named: &impl Fn(&str) -> Result<Given<'a>, E>,
-    ) -> Result<Given<'a>, E> {
+        named: &impl Fn(&str) -> Result<ArgValue<'a>, E>,
+    ) -> Result<ArgValue<'a>, E> {
         match self {
             Self::Name(name) => named(name),
             Self::List(items) => {
                 let items = items.iter().map(|item| item.with_names(named));
-                items.collect::<Result<_, E>>().map(Given::List)
+                items.collect::<Result<_, E>>().map(ArgValue::List)
             }
             Self::Table(fields) => {
                 let field =
@@ -80,9 +80,9 @@ impl Term {
                     .iter()
                     .map(field)
                     .collect::<Result<_, E>>()
-                    .map(Given::Struct)
+                    .map(ArgValue::Struct)
             }
-            _ => Ok(Given::Number(
+            _ => Ok(ArgValue::Number(
                 self.literal().expect("the other terms are numbers"),
             )),
         }

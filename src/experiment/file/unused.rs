@@ -1,9 +1,10 @@
 //! Parameters that nothing in an experiment file uses.
 
+use branchstat_base::invalid;
+
 use super::ExperimentFile;
 use super::buffer::BufferSpec;
 use super::launch::LaunchSpec;
-use crate::error::invalid;
 use crate::results::holds_runs;
 use crate::{IfExists, Result};
 

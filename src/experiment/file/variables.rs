@@ -1,10 +1,10 @@
 //! An experiment file's `[variables]`: the kernels' `__constant__` and `__device__` variables.
 
+use branchstat_device::{ArgValue, RawBuffer};
 use indexmap::IndexMap;
 use serde::Deserialize;
 
 use super::term::Term;
-use crate::device::{Given, RawBuffer};
 use crate::experiment::plan::Plan;
 use crate::{Arg, Device, Module, Result, Sim};
 
@@ -30,8 +30,8 @@ impl Variables {
                 .value(name, 0)
                 .ok()
                 .filter(|_| plan.manifest.fixed.contains_key(name));
-            let number = value.and_then(|value| value.number()).map(Given::Number);
-            shared(name).map(Given::Buffer).or(number).ok_or(())
+            let number = value.and_then(|value| value.number()).map(ArgValue::Number);
+            shared(name).map(ArgValue::Buffer).or(number).ok_or(())
         };
         let mut varying = IndexMap::new();
         for (name, term) in &self.0 {

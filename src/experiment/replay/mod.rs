@@ -6,18 +6,17 @@ mod watch;
 use std::cell::RefCell;
 use std::time::Duration;
 
-use polars::prelude::*;
-
+use branchstat_base::invalid;
+use outcome::Repeat;
 pub use outcome::Replayed;
+use polars::prelude::*;
 pub use watch::Snapshot;
 pub(super) use watch::Watch;
 
-use super::subject::{Simulation, Subject};
+use super::run_source::{RunSource, Simulation};
 use super::{Experiment, Plan, Sim, Value};
-use crate::error::invalid;
 use crate::results::find_site;
-use crate::{Auto, Device, Manifest, Result, Results};
-use outcome::Repeat;
+use crate::{Auto, Device, Manifest, Result, Results, Table};
 
 /// A run to run again from its seed and parameters, with witnesses and divergence at every site.
 ///
@@ -49,7 +48,9 @@ pub struct Replay {
 impl Results {
     /// Prepares to run one of these runs again.
     pub fn replay(&self, run: u64) -> Result<Replay> {
-        let stored = self.filter(col("run").eq(lit(run)))?;
+        let runs = self.table(Table::Runs)?;
+        let row = runs.filter(&runs["run"].u64()?.equal(run))?;
+        let stored = self.filtered(row, format!("run {run}"))?;
         let row = stored.runs();
         if row.height() == 0 {
             let runs = self.runs();
@@ -195,17 +196,17 @@ impl Replay {
         simulation.sim.client.get_mut().order = order.into();
         let outcome = simulation.perform_alone(self.id, self.seed);
         let watch = simulation.sim.watch.take().expect("set above").into_inner();
-        let (plan, ledger) = simulation.books();
+        let (plan, collector) = simulation.parts_mut();
         match outcome {
             Err(error) if error.is_mistake() && self.stored.is_finished()?[0] => return Err(error),
-            Err(error) => ledger.fail_with(0, &error),
+            Err(error) => collector.fail_with(0, &error),
             Ok(()) => {}
         }
         let mut manifest = plan.manifest.clone();
-        manifest.sources = ledger.sources.clone();
+        manifest.sources = collector.sources.clone();
         manifest.file = manifest.file.or(self.manifest.file.clone());
         Ok(Repeat {
-            results: ledger.rows.to_results(manifest, &plan.varying)?,
+            results: collector.rows.to_results(manifest, &plan.varying)?,
             watch,
         })
     }

@@ -3,14 +3,15 @@
 use std::collections::HashSet;
 use std::fmt;
 
+use branchstat_base::error::listed;
+use branchstat_base::invalid;
+use branchstat_stats::Tally;
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
 
 use super::{Replay, Snapshot, Watch};
-use crate::error::{invalid, listed};
-use crate::results::format::{count, counted};
-use crate::results::{Align, Overview};
-use crate::stats::Tally;
+use crate::report::text::format::{count, counted};
+use crate::report::text::overview::{Align, Overview};
 use crate::{Result, Results};
 
 pub(super) struct Repeat {

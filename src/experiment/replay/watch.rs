@@ -3,13 +3,15 @@
 use std::fmt;
 use std::path::Path;
 
+use branchstat_base::error::listed;
+use branchstat_base::invalid;
+use branchstat_source::signature::scalar::Scalar;
 use indexmap::IndexMap;
 use polars::prelude::{Column, DataFrame};
 
-use crate::error::{invalid, listed};
 use crate::{Arg, Module, Result, Shape, Sim};
 
-pub(in crate::experiment) struct Watch {
+pub(crate) struct Watch {
     /// For each kernel and buffer, a hash of what every launch left in it, if that is wanted.
     pub(super) written: Option<IndexMap<(String, String), blake3::Hasher>>,
     /// Whether a snapshot is still wanted, and at which site if not any.
@@ -58,10 +60,11 @@ impl Watch {
 
         if let Some(site) = &self.snapshot_at {
             let columns = buffers.iter().map(|given| {
-                Ok(given
-                    .buffer
-                    .element
-                    .column(&given.name, &read(given.buffer)?))
+                Ok(column(
+                    given.buffer.element,
+                    &given.name,
+                    &read(given.buffer)?,
+                ))
             });
             let before = Snapshot {
                 kernel: kernel.name.clone(),
@@ -69,7 +72,7 @@ impl Watch {
                 step: sim.step(),
                 buffers: columns.collect::<Result<_>>()?,
             };
-            let hits = || sim.ledger.borrow().hits_of(sim.run, site.as_deref());
+            let hits = || sim.collector.borrow().hits_of(sim.run, site.as_deref());
             sim.wait()?;
             let earlier_hits = hits();
             sim.queue(module, name, shape, args)?;
@@ -132,5 +135,28 @@ impl fmt::Debug for Snapshot {
             "the buffers before launch {launch} (`{kernel}`, step {step}): {}",
             self.names()
         )
+    }
+}
+
+/// The values in these bytes. Narrow integers are widened to 32 bits.
+fn column(scalar: Scalar, name: &str, bytes: &[u8]) -> Column {
+    fn values<T: bytemuck::Pod, Wide: From<T>>(bytes: &[u8]) -> Vec<Wide> {
+        bytemuck::pod_collect_to_vec::<u8, T>(bytes)
+            .into_iter()
+            .map(Wide::from)
+            .collect()
+    }
+    let name = name.into();
+    match scalar {
+        Scalar::I8 => Column::new(name, values::<i8, i32>(bytes)),
+        Scalar::I16 => Column::new(name, values::<i16, i32>(bytes)),
+        Scalar::I32 => Column::new(name, values::<i32, i32>(bytes)),
+        Scalar::I64 => Column::new(name, values::<i64, i64>(bytes)),
+        Scalar::Bool | Scalar::U8 => Column::new(name, values::<u8, u32>(bytes)),
+        Scalar::U16 => Column::new(name, values::<u16, u32>(bytes)),
+        Scalar::U32 => Column::new(name, values::<u32, u32>(bytes)),
+        Scalar::U64 => Column::new(name, values::<u64, u64>(bytes)),
+        Scalar::F32 => Column::new(name, values::<f32, f32>(bytes)),
+        Scalar::F64 => Column::new(name, values::<f64, f64>(bytes)),
     }
 }

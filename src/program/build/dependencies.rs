@@ -5,9 +5,9 @@
 use std::io::Write;
 use std::path::Path;
 
+use branchstat_base::whole_file::write_whole;
 use regex::bytes::Regex;
 
-use crate::files::write_whole;
 use crate::{Error, Result};
 
 /// `rules` without any path that passes through the folder called `scratch`.

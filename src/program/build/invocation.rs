@@ -3,9 +3,10 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use branchstat_base::files::{extension, read_text};
+use branchstat_base::invalid;
+
 use crate::Result;
-use crate::error::invalid;
-use crate::files::{extension, read_text};
 
 /// The options that take a value and matter here, or whose value could pass for a source file.
 const VALUED: [(&str, &str); 24] = [

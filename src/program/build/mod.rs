@@ -12,14 +12,18 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 
-use super::unit::Unit;
-use crate::cleanup::Scratch;
-use crate::device::headers;
-use crate::diagnostics::Diagnostic;
-use crate::error::{AtPath, invalid, remark};
-use crate::files::{folder_of, path_in};
-use crate::{Auto, Error, ErrorKind, Result};
+use branchstat_base::cleanup::Scratch;
+use branchstat_base::diagnostics::Diagnostic;
+use branchstat_base::error::AtPath;
+use branchstat_base::files::folder_of;
+use branchstat_base::invalid;
+use branchstat_base::notice::warn;
+use branchstat_base::settings::Setting;
+use branchstat_device::headers;
 use invocation::{Invocation, Product};
+
+use super::unit::Unit;
+use crate::{Auto, Error, ErrorKind, Result};
 
 /// Set for nvcc, in case it is a script that leads back here.
 const NESTED: &str = "BRANCHSTAT_IN_NVCC";
@@ -46,7 +50,7 @@ pub struct Nvcc {
 impl Nvcc {
     /// The nvcc on the `PATH`, or else under `CUDA_HOME`, `CUDA_PATH` or `/usr/local/cuda`.
     pub fn find() -> Result<Self> {
-        let toolkits = ["CUDA_HOME", "CUDA_PATH"].map(path_in);
+        let toolkits = ["CUDA_HOME", "CUDA_PATH"].map(|name| Setting(name).path());
         let toolkits = toolkits.into_iter().flatten();
         let mut compilers = toolkits
             .chain(["/usr/local/cuda".into()])
@@ -121,7 +125,7 @@ impl Nvcc {
             raise_standard(&invocation, &mut arguments);
             if invocation.product() == Product::DeviceCode {
                 let first = first.display();
-                remark(format_args!(
+                warn(format_args!(
                     "branchstat: {first} becomes device code alone, which `exec` cannot count"
                 ));
             }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
+use branchstat_base::error::AtPath;
+use branchstat_base::files::folder_of;
+use branchstat_source::{TranslationUnit, fnv1a, relative_name};
+
 use super::invocation::Invocation;
-use crate::error::AtPath;
-use crate::files::folder_of;
-use crate::source::{Program, fnv1a, relative_name};
 use crate::{Result, Source};
 
 const BUILD_FILES: [&str; 4] = ["CMakeLists.txt", "Makefile", "makefile", "GNUmakefile"];
@@ -17,7 +18,7 @@ pub(super) fn read(
     file: &Path,
     invocation: &Invocation,
     root: Option<&Path>,
-) -> Result<(Program, BTreeMap<u64, String>)> {
+) -> Result<(TranslationUnit, BTreeMap<u64, String>)> {
     let source = invocation
         .include_dirs()
         .fold(Source::file(file), Source::include_dir);
@@ -28,7 +29,7 @@ pub(super) fn read(
         Some("false") => source.unfused(),
         _ => source,
     };
-    let mut program = Program::read(&source)?;
+    let mut program = TranslationUnit::read(&source)?;
 
     let real = |folder: &Path| folder.canonicalize().at("read", folder);
     let folder = real(folder_of(file))?;

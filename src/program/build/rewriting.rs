@@ -4,18 +4,18 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
+use branchstat_base::diagnostics::Diagnostic;
+use branchstat_base::files::folder_of;
+use branchstat_base::invalid;
+use branchstat_source::TranslationUnit;
 use regex::Regex;
 
 use super::write;
 use crate::Result;
-use crate::diagnostics::Diagnostic;
-use crate::error::invalid;
-use crate::files::folder_of;
-use crate::source::Program;
 
 /// Writes the copies into `folder`, and makes the arguments name the main one, which it gives.
 pub(super) fn substitute(
-    program: &Program,
+    program: &TranslationUnit,
     folder: &Path,
     arguments: &mut Vec<OsString>,
 ) -> Result<PathBuf> {
@@ -59,7 +59,7 @@ fn looks_beside_itself(text: &str) -> bool {
 }
 
 /// Takes out the probes on the lines that nvcc's errors blame, and tells if there were any.
-pub(super) fn withdraw_blamed(program: &mut Program, diagnostics: &[Diagnostic]) -> bool {
+pub(super) fn withdraw_blamed(program: &mut TranslationUnit, diagnostics: &[Diagnostic]) -> bool {
     let is_file = |name: &str, number: usize| program.files[number].path == Path::new(name);
     let automatic = program.automatic.as_mut();
     automatic.is_some_and(|probes| probes.withdraw_blamed(diagnostics, is_file))

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
+use branchstat_base::invalid;
+use branchstat_source::{DeclarationIndex, Site, TranslationUnit, place_of_symbol};
+
 use crate::Result;
-use crate::error::invalid;
 use crate::program::unit::{Pieces, Unit};
-use crate::source::{Outline, Program, Site, place_of_symbol};
 
 #[derive(Default)]
 pub(super) struct Catalogue {
@@ -43,7 +44,11 @@ impl Catalogue {
         match holders.map(|unit| unit.site(&place)).find(Result::is_ok) {
             Some(site) => site,
             // Its file was found in a way that the build did not follow, such as `-isystem`.
-            None => Site::decode(&place, &Program::default(), &Outline::default()),
+            None => Site::decode(
+                &place,
+                &TranslationUnit::default(),
+                &DeclarationIndex::default(),
+            ),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The lines that a program's recorder writes. Each starts with the recorder's own id.
 
-use crate::stats::Tally;
+use branchstat_stats::Tally;
 
 #[derive(Debug, PartialEq)]
 pub(super) enum Message<'line> {

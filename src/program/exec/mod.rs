@@ -5,7 +5,7 @@ mod message;
 mod named_files;
 mod notes;
 mod process;
-mod repeater;
+mod runner;
 mod running;
 mod template;
 mod transcript;
@@ -15,12 +15,14 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use crate::error::{AtPath, invalid};
+use branchstat_base::error::AtPath;
+use branchstat_base::invalid;
+use named_files::NamedFiles;
+use runner::ProgramRunner;
+use template::Settings;
+
 use crate::experiment::Plan;
 use crate::{DeviceInfo, Experiment, Result, Results};
-use named_files::NamedFiles;
-use repeater::Repeater;
-use template::Settings;
 
 /// A program that was built through [`Nvcc`](crate::Nvcc), and the arguments to start it with.
 ///
@@ -105,15 +107,14 @@ impl Executable {
         let files;
         (files, plan.manifest.named_files) = NamedFiles::of(&self.arguments);
         // The rest is known once the program has run.
-        plan.manifest.device = Some(DeviceInfo {
-            kind: "gpu".to_owned(),
-            name: "none used".to_owned(),
-            compiler: String::new(),
-            compiler_options: Vec::new(),
-            headers_hash: None,
-        });
+        plan.manifest.device = Some(DeviceInfo::unused_gpu());
         experiment.conduct(plan, None, |plan| {
-            Ok(Repeater::new(self, experiment.time_limit(), plan, files))
+            Ok(ProgramRunner::new(
+                self,
+                experiment.time_limit(),
+                plan,
+                files,
+            ))
         })
     }
 

@@ -4,9 +4,8 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::time::SystemTime;
 
+use branchstat_base::files::file_hash;
 use indexmap::IndexMap;
-
-use crate::files::file_hash;
 
 /// Each with when it was last written, by which those that turn out to be outputs are told.
 pub(super) struct NamedFiles(IndexMap<String, SystemTime>);

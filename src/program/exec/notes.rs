@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use crate::results::format::counted;
-use crate::results::rows::CountRow;
+use crate::report::text::format::counted;
+use crate::results::tables::rows::CountRow;
 
 #[derive(Default)]
 pub(super) struct Notes {

@@ -12,12 +12,13 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 
+use branchstat_base::awake::AwakeInstant;
+use branchstat_base::error::AtPath;
+use branchstat_base::files::private_temp_folder;
+use branchstat_base::invalid;
 use tempfile::TempDir;
 
 use crate::Result;
-use crate::awake::AwakeInstant;
-use crate::error::{AtPath, invalid};
-use crate::files::private_temp_folder;
 
 /// How long an exit or a deadline can go unnoticed.
 const POLL_MILLISECONDS: i32 = 2;

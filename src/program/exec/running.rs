@@ -4,12 +4,13 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use branchstat_base::awake::AwakeInstant;
+use branchstat_base::invalid;
+
 use super::catalogue::Catalogue;
 use super::message::Message;
 use super::process::{Heard, Process};
 use super::transcript::Transcript;
-use crate::awake::AwakeInstant;
-use crate::error::invalid;
 use crate::results::LAST_OUTPUT;
 use crate::{Error, ErrorKind, Result};
 

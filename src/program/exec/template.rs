@@ -4,11 +4,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::sync::LazyLock;
 
+use branchstat_base::error::listed;
+use branchstat_base::invalid;
 use indexmap::IndexMap;
 use regex::bytes::Regex;
 
 use crate::Result;
-use crate::error::{invalid, listed};
 use crate::experiment::Plan;
 
 /// The placeholders that every run has, with their environment variables.

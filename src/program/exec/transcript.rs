@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use branchstat_stats::Tally;
 use indexmap::IndexSet;
 
 use super::message::Message;
-use crate::stats::Tally;
 use crate::{Error, ErrorKind};
 
 /// The counts of each step in which the GPU worked, by position in [`Transcript::symbols`].

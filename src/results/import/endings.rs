@@ -3,8 +3,8 @@
 use polars::prelude::*;
 
 use crate::Result;
-use crate::results::rows::Failure;
-use crate::sheet::Sheet;
+use crate::results::tables::rows::Failure;
+use crate::sheet::InputTable;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Ending {
@@ -14,7 +14,10 @@ enum Ending {
 }
 
 /// The runs that failed. One row that says so is enough.
-pub(super) fn failures(sheet: &Sheet, runs: &UInt64Chunked) -> Result<PlHashMap<u64, Failure>> {
+pub(super) fn failures(
+    sheet: &InputTable,
+    runs: &UInt64Chunked,
+) -> Result<PlHashMap<u64, Failure>> {
     let mut failures = PlHashMap::default();
     let columns = ["status", "complete"].into_iter();
     let columns = Vec::from_iter(columns.filter(|name| sheet.has(name)));

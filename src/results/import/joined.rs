@@ -4,7 +4,7 @@ use polars::prelude::*;
 
 use super::keys::FurtherKey;
 use crate::Result;
-use crate::sheet::Sheet;
+use crate::sheet::InputTable;
 
 /// No column of a user's is named so.
 const FILE: &str = "\0file";
@@ -14,7 +14,7 @@ const ROW: &str = "\0row";
 ///
 /// Those may be two jobs that both start at run 0, or two ranks of one simulation. Adding them up
 /// would lose runs, and keeping them apart would invent some.
-pub(super) fn check(sheet: &Sheet, counts: &DataFrame, keys: &[FurtherKey]) -> Result<()> {
+pub(super) fn check(sheet: &InputTable, counts: &DataFrame, keys: &[FurtherKey]) -> Result<()> {
     let starts = sheet.file_starts();
     // Seeds tell which runs are the same, and a run with several is refused.
     if starts.len() == 1 || counts["seed"].null_count() == 0 {

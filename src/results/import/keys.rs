@@ -2,10 +2,10 @@
 
 use polars::prelude::*;
 
-use super::WARPS;
+use super::{WARPS, lookalikes};
 use crate::Result;
-use crate::results::{is_column_name, lookalikes};
-use crate::sheet::{Field, Sheet};
+use crate::results::is_column_name;
+use crate::sheet::{Field, InputTable};
 
 /// The names that pandas gives to its row numbers.
 const ROW_NUMBERS: [&str; 2] = ["__index_level_0__", "Unnamed: 0"];
@@ -16,7 +16,7 @@ pub(super) struct FurtherKey {
 }
 
 /// A column that is left out, renamed or in doubt gets a note.
-pub(super) fn read(sheet: &Sheet, notes: &mut Vec<String>) -> Result<Vec<FurtherKey>> {
+pub(super) fn read(sheet: &InputTable, notes: &mut Vec<String>) -> Result<Vec<FurtherKey>> {
     let own = own_fields(sheet)?;
     let mut keys = Vec::<FurtherKey>::new();
     for (position, field) in sheet.fields().iter().enumerate() {
@@ -64,7 +64,7 @@ pub(super) fn read(sheet: &Sheet, notes: &mut Vec<String>) -> Result<Vec<Further
 }
 
 /// The columns that are read for what they mean in our own tables.
-fn own_fields(sheet: &Sheet) -> Result<Vec<&Field>> {
+fn own_fields(sheet: &InputTable) -> Result<Vec<&Field>> {
     let mut names = vec![
         "run", "site", "hits", "visits", "step", "kernel", "seed", "complete", "status",
     ];

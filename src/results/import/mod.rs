@@ -3,26 +3,27 @@
 mod endings;
 mod joined;
 mod keys;
+mod lookalikes;
 
 use std::path::Path;
 
+use branchstat_base::invalid;
+use branchstat_source::{Site, SiteKind};
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::rows::{Rows, RunRow};
-use super::{Manifest, Points, Results, lookalikes};
+use super::tables::rows::{Rows, RunRow};
+use super::{Manifest, Points, Results};
 use crate::Result;
-use crate::error::invalid;
-use crate::sheet::Sheet;
-use crate::source::{Site, SiteKind};
+use crate::sheet::InputTable;
 
 /// Columns are searched in blocks of so many rows, on all cores and with no copy of the whole.
 const BLOCK: usize = 1 << 14;
 /// The columns that split warps are read from, if a file has both.
 const WARPS: [&str; 2] = ["warp_visits", "divergent_warps"];
 
-pub(super) fn read(path: &Path) -> Result<Results> {
-    let sheet = Sheet::read(path, &["run", "site", "hits"])?;
+pub(crate) fn read(path: &Path) -> Result<Results> {
+    let sheet = InputTable::read(path, &["run", "site", "hits"])?;
     let (mut rows, mut notes) = (Rows::default(), Vec::new());
     let mut counts = checked_columns(&sheet)?;
     find_sites(&sheet, &counts, &mut rows)?;
@@ -99,7 +100,7 @@ pub(super) fn read(path: &Path) -> Result<Results> {
 }
 
 /// The columns of `counts` in the file's order, and `seed`. No run is marked as failed yet.
-fn checked_columns(sheet: &Sheet) -> Result<DataFrame> {
+fn checked_columns(sheet: &InputTable) -> Result<DataFrame> {
     let same = |name: &str, value: Scalar| Column::new_scalar(name.into(), value, sheet.height());
     let counts = |name| match sheet.has(name) {
         true => Ok(sheet.counts(name)?.into_column()),
@@ -164,7 +165,7 @@ fn checked_columns(sheet: &Sheet) -> Result<DataFrame> {
 }
 
 fn refuse_first(
-    sheet: &Sheet,
+    sheet: &InputTable,
     is_wrong: &BooleanChunked,
     cause: impl Fn(usize) -> String,
 ) -> Result<()> {
@@ -177,7 +178,7 @@ fn refuse_first(
 }
 
 /// A site is an event if its rows have no visits.
-fn find_sites(sheet: &Sheet, counts: &DataFrame, rows: &mut Rows) -> Result<()> {
+fn find_sites(sheet: &InputTable, counts: &DataFrame, rows: &mut Rows) -> Result<()> {
     let (names, visits) = (counts["site"].str()?, counts["visits"].is_null());
     let blocks = (0..counts.height())
         .into_par_iter()

@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use branchstat_base::files::read_text;
+use branchstat_base::invalid;
+
 use super::index::Index;
 use super::{MANIFEST, PARTS, REPLACEMENT};
-use crate::error::invalid;
-use crate::files::read_text;
-use crate::results::format::counted;
+use crate::report::text::format::counted;
 use crate::results::{Compiled, Manifest, Shard};
 use crate::{Error, Result};
 
@@ -43,7 +44,7 @@ pub(crate) struct Request {
     pub loaded: Option<Vec<Compiled>>,
 }
 
-pub(super) struct Admission {
+pub(super) struct OpenMode {
     /// The folder itself, or the replacement within it.
     pub root: PathBuf,
     /// The results that it adds to.
@@ -61,13 +62,13 @@ impl Request {
     }
 
     /// Changes nothing. Results with no runs count only while another writer is at work.
-    pub(super) fn admit(&self, is_alone: bool) -> Result<Admission> {
+    pub(super) fn admit(&self, is_alone: bool) -> Result<OpenMode> {
         let admission = self.admit_to_folder(is_alone)?;
         admission.map_or_else(|| self.admit_to_replacement(is_alone), Ok)
     }
 
     /// Gives nothing if the folder's results are to be replaced.
-    fn admit_to_folder(&self, is_alone: bool) -> Result<Option<Admission>> {
+    fn admit_to_folder(&self, is_alone: bool) -> Result<Option<OpenMode>> {
         check_is_ours(&self.folder)?;
         let earlier = match (find(&self.folder, is_alone), self.if_exists) {
             (Ok(None), _) => None,
@@ -81,10 +82,10 @@ impl Request {
             }
         };
         let root = self.folder.clone();
-        Ok(Some(Admission { root, earlier }))
+        Ok(Some(OpenMode { root, earlier }))
     }
 
-    fn admit_to_replacement(&self, is_alone: bool) -> Result<Admission> {
+    fn admit_to_replacement(&self, is_alone: bool) -> Result<OpenMode> {
         let root = self.folder.join(REPLACEMENT);
         let refusal = |cause: String| {
             invalid!(
@@ -106,7 +107,7 @@ impl Request {
                 "{who} stored {runs} to replace the results in {folder}, {obstacle}"
             )));
         }
-        Ok(Admission { root, earlier })
+        Ok(OpenMode { root, earlier })
     }
 
     /// Why it cannot go on from the runs of a replacement, if it cannot.

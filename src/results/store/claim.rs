@@ -9,10 +9,12 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use branchstat_base::error::AtPath;
+use branchstat_base::notice::inform;
+
 use super::index::{DRAFT, Index, remove_draft, remove_file, remove_replacement};
 use super::{LOCK, MANIFEST, PARTS, REPLACEMENT};
 use crate::Result;
-use crate::error::{AtPath, remark};
 use crate::results::Shard;
 
 const CLAIM: &str = ".claim-";
@@ -68,7 +70,7 @@ impl Claim {
             waits += 1;
             if waits == 5 {
                 let folder = folder.display();
-                remark(format_args!(
+                inform(format_args!(
                     "Waiting for another process that is writing these runs to {folder}"
                 ));
             }

@@ -4,12 +4,13 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Component, Path, PathBuf};
 
+use branchstat_base::error::AtPath;
+use branchstat_base::files::read_text;
+use branchstat_base::invalid;
 use serde::{Deserialize, Serialize};
 
-use super::part::{self, Part};
-use super::{LOCK, MANIFEST, PARTS, REPLACEMENT};
-use crate::error::{AtPath, invalid};
-use crate::files::read_text;
+use super::part::Part;
+use super::{LOCK, MANIFEST, PARTS, REPLACEMENT, part};
 use crate::results::Manifest;
 use crate::{Error, Result};
 

@@ -11,30 +11,30 @@
 //!
 //! Every change is committed by one rename of `experiment.json`. Readers take no lock.
 
-mod admission;
-mod campaign;
+pub(crate) mod admission;
+mod background;
 mod claim;
 mod index;
 mod part;
 mod plan;
 mod retry;
 mod snapshot;
-mod stream;
+mod writer;
 
 use std::path::Path;
 
 pub use admission::IfExists;
 pub(crate) use admission::Request;
-pub(crate) use campaign::{Campaign, Earlier, Provenance};
-pub(super) use part::StoredFile;
-pub(super) use snapshot::{load, scan};
-pub(crate) use stream::Stream;
-
-use super::{Results, Shard};
-use crate::Result;
+pub(crate) use background::BackgroundWriter;
 use claim::Claim;
 use index::Index;
 use part::Part;
+pub(crate) use part::StoredFile;
+pub(crate) use snapshot::load;
+pub(crate) use writer::{Provenance, StoreWriter, StoredRuns};
+
+use super::{Results, Shard};
+use crate::Result;
 
 const MANIFEST: &str = "experiment.json";
 const LOCK: &str = ".lock";
@@ -47,14 +47,14 @@ pub(crate) fn holds_runs(folder: &Path) -> bool {
 }
 
 /// Whether `file` is one of those that make up a results folder.
-pub(super) fn is_stored_file(file: &Path) -> bool {
+pub(crate) fn is_stored_file(file: &Path) -> bool {
     let file = file.canonicalize().unwrap_or_else(|_| file.to_owned());
     let mut folders = file.ancestors().filter(|folder| folder.ends_with(PARTS));
     folders.any(|parts| parts.with_file_name(MANIFEST).exists())
 }
 
 /// Stores results that are whole already, as one part.
-pub(super) fn save(results: &Results, folder: &Path, replace: bool) -> Result<()> {
+pub(crate) fn save(results: &Results, folder: &Path, replace: bool) -> Result<()> {
     let check = || {
         admission::check_is_ours(folder)?;
         match holds_runs(folder) && !replace {

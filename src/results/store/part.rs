@@ -7,12 +7,12 @@ use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 
+use branchstat_base::error::AtPath;
 use polars::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::PARTS;
 use super::index::{remove_file, sync_folder, write_synced};
-use crate::error::AtPath;
 use crate::results::{Results, Table};
 use crate::{Error, ErrorKind, Result};
 
@@ -176,7 +176,7 @@ fn short(hash: blake3::Hash) -> String {
 }
 
 /// A file of a part, held so that it can be read even after a writer has removed it.
-pub(in crate::results) struct StoredFile {
+pub(crate) struct StoredFile {
     path: PathBuf,
     hash: String,
     hold: Hold,

@@ -4,25 +4,26 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use branchstat_base::error::AtPath;
 use polars::prelude::*;
 
 use super::index::Index;
-use super::part::{self, Allowance, Part, STORED, StoredFile, table_file};
-use super::{PARTS, REPLACEMENT};
+use super::part::{Allowance, Part, STORED, StoredFile};
+use super::{PARTS, REPLACEMENT, part};
 use crate::Result;
-use crate::error::AtPath;
-use crate::results::format::{count, counted};
-use crate::results::frame::Frame;
+use crate::report::text::format::{count, counted};
 use crate::results::manifest::REPLACED;
-use crate::results::rows::Rows;
-use crate::results::{Points, Results, Table, places};
+use crate::results::tables::frame::Frame;
+use crate::results::tables::rows::Rows;
+use crate::results::tables::sites;
+use crate::results::{Points, Results};
 
 /// Results with more rows than this read each table only when it is needed.
 const MAX_ROWS_AT_ONCE: u64 = 1_000_000;
 
 type Files = HashMap<Part, Vec<Arc<StoredFile>>>;
 
-pub(in crate::results) fn load(folder: &Path) -> Result<Results> {
+pub(crate) fn load(folder: &Path) -> Result<Results> {
     // Listed first, so that each was committed before the index is read.
     let names = part::names_in(folder)?;
     let (index, files) = open(folder)?;
@@ -69,32 +70,6 @@ pub(super) fn of_parts(folder: &Path, parts: &[Part]) -> Result<Results> {
     index.parts.sort_by(|a, b| a.name.cmp(&b.name));
     hold(folder, &index, &mut files, &mut { Allowance::FULL })?;
     assemble(&index, files)
-}
-
-pub(in crate::results) fn scan(folder: &Path, table: Table) -> Result<LazyFrame> {
-    let index = Index::read(folder)?;
-    if index.parts.is_empty() {
-        return Ok(load(folder)?.table(table)?.lazy());
-    }
-    let number = STORED.iter().position(|&stored| stored == table);
-    let number = number.expect("only stored tables are scanned");
-    let files = index.parts.iter().map(|part| {
-        let (places, hash) = (index.places(folder, part), &part.hashes[number]);
-        StoredFile::open(&places, table, hash, &mut { Allowance::NONE })?;
-        let files = Vec::from_iter(places.iter().map(|place| table_file(place, table)));
-        let file = files.iter().find(|file| file.exists()).or(files.last());
-        let file = file.expect("a part has a place").clone();
-        Ok(PlRefPath::try_from_pathbuf(file)?)
-    });
-    let arguments = ScanArgsParquet {
-        glob: false,
-        hive_options: polars::io::HiveOptions::new_disabled(),
-        ..Default::default()
-    };
-    Ok(LazyFrame::scan_parquet_files(
-        files.collect::<Result<_>>()?,
-        arguments,
-    )?)
 }
 
 /// A part that has gone is damage only if the index still lists it.
@@ -173,7 +148,7 @@ fn sites(files: &[Arc<StoredFile>], index: &Index) -> Result<DataFrame> {
         if seen.insert(&part.hashes[3]) {
             let mut sites = file.read(None)?;
             sites.select(["site", "kind"]).at("read", file.path())?;
-            places::add_later_columns(&mut sites)?;
+            sites::add_later_columns(&mut sites)?;
             whole.vstack_mut_owned(sites).at("read", file.path())?;
         }
     }

@@ -1,6 +1,7 @@
 //! Compiles a cell with one call of rustc. Cargo runs only when the `:dep`s may have changed.
 
-use std::env::{self, consts::DLL_PREFIX, consts::DLL_SUFFIX};
+use std::env::consts::{DLL_PREFIX, DLL_SUFFIX};
+use std::env::{self};
 use std::ffi::OsString;
 use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};

@@ -13,7 +13,7 @@ use super::files::files_under;
 pub const LIBRARY: &str = "branchstat";
 
 /// What the library is compiled from. These and the manifests are also the links in `library/`.
-pub const CODE_FOLDERS: [&str; 2] = ["src", "kernels/include"];
+pub const CODE_FOLDERS: [&str; 2] = ["src", "crates"];
 pub const MANIFEST: &str = "Cargo.toml";
 pub const COMMAND_MANIFEST: &str = "cli/Cargo.toml";
 pub const LOCK: &str = "Cargo.lock";

@@ -17,7 +17,6 @@ use std::process::Command;
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-
 use folder::Folder;
 use page::{Block, Page};
 use program::Program;

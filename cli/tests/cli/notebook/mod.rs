@@ -37,7 +37,6 @@ fn stores_each_output_in_its_own_cell_and_keeps_the_rest() {
     let messages = project.succeeds(&["notebook"]);
 
     assert!(!messages.contains("polars"), "no long build was due");
-    nbformat::parse_notebook(&project.read("notebooks/a.ipynb")).unwrap();
     let after = project.json("notebooks/a.ipynb");
     let outputs = |cell: usize| &after["cells"][cell]["outputs"];
     for silent in [0, 1, 4, 5, 6] {

@@ -1,0 +1,84 @@
+//! Which device to open, and in which process.
+
+use branchstat_base::{Error, Result, invalid};
+use serde::{Deserialize, Serialize};
+
+use crate::backend::Backend;
+use crate::executor::Executor;
+use crate::protocol::CommandSink;
+use crate::{DeviceInfo, gpu};
+
+pub(crate) type Opened = (Box<dyn CommandSink>, DeviceInfo);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Choice {
+    Auto,
+    Cpu,
+    /// Numbered among those that `CUDA_VISIBLE_DEVICES` allows.
+    Gpu(usize),
+}
+
+impl Choice {
+    /// Reads `auto`, `cpu`, `gpu` or a list such as `gpu:0,1`. The environment may settle `auto`.
+    pub fn parse(text: &str) -> Result<Vec<Self>> {
+        let overriding = std::env::var("BRANCHSTAT_DEVICE").unwrap_or_default();
+        let text = if text == "auto" && !overriding.is_empty() {
+            &overriding
+        } else {
+            text
+        };
+        let choices = match text {
+            "auto" => Some(vec![Self::Auto]),
+            "cpu" => Some(vec![Self::Cpu]),
+            "gpu" => Some(vec![Self::Gpu(0)]),
+            _ => text.strip_prefix("gpu:").and_then(|numbers| {
+                let numbers = numbers.split(',').map(|number| number.trim().parse().ok());
+                numbers.map(|number| number.map(Self::Gpu)).collect()
+            }),
+        };
+        choices.ok_or_else(|| {
+            invalid!("`{text}` is not a device; choose auto, cpu, gpu, or several as in gpu:0,1")
+        })
+    }
+
+    /// Opens it in this process.
+    pub(crate) fn open(self) -> Result<Opened> {
+        fn over((backend, info): (impl Backend + 'static, DeviceInfo)) -> Opened {
+            (Box::new(Executor::new(backend)), info)
+        }
+        match self {
+            Self::Auto if gpu::is_present() => Self::Gpu(0).open().map_err(|error| {
+                let cause = format!("{error}. To do without the GPU, set BRANCHSTAT_DEVICE=cpu");
+                Error::new(error.kind(), cause)
+            }),
+            Self::Gpu(number) => gpu::Gpu::open(number).map(over),
+            Self::Auto | Self::Cpu => crate::cpu::Cpu::open().map(over),
+        }
+    }
+
+    /// What `Auto` turned out to be, so that a new worker never moves to another kind of device.
+    pub fn settled(self, info: &DeviceInfo) -> Self {
+        match (self, info.kind.as_str()) {
+            (Self::Auto, "gpu") => Self::Gpu(0),
+            (Self::Auto, _) => Self::Cpu,
+            _ => self,
+        }
+    }
+}
+
+/// Opens devices in workers if those are asked for or needed, or in a notebook, where a fault would
+/// cost every variable.
+pub(crate) fn open(choices: &[Choice], wants_worker: bool) -> Result<Opened> {
+    let wants_worker = match std::env::var("BRANCHSTAT_WORKER").as_deref() {
+        Ok("0") => false,
+        Ok("1") => true,
+        Ok("") | Err(_) => wants_worker || branchstat_base::settings::IN_NOTEBOOK.is_set(),
+        Ok(other) => return Err(invalid!("BRANCHSTAT_WORKER is `{other}`; set it to 0 or 1")),
+    };
+    match choices {
+        [only] if !wants_worker => only.open(),
+        _ => {
+            crate::worker::WorkerPool::open(choices).map(|(pool, info)| (Box::new(pool) as _, info))
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! A compiled kernel: its parameters, and the places that it counts.
+
+use std::sync::Arc;
+
+use branchstat_base::Result;
+use branchstat_source::syntax::words;
+use branchstat_source::{Site, TranslationUnit, WitnessSlot};
+use indexmap::IndexSet;
+
+use super::binding::Binding;
+use crate::api::argument::Arg;
+use crate::api::handle::RawBuffer;
+use crate::protocol::Prototype;
+
+#[derive(Debug)]
+pub struct Kernel {
+    pub name: String,
+    pub program: Arc<TranslationUnit>,
+    /// The site of each place in the module, with the position of its counts, in source order.
+    pub places: Arc<[(Site, usize)]>,
+    /// Likewise for the places that count warps.
+    pub warps: Arc<[(String, usize)]>,
+    pub keepers: Arc<[KeeperPlace]>,
+    /// The words of counts in each launch.
+    pub(crate) slot_words: usize,
+    pub(crate) number: usize,
+    pub(crate) prototype: Prototype,
+    pub(crate) uses_dynamic_shared: bool,
+    /// Its name and parameter list, for messages.
+    pub(crate) declaration: String,
+}
+
+#[derive(Debug)]
+pub struct KeeperPlace {
+    pub position: usize,
+    pub site: String,
+    pub keeper: WitnessSlot,
+    /// The text of each value.
+    pub names: Vec<String>,
+}
+
+pub struct GivenBuffer<'a> {
+    /// That of the parameter.
+    pub name: String,
+    pub buffer: &'a RawBuffer,
+    pub may_write: bool,
+}
+
+impl Kernel {
+    pub fn registers(&self) -> Option<u32> {
+        self.prototype.registers
+    }
+
+    /// The sites that it counts with the portable probe.
+    pub fn portable_sites(&self) -> Vec<String> {
+        let places = self
+            .places
+            .iter()
+            .filter(|(_, place)| self.prototype.portable_places.contains(place));
+        let names: IndexSet<_> = places.map(|(site, _)| site.name.clone()).collect();
+        names.into_iter().collect()
+    }
+
+    /// Every buffer among these arguments.
+    pub fn buffers<'a>(&self, args: &[Arg<'a>], seed: Option<u64>) -> Vec<GivenBuffer<'a>> {
+        let parameters = &self.prototype.parameters;
+        let list = self
+            .declaration
+            .strip_prefix(&self.name)
+            .unwrap_or_default();
+        let names = list
+            .split(',')
+            .filter_map(|text| words(text.split(['[', '=']).next()?).next_back());
+        let names: Vec<_> = names.collect();
+        let starts = parameters.iter().scan(0, |next, p| {
+            Some(std::mem::replace(next, *next + p.words()))
+        });
+        let starts: Vec<usize> = starts.collect();
+        let pointers = self
+            .bind(args, seed)
+            .into_iter()
+            .flat_map(|binding| binding.pointers);
+        let buffers = pointers.map(|pointer| {
+            let position = starts.partition_point(|&start| start <= pointer.word) - 1;
+            let mut name = match names.get(position) {
+                Some(name) if names.len() == parameters.len() => name.to_string(),
+                _ => format!("argument_{}", position + 1),
+            };
+            // A struct may hold several.
+            if parameters[position].words() > 1 {
+                name += &format!("_at_{}", 8 * (pointer.word - starts[position]));
+            }
+            GivenBuffer {
+                name,
+                buffer: pointer.buffer,
+                may_write: pointer.may_write,
+            }
+        });
+        buffers.collect()
+    }
+
+    pub(crate) fn bind<'a>(
+        &self,
+        args: &[Arg<'a>],
+        seed: Option<u64>,
+    ) -> Result<Binding<'a>, String> {
+        let values = args.iter().map(|Arg(given)| given);
+        Binding::of_arguments(&self.prototype.parameters, values, seed)
+    }
+}

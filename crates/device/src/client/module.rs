@@ -1,0 +1,247 @@
+//! The near side's knowledge of a module: its source, its sites and its kernels.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use branchstat_base::diagnostics::Diagnostic;
+use branchstat_base::error::listed;
+use branchstat_base::{Error, ErrorKind, Result, invalid};
+use branchstat_source::signature::VariableType;
+use branchstat_source::syntax::{base_name, words};
+use branchstat_source::{DeclarationIndex, Role, Site, TranslationUnit};
+
+use super::kernel::{KeeperPlace, Kernel};
+use crate::protocol::Interface;
+use crate::protocol::probe_options::ProbeOptions;
+
+/// Sends a list of kernels to the compiler.
+pub(crate) trait Compile:
+    FnMut(&Arc<TranslationUnit>, Vec<String>) -> Result<Interface>
+{
+}
+impl<F: FnMut(&Arc<TranslationUnit>, Vec<String>) -> Result<Interface>> Compile for F {}
+
+pub(crate) struct ModuleState {
+    pub program: Arc<TranslationUnit>,
+    outline: DeclarationIndex,
+    pub kernels: Vec<Arc<Kernel>>,
+    /// The type of each of the program's variables.
+    variables: Vec<VariableType>,
+    pub has_variables: bool,
+    detail: ProbeOptions,
+}
+
+impl ModuleState {
+    pub fn load(program: TranslationUnit, mut compile: impl Compile) -> Result<Self> {
+        program.check_probe_limit()?;
+        let mut module = Self {
+            outline: DeclarationIndex::of(&program),
+            program: Arc::new(program),
+            kernels: Vec::new(),
+            variables: Vec::new(),
+            has_variables: false,
+            detail: ProbeOptions::default(),
+        };
+        match module.build_first(&mut compile) {
+            Err(refusal) if refusal.kind() == ErrorKind::Unsupported => {
+                module.build_part(&mut compile).ok_or(refusal)?
+            }
+            outcome => outcome?,
+        }
+        Ok(module)
+    }
+
+    /// Guessing the names saves a compile for each, but the preprocessor may prove some wrong.
+    fn build_first(&mut self, compile: &mut impl Compile) -> Result<()> {
+        let (mut kernels, mut variables) = (self.outline.plain_kernels(), self.outline.variables());
+        for may_guess_again in [true, false] {
+            let guesses = kernels.len() + variables.len();
+            let error = match self.build(kernels.clone(), variables.clone(), compile) {
+                Err(error) if guesses > 0 && error.kind() == ErrorKind::Compile => error,
+                outcome => return outcome,
+            };
+            let errors = error.diagnostics().iter().filter(|it| it.is_error());
+            let parts = errors.flat_map(Diagnostic::parts);
+            let named: HashSet<_> = parts.flat_map(|part| words(&part.text)).collect();
+            let is_blameless = |name: &String| !named.contains(base_name(name));
+            kernels.retain(is_blameless);
+            variables.retain(is_blameless);
+            if !may_guess_again || kernels.len() + variables.len() == guesses {
+                break;
+            }
+        }
+        self.build(Vec::new(), Vec::new(), compile)
+    }
+
+    /// One kernel that needs what the back end lacks does not keep the others from running. Each is
+    /// then compiled, or refused, when it is first launched.
+    fn build_part(&mut self, compile: &mut impl Compile) -> Option<()> {
+        Arc::make_mut(&mut self.program).is_partial = true;
+        let plain = self.outline.plain_kernels();
+        let has_others = self.outline.kernel_names().count() > plain.len();
+        let mut choices = plain
+            .into_iter()
+            .map(|kernel| vec![kernel])
+            .chain(has_others.then(Vec::new));
+        choices.find_map(|kernels| self.build(kernels, Vec::new(), compile).ok())
+    }
+
+    /// Looks up a variable and its number, building the module again if this is its first use.
+    pub fn variable(
+        &mut self,
+        name: &str,
+        mut compile: impl Compile,
+    ) -> Result<(usize, &VariableType)> {
+        let known = &self.program.variables;
+        let number = known.iter().position(|known| known == name);
+        let number = number.unwrap_or(known.len());
+        if number == known.len() {
+            let (file, declared) = (self.program.name(), self.outline.variables());
+            let unknown = invalid!(
+                "{file} has no `__constant__` or `__device__` variable `{name}`. Its variables: {}",
+                listed(declared.iter().filter(|&other| other != name))
+            );
+            if !is_name(name) || !self.outline.may_be_variable(name) {
+                return Err(unknown);
+            }
+            let variables = known.iter().cloned().chain([name.to_owned()]).collect();
+            match self.build(self.kernel_names(), variables, &mut compile) {
+                Err(error) if error.is_mistake() => return Err(unknown),
+                outcome => outcome?,
+            }
+        }
+        Ok((number, &self.variables[number]))
+    }
+
+    /// Builds the module again if its probes do not note what is now wanted.
+    pub fn set_detail(&mut self, detail: ProbeOptions, mut compile: impl Compile) -> Result<()> {
+        let earlier = std::mem::replace(&mut self.detail, detail);
+        if earlier == detail {
+            return Ok(());
+        }
+        let built = self.build(
+            self.kernel_names(),
+            self.program.variables.clone(),
+            &mut compile,
+        );
+        built.inspect_err(|_| self.detail = earlier)
+    }
+
+    fn kernel_names(&self) -> Vec<String> {
+        self.kernels.iter().map(|k| k.name.clone()).collect()
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Arc<Kernel>> {
+        let squeezed = |name: &'_ str| name.replace(' ', "");
+        let exact = self.kernels.iter().find(|kernel| kernel.name == name);
+        exact.or_else(|| {
+            self.kernels
+                .iter()
+                .find(|k| squeezed(&k.name) == squeezed(name))
+        })
+    }
+
+    /// Builds the module again with one more kernel, such as an instance of a template.
+    pub fn add(&mut self, name: &str, mut compile: impl Compile) -> Result<()> {
+        if !is_name(name) || self.outline.is_device_function(name) {
+            return Err(self.unknown(name));
+        }
+        let (mut names, variables) = (self.kernel_names(), self.program.variables.clone());
+        names.push(name.to_owned());
+        self.build(names, variables, &mut compile).map_err(|error| {
+            let is_defined = self.outline.parameters(name).is_some();
+            match error.kind() {
+                ErrorKind::Compile if !is_defined => self.unknown(name),
+                ErrorKind::Compile => error.within(format!(
+                    "cannot launch `{name}` (a template needs all its arguments, as in \
+                     `{}<float, 4>`, and an overloaded kernel a name of its own)",
+                    base_name(name)
+                )),
+                _ => error,
+            }
+        })
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        let (file, kernels) = (self.program.name(), listed(self.outline.kernel_names()));
+        invalid!("{file} has no kernel `{name}`. Its kernels: {kernels}")
+    }
+
+    fn build(
+        &mut self,
+        names: Vec<String>,
+        variables: Vec<String>,
+        compile: &mut impl Compile,
+    ) -> Result<()> {
+        let mut program = TranslationUnit::clone(&self.program);
+        program.variables = variables;
+        let interface = loop {
+            let mut detailed = program.clone();
+            detailed.defines.extend(self.detail.defines());
+            let error = match compile(&Arc::new(detailed), names.clone()) {
+                Ok(interface) => break interface,
+                Err(error) => error,
+            };
+            // An automatic probe must never be why a file does not load.
+            let is_file = |name: &str, number: usize| program.files[number].name == name;
+            let automatic = program.automatic.as_mut();
+            if error.kind() == ErrorKind::Unsupported
+                || !automatic.is_some_and(|all| all.withdraw_blamed(error.diagnostics(), is_file))
+            {
+                return Err(error);
+            }
+        };
+        program.compiled_with = interface.environment;
+        (self.program, self.variables) = (Arc::new(program), interface.variables);
+        let (mut places, mut warps, mut keepers) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, place) in interface.places.iter().enumerate() {
+            let site = Site::decode(&Role::probe_of(place), &self.program, &self.outline)?;
+            match Role::of(place) {
+                Role::Counts => places.push((site, position)),
+                Role::Warps => warps.push((site.name, position)),
+                Role::WitnessSlot(keeper) => {
+                    let names = site.value_names(&self.outline, keeper.values());
+                    keepers.push(KeeperPlace {
+                        position,
+                        site: site.name,
+                        keeper,
+                        names,
+                    });
+                }
+            }
+        }
+        let (warps, keepers): (Arc<[_]>, Arc<[_]>) = (warps.into(), keepers.into());
+        places.sort_by(|(a, _), (b, _)| (&a.location, &a.name).cmp(&(&b.location, &b.name)));
+        let places: Arc<[_]> = places.into();
+
+        self.has_variables = interface.has_variables;
+        let kernels = names.into_iter().zip(interface.kernels).enumerate();
+        let kernels = kernels.map(|(number, (name, prototype))| Kernel {
+            declaration: format!("{name}{}", self.outline.parameters(&name).unwrap_or("")),
+            uses_dynamic_shared: self.outline.uses_dynamic_shared(&name),
+            program: self.program.clone(),
+            places: places.clone(),
+            warps: warps.clone(),
+            keepers: keepers.clone(),
+            slot_words: 2 * interface.places.len(),
+            name,
+            number,
+            prototype,
+        });
+        self.kernels = kernels.map(Arc::new).collect();
+
+        let mut first_places = HashMap::new();
+        for (site, _) in places.iter() {
+            site.check_adds_to(first_places.entry(&site.name).or_insert(site))?;
+        }
+        Ok(())
+    }
+}
+
+/// Names are pasted into C++, so nothing else may pass for one.
+fn is_name(name: &str) -> bool {
+    !name.is_empty()
+        && name
+            .chars()
+            .all(|c| c.is_alphanumeric() || "_:<>,*-() ".contains(c))
+}

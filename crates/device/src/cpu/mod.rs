@@ -1,0 +1,265 @@
+//! The CPU back end: the host compiler builds the same `.cu` file, and blocks run across cores.
+
+mod call_path;
+mod compiler;
+mod conversion;
+mod crash;
+#[cfg(test)]
+mod damaged_source_tests;
+mod library;
+mod memory;
+mod nan;
+mod order;
+mod passes;
+mod preprocessed;
+mod ptx;
+mod rewrite;
+mod scheduler;
+mod symbols;
+mod toolchain;
+mod undefined;
+mod watch;
+
+use std::collections::BTreeMap;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
+
+use branchstat_base::{Error, ErrorKind, Result};
+use branchstat_source::TranslationUnit;
+use compiler::Compiler;
+use library::Library;
+use memory::Memory;
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::seq::SliceRandom;
+
+use crate::DeviceInfo;
+use crate::api::shape::Limits;
+use crate::backend::{Backend, Build, Fill, Launches, Region, Writer};
+use crate::protocol::{Collected, Launch, Placement, Witness};
+
+/// Those of an H100. The bytes match `DynamicShared::capacity` in `cpu/shared.h`.
+const LIMITS: Limits = Limits {
+    block_threads: 1024,
+    shared_bytes: 227 * 1024,
+};
+
+/// In a random order each block is a chunk of its own, up to this many.
+const MAX_SHUFFLED_CHUNKS: u64 = 1 << 16;
+
+pub(crate) struct Cpu {
+    compiler: Compiler,
+    memory: Memory,
+    collected: Collected,
+}
+
+impl Cpu {
+    pub fn open() -> Result<(Self, DeviceInfo)> {
+        let compiler = Compiler::find()?;
+        let info = DeviceInfo {
+            kind: "cpu".to_owned(),
+            name: match rayon::current_num_threads() {
+                1 => "1 core".to_owned(),
+                cores => format!("{cores} cores"),
+            },
+            compiler: compiler.toolchain.version.clone(),
+            compiler_options: compiler.options(),
+            headers_hash: Some(compiler.headers_hash.clone()),
+        };
+        let cpu = Self {
+            compiler,
+            memory: Memory::new(),
+            collected: Collected::default(),
+        };
+        Ok((cpu, info))
+    }
+}
+
+impl Backend for Cpu {
+    type Code = Library;
+
+    const WATCHES_WRITES: bool = true;
+    const ALLOCATES_ZEROS: bool = true;
+
+    fn compile(&mut self, program: &TranslationUnit, kernels: &[String]) -> Result<Build<Library>> {
+        Library::load(&self.compiler.compile(program, kernels)?, program, kernels)
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Region> {
+        self.memory.allocate(bytes)
+    }
+
+    fn allocate_shared(
+        &mut self,
+        bytes: usize,
+        placement: Placement,
+    ) -> Result<(Region, Placement)> {
+        self.memory.allocate_shared(bytes, placement)
+    }
+
+    fn free(&mut self, region: Region) {
+        self.memory.free(region);
+    }
+
+    fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()> {
+        for &(region, fill) in fills {
+            let (to, bytes) = (pointer(region), region.bytes);
+            // SAFETY: a region is live memory of its size, and no kernel is running.
+            self.memory.watch.while_writable(region.address, || unsafe {
+                self.memory.mend_padding(region.address);
+                match fill {
+                    Fill::Zeros => to.write_bytes(0, bytes),
+                    Fill::Bytes(from) => to.copy_from(from[..bytes].as_ptr(), bytes),
+                    Fill::CopyOf(from) => to.copy_from(pointer(from), bytes.min(from.bytes)),
+                }
+            });
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, region: Region) -> Result<Vec<u8>> {
+        // SAFETY: as in `fill`, and every region is filled when it is made.
+        Ok(unsafe { std::slice::from_raw_parts(pointer(region), region.bytes) }.to_vec())
+    }
+
+    /// The blocks of all the launches form one list, from which each core takes a chunk at a time.
+    fn launch(&mut self, library: &Library, launches: &Launches) -> Result<Vec<(usize, Error)>> {
+        let words = 2 * library.place_count();
+        let end = launches.slots.iter().max().map_or(0, |last| last + words);
+        let counts = &mut self.collected.counts;
+        counts.resize(end.max(counts.len()), 0);
+        let outcome = Mutex::new((&mut self.collected, BTreeMap::new()));
+        let outcome_so_far = || outcome.lock().expect("no holder panics");
+
+        let (name, kernel) = library.kernel(launches.kernel);
+        let (blocks, count) = (launches.geometry.blocks(), launches.slots.len() as u64);
+        let cores = blocks
+            .saturating_mul(count)
+            .min(rayon::current_num_threads() as u64);
+        // Small enough to even out the cores, and large enough that taking one costs nothing.
+        let chunks = if launches.order == 0 {
+            cores * 16
+        } else {
+            MAX_SHUFFLED_CHUNKS
+        };
+        let chunks_each = chunks
+            .div_ceil(count)
+            .clamp(blocks.div_ceil(scheduler::MAX_BLOCKS), blocks);
+        let mut shuffled = Vec::from_iter((0..chunks_each).take_while(|_| launches.order != 0));
+        shuffled.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(launches.order));
+        let (chunk, next) = (blocks.div_ceil(chunks_each), AtomicU64::new(0));
+        let work = || {
+            let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            for number in taken.take_while(|&number| number < chunks_each * count) {
+                let (launch, number) = ((number / chunks_each) as usize, number % chunks_each);
+                let first = shuffled.get(number as usize).unwrap_or(&number) * chunk;
+                if outcome_so_far().1.contains_key(&launch) {
+                    continue;
+                }
+                let (arguments, blocks) =
+                    (launches.arguments(launch), first..blocks.min(first + chunk));
+                let slot = launches.slots[launch];
+                let keep = |record: &[u64]| {
+                    let (place, block, thread, values) = (
+                        record[0] as usize,
+                        record[1],
+                        record[2] as u32,
+                        record[4..].to_vec(),
+                    );
+                    outcome_so_far().0.witnesses.push(Witness {
+                        slot,
+                        place,
+                        block,
+                        thread,
+                        values,
+                    });
+                };
+                let ran = scheduler::run(
+                    kernel,
+                    launches.geometry,
+                    arguments,
+                    blocks,
+                    launches.order,
+                    &self.memory,
+                    keep,
+                );
+                let (collected, faults) = &mut *outcome_so_far();
+                library.drain_counts(&mut collected.counts[slot..][..words]);
+                if let Err(error) = ran {
+                    faults.insert(launch, error.within(format_args!("in `{name}`")));
+                }
+            }
+        };
+        rayon::in_place_scope(|scope| {
+            (1..cores).for_each(|_| scope.spawn(|_| work()));
+            work();
+        });
+        let (collected, mut faults) = outcome.into_inner().expect("no holder panics");
+        for (launch, &slot) in launches.slots.iter().enumerate() {
+            let arguments = launches.arguments(launch).iter();
+            // Every buffer's padding is mended, though only one overrun is reported.
+            let overruns = arguments.filter_map(|&word| self.memory.mend_padding(word));
+            if let Some(overrun) = Vec::from_iter(overruns).pop() {
+                let error = Error::new(ErrorKind::Fault, format!("in `{name}`: {overrun}"));
+                faults.entry(launch).or_insert(error);
+            }
+            // A crash may come between the adding of hits and of visits.
+            if faults.contains_key(&launch) {
+                for [hits, visits] in collected.counts[slot..][..words].as_chunks_mut().0 {
+                    *visits = *hits.max(visits);
+                }
+            }
+        }
+        Ok(faults.into_iter().collect())
+    }
+
+    fn set_writer(&mut self, writer: Writer) {
+        self.memory.watch.set_writer(writer);
+    }
+
+    /// This spares the launch a signal, at which a debugger would stop.
+    fn expect_write(&mut self, region: Region) {
+        watch::admits_write(region.address as usize);
+    }
+
+    fn undo_watched_writes(&mut self) {
+        self.memory.watch.undo();
+    }
+
+    fn take_refusal(&mut self) -> bool {
+        self.memory.watch.take_refusal()
+    }
+
+    fn discard(&mut self, launch: &Launch) {
+        let Collected {
+            counts, witnesses, ..
+        } = &mut self.collected;
+        let own = launch.slot..launch.slot + launch.slot_words;
+        counts
+            .iter_mut()
+            .take(own.end)
+            .skip(own.start)
+            .for_each(|count| *count = 0);
+        witnesses.retain(|witness| !own.contains(&witness.slot));
+    }
+
+    fn take_written(&mut self) -> Vec<u64> {
+        self.memory.watch.take_written()
+    }
+
+    fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration> {
+        let start = Instant::now();
+        work(self).map(|()| start.elapsed())
+    }
+
+    fn collect(&mut self, words: usize) -> Result<Collected> {
+        let mut collected = std::mem::take(&mut self.collected);
+        collected.counts.resize(words, 0);
+        Ok(collected)
+    }
+}
+
+fn pointer(region: Region) -> *mut u8 {
+    region.address as *mut u8
+}

@@ -1,0 +1,81 @@
+//! What NVRTC makes of missing and edited headers, and what its diagnostics blame. No GPU is needed.
+
+use std::fs;
+
+use branchstat_source::{Auto, Source};
+
+use super::tests::compilers;
+use super::*;
+
+fn ptx(compiler: &Compiler, source: &Source) -> Result<Image> {
+    compiler.compile(
+        &TranslationUnit::read(source)?,
+        &["k".into()],
+        Form::MarkedPtx,
+    )
+}
+
+/// One for each release.
+fn releases() -> impl Iterator<Item = Compiler> {
+    compilers().into_iter().step_by(2)
+}
+
+#[test]
+fn a_header_that_is_left_out_decides_no_condition() {
+    let code = "\n#ifndef N\n#define N 7001\n#endif\n__global__ void k(int* out) { *out = N; }";
+    let source = |header| Source::code(format!("#include {header}{code}"));
+    for compiler in releases() {
+        let error = |header| ptx(&compiler, &source(header)).err().unwrap();
+        assert!(error("<config.h>").kind() == ErrorKind::Unsupported);
+        let missing = error("\"device_config.h\"");
+        assert_eq!(
+            missing.diagnostics()[0].missing_header(),
+            Some("device_config.h")
+        );
+        for source in [source("<mpi.h>"), source("<config.h>").define("N", 7001)] {
+            assert!(ptx(&compiler, &source).unwrap().text().contains("7001"));
+        }
+    }
+}
+
+#[test]
+fn an_edited_header_is_compiled_again() {
+    let folder = tempfile::tempdir().unwrap();
+    let inner = folder.path().join("inner.h");
+    fs::write(folder.path().join("outer.h"), "#include \"inner.h\"").unwrap();
+    let kernel = "__global__ void k(int* out) { *out = N; }";
+    let by_macro = format!("#ifndef H\n#define H \"absent.h\"\n#endif\n#include H\n{kernel}");
+    let by_macro = Source::code(by_macro).define("H", format!("{inner:?}"));
+    let among_cudas = Source::code(format!("#include \"outer.h\"\n{kernel}"));
+    for mut compiler in releases() {
+        compiler.include_folders.push(folder.path().to_owned());
+        for value in ["7001", "7002"] {
+            fs::write(&inner, format!("#define N {value}")).unwrap();
+            assert!(ptx(&compiler, &by_macro).unwrap().text().contains(value));
+            let image = ptx(&compiler, &among_cudas).unwrap();
+            assert!(image.text().contains(value));
+            assert!(image.environment.headers.keys().eq(["outer.h", "inner.h"]));
+        }
+    }
+}
+
+#[test]
+fn an_error_blames_the_probe_that_caused_it() {
+    let text = "struct Bits { unsigned low : 5; };
+        template <class T> __device__ int halve(T bits, int x) {
+            bits.low /= x;
+            return bits.low;
+        }
+        __global__ void k(int* x) { if (*x) *x = halve(Bits{20}, *x); }";
+    for compiler in releases() {
+        let mut program =
+            TranslationUnit::read(&Source::code(text).define("B", 1).auto(Auto::all())).unwrap();
+        let compile = |program: &_| compiler.compile(program, &["k".into()], Form::MarkedPtx);
+        let error = compile(&program).err().unwrap();
+        let probes = program.automatic.as_mut().unwrap();
+        assert!(probes.withdraw_blamed(error.diagnostics(), |name, _| name == "code.cu"));
+        let withdrawn = probes.candidates().filter(|it| it.obstacle.is_some());
+        assert_eq!(Vec::from_iter(withdrawn.map(|it| it.line)), [3], "{error}");
+        compile(&program).unwrap();
+    }
+}

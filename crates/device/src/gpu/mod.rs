@@ -1,0 +1,234 @@
+//! The GPU back end: NVRTC compiles for the card at hand, a pass makes the probes cheap, and the
+//! driver runs the result.
+
+mod code;
+mod compiler;
+mod driver;
+mod install;
+pub mod journal;
+mod lasting;
+mod nvrtc;
+mod service;
+mod setup;
+mod slots;
+
+use std::time::Duration;
+
+use branchstat_base::{Error, Result};
+use branchstat_ptx::TABLE_WORDS;
+use branchstat_source::TranslationUnit;
+use code::Code;
+use compiler::Compiler;
+use driver::Driver;
+pub(crate) use driver::is_present;
+use journal::Journal;
+use lasting::LastingMemory;
+use service::{Service, Shards};
+pub use setup::GpuSetup;
+use slots::Slots;
+
+use crate::DeviceInfo;
+use crate::api::shape::Geometry;
+use crate::backend::{Backend, Build, Fill, Launches, Region, address_taken};
+use crate::protocol::{Collected, Placement};
+
+/// A launch of more threads than this hides the cost of launching by itself.
+const MAX_BATCHED_THREADS: u64 = 1 << 22;
+
+pub(crate) struct Gpu {
+    service: Service,
+    slots: Slots,
+    /// Only a worker has it, and reserves it when it is first needed.
+    lasting: Option<LastingMemory>,
+    compiler: Compiler,
+    driver: Driver,
+}
+
+impl Gpu {
+    pub fn open(number: usize) -> Result<(Self, DeviceInfo)> {
+        let driver = Driver::open(number)?;
+        let compiler = Compiler::find(driver.major, driver.architecture()?)?;
+        let info = DeviceInfo {
+            kind: "gpu".to_owned(),
+            name: driver.name()?,
+            compiler: compiler.version(),
+            headers_hash: Some(crate::headers::hash(crate::headers::for_nvrtc(false))),
+            compiler_options: compiler.options(compiler::Form::MarkedPtx),
+        };
+        let gpu = Self {
+            service: Service::load(&driver, &compiler)?,
+            slots: Slots::new(&driver),
+            lasting: None,
+            compiler,
+            driver,
+        };
+        Ok((gpu, info))
+    }
+
+    /// Queues launches that are few enough for one grid, or else just one.
+    fn launch_as_one(&mut self, code: &Code, launches: &Launches) -> Result<()> {
+        let Launches {
+            kernel,
+            geometry,
+            slots,
+            ..
+        } = *launches;
+        let (kernel, driver) = (&code.kernels[kernel], &self.driver);
+        let counting = &kernel.counting;
+        if counting.needs.may_recurse {
+            driver.suspect_stack(true);
+        }
+        let claim = self
+            .slots
+            .claim(driver, &mut self.service, counting, geometry, slots.len())?;
+        let mut table = Vec::with_capacity(TABLE_WORDS);
+        for launch in 0..slots.len() {
+            table.extend(launches.arguments(launch));
+            if counting.takes_slot {
+                table.extend([claim.address(launch), u64::from(claim.shards - 1)]);
+            }
+        }
+        if let Some(variable) = code.tickets.filter(|_| counting.reads_tickets) {
+            let tickets = claim.address(0) + 8 * counting.first_ticket() as u64;
+            driver.fill(variable, Fill::Bytes(&tickets.to_le_bytes()))?;
+        }
+        let (function, grid) = match &kernel.batched {
+            Some(batched) if slots.len() > 1 => {
+                table.resize(TABLE_WORDS, 0);
+                (
+                    batched,
+                    [geometry.grid[0], geometry.grid[1], slots.len() as u32],
+                )
+            }
+            _ => (&kernel.alone, geometry.grid),
+        };
+        // SAFETY: `code` holds the module, the arguments were checked against the signature, and
+        // the hidden ones are those that the pass added.
+        unsafe { driver.launch(function, Geometry { grid, ..geometry }, &table)? };
+        self.slots.launched(counting, claim, geometry, slots);
+
+        // The portable probe counts in the module's own memory, which the next launch will need.
+        let portable = counting
+            .portable
+            .iter()
+            .zip((counting.flushed as u64..).step_by(2));
+        let portable = portable.map(|(&place, counter)| Shards {
+            words: code.portable_counters[place],
+            sums: claim.address(0) + 8 * counter,
+            // As `counters` in `branchstat.cuh` is laid out.
+            count: 256,
+            stride: 16,
+            used: 2,
+            padding: 0,
+        });
+        self.service.gather(driver, &portable.collect::<Vec<_>>())
+    }
+}
+
+impl Backend for Gpu {
+    type Code = Code;
+
+    fn attach(&mut self) -> Result<()> {
+        self.driver.attach()
+    }
+
+    fn is_lost(&self) -> bool {
+        self.driver.is_lost()
+    }
+
+    fn compile(&mut self, program: &TranslationUnit, kernels: &[String]) -> Result<Build<Code>> {
+        code::build(
+            &self.driver,
+            &self.compiler,
+            program,
+            kernels,
+            &mut self.slots.journal,
+        )
+    }
+
+    fn allocate(&mut self, bytes: usize) -> Result<Region> {
+        self.driver.allocate(bytes)
+    }
+
+    fn allocate_shared(
+        &mut self,
+        bytes: usize,
+        placement: Placement,
+    ) -> Result<(Region, Placement)> {
+        if placement != Placement::Anywhere && self.lasting.is_none() {
+            self.lasting = LastingMemory::reserve(&self.driver);
+        }
+        let region = match (&mut self.lasting, placement) {
+            (None, Placement::At(_)) => Err(address_taken()),
+            (None, _) | (_, Placement::Anywhere) => {
+                return Ok((self.allocate(bytes)?, Placement::Anywhere));
+            }
+            (Some(memory), Placement::Lasting) => memory.allocate(&self.driver, bytes, None),
+            (Some(memory), Placement::At(at)) => memory.allocate(&self.driver, bytes, Some(at)),
+        };
+        let region = region.map_err(|error| error.within(format!("a buffer of {bytes} bytes")))?;
+        Ok((region, Placement::At(region.address)))
+    }
+
+    fn free(&mut self, region: Region) {
+        match self
+            .lasting
+            .as_mut()
+            .filter(|_| LastingMemory::holds(region))
+        {
+            Some(memory) => memory.free(&self.driver, region.address),
+            None => self.driver.free(region),
+        }
+    }
+
+    fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()> {
+        self.service.fill(&self.driver, fills)
+    }
+
+    fn read(&mut self, region: Region) -> Result<Vec<u8>> {
+        self.driver.read(region)
+    }
+
+    fn launch(&mut self, code: &Code, launches: &Launches) -> Result<Vec<(usize, Error)>> {
+        let (geometry, words) = (launches.geometry, launches.arguments(0).len());
+        let batched = code.kernels[launches.kernel]
+            .batched
+            .as_ref()
+            .filter(|batched| {
+                let fits = geometry.block_threads() <= batched.limits.block_threads;
+                fits && geometry.grid[2] == 1 && geometry.threads() <= MAX_BATCHED_THREADS
+            });
+        // A row has room for the two hidden arguments.
+        let at_once = batched.map_or(1, |_| (TABLE_WORDS / (words + 2)).max(1));
+        let journal_words = code.kernels[launches.kernel].counting.journal_words;
+        let at_once = at_once.min(Journal::launches_that_fit(journal_words));
+        for (number, slots) in launches.slots.chunks(at_once).enumerate() {
+            let words = &launches.words[number * at_once * words..][..slots.len() * words];
+            self.launch_as_one(
+                code,
+                &Launches {
+                    words,
+                    slots,
+                    ..*launches
+                },
+            )?;
+        }
+        Ok(Vec::new())
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        self.driver.wait()
+    }
+
+    fn time(&mut self, work: &mut dyn FnMut(&mut Self) -> Result<()>) -> Result<Duration> {
+        let start = self.driver.mark()?;
+        work(self)?;
+        self.driver.since(&start)
+    }
+
+    fn collect(&mut self, words: usize) -> Result<Collected> {
+        let collected = self.slots.collect(&self.driver, &mut self.service, words);
+        self.driver.suspect_stack(false);
+        collected
+    }
+}

@@ -1,0 +1,282 @@
+//! Stands for a device, with a worker process behind it, or one for each of several GPUs.
+
+use std::time::Duration;
+
+use branchstat_base::{Error, Result};
+use indexmap::IndexSet;
+
+use super::setup_log::SetupLog;
+use super::supervisor::{Context, Supervisor};
+use crate::DeviceInfo;
+use crate::choice::Choice;
+use crate::protocol::{Action, Collected, Command, CommandSink, Id, OpenRun, Placement, Reply};
+
+pub(crate) struct WorkerPool {
+    /// The first also does whatever is of no run. The others follow it through the history.
+    supervisors: Vec<Supervisor>,
+    setup_log: SetupLog,
+    timeout: Option<Duration>,
+    /// The latest run, and its station.
+    dealt: (Option<u64>, usize),
+    /// Whether any run has been dealt since the last collection outside one.
+    has_runs: bool,
+    /// What is to be freed once no run could need it again.
+    released: Vec<Id>,
+    /// Why no worker could be had. Runs were dropped, so it stands until they are collected.
+    broken: Option<Error>,
+}
+
+impl WorkerPool {
+    pub fn open(choices: &[Choice]) -> Result<(Self, DeviceInfo)> {
+        let opened = in_parallel(choices.iter().copied(), Supervisor::open)?;
+        let (supervisors, infos): (Vec<_>, Vec<_>) = opened.into_iter().unzip();
+        let names = IndexSet::<_>::from_iter(infos.iter().map(|info| info.name.as_str()));
+        let names = names.into_iter().map(|name| {
+            match infos.iter().filter(|info| info.name == name).count() {
+                1 => name.to_owned(),
+                count => format!("{count} × {name}"),
+            }
+        });
+        let info = DeviceInfo {
+            name: Vec::from_iter(names).join(" and "),
+            ..infos[0].clone()
+        };
+        let pool = Self {
+            supervisors,
+            setup_log: SetupLog::default(),
+            timeout: None,
+            dealt: (None, 0),
+            has_runs: false,
+            released: Vec::new(),
+            broken: None,
+        };
+        Ok((pool, info))
+    }
+
+    fn split(&mut self, open: Option<OpenRun>) -> (&mut [Supervisor], Context<'_>) {
+        let context = Context {
+            setup_log: &self.setup_log,
+            timeout: self.timeout,
+            open,
+        };
+        (&mut self.supervisors, context)
+    }
+
+    /// The outer error means that no worker can be had, as in what this calls.
+    fn carry_out(
+        &mut self,
+        commands: &mut Vec<Command>,
+        open: Option<OpenRun>,
+    ) -> Result<Result<Reply>> {
+        let is_of_runs = |it: &Command| it.run.is_some() || matches!(it.action, Action::Wait);
+        if !self.has_runs && (open.is_some() || commands.iter().any(is_of_runs)) {
+            // First, so that an error here is remembered for the runs that it drops.
+            self.has_runs = true;
+            self.read_back()?;
+        }
+        let question = commands.pop_if(|command| command.wants_answer());
+        self.deal(commands, open)?;
+        let Some(question) = question else {
+            let (supervisors, context) = self.split(open);
+            supervisors.iter_mut().try_for_each(|s| s.send(context))?;
+            return Ok(Ok(Reply::Done));
+        };
+        if question.run.is_some() {
+            let supervisor = self.station_for(question.run, true);
+            let (supervisors, context) = self.split(open);
+            return supervisors[supervisor].ask(&question, context);
+        }
+        match question.action {
+            Action::Collect(words) => self.collect(words, open).map(Ok),
+            Action::Wait => self.fetch_counts(open).map(|()| Ok(Reply::Done)),
+            // A run may ask for a kernel that is not yet built.
+            _ if self.has_runs => {
+                self.fetch_counts(open)?;
+                let answer = self.perform(question.action, open)?;
+                self.fetch_counts(open).map(|()| answer)
+            }
+            action => self
+                .free_released()
+                .and_then(|()| self.perform(action, None)),
+        }
+    }
+
+    /// Gives each station an equal share of neighbouring runs.
+    fn deal(&mut self, commands: &mut Vec<Command>, open: Option<OpenRun>) -> Result<()> {
+        let share = match self.supervisors.len() {
+            1 => usize::MAX,
+            supervisors => commands
+                .chunk_by(|a, b| a.run == b.run)
+                .count()
+                .div_ceil(supervisors),
+        };
+        let mut begun = 0;
+        for command in commands.drain(..) {
+            match (command.run, &command.action) {
+                (None, &Action::Free(id)) => self.released.push(id),
+                (None, other) => unreachable!("{other:?} is sent at once"),
+                (run, _) => {
+                    let is_new = run != self.dealt.0;
+                    let supervisor = self.station_for(run, is_new && begun % share == 0);
+                    begun += usize::from(is_new);
+                    let (supervisors, context) = self.split(open);
+                    supervisors[supervisor].queue(command, context)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn station_for(&mut self, run: Option<u64>, may_move_on: bool) -> usize {
+        if may_move_on && run != self.dealt.0 {
+            self.dealt.1 = (self.dealt.1 + 1) % self.supervisors.len();
+        }
+        self.dealt.0 = run;
+        self.dealt.1
+    }
+
+    fn fetch_counts(&mut self, open: Option<OpenRun>) -> Result<()> {
+        let (supervisors, context) = self.split(open);
+        in_parallel(supervisors.iter_mut(), |supervisor| {
+            supervisor.fetch_counts(context)
+        })
+        .map(drop)
+    }
+
+    fn collect(&mut self, words: usize, open: Option<OpenRun>) -> Result<Reply> {
+        self.fetch_counts(open)?;
+        let mut all = Collected::default();
+        for supervisor in &mut self.supervisors {
+            all.add(supervisor.take_collected(open), 0);
+        }
+        all.counts.resize(words, 0);
+        if open.is_none() {
+            (self.has_runs, self.dealt.0) = (false, None);
+            self.free_released()?;
+        }
+        Ok(Reply::Collected(all))
+    }
+
+    /// Has the first station do something that is of no run, and notes it if it worked.
+    fn perform(&mut self, action: Action, open: Option<OpenRun>) -> Result<Result<Reply>> {
+        // Even one that fails may have written something.
+        if let Some(launch) = action.launch() {
+            self.setup_log.expose_to(launch);
+        }
+        let mut command = Command { run: None, action };
+        place(&mut command.action, Placement::Lasting);
+        let (supervisors, context) = self.split(open);
+        let answer = supervisors[0].perform(&command, context)?;
+        if let Ok(Reply::Allocated(placement)) = answer {
+            place(&mut command.action, placement);
+        }
+        if answer.is_ok() {
+            self.note(command.action);
+        }
+        Ok(answer)
+    }
+
+    fn note(&mut self, action: Action) {
+        self.setup_log.add(action);
+        self.supervisors[0].caught_up = self.setup_log.commands.len();
+    }
+
+    /// No run may be under way, here and in `read_back`.
+    fn free_released(&mut self) -> Result<()> {
+        while let Some(id) = self.released.pop() {
+            self.perform(Action::Free(id), None)??;
+        }
+        if self.setup_log.is_too_long() && !self.supervisors[0].owes_counts() {
+            self.read_back()?;
+            self.fetch_counts(None)?;
+            self.setup_log.shorten();
+            for supervisor in &mut self.supervisors {
+                supervisor.caught_up = self.setup_log.commands.len();
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds what kernels have written to the history.
+    fn read_back(&mut self) -> Result<()> {
+        if self.setup_log.is_read_back() {
+            return Ok(());
+        }
+        if let Reply::Written(ids) = self.perform(Action::ListWritten, None)?? {
+            self.setup_log.changed.extend(ids);
+        }
+        while let Some(id) = self.setup_log.changed.pop_first() {
+            let answer = self.perform(Action::Snapshot(id), None).flatten();
+            let answer = answer.inspect_err(|_| _ = self.setup_log.changed.insert(id))?;
+            let Reply::Snapshots(parts) = answer else {
+                unreachable!("a snapshot gave {answer:?}");
+            };
+            self.note(Action::Reinstate { id, parts });
+            // Only one station sees the run that saves them.
+            if self.setup_log.kernels_of(id).is_some() {
+                self.perform(Action::SaveVariables(id), None)??;
+            }
+        }
+        self.setup_log.mark_read_back();
+        Ok(())
+    }
+}
+
+impl CommandSink for WorkerPool {
+    fn execute(&mut self, commands: &mut Vec<Command>, open: Option<OpenRun>) -> Result<Reply> {
+        let is_last_chance = open.is_none()
+            && matches!(
+                commands.last(),
+                Some(Command {
+                    action: Action::Collect(_),
+                    ..
+                })
+            );
+        let outcome = match self.broken.take() {
+            Some(error) => Err(error),
+            None => self.carry_out(commands, open),
+        };
+        outcome.unwrap_or_else(|error| {
+            for supervisor in &mut self.supervisors {
+                supervisor.dismiss();
+                supervisor.take_collected(None);
+            }
+            self.has_runs &= !is_last_chance;
+            self.broken = self.has_runs.then(|| error.clone());
+            Err(error)
+        })
+    }
+
+    fn enforce_timeout(&mut self, limit: Option<Duration>) -> bool {
+        self.timeout = limit;
+        self.supervisors
+            .iter_mut()
+            .for_each(|s| s.isolates_runs = false);
+        true
+    }
+
+    fn width(&self) -> usize {
+        self.supervisors.len()
+    }
+}
+
+fn place(action: &mut Action, chosen: Placement) {
+    if let Action::Allocate { placement, .. } = action {
+        *placement = chosen;
+    }
+}
+
+/// Each station waits on its own clock, and recovers without holding up the others.
+fn in_parallel<I: Send, O: Send>(
+    mut items: impl Iterator<Item = I>,
+    work: impl Fn(I) -> Result<O> + Sync,
+) -> Result<Vec<O>> {
+    std::thread::scope(|scope| {
+        let first = items.next();
+        let others = Vec::from_iter(items.map(|item| scope.spawn(|| work(item))));
+        let others = others
+            .into_iter()
+            .map(|other| other.join().expect("no station panics"));
+        first.map(&work).into_iter().chain(others).collect()
+    })
+}

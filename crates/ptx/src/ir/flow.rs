@@ -1,0 +1,239 @@
+//! A function's control flow: basic blocks, the edges between them, and its loops.
+
+use std::collections::HashMap;
+
+use indexmap::IndexSet;
+
+use super::syntax::{Instruction, Statement, ptx};
+
+pub(crate) struct Flow {
+    /// The first is entered once, when the function is.
+    pub blocks: Vec<Block>,
+}
+
+#[derive(Default)]
+pub(crate) struct Block {
+    pub statements: Vec<Statement>,
+    /// The first whose guard holds is taken. A block that ends in a trap may have none.
+    pub edges: Vec<Edge>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Edge {
+    pub guard: Option<String>,
+    /// Whether the compiler knows that a whole warp takes it together.
+    pub is_uniform: bool,
+    /// A block, or `None` to leave the function.
+    pub to: Option<usize>,
+}
+
+/// A set of blocks that can each reach the others. Any cycle among them passes through `header`, or
+/// else stays within an inner loop.
+pub(crate) struct Loop {
+    pub header: usize,
+    pub blocks: Vec<usize>,
+}
+
+impl Edge {
+    pub fn always(to: Option<usize>) -> Self {
+        Self {
+            guard: None,
+            is_uniform: false,
+            to,
+        }
+    }
+}
+
+impl Flow {
+    /// `None` for jump tables, and for control flow inside inline PTX's braces.
+    pub fn of(body: &[Statement]) -> Option<Self> {
+        let mut blocks = vec![Block::default()];
+        let (mut labels, mut jumps, mut depth) = (HashMap::new(), Vec::new(), 0);
+        for statement in body {
+            let (current, next) = (blocks.len() - 1, Some(blocks.len()));
+            let transfer = statement.instruction().filter(Instruction::is_transfer);
+            depth += statement.nesting();
+            let edges = match (statement, transfer) {
+                _ if statement.instruction().is_some_and(|i| i.is("brx")) => return None,
+                (Statement::Label(_), _) | (_, Some(_)) if depth > 0 => return None,
+                (Statement::Label(label), _) => {
+                    labels.insert(label.as_str(), next);
+                    vec![Edge::always(next)]
+                }
+                (_, Some(transfer)) => {
+                    jumps.extend(transfer.is("bra").then_some((current, transfer.operands)));
+                    let taken = Edge {
+                        guard: transfer.guard.map(str::to_owned),
+                        is_uniform: transfer.opcode.ends_with(".uni"),
+                        to: None,
+                    };
+                    [taken]
+                        .into_iter()
+                        .chain(transfer.guard.map(|_| Edge::always(next)))
+                        .collect()
+                }
+                _ => {
+                    blocks[current].statements.push(statement.clone());
+                    continue;
+                }
+            };
+            blocks[current].edges = edges;
+            blocks.push(Block::default());
+        }
+        for (block, label) in jumps {
+            blocks[block].edges[0].to = *labels.get(label)?;
+        }
+        let last = blocks.last_mut()?;
+        last.edges.push(Edge::always(None));
+
+        let mut flow = Self { blocks };
+        flow.skip_empty_blocks();
+        Some(flow)
+    }
+
+    /// Afterwards a branch to a bare `ret` is itself an edge out of the function.
+    fn skip_empty_blocks(&mut self) {
+        let onward = |to: &Option<usize>| match &self.blocks[(*to)?] {
+            Block { statements, edges } if statements.is_empty() && edges.len() == 1 => {
+                Some(edges[0].to)
+            }
+            _ => None,
+        };
+        // The limit ends the walk round an empty endless loop.
+        let walk = |block| {
+            std::iter::successors(Some(Some(block)), onward)
+                .take(16)
+                .last()
+                .flatten()
+        };
+        let destinations: Vec<_> = (0..self.blocks.len()).map(walk).collect();
+        for edge in self.blocks.iter_mut().flat_map(|block| &mut block.edges) {
+            edge.to = edge.to.and_then(|to| destinations[to]);
+        }
+        let reached = self.reached_from([0], &self.successors());
+        for (block, _) in self
+            .blocks
+            .iter_mut()
+            .zip(reached)
+            .filter(|(_, reached)| !reached)
+        {
+            block.edges.clear();
+            // Declarations stay, wherever they are.
+            block.statements.retain(|statement| !statement.counts());
+        }
+    }
+
+    pub fn successors(&self) -> Vec<Vec<usize>> {
+        let targets = |block: &Block| block.edges.iter().filter_map(|edge| edge.to).collect();
+        self.blocks.iter().map(targets).collect()
+    }
+
+    pub fn predecessors(&self) -> Vec<Vec<usize>> {
+        let mut predecessors = vec![Vec::new(); self.blocks.len()];
+        for (from, successors) in self.successors().into_iter().enumerate() {
+            successors
+                .into_iter()
+                .for_each(|to| predecessors[to].push(from));
+        }
+        predecessors
+    }
+
+    pub fn reached_from(
+        &self,
+        starts: impl IntoIterator<Item = usize>,
+        neighbours: &[Vec<usize>],
+    ) -> Vec<bool> {
+        let mut reached = vec![false; self.blocks.len()];
+        spread(starts.into_iter().collect(), neighbours, |block| {
+            !std::mem::replace(&mut reached[block], true)
+        });
+        reached
+    }
+
+    /// The loops that hold any of the blocks `around`, each before its inner loops.
+    pub fn loops(&self, around: IndexSet<usize>) -> Vec<Loop> {
+        let (successors, predecessors) = (self.successors(), self.predecessors());
+        let mut loops = Vec::new();
+        let mut regions = vec![vec![true; self.blocks.len()]];
+        while let Some(mut open) = regions.pop() {
+            for &block in &around {
+                if !open[block] {
+                    continue;
+                }
+                let within = |neighbours: &[Vec<usize>]| {
+                    let mut reached = vec![false; open.len()];
+                    let visit =
+                        |next: usize| open[next] && !std::mem::replace(&mut reached[next], true);
+                    spread(neighbours[block].clone(), neighbours, visit);
+                    reached
+                };
+                let (after, before) = (within(&successors), within(&predecessors));
+                let mut inside: Vec<_> = after.iter().zip(before).map(|(&a, b)| a && b).collect();
+                let blocks: Vec<_> = (0..open.len()).filter(|&other| inside[other]).collect();
+                let is_entered =
+                    |&&member: &&usize| predecessors[member].iter().any(|&from| !inside[from]);
+                if let Some(&header) = blocks.iter().find(is_entered) {
+                    blocks.iter().for_each(|&member| open[member] = false);
+                    inside[header] = false;
+                    regions.push(inside);
+                    loops.push(Loop { header, blocks });
+                }
+            }
+        }
+        loops
+    }
+
+    /// Adds a block that only the caller's edges will lead to.
+    pub fn add(&mut self, statements: Vec<Statement>, to: Option<usize>) -> usize {
+        let edges = vec![Edge::always(to)];
+        self.blocks.push(Block { statements, edges });
+        self.blocks.len() - 1
+    }
+
+    /// Adds the blocks of another flow, and gives the number of its first.
+    pub fn append(&mut self, mut other: Self) -> usize {
+        let first = self.blocks.len();
+        for edge in other.blocks.iter_mut().flat_map(|block| &mut block.edges) {
+            edge.to = edge.to.map(|to| first + to);
+        }
+        self.blocks.extend(other.blocks);
+        first
+    }
+
+    pub fn into_body(self) -> Vec<Statement> {
+        let mut body = Vec::new();
+        for (number, block) in self.blocks.into_iter().enumerate() {
+            body.extend((number > 0).then(|| Statement::Label(format!("$block{number}"))));
+            body.extend(block.statements);
+            for Edge {
+                guard,
+                is_uniform,
+                to,
+            } in block.edges
+            {
+                let is_fall_through = guard.is_none() && to == Some(number + 1);
+                let guard = guard.map(|guard| format!("@{guard} ")).unwrap_or_default();
+                let uniform = if is_uniform { ".uni" } else { "" };
+                match to {
+                    _ if is_fall_through => {}
+                    Some(to) => body.extend(ptx!("{guard}bra{uniform} $block{to};")),
+                    None => body.extend(ptx!("{guard}ret;")),
+                }
+            }
+        }
+        body
+    }
+}
+
+/// Walks a graph from `pending`, going on from each node for which `visit` says so.
+pub(crate) fn spread(
+    mut pending: Vec<usize>,
+    neighbours: &[Vec<usize>],
+    mut visit: impl FnMut(usize) -> bool,
+) {
+    while let Some(node) = pending.pop() {
+        if visit(node) {
+            pending.extend(&neighbours[node]);
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! Has a module call the allocator of `branchstat/heap.cuh` in place of CUDA's.
+
+use crate::abi::HEAP_VARIABLE;
+use crate::ir::syntax::{Function, Instruction, Module, Statement, renamed, symbols};
+
+/// Each function of the driver that `malloc`, `new` and `free` become, with ours.
+const REPLACEMENTS: [(&str, &str); 3] = [
+    ("malloc", "branchstat_malloc"),
+    ("__cuda_syscall_aligned_malloc", "branchstat_aligned_malloc"),
+    ("free", "branchstat_free"),
+];
+
+fn replacement(name: &str) -> Option<&'static str> {
+    let found = REPLACEMENTS.iter().find(|(theirs, _)| *theirs == name);
+    found.map(|(_, ours)| *ours)
+}
+
+/// Whether this PTX declares any of the driver's functions.
+pub fn uses_heap(ptx: &str) -> bool {
+    let mut declarations = ptx.lines().filter(|line| line.starts_with(".extern .func"));
+    declarations.any(|line| symbols(line).any(|name| replacement(name).is_some()))
+}
+
+/// `allocator` is the PTX of `branchstat/heap.cuh`.
+pub(crate) fn replace_allocator(module: &mut Module, allocator: &str) -> Option<()> {
+    for statement in module.functions.iter_mut().flat_map(|own| &mut own.body) {
+        let theirs = statement.instruction().and_then(Instruction::callee);
+        if let (Statement::Plain(call), Some(theirs)) = (&*statement, theirs)
+            && let Some(ours) = replacement(theirs)
+        {
+            *statement = Statement::Plain(renamed(call, theirs, ours));
+        }
+    }
+    module.declare(&format!(".visible .const .align 8 .b8 {HEAP_VARIABLE}[16]"));
+    let functions = Module::parse(allocator)?.functions.into_iter();
+    functions
+        .filter(|own| !own.is_kernel)
+        .for_each(|own| module.add(own));
+    Some(())
+}
+
+pub(crate) fn is_allocator(function: &Function) -> bool {
+    REPLACEMENTS.iter().any(|(_, ours)| *ours == function.name)
+}

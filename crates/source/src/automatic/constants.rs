@@ -1,0 +1,146 @@
+//! Tells expressions whose value is the same throughout a launch and written in the source.
+
+use std::collections::HashSet;
+
+use tree_sitter::Node;
+
+use super::body::Body;
+use crate::DeclarationIndex;
+use crate::declarator::Shape;
+use crate::syntax::{descendants_while, words};
+
+const TYPE_WORDS: &str =
+    "bool char double float int long short signed size_t sizeof static_cast unsigned";
+
+#[derive(Clone)]
+pub(super) struct Constants<'a> {
+    outline: &'a DeclarationIndex,
+    names: HashSet<&'a str>,
+    /// The function's own variables, which hide those outside it.
+    variables: HashSet<&'a str>,
+}
+
+impl<'a> Constants<'a> {
+    pub fn of(outline: &'a DeclarationIndex) -> Self {
+        let constants = outline.items.iter().filter(|item| {
+            let is_shared = item.parent.is_none() || item.is("static");
+            let is_fixed = item.is("constexpr") || (item.is("const") && !item.is("*") && is_shared);
+            item.shape() == Shape::Enum || (item.is_variable() && is_fixed) || item.is("typedef")
+        });
+        let names = constants.flat_map(|item| &item.declarator.names);
+        Self {
+            outline,
+            names: names.map(String::as_str).chain(["warpSize"]).collect(),
+            variables: HashSet::new(),
+        }
+    }
+
+    /// With the template parameters and the constants of one function.
+    pub fn within(&self, body: &'a Body) -> Self {
+        let mut inner = self.clone();
+        let owners = std::iter::successors(Some(body.function), |item| {
+            item.parent.map(|parent| &self.outline.items[parent])
+        });
+        let parameters =
+            owners.flat_map(|item| item.declarator.template_parameters.iter().flatten());
+        inner.names.extend(parameters.map(String::as_str));
+        for node in body
+            .nodes()
+            .filter(|node| node.kind().ends_with("declaration"))
+        {
+            let is_const = words(body.text(node))
+                .take(3)
+                .any(|word| word.starts_with("const"));
+            for declarator in node.children_by_field_name("declarator", &mut node.walk()) {
+                let value = declarator.child_by_field_name("value");
+                let name = words(body.text(declarator))
+                    .find(|word| !matches!(*word, "const" | "__restrict__"));
+                match is_const && value.is_some_and(|value| inner.has(value, body)) {
+                    true => inner.names.extend(name),
+                    false => inner.variables.extend(name),
+                }
+            }
+        }
+        inner
+    }
+
+    pub fn has(&self, expression: Node, body: &Body) -> bool {
+        // What is in a type, or is named with its scope, is not a thread's own.
+        let is_fixed = |node: Node| {
+            let kinds = [
+                "sizeof_expression",
+                "alignof_expression",
+                "type_descriptor",
+                "template_argument_list",
+            ];
+            kinds.contains(&node.kind())
+                || (node.kind() == "qualified_identifier" && !body.text(node).contains("atomic"))
+        };
+        descendants_while(expression, |node| !is_fixed(node)).all(|node| match node.kind() {
+            "identifier" => self.has_name(body.text(node)),
+            "this" | "subscript_expression" | "pointer_expression" | "lambda_expression" => false,
+            _ => true,
+        })
+    }
+
+    /// A clamp's bound may also be in constant memory, as `limits.high` is.
+    pub fn is_bound(&self, expression: Node, body: &Body) -> bool {
+        let text = body.text(expression).trim_start_matches('-');
+        let name = text.split('.').next().unwrap_or(text);
+        let is_plain = !text.contains(|c: char| !c.is_alphanumeric() && !"._".contains(c));
+        let is_in_constant_memory =
+            !self.variables.contains(name) && self.outline.is_constant_memory(name);
+        (is_plain && is_in_constant_memory) || self.has(expression, body)
+    }
+
+    pub fn has_name(&self, name: &str) -> bool {
+        let macros = &self.outline.macros;
+        let is_constant = |word: &str| {
+            // A name in capitals that the program does not declare is a library's, like FLT_MAX.
+            let is_library = word.len() > 2 && !word.contains(char::is_lowercase);
+            let is_known = self.names.contains(word)
+                || macros.has(word)
+                || TYPE_WORDS.split(' ').any(|t| t == word);
+            let is_word = word.starts_with(|c: char| c.is_alphabetic() || c == '_');
+            !is_word
+                || (!self.variables.contains(word)
+                    && (is_known || (is_library && !self.is_variable(word))))
+        };
+        macros.expand([name]).into_iter().all(is_constant)
+    }
+
+    fn is_variable(&self, name: &str) -> bool {
+        let mut variables = self.outline.items.iter().filter(|item| item.is_variable());
+        variables.any(|item| item.declarator.names.iter().any(|own| own == name))
+    }
+
+    /// The value of a number, or of a macro that is only a number, without its sign.
+    pub fn magnitude(&self, expression: Node, body: &Body) -> Option<f64> {
+        let literal = |text: &str| {
+            let digits = text.trim_matches(['(', ')', '-', '+', ' ']);
+            let is_number = digits.starts_with(|c: char| c.is_ascii_digit() || c == '.');
+            match digits.strip_prefix("0x") {
+                Some(hex) => u64::from_str_radix(hex.trim_end_matches(['u', 'U', 'l', 'L']), 16)
+                    .ok()
+                    .map(|n| n as f64),
+                None => digits
+                    .trim_end_matches(char::is_alphabetic)
+                    .parse()
+                    .ok()
+                    .filter(|_| is_number),
+            }
+        };
+        match self.outline.macros.named(body.text(expression)) {
+            [] if body.text(expression) == "warpSize" => Some(32.0),
+            [] if expression.kind() == "sizeof_expression" => Some(1.0),
+            [] => literal(body.text(expression)),
+            definitions => {
+                let values = definitions.iter().map(|m| literal(&m.body.concat()));
+                values
+                    .collect::<Option<Vec<f64>>>()?
+                    .into_iter()
+                    .reduce(f64::min)
+            }
+        }
+    }
+}

@@ -1,0 +1,316 @@
+//! Finds the places in a function that deserve a probe, and says how to put one there.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use tree_sitter::Node;
+
+use super::body::Body;
+use super::constants::Constants;
+use super::functions::{clamp_side, is_partial};
+use super::guards::Guards;
+use crate::declarations::Probe;
+use crate::syntax::{Call, base_name, descendants_while, words};
+use crate::tokens::{Token, extent, outermost, spelled};
+use crate::{DeclarationIndex, Effects, SiteKind};
+
+/// Stands in an edit for the site's key.
+pub(super) const KEY: &str = "@";
+
+type Insertions = Result<Vec<(usize, String)>, &'static str>;
+
+pub(super) struct Finding {
+    pub kind: SiteKind,
+    pub range: Range<usize>,
+    pub text: String,
+    pub is_guard: bool,
+    /// What to insert at which bytes of the file, or why nothing can be.
+    pub edits: Insertions,
+}
+
+pub(super) fn find(body: &Body, outline: &DeclarationIndex, constants: &Constants) -> Vec<Finding> {
+    let finder = Finder {
+        body,
+        outline,
+        constants: constants.within(body),
+        guards: Guards::of(body, outline),
+        effects: Effects::within(body.root(), body.parsed(), outline),
+    };
+    let (mut findings, mut understood) = (Vec::new(), HashSet::new());
+    for node in descendants_while(body.root(), |node| !finder.is_left_alone(node)) {
+        if finder.is_left_alone(node) {
+            understood.extend(
+                body.tokens(&body.range(node))
+                    .iter()
+                    .map(|token| token.start),
+            );
+            continue;
+        }
+        let is_parsed = |parent: Node| !parent.is_error();
+        if matches!(node.kind(), "if" | "?" | "/" | "/=") && node.parent().is_some_and(is_parsed) {
+            understood.insert(body.range(node).start);
+        }
+        findings.extend(match node.kind() {
+            "if_statement" => finder.branch(node),
+            "conditional_expression" => finder.ternary(node),
+            "binary_expression" | "assignment_expression" => finder.division(node),
+            _ => Call::at(node).and_then(|call| finder.call(&call)),
+        });
+    }
+    let alternatives = body
+        .file
+        .alternatives
+        .iter()
+        .filter(|t| body.function.range.contains(&t.start));
+    let missed = body
+        .code
+        .iter()
+        .chain(alternatives)
+        .filter(|token| !understood.contains(&token.start));
+    let mut seen = HashSet::new();
+    findings.extend(missed.flat_map(|token| finder.missed(token, &mut seen)));
+    findings
+}
+
+struct Finder<'a> {
+    body: &'a Body<'a>,
+    outline: &'a DeclarationIndex,
+    constants: Constants<'a>,
+    guards: Guards<'a>,
+    effects: Effects<'a>,
+}
+
+impl Finder<'_> {
+    /// Code that does not run with the kernel, or whose text is itself used.
+    fn is_left_alone(&self, node: Node) -> bool {
+        let text = self.body.text(node);
+        match node.kind() {
+            "alignof_expression"
+            | "array_declarator"
+            | "decltype"
+            | "enumerator_list"
+            | "gnu_asm_expression"
+            | "parameter_list"
+            | "sizeof_expression"
+            | "static_assert_declaration"
+            | "template_argument_list" => true,
+            "declaration" => words(text)
+                .take(3)
+                .any(|word| matches!(word, "constexpr" | "static")),
+            "condition_clause" => node
+                .prev_sibling()
+                .is_some_and(|before| before.kind() == "constexpr"),
+            "call_expression" => {
+                let name = self.body.field(node, "function");
+                let expansion = self.outline.macros.expand([name]);
+                self.outline.is_macro(name)
+                    && Probe::MACROS.into_iter().any(|m| expansion.contains(m))
+                    || ["assert", "__builtin_assume"]
+                        .into_iter()
+                        .any(|m| expansion.contains(m))
+            }
+            _ => false,
+        }
+    }
+
+    fn is_constant(&self, expression: Node) -> bool {
+        self.constants.has(expression, self.body)
+    }
+
+    fn finding(&self, kind: SiteKind, node: Node, edits: Insertions) -> Finding {
+        Finding {
+            kind,
+            range: self.body.range(node),
+            text: self.body.spelled(node),
+            is_guard: false,
+            edits,
+        }
+    }
+
+    /// Makes these bytes the last argument of a macro.
+    fn wrap(&self, range: Range<usize>, opening: String) -> Insertions {
+        match self.body.can_wrap(&range) {
+            true => Ok(vec![
+                (range.start, format!(" {opening}")),
+                (range.end, ")".to_owned()),
+            ]),
+            false => Err("a preprocessor directive divides it"),
+        }
+    }
+
+    /// `None` for a condition that is settled when compiling, or that has a probe of its own.
+    fn condition(&self, kind: SiteKind, condition: Node, edits: Insertions) -> Option<Finding> {
+        let is_counted =
+            Call::at(condition).is_some() && self.body.text(condition).starts_with("COUNT_IF");
+        (!is_counted && !self.is_constant(condition)).then(|| Finding {
+            is_guard: self.guards.has(condition),
+            ..self.finding(kind, condition, edits)
+        })
+    }
+
+    fn branch(&self, node: Node) -> Option<Finding> {
+        let clause = node
+            .child_by_field_name("condition")
+            .filter(|&c| !self.is_left_alone(c))?;
+        let value = clause.child_by_field_name("value").unwrap_or(clause);
+        let tokens = self.body.tokens(&self.body.range(clause));
+        let inner = tokens
+            .get(1..tokens.len().saturating_sub(1))
+            .unwrap_or_default();
+        let after_initialiser = outermost(inner).filter(|(_, t)| t.text == ";").last();
+        let tested = &inner[after_initialiser.map_or(0, |(at, _)| at + 1)..];
+        let edits = match tokens {
+            _ if value.kind() == "declaration" => Err("its condition declares a variable"),
+            [Token { text: "(", .. }, _, .., Token { text: ")", .. }] => {
+                self.wrap(extent(tested), format!("BRANCHSTAT_IF({KEY}, "))
+            }
+            _ => Err(NOT_PARSED),
+        };
+        let finding = self.condition(SiteKind::If, value, edits)?;
+        Some(Finding {
+            text: format!("if ({})", spelled(tested)),
+            ..finding
+        })
+    }
+
+    fn ternary(&self, node: Node) -> Option<Finding> {
+        let condition = node.child_by_field_name("condition")?;
+        let range = self.body.range(condition);
+        let before = self.body.token_before(range.start);
+        let is_assigned = before.ends_with('=') && !matches!(before, "==" | "!=");
+        let is_whole = is_assigned
+            || "( [ { } ) , ; : ? return else do"
+                .split(' ')
+                .any(|t| t == before);
+        let mut parts = outermost(self.body.tokens(&range));
+        let edits = if parts.any(|(_, token)| self.outline.macros.any(token.text, |m| m.is_loose)) {
+            Err("a macro in its condition lacks parentheses")
+        } else if condition.has_error() || !is_whole {
+            Err(NOT_PARSED)
+        } else if node.child_by_field_name("consequence").is_none() {
+            Err("its condition is also its value")
+        } else {
+            self.wrap(range, format!("BRANCHSTAT_TERNARY({KEY}, "))
+        };
+        let finding = self.condition(SiteKind::Ternary, condition, edits)?;
+        Some(Finding {
+            text: format!("{} ?", finding.text),
+            ..finding
+        })
+    }
+
+    /// Only the operator is touched, so the compiler decides what the operands are, macros and all.
+    fn division(&self, node: Node) -> Option<Finding> {
+        let part = |name| node.child_by_field_name(name);
+        let (left, operator, right) = (part("left")?, part("operator")?, part("right")?);
+        let probe = match operator.kind() {
+            "/" | "%" => "BRANCHSTAT_DIVIDED",
+            "/=" | "%=" => "BRANCHSTAT_DIVIDED_IN_PLACE",
+            _ => return None,
+        };
+        let is_safe = match self.constants.magnitude(right, self.body) {
+            Some(divisor) => divisor >= 1.0,
+            None => operator.kind().starts_with('%') && self.is_constant(right),
+        };
+        if is_safe || self.is_constant(node) {
+            return None;
+        }
+        let edits = match self.effects.may_be_in(right) && self.effects.may_be_in(left) {
+            true => Err("a probe could change the order of its side effects"),
+            false => Ok(vec![(
+                self.body.range(operator).start,
+                format!(" % {probe}({KEY}) "),
+            )]),
+        };
+        Some(self.finding(SiteKind::Nonfinite, node, edits))
+    }
+
+    fn call(&self, call: &Call) -> Option<Finding> {
+        let written = self.body.text(call.callee);
+        if call.callee.kind() == "field_expression"
+            || call.arguments.iter().all(|&a| self.is_constant(a))
+        {
+            return None;
+        }
+        // A macro may be another name for a function, as in `#define SQRT sqrtf`.
+        let name = match self.outline.macros.named(written) {
+            [] => base_name(written),
+            [alias, ..] if !alias.takes_arguments && alias.body.len() == 1 => &alias.body[0],
+            _ => return None,
+        };
+        if is_partial(name) {
+            let is_discarded = call.node.parent()?.kind() == "expression_statement";
+            let edits = self.wrap(
+                self.body.range(call.callee),
+                format!("BRANCHSTAT_NONFINITE({KEY}, "),
+            );
+            return (!is_discarded).then(|| self.finding(SiteKind::Nonfinite, call.node, edits));
+        }
+        let bound = |bound: Node| {
+            self.constants
+                .is_bound(bound, self.body)
+                .then(|| self.body.spelled(bound))
+        };
+        let (value, probe) = match (clamp_side(name), &call.arguments[..]) {
+            (Some(side), &[a, b]) => {
+                let (value, bound) = bound(b)
+                    .map(|bound| (a, bound))
+                    .or(bound(a).map(|bound| (b, bound)))?;
+                (value, format!("BRANCHSTAT_{side}({KEY}, ({bound}), "))
+            }
+            (_, &[value, low, high]) if name == "clamp" => (
+                value,
+                format!(
+                    "BRANCHSTAT_BETWEEN({KEY}, ({}), ({}), ",
+                    bound(low)?,
+                    bound(high)?
+                ),
+            ),
+            (_, &[value]) if name == "__saturatef" => {
+                (value, format!("BRANCHSTAT_BETWEEN({KEY}, 0, 1, "))
+            }
+            _ => return None,
+        };
+        let edits = match call.node.has_error() {
+            true => Err(NOT_PARSED),
+            false => self.wrap(self.body.range(value), probe),
+        };
+        Some(self.finding(SiteKind::Clamp, call.node, edits))
+    }
+
+    /// A token that holds something to probe which the tree does not show. A macro is told of once.
+    fn missed<'t>(&self, token: &Token<'t>, seen: &mut HashSet<&'t str>) -> Vec<Finding> {
+        let macros = &self.outline.macros;
+        let (words, reason) = match macros.has(token.text) {
+            true if macros.any(token.text, |m| m.body.len() < 2)
+                || self.constants.has_name(token.text) =>
+            {
+                return Vec::new();
+            }
+            true if !seen.insert(token.text) => return Vec::new(),
+            true => (macros.expand([token.text]), "it is inside a macro"),
+            false if is_partial(token.text) => return Vec::new(),
+            false => (HashSet::from([token.text]), NOT_PARSED),
+        };
+        let kinds = SiteKind::AUTOMATIC.into_iter().filter(|kind| match kind {
+            SiteKind::If => words.contains("if"),
+            SiteKind::Ternary => words.contains("?"),
+            SiteKind::Clamp => {
+                words.len() > 1 && words.iter().any(|word| clamp_side(word).is_some())
+            }
+            _ => words
+                .iter()
+                .any(|word| matches!(*word, "/" | "/=") || is_partial(word)),
+        });
+        let finding = |kind: SiteKind| Finding {
+            kind,
+            range: token.start..token.end(),
+            text: format!("{} ({})", token.text, kind.name()),
+            is_guard: false,
+            edits: Err(reason),
+        };
+        kinds.map(finding).collect()
+    }
+}
+
+const NOT_PARSED: &str = "the code around it cannot be parsed without preprocessing";

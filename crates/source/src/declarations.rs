@@ -1,0 +1,329 @@
+//! What can be read off a program's text: its declarations, what they mention, and its probes.
+//!
+//! The preprocessor has not run, so this guides and words things. The compiler has the last word on
+//! which kernels and sites exist.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::RangeInclusive;
+
+use indexmap::IndexSet;
+
+use crate::TranslationUnit;
+use crate::declarator::Shape;
+use crate::items::{Item, Splitter};
+use crate::macros::Macros;
+use crate::syntax::{EXTERN_SHARED, base_name};
+use crate::tokens::{Lines, Token, Tokens, after_group, outermost, spelled, within};
+
+#[derive(Debug, Default)]
+pub struct DeclarationIndex {
+    pub(crate) items: Vec<Item>,
+    pub macros: Macros,
+    function_names: HashSet<String>,
+    /// The parameter list of each kernel, as written.
+    parameters: HashMap<String, String>,
+    /// Functions, types, macros and arrays that are, or lead to, `extern __shared__` memory.
+    dynamic_shared: HashSet<String>,
+    /// Device functions that may change something other than their own variables.
+    with_effects: HashSet<String>,
+    probes: HashMap<String, Vec<Probe>>,
+}
+
+#[derive(Debug)]
+pub struct Probe {
+    pub lines: RangeInclusive<u32>,
+    /// Its name, in quotes.
+    literal: String,
+    /// The condition, or all of an event.
+    pub text: String,
+    /// The values that it lists.
+    pub values: Vec<String>,
+}
+
+impl DeclarationIndex {
+    pub fn of(program: &TranslationUnit) -> Self {
+        let mut outline = Self::default();
+        let files: Vec<_> = program.files.iter().map(|f| Tokens::of(&f.text)).collect();
+        for option in &program.defines {
+            outline.macros.define_as_option(option);
+        }
+        // Headers first, since a macro is judged by those that it uses.
+        let directives = files.iter().rev().flat_map(|tokens| &tokens.directives);
+        for definition in directives.filter(|directive| directive.name == "define") {
+            outline.macros.define(&definition.operands);
+        }
+        for (number, tokens) in files.iter().enumerate() {
+            outline.add(program, number, tokens);
+        }
+        outline.function_names = outline.functions().map(|f| f.name().to_owned()).collect();
+        let variables = outline
+            .device_variables()
+            .filter(|v| !v.is("const") && !v.is("__constant__"));
+        let variables: Vec<_> = variables
+            .flat_map(|item| item.declarator.names.clone())
+            .collect();
+        outline.with_effects.extend(variables);
+        outline.with_effects = outline.with_users(&outline.with_effects);
+        outline.dynamic_shared = outline.with_users(&outline.dynamic_shared);
+        outline
+    }
+
+    fn add(&mut self, program: &TranslationUnit, number: usize, tokens: &Tokens) {
+        let (file, first) = (&program.files[number], self.items.len());
+        let encloses = |item: &Item| {
+            let mut includes = program.files[item.file].includes.iter();
+            includes.any(|i| i.file == Some(number) && item.range.contains(&i.name_range.start))
+        };
+        let whole = self.items.iter().rposition(encloses);
+        let mut splitter = Splitter {
+            file: number,
+            tokens,
+            macros: &self.macros,
+            items: &mut self.items,
+        };
+        match whole {
+            Some(whole) => splitter.take_as_fragment(whole),
+            None => splitter.split_file(file.text.len()),
+        }
+        self.probes
+            .insert(file.name.clone(), Probe::all(&tokens.code, &file.text));
+
+        for item in self.items[first..].iter().filter(|item| item.is_device()) {
+            let parameters = within(&tokens.code, &item.declarator.parameters);
+            if item.is_kernel() {
+                self.parameters
+                    .entry(item.full_name())
+                    .or_insert(spelled(parameters));
+            }
+            let own = within(&tokens.code, &item.range);
+            if item.mentions.contains("__shared__") && EXTERN_SHARED.is_match(&spelled(own)) {
+                self.dynamic_shared
+                    .extend(item.declarator.names.iter().cloned());
+            }
+            if item.shape() == Shape::Function && has_own_effects(item, parameters, own) {
+                self.with_effects.insert(item.name().to_owned());
+            }
+        }
+        for definition in tokens.directives.iter().filter(|d| d.name == "define") {
+            if EXTERN_SHARED.is_match(&spelled(&definition.operands)) {
+                self.dynamic_shared
+                    .insert(definition.operands[0].text.to_owned());
+            }
+        }
+    }
+
+    /// These names, and those of the device functions and types that lead to any of them.
+    fn with_users(&self, names: &HashSet<String>) -> HashSet<String> {
+        let (mut found, mut unvisited) = (
+            names.clone(),
+            Vec::from_iter(names.iter().map(String::as_str)),
+        );
+        let users: Vec<_> = self.items.iter().filter(|item| item.is_device()).collect();
+        while let Some(name) = unvisited.pop() {
+            for user in users.iter().filter(|user| user.mentions.contains(name)) {
+                // An operator has no name to be called by, so its struct stands for it.
+                let owner = user.parent.filter(|_| user.name() == "operator");
+                let owner = owner.map_or(*user, |owner| &self.items[owner]);
+                let names = self.known_as(owner).into_iter();
+                unvisited.extend(names.filter(|&name| found.insert(name.to_owned())));
+            }
+        }
+        found
+    }
+
+    /// A macro's expansion has all its words as names, even `int`, so only its structs stand for it.
+    fn known_as<'a>(&'a self, item: &'a Item) -> Vec<&'a str> {
+        if item.shape() != Shape::Expansion {
+            return vec![item.name()];
+        }
+        let bodies = item
+            .mentions
+            .iter()
+            .flat_map(|word| self.macros.named(word));
+        let pairs = bodies.flat_map(|definition| definition.body.windows(2));
+        let records = pairs.filter(|pair| matches!(pair[0].as_str(), "struct" | "class"));
+        records.map(|pair| pair[1].as_str()).collect()
+    }
+
+    fn functions(&self) -> impl Iterator<Item = &Item> {
+        self.items
+            .iter()
+            .filter(|item| item.shape() == Shape::Function)
+    }
+
+    fn kernels(&self) -> impl Iterator<Item = &Item> {
+        self.functions().filter(|function| function.is_kernel())
+    }
+
+    /// Kernels that can probably be named as they stand: no templates and no overloads.
+    pub fn plain_kernels(&self) -> Vec<String> {
+        let definitions = |name: &str| self.kernels().filter(|k| k.full_name() == name).count();
+        let plain = self.kernels().filter(|kernel| {
+            kernel.declarator.template_parameters.is_none() && !self.macros.has(kernel.name())
+        });
+        plain
+            .map(Item::full_name)
+            .filter(|name| definitions(name) == 1)
+            .collect()
+    }
+
+    /// Every kernel, as a message should list it.
+    pub fn kernel_names(&self) -> impl Iterator<Item = String> {
+        self.kernels()
+            .map(|kernel| match kernel.declarator.template_parameters {
+                Some(_) => format!("{}<...>", kernel.full_name()),
+                None => kernel.full_name(),
+            })
+    }
+
+    /// The parameter list of a kernel, as written.
+    pub fn parameters(&self, kernel: &str) -> Option<&str> {
+        self.parameters
+            .get(kernel.split('<').next()?.trim())
+            .map(String::as_str)
+    }
+
+    pub fn is_device_function(&self, name: &str) -> bool {
+        let wanted = name.split('<').next().unwrap_or(name).trim();
+        let mut named = self.functions().filter(|known| known.full_name() == wanted);
+        self.parameters(name).is_none() && named.any(Item::is_device)
+    }
+
+    /// Whether there is a function of this name, and only for the host.
+    pub fn is_host_function(&self, name: &str) -> bool {
+        let named = || self.functions().filter(|function| function.name() == name);
+        named().next().is_some() && !named().any(|f| f.is_device() || f.is("constexpr"))
+    }
+
+    /// Whether a function of this name may take an argument by reference.
+    pub fn may_take_references(&self, name: &str) -> bool {
+        self.functions()
+            .any(|f| f.name() == name && f.mentions.contains("&"))
+    }
+
+    pub fn has_function(&self, name: &str) -> bool {
+        self.function_names.contains(name)
+    }
+
+    pub fn has_operators(&self) -> bool {
+        self.functions()
+            .any(|f| f.name() == "operator" && f.is_device())
+    }
+
+    pub fn uses_dynamic_shared(&self, kernel: &str) -> bool {
+        self.dynamic_shared.contains(base_name(kernel))
+    }
+
+    /// Whether calling this function, or using this macro, may change something.
+    pub fn has_effects(&self, name: &str) -> bool {
+        let mut words = self.macros.expand([name]).into_iter();
+        words.any(|word| {
+            self.with_effects.contains(word) || is_effect(word) || matches!(word, "++" | "--")
+        })
+    }
+
+    fn device_variables(&self) -> impl Iterator<Item = &Item> {
+        let variables = self.items.iter().filter(|item| item.is_variable());
+        variables.filter(|item| item.is_device() && item.parent.is_none())
+    }
+
+    /// The `__constant__` and `__device__` variables that can probably be named as they stand.
+    pub fn variables(&self) -> Vec<String> {
+        let plain = self.device_variables().filter(|item| {
+            let unnamable = ["extern", "__shared__", "template", "constexpr"];
+            !unnamable.into_iter().any(|word| item.is(word))
+        });
+        let names: IndexSet<_> = plain.flat_map(full_names).collect();
+        names.into_iter().collect()
+    }
+
+    /// A macro may declare a variable where it cannot be seen.
+    pub fn may_be_variable(&self, name: &str) -> bool {
+        let mut marked = self
+            .items
+            .iter()
+            .filter(|item| item.is_device() && !item.is_function());
+        marked.any(|item| {
+            item.declarator
+                .names
+                .iter()
+                .any(|own| own == base_name(name))
+        })
+    }
+
+    pub fn is_constant_memory(&self, variable: &str) -> bool {
+        let named = || {
+            self.device_variables()
+                .filter(|item| full_names(item).any(|name| name == variable))
+        };
+        named().next().is_some()
+            && named().all(|item| item.is("__constant__") && !item.is("__managed__"))
+    }
+
+    pub fn is_macro(&self, name: &str) -> bool {
+        self.macros.has(name) || name.starts_with("BRANCHSTAT_") || Probe::MACROS.contains(&name)
+    }
+
+    /// The probe called `name` that spans `line`. Compilers differ on which line they report.
+    pub fn probe(&self, file: &str, line: u32, name: &str) -> Option<&Probe> {
+        let literal = format!("{name:?}");
+        let mut probes = self.probes.get(file)?.iter();
+        probes.find(|probe| probe.lines.contains(&line) && probe.literal == literal)
+    }
+}
+
+fn full_names(item: &Item) -> impl Iterator<Item = String> {
+    let names = item.declarator.names.iter();
+    names.map(|name| format!("{}{name}", item.scope))
+}
+
+fn is_effect(word: &str) -> bool {
+    word.starts_with("curand") || word.starts_with("atomic") || matches!(word, "printf" | "asm")
+}
+
+/// Whether a function can reach anything to change: through a parameter, `this` or a static.
+fn has_own_effects(function: &Item, parameters: &[Token], own: &[Token]) -> bool {
+    let lends = parameters
+        .split(|token| token.text == ",")
+        .any(|parameter| {
+            let has = |text| parameter.iter().any(|token| token.text == text);
+            (has("*") || has("&")) && !has("const")
+        });
+    let after_parameters = own
+        .iter()
+        .find(|t| t.start >= function.declarator.parameters.end);
+    let is_member = function.parent.is_some() || !function.declarator.qualifier.is_empty();
+    let has_this =
+        is_member && !function.is("static") && after_parameters.is_some_and(|t| t.text != "const");
+    let has_static = function.mentions.contains("__shared__")
+        || (function.mentions.contains("static") && !function.is("static"));
+    lends || has_this || has_static || function.mentions.iter().any(|word| is_effect(word))
+}
+
+impl Probe {
+    pub const MACROS: [&str; 2] = ["COUNT_IF", "COUNT_EVENT"];
+
+    fn all(code: &[Token], text: &str) -> Vec<Self> {
+        let lines = Lines::of(text);
+        let starts = (0..code.len()).filter(|&at| Self::MACROS.contains(&code[at].text));
+        let probes = starts.filter_map(|at| {
+            let call = &code[at..after_group(code, at + 1)];
+            let arguments = call.get(2..call.len() - 1)?;
+            let commas = outermost(arguments).filter(|(_, token)| token.text == ",");
+            let ends = commas.map(|(at, _)| at).chain([arguments.len()]);
+            let mut texts = ends.scan(0, |start, end| {
+                Some(spelled(&arguments[std::mem::replace(start, end + 1)..end]))
+            });
+            Some(Self {
+                lines: lines.at(call[0].start)..=lines.at(call.last()?.start),
+                literal: texts.next()?,
+                text: match call[0].text {
+                    "COUNT_IF" => texts.next()?,
+                    _ => spelled(call),
+                },
+                values: texts.collect(),
+            })
+        });
+        probes.collect()
+    }
+}

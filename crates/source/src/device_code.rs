@@ -1,0 +1,273 @@
+//! A program without its host code, which NVRTC rejects and the CPU back end has no runtime for.
+//!
+//! What the kernels lead to stays. The rest becomes blank, so that lines keep their numbers, and
+//! directives stay wherever they are.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use branchstat_base::diagnostics::{Diagnostic, report};
+use branchstat_base::error::listed;
+use branchstat_base::{Error, ErrorKind, Result};
+use indexmap::IndexSet;
+
+use crate::conditions::Doubt;
+use crate::declarator::Shape;
+use crate::inclusion::Inclusion;
+use crate::items::Item;
+use crate::selection::Selection;
+use crate::syntax::words;
+use crate::tokens::{Lines, Tokens, lex, within};
+use crate::{DeclarationIndex, Edit, TranslationUnit};
+
+#[derive(Default)]
+pub struct DeviceCode {
+    /// The name and text of each file, as [`TranslationUnit::snapshots`] gives them, and of any more.
+    pub files: Vec<(String, String)>,
+    /// Every name that a field of one of its structs may have.
+    pub fields: IndexSet<String>,
+    inclusion: Inclusion,
+    doubts: Vec<Doubt>,
+    from_std: HashSet<String>,
+    host_functions: Vec<String>,
+    /// Each texture reference that it may use, and how to refuse that.
+    references: Vec<(String, String)>,
+}
+
+impl DeviceCode {
+    /// Refuses what neither back end has.
+    pub fn of(
+        program: &TranslationUnit,
+        outline: &DeclarationIndex,
+        kernels: &[String],
+    ) -> Result<Self> {
+        let selection = Selection::of(program, outline, kernels);
+        refuse_launches(program, &selection)?;
+        let mut code = Self::default();
+        code.files = code.snapshots(program, outline, &selection);
+
+        let members = selection.kept().filter(|item| item.parent.is_some());
+        let fields = members.filter(|item| item.is_variable() || item.shape() == Shape::Record);
+        code.fields = fields
+            .flat_map(|item| item.declarator.names.clone())
+            .collect();
+        let host_functions = selection
+            .mentions
+            .iter()
+            .filter(|name| outline.is_host_function(name));
+        code.host_functions = host_functions.map(|&name| name.to_owned()).collect();
+
+        code.references = texture_references(program, &selection);
+
+        let is_undeclared = |name: &str| !outline.items.iter().any(|item| item.name() == name);
+        let opens_std = selection
+            .kept()
+            .any(|item| item.is("using") && item.name() == "std");
+        let names = code
+            .files
+            .iter()
+            .flat_map(|(_, text)| std_names(text, opens_std, is_undeclared));
+        let names = names.filter(|name| selection.mentions.contains(name));
+        code.from_std = names.map(str::to_owned).collect();
+        Ok(code)
+    }
+
+    fn snapshots(
+        &mut self,
+        program: &TranslationUnit,
+        outline: &DeclarationIndex,
+        selection: &Selection,
+    ) -> Vec<(String, String)> {
+        let tokens = Vec::from_iter(program.files.iter().map(|file| Tokens::of(&file.text)));
+        let mut edits = vec![Vec::new(); tokens.len()];
+        let mut host_code = vec![Vec::new(); tokens.len()];
+        for item in selection.dropped() {
+            let text = &program.files[item.file].text;
+            edits[item.file].extend(blank(item, text, &tokens[item.file]));
+            host_code[item.file].push(item.range.clone());
+        }
+        for item in selection.kept() {
+            edits[item.file].extend(as_constant_expression(item, &tokens[item.file]));
+        }
+        for ((file, host_code), edits) in program.files.iter().zip(host_code).zip(&mut edits) {
+            edits.extend(self.inclusion.edits(file, &host_code, selection, &tokens));
+        }
+        self.doubts = self
+            .inclusion
+            .left_out
+            .doubts(program, outline, selection, &tokens);
+        for doubt in &mut self.doubts {
+            edits[doubt.file].append(&mut doubt.edits);
+        }
+        let mut files = program.snapshots(|number, _| std::mem::take(&mut edits[number]));
+        files.append(&mut self.inclusion.generated);
+        files
+    }
+
+    /// The lines of a main file that bring it in.
+    pub fn inclusion(&self, program: &TranslationUnit) -> String {
+        let probes = program
+            .automatic
+            .as_ref()
+            .map(|_| "branchstat/automatic.cuh");
+        let headers = self.inclusion.implied.iter().copied().chain(probes);
+        let headers: String = headers.map(|name| format!("#include <{name}>\n")).collect();
+        let (defines, main) = (program.late_defines(), TranslationUnit::snapshot_name(0));
+        format!("{headers}{defines}#include <{main}>\n")
+    }
+
+    /// The headers of CUDA's device libraries that it includes.
+    pub fn libraries(&self) -> impl Iterator<Item = &str> {
+        let kept = self.inclusion.libraries.iter().map(String::as_str);
+        kept.chain(self.inclusion.implied.iter().copied())
+    }
+
+    /// Whether it includes a library's header whose name starts so.
+    pub fn includes(&self, start: &str) -> bool {
+        self.libraries().any(|name| name.starts_with(start))
+    }
+
+    /// The other headers that it leaves a compiler to look for.
+    pub fn sought(&self) -> impl Iterator<Item = &str> {
+        self.inclusion.sought.iter().map(String::as_str)
+    }
+
+    /// Whether it says `std::name`, or says `name` where only a `using namespace std` explains that.
+    pub fn takes_from_std(&self, name: &str) -> bool {
+        self.from_std.contains(name)
+    }
+
+    /// The error for a compile that failed, with what the complaints may be due to.
+    pub fn rejection(
+        &self,
+        program: &TranslationUnit,
+        device: &str,
+        diagnostics: Vec<Diagnostic>,
+    ) -> Error {
+        let errors = || diagnostics.iter().filter(|it| it.is_error());
+        let doubt = errors()
+            .filter_map(|error| error.at.as_ref())
+            .find_map(|at| self.doubts.iter().find(|doubt| doubt.lines.contains(at)));
+        let named: HashSet<_> = errors().flat_map(|error| words(&error.text)).collect();
+        // Only the compiler knows whether the use of one is in an `#if` that is taken.
+        let mut references = self.references.iter();
+        let reference = references.find(|(name, _)| named.contains(name.as_str()));
+        if let Some(refusal) = doubt.map(|it| &it.message).or(reference.map(|(_, it)| it)) {
+            return Error::new(ErrorKind::Unsupported, refusal);
+        }
+
+        let report = report(&diagnostics, |at| program.code_at(at));
+        let mut message = format!(
+            "{} does not compile for the {device}:\n{report}",
+            program.name()
+        );
+        let functions = self.host_functions.iter();
+        for function in functions.filter(|name| named.contains(name.as_str())) {
+            message +=
+                &format!("\n`{function}` is host code; mark it `__device__` if kernels call it");
+        }
+        let missing = errors().filter_map(Diagnostic::missing_header);
+        let missing = missing.filter(|&name| self.inclusion.sought.contains(name));
+        let unknown = self.inclusion.left_out.unknown().map(String::as_str);
+        let absent: IndexSet<_> = missing.chain(unknown).collect();
+        if !absent.is_empty() {
+            message += &format!(
+                "\nThese headers are not in the source's folders: {}. If kernels need one, add its \
+                 folder with `include_dir` or `include_dirs`",
+                listed(absent)
+            );
+        }
+        Error::new(ErrorKind::Compile, message).with_diagnostics(diagnostics)
+    }
+}
+
+/// Names the line of `word` in an item.
+fn refusal(program: &TranslationUnit, item: &Item, word: &str, what: &str) -> String {
+    let file = &program.files[item.file];
+    let found = lex(&file.text[item.range.clone()]).find(|token| token.text == word);
+    let line = Lines::of(&file.text).at(item.range.start + found.map_or(0, |token| token.start));
+    format!("{}:{line}: each back end lacks {what}", file.name)
+}
+
+fn texture_references(program: &TranslationUnit, selection: &Selection) -> Vec<(String, String)> {
+    let is_reference = |item: &&Item| {
+        item.is_variable() && item.is("<") && (item.is("texture") || item.is("surface"))
+    };
+    let references = selection.dropped().filter(is_reference);
+    let names = references.flat_map(|item| item.declarator.names.iter().map(move |n| (item, n)));
+    let used = names.filter(|(_, name)| selection.mentions.contains(name.as_str()));
+    let refusals = used.map(|(item, name)| {
+        let what =
+            format!("texture references (`{name}`), which CUDA 12 removed; pass a pointer instead");
+        (name.clone(), refusal(program, item, name, &what))
+    });
+    refusals.collect()
+}
+
+fn refuse_launches(program: &TranslationUnit, selection: &Selection) -> Result<()> {
+    let launches = |item: &&Item| item.is_function() && item.mentions.contains("<<<");
+    selection.kept().find(launches).map_or(Ok(()), |launcher| {
+        let what = "device-side launches (<<<); count this program with `branchstat nvcc`";
+        let message = refusal(program, launcher, "<<<", what);
+        Err(Error::new(ErrorKind::Unsupported, message))
+    })
+}
+
+/// nvcc lets device code use the host's `const float`, even one that is made of another.
+fn as_constant_expression(item: &Item, tokens: &Tokens) -> Option<Edit> {
+    let is_real =
+        (item.is("float") || item.is("double")) && !item.is("*") && item.mentions.contains("=");
+    if !is_real
+        || !item.is_variable()
+        || item.parent.is_some()
+        || item.is_device()
+        || item.is("constexpr")
+    {
+        return None;
+    }
+    let keyword = within(&tokens.code, &item.declarator.specifiers)
+        .iter()
+        .find(|token| token.text == "const")?;
+    Some((keyword.start..keyword.end(), "constexpr".to_owned()))
+}
+
+/// Unqualified, only a template with arguments is taken to be the library's, as in `array<int, 2>`.
+fn std_names(text: &str, opens_std: bool, is_undeclared: impl Fn(&str) -> bool) -> Vec<&str> {
+    let tokens: Vec<_> = lex(text).map(|token| token.text).collect();
+    let names = tokens.windows(4).filter_map(|four| match *four {
+        [before, "std", "::", name] if before != "::" => Some(name),
+        [before, name, "<", next]
+            if opens_std && before != "::" && !next.starts_with(|c: char| c.is_ascii_digit()) =>
+        {
+            Some(name).filter(|name| name.len() > 4 && is_undeclared(name))
+        }
+        _ => None,
+    });
+    names.collect()
+}
+
+/// Blanks an item, all but the directives within it.
+fn blank(item: &Item, text: &str, tokens: &Tokens) -> Vec<Edit> {
+    // A struct with no semicolon was opened under two conditionals, and took its scope's brace.
+    let took_a_brace = item.shape() == Shape::Record && text[item.range.clone()].ends_with('}');
+    let limit = match took_a_brace {
+        true => item.range.end - 1,
+        false => item.limit,
+    };
+    let (mut edits, mut start) = (Vec::new(), item.range.start);
+    let later = &tokens.directives[tokens.directives.partition_point(|d| d.range.start < start)..];
+    for directive in later.iter().take_while(|d| d.range.start < limit) {
+        edits.push(blanked(text, start..directive.range.start));
+        start = directive.range.end;
+    }
+    edits.push(blanked(text, start..limit.max(start)));
+    edits
+}
+
+fn blanked(text: &str, range: Range<usize>) -> Edit {
+    let blank = text[range.clone()].chars();
+    (
+        range,
+        blank.map(|c| if c == '\n' { c } else { ' ' }).collect(),
+    )
+}

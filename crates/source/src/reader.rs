@@ -1,0 +1,275 @@
+//! Reads a main file and every header of the user's that it may include.
+
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use branchstat_base::Result;
+use branchstat_base::error::AtPath;
+use branchstat_base::files::folder_of;
+
+use crate::computed::Definitions;
+use crate::conditions::tested_words;
+use crate::declarator::Shape;
+use crate::environment::unique_file_name;
+use crate::includes::{Include, inquiries, is_toolkit, search_path};
+use crate::known_headers::is_known;
+use crate::selection::Selection;
+use crate::text::SourceText;
+use crate::tokens::{Tokens, extent};
+use crate::unit::{SourceFile, relative_name};
+use crate::{DeclarationIndex, Source, TranslationUnit, limits};
+
+pub(crate) struct Reader<'a> {
+    program: &'a mut TranslationUnit,
+    /// The main file's folder, which names are relative to.
+    root: PathBuf,
+    include_dirs: Vec<&'a Path>,
+    search_path: Vec<PathBuf>,
+    /// The number of each file, by its canonical path.
+    numbers: HashMap<PathBuf, usize>,
+    /// The length of the chain of includes that leads to each file.
+    depths: Vec<usize>,
+}
+
+impl<'a> Reader<'a> {
+    /// Fills in the files of a program that has its macros already.
+    pub fn read(source: &'a Source, program: &'a mut TranslationUnit) -> Result<()> {
+        let (text, folder) = (source.text()?, folder_of(&source.path));
+        let folders = source.include_dirs.iter().map(PathBuf::as_path);
+        let mut reader = Self {
+            program,
+            root: folder.canonicalize().at("read", folder)?,
+            include_dirs: folders.filter(|folder| !is_toolkit(folder)).collect(),
+            search_path: search_path(),
+            numbers: HashMap::new(),
+            depths: Vec::new(),
+        };
+        let main = reader
+            .root
+            .join(source.path.file_name().unwrap_or_default());
+        reader.add(main, source.path.clone(), text, 0, false)?;
+
+        // The source's own folders come first, so that a file in them is named from there.
+        reader.follow_includes(|_, _| false)?;
+        // A further header may define macros that name yet another.
+        loop {
+            let known = reader.depths.len();
+            reader.expand_names();
+            let needed = reader.needed_from_search_path();
+            reader.follow_includes(|file, include| {
+                let is_surely_own = include.is_quoted || file.is_external;
+                (is_surely_own && !is_known(&include.name)) || needed.contains(&include.name)
+            })?;
+            if reader.depths.len() == known {
+                return Ok(());
+            }
+        }
+    }
+
+    fn add(
+        &mut self,
+        real: PathBuf,
+        path: PathBuf,
+        text: SourceText,
+        depth: usize,
+        is_external: bool,
+    ) -> Result<()> {
+        let tokens = Tokens::of(&text.clean);
+        limits::check_nesting(&path, &text.clean, &tokens)?;
+        let (mut includes, mut computed, mut has_inquiries) = (Vec::new(), Vec::new(), false);
+        for directive in &tokens.directives {
+            has_inquiries |= inquiries(directive).next().is_some();
+            match Include::of(directive, &text.clean) {
+                Some(include) => includes.push(include),
+                None if directive.name == "include" => computed.push(directive.range.clone()),
+                None => {}
+            }
+        }
+        let files = &mut self.program.files;
+        let name = match is_external {
+            true => unique_file_name(&path, |name| files.iter().any(|file| file.name == name)),
+            false => relative_name(&real, &self.root),
+        };
+        self.numbers.insert(real, files.len());
+        self.depths.push(depth);
+        files.push(SourceFile {
+            name,
+            path,
+            text: text.clean,
+            raw_hash: text.raw_hash,
+            is_external,
+            includes,
+            computed,
+            inquiries: has_inquiries.then(Vec::new),
+            tags: Vec::new(),
+        });
+        Ok(())
+    }
+
+    /// Reads the headers that can be found. `may_search` allows one to come from the search path.
+    fn follow_includes(
+        &mut self,
+        may_search: impl Fn(&SourceFile, &Include) -> bool,
+    ) -> Result<()> {
+        let mut number = 0;
+        while number < self.depths.len() {
+            for position in 0..self.program.files[number].includes.len() {
+                let file = &self.program.files[number];
+                let include = &file.includes[position];
+                if include.file.is_some() || include.is_probe_header() {
+                    continue;
+                }
+                let may_search = may_search(file, include);
+                let Some((path, is_external)) = self.find(file, include, may_search) else {
+                    continue;
+                };
+                let real = path.canonicalize().at("read", &path)?;
+                let header = self.numbers.get(&real).copied();
+                let header = header.unwrap_or(self.depths.len());
+                if header == self.depths.len() {
+                    let depth = self.depths[number] + 1;
+                    limits::check_include_depth(&file.path, &file.text, include, depth)?;
+                    let text = SourceText::read(&path)?;
+                    self.add(real, path, text, depth, is_external)?;
+                }
+                self.program.files[number].includes[position].file = Some(header);
+            }
+            number += 1;
+        }
+        Ok(())
+    }
+
+    /// The path of a header, and whether it is [external](SourceFile::is_external).
+    fn find(
+        &self,
+        file: &SourceFile,
+        include: &Include,
+        may_search: bool,
+    ) -> Option<(PathBuf, bool)> {
+        let beside = file.path.parent().filter(|_| include.is_quoted);
+        let beside = beside.map(|folder| (folder, file.is_external));
+        let given = self.include_dirs.iter().map(|&folder| (folder, false));
+        let searched = self.search_path.iter().filter(|_| may_search);
+        let searched = searched.map(|folder| (folder.as_path(), true));
+        let is_absolute = Path::new(&include.name).is_absolute();
+        let is_from_afar = is_absolute && (include.condition.is_some() || file.is_external);
+        let folders = beside.into_iter().chain(given).chain(searched);
+        let paths = folders.map(|(folder, is_external)| (folder.join(&include.name), is_external));
+        let absolute = is_absolute.then(|| (PathBuf::from(&include.name), false));
+        let (path, is_external) = absolute
+            .into_iter()
+            .chain(paths)
+            .find(|(it, _)| it.is_file())?;
+        Some((path, is_external || is_from_afar))
+    }
+
+    /// Works out what each `#include MACRO` may name, and answers each `__has_include`.
+    fn expand_names(&mut self) {
+        let has_work = |file: &SourceFile| !file.computed.is_empty() || file.inquiries.is_some();
+        if !self.program.files.iter().any(has_work) {
+            return;
+        }
+        let TranslationUnit { files, defines, .. } = self.program.clone();
+        let tokens = Vec::from_iter(files.iter().map(|file| Tokens::of(&file.text)));
+        let definitions = Definitions::of(&defines, &tokens);
+        for file in &mut self.program.files {
+            file.includes.retain(|include| include.condition.is_none());
+            file.tags.clear();
+        }
+        for (number, (file, tokens)) in files.iter().zip(&tokens).enumerate() {
+            let directives = tokens.directives.iter();
+            for directive in directives.filter(|it| file.computed.contains(&it.range)) {
+                for spelling in definitions.spellings(&directive.operands) {
+                    let (range, name) = (directive.range.clone(), extent(&directive.operands));
+                    let include = Include::named(&spelling.text, range, name);
+                    let condition = Some(spelling.condition);
+                    let include = include.map(|it| Include { condition, ..it });
+                    self.program.files[number].includes.extend(include);
+                    for (definer, range, setting) in spelling.tags {
+                        self.program.files[definer].tags.push((range, setting));
+                    }
+                }
+            }
+            let asked = tokens.directives.iter().flat_map(inquiries);
+            let answered = asked.filter_map(|(range, operand)| {
+                let name = extent(operand);
+                let named = |text: &str| Include::named(text, range.clone(), name.clone());
+                let include = named(&file.text[name.clone()]).or_else(|| {
+                    let [only] = &definitions.spellings(operand)[..] else {
+                        return None;
+                    };
+                    named(&only.text)
+                })?;
+                let is_found = self.find(file, &include, true).is_some();
+                Some((include, is_found))
+            });
+            let answered = Vec::from_iter(answered);
+            self.program.files[number].inquiries = Some(answered).filter(|it| !it.is_empty());
+        }
+    }
+
+    /// The unread headers that the search path has, and that pack structs or define a name which
+    /// device code or a condition uses. Most that it has are large libraries of the host's.
+    fn needed_from_search_path(&self) -> HashSet<String> {
+        let mut found = Vec::new();
+        for file in self
+            .program
+            .files
+            .iter()
+            .filter(|_| !self.search_path.is_empty())
+        {
+            let unread = file.includes.iter();
+            for include in
+                unread.filter(|it| it.file.is_none() && (it.is_quoted || !is_known(&it.name)))
+            {
+                let header = self.find(file, include, true);
+                let text = header.and_then(|(path, _)| SourceText::read(&path).ok());
+                found.extend(text.map(|text| (include.name.clone(), text.clean)));
+            }
+        }
+        if found.is_empty() {
+            return HashSet::new();
+        }
+        let outline = DeclarationIndex::of(self.program);
+        let mut used = Selection::of(self.program, &outline, &[]).mentions;
+        for file in &self.program.files {
+            let directives = Tokens::of(&file.text).directives;
+            used.extend(
+                outline
+                    .macros
+                    .expand(directives.iter().flat_map(tested_words)),
+            );
+        }
+        found.retain(|(_, text)| defines_any(text, &used) || packs_structs(text));
+        found.into_iter().map(|(name, _)| name).collect()
+    }
+}
+
+fn packs_structs(header: &str) -> bool {
+    let mut pragmas = Tokens::of(header)
+        .directives
+        .into_iter()
+        .filter(|it| it.name == "pragma");
+    pragmas.any(|pragma| {
+        pragma
+            .operands
+            .first()
+            .is_some_and(|word| word.text == "pack")
+    })
+}
+
+fn defines_any(header: &str, names: &HashSet<&str>) -> bool {
+    let file = SourceFile {
+        text: header.to_owned(),
+        ..SourceFile::default()
+    };
+    let outline = DeclarationIndex::of(&TranslationUnit {
+        files: vec![file],
+        ..TranslationUnit::default()
+    });
+    let items = outline.items.iter();
+    let items = items.filter(|item| item.parent.is_none() && item.shape() != Shape::Expansion);
+    let mut declared = items.flat_map(|item| &item.declarator.names);
+    declared.any(|name| names.contains(name.as_str()))
+        || names.iter().any(|it| outline.macros.has(it))
+}

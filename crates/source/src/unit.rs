@@ -1,0 +1,244 @@
+//! A source file and its local includes, read once.
+//!
+//! Compilers see this snapshot and never the user's folders. What was hashed is therefore what was
+//! compiled, even when a template is instantiated after the file has been edited.
+
+use std::ops::Range;
+use std::path::{Component, Path, PathBuf};
+
+use branchstat_base::Result;
+use branchstat_base::diagnostics::SourceLine;
+use branchstat_base::error::listed;
+use branchstat_base::files::content_hash;
+use indexmap::IndexSet;
+use serde::{Deserialize, Serialize};
+
+use crate::automatic::{Auto, Automatic};
+use crate::includes::{Include, PROBE_HEADER};
+use crate::known_headers::is_known;
+use crate::reader::Reader;
+use crate::tokens::Lines;
+use crate::{Environment, MemoryLimits, Source};
+
+/// Replaces a range of bytes with text that has as many lines.
+pub type Edit = (Range<usize>, String);
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TranslationUnit {
+    /// The main file comes first.
+    pub files: Vec<SourceFile>,
+    /// Each is `NAME=value`.
+    pub defines: Vec<String>,
+    /// Whether a GPU may fuse multiplies and adds.
+    pub may_fuse: bool,
+    pub limits: MemoryLimits,
+    /// The variables that the host can reach, as the source names them.
+    pub variables: Vec<String>,
+    /// Whether only the kernels that are asked for are compiled, because not all of them can be.
+    pub is_partial: bool,
+    pub automatic: Option<Automatic>,
+    /// What the compiler took from elsewhere when it last built this.
+    #[serde(skip)]
+    pub compiled_with: Environment,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct SourceFile {
+    /// Relative to the main file's folder, so that results name no machine's paths.
+    pub name: String,
+    /// As a preprocessor would spell it, from the working folder.
+    #[serde(skip)]
+    pub path: PathBuf,
+    pub text: String,
+    /// The hash of the text before its line ends were changed, if they were.
+    #[serde(skip)]
+    pub raw_hash: Option<String>,
+    /// Whether it was reached through the search path, or by an absolute path in a macro. Its name
+    /// then has no folder, since the way to it is the machine's own.
+    #[serde(default)]
+    pub is_external: bool,
+    pub(crate) includes: Vec<Include>,
+    /// The bytes of each `#include MACRO`. The headers that it may name are among `includes`.
+    #[serde(default)]
+    pub(crate) computed: Vec<Range<usize>>,
+    /// The bytes of each `#define` that chooses among those headers, and what sets its tag.
+    #[serde(default)]
+    pub(crate) tags: Vec<(Range<usize>, String)>,
+    /// Each `__has_include`, if it has any, and whether the user has that header.
+    #[serde(default)]
+    pub(crate) inquiries: Option<Vec<(Include, bool)>>,
+}
+
+impl TranslationUnit {
+    pub fn read(source: &Source) -> Result<Self> {
+        let mut program = Self {
+            defines: source.defines.clone(),
+            may_fuse: source.may_fuse,
+            limits: source.limits.checked()?,
+            ..Self::default()
+        };
+        Reader::read(source, &mut program)?;
+        let is_off = source
+            .defines
+            .iter()
+            .any(|d| d.starts_with("BRANCHSTAT_OFF="));
+        if let Some(choice) = source.auto.as_ref().filter(|_| !is_off) {
+            choice.check_names(&program)?;
+            program.place_probes(choice)?;
+        }
+        Ok(program)
+    }
+
+    /// Adds automatic probes, whose sites are named from the files' names as they are now.
+    pub fn place_probes(&mut self, choice: &Auto) -> Result<()> {
+        self.automatic = Some(Automatic::place(self, choice)?);
+        Ok(())
+    }
+
+    pub fn name(&self) -> &str {
+        self.files.first().map_or("the program", |main| &main.name)
+    }
+
+    /// The user's headers and options that went into it from beyond its [`Source`].
+    pub fn environment(&self) -> Environment {
+        let mut environment = self.compiled_with.clone();
+        for file in self.files.iter().filter(|file| file.is_external) {
+            environment.add_header(Path::new(&file.name), content_hash(file.text.as_bytes()));
+        }
+        // A header that is only asked about decides what is compiled all the same.
+        for file in &self.files {
+            let is_included =
+                |asked: &Include| file.includes.iter().any(|it| it.name == asked.name);
+            for (asked, is_found) in file.inquiries.iter().flatten() {
+                if *is_found && !is_included(asked) {
+                    environment.add_header(Path::new(&asked.name), content_hash(&[]));
+                }
+            }
+        }
+        environment
+    }
+
+    /// Says which headers of which nothing is known were left out, since one could have redefined a
+    /// macro or added an overload.
+    pub fn note_on_absent_headers(&self) -> Option<String> {
+        let includes = self.files.iter().flat_map(|file| &file.includes);
+        let absent = includes.filter(|it| {
+            it.file.is_none()
+                && !it.is_quoted
+                && !it.is_probe_header()
+                && !is_known(&it.name)
+                && !it.is_installed()
+        });
+        let names = IndexSet::<_>::from_iter(absent.map(|it| &it.name));
+        (!names.is_empty()).then(|| {
+            format!(
+                "Compiled without {}, which the include folders lack. If a header has device code or \
+                 macros for it, add its folder.",
+                listed(names)
+            )
+        })
+    }
+
+    /// The macros that may configure a library, as options for a compiler.
+    pub fn define_options(&self) -> impl Iterator<Item = String> {
+        let early = self.defines.iter().filter(|define| may_configure(define));
+        early.map(|define| format!("-D{define}"))
+    }
+
+    /// The other macros, as directives. These follow our headers, which have their own `N` and `T`.
+    pub(crate) fn late_defines(&self) -> String {
+        let late = self.defines.iter().filter(|define| !may_configure(define));
+        let directives = late.map(|define| format!("#define {}\n", define.replacen('=', " ", 1)));
+        directives.collect()
+    }
+
+    /// The line as the user wrote it.
+    pub fn code_at(&self, at: &SourceLine) -> Option<&str> {
+        let file = self.files.iter().find(|file| file.name == at.file)?;
+        file.text.lines().nth((at.line as usize).checked_sub(1)?)
+    }
+
+    /// What a compiler calls file `number`.
+    pub fn snapshot_name(number: usize) -> String {
+        format!("branchstat_source_{number}.h")
+    }
+
+    /// The name and text of each file as a compiler should see it, with its automatic probes and
+    /// with any further edits, which prevail.
+    pub fn snapshots(
+        &self,
+        mut edits: impl FnMut(usize, &SourceFile) -> Vec<Edit>,
+    ) -> Vec<(String, String)> {
+        let snapshots = self.files.iter().enumerate().map(|(number, file)| {
+            let mut edits = edits(number, file);
+            edits.extend(file.redirections());
+            let mut text = String::new();
+            if let Some(automatic) = &self.automatic {
+                edits.extend(automatic.edits(number));
+                text += "#include <branchstat/automatic.cuh>\n";
+            }
+            text += &format!(
+                "{}\n{}\n",
+                file.line_directive(0),
+                edited(&file.text, edits)
+            );
+            (Self::snapshot_name(number), text)
+        });
+        snapshots.collect()
+    }
+}
+
+impl SourceFile {
+    /// Makes a compiler take the next line for the one that holds this byte.
+    pub(crate) fn line_directive(&self, byte: usize) -> String {
+        let name = self.name.replace('\\', r"\\").replace('"', r#"\""#);
+        format!(
+            "#line {} \"{name}\"",
+            Lines::of(&self.text[..byte]).at(byte)
+        )
+    }
+
+    /// Point its local includes at their snapshots.
+    fn redirections(&self) -> impl Iterator<Item = Edit> {
+        let spelled = self.includes.iter().filter(|it| it.condition.is_none());
+        spelled.filter_map(|include| {
+            // A vendored copy of the probe header may be of another version than this library.
+            let name = match include.is_probe_header() {
+                true => format!("<{PROBE_HEADER}>"),
+                false => format!("\"{}\"", TranslationUnit::snapshot_name(include.file?)),
+            };
+            Some((include.name_range.clone(), name))
+        })
+    }
+}
+
+/// Whether a library's header may test the macro in `NAME=value`.
+fn may_configure(define: &str) -> bool {
+    let name = define.split_once('=').map_or(define, |(name, _)| name);
+    name.contains('_') || name == "NDEBUG"
+}
+
+/// Edits at one position apply in the order given, and one within an earlier one is dropped.
+pub fn edited(text: &str, mut edits: Vec<Edit>) -> String {
+    edits.sort_by_key(|(range, _)| (range.start, !range.is_empty()));
+    let (mut edited, mut copied) = (String::new(), 0);
+    for (range, replacement) in edits {
+        if range.start >= copied {
+            edited += &text[copied..range.start];
+            edited += &replacement;
+            copied = range.end;
+        }
+    }
+    edited + &text[copied..]
+}
+
+pub fn relative_name(path: &Path, root: &Path) -> String {
+    let pairs = path.components().zip(root.components());
+    let shared = pairs.take_while(|(ours, roots)| ours == roots).count();
+    let up = root.components().skip(shared).map(|_| Component::ParentDir);
+    let parts = up.chain(path.components().skip(shared));
+    let parts: Vec<_> = parts
+        .map(|part| part.as_os_str().to_string_lossy())
+        .collect();
+    parts.join("/")
+}

@@ -1,0 +1,65 @@
+//! The runs that one process is to do.
+
+use crate::Shard;
+use crate::results::{Manifest, ShardMap, StoredRuns};
+
+/// The runs of a shard that the folder lacks, or has as failed if those are tried again, in order.
+pub(super) struct PendingRuns {
+    pub earlier: StoredRuns,
+    deal: ShardMap,
+    shard: u32,
+    retries_failed: bool,
+    /// No run before this is left.
+    next: u32,
+    /// The runs of the shard, how many of them need not be done, and how many are stored as failed.
+    pub share: u64,
+    pub done_earlier: u64,
+    pub failed_earlier: u64,
+}
+
+impl PendingRuns {
+    pub fn new(
+        manifest: &Manifest,
+        runs: u32,
+        shard: Shard,
+        earlier: StoredRuns,
+        retries_failed: bool,
+    ) -> Self {
+        let deal = ShardMap::new(manifest, shard.count());
+        let is_own = |&run: &u64| run < runs.into() && deal.shard_of(run) == shard.index();
+        let [stored, failed] =
+            [&earlier.runs, &earlier.failed].map(|it| it.iter().filter(is_own).count() as u64);
+        Self {
+            done_earlier: if retries_failed {
+                stored - failed
+            } else {
+                stored
+            },
+            failed_earlier: failed,
+            share: deal.share(shard.index()),
+            shard: shard.index(),
+            next: 0,
+            retries_failed,
+            earlier,
+            deal,
+        }
+    }
+
+    /// Whether this process is to do a run, or has done it.
+    pub fn includes(&self, run: u32) -> bool {
+        let (run, StoredRuns { runs, failed, .. }) = (run.into(), &self.earlier);
+        self.deal.shard_of(run) == self.shard
+            && (!runs.has(run) || (self.retries_failed && failed.has(run)))
+    }
+
+    /// The next run, if its id is below `end`.
+    pub fn peek(&mut self, end: u32) -> Option<u32> {
+        let found = (self.next..end).find(|&run| self.includes(run));
+        self.next = found.unwrap_or(end);
+        found
+    }
+
+    pub fn take(&mut self, end: u32) -> Option<u32> {
+        self.peek(end).inspect(|run| self.next = run + 1)
+    }
+}

@@ -1,0 +1,229 @@
+//! Performs an experiment's runs by starting a program, and enters its counts in the ledger.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use branchstat_base::awake::AwakeInstant;
+use branchstat_stats::Tally;
+use indexmap::{IndexMap, IndexSet};
+
+use super::Executable;
+use super::catalogue::Catalogue;
+use super::named_files::NamedFiles;
+use super::notes::Notes;
+use super::process::Process;
+use super::running::{Halt, Running};
+use super::template::Settings;
+use super::transcript::Transcript;
+use crate::experiment::{Plan, RowCollector, RunSource};
+use crate::results::tables::rows::{CountRow, intern};
+use crate::{Error, ErrorKind, Result};
+
+/// The `kernel` of every count. Kernels that share a probe share its counter, and may run at once.
+const PROGRAM: &str = "(program)";
+
+pub(super) struct ProgramRunner<'a> {
+    executable: &'a Executable,
+    timeout: Option<Duration>,
+    plan: Plan,
+    collector: RowCollector,
+    catalogue: Catalogue,
+    files: NamedFiles,
+    /// A program that waits in `next_run`.
+    waiting: Option<Running>,
+    gpus: IndexSet<String>,
+    notes: Notes,
+}
+
+impl<'a> ProgramRunner<'a> {
+    pub fn new(
+        executable: &'a Executable,
+        timeout: Option<Duration>,
+        plan: Plan,
+        files: NamedFiles,
+    ) -> Self {
+        Self {
+            executable,
+            timeout,
+            plan,
+            collector: RowCollector::default(),
+            catalogue: Catalogue::default(),
+            files,
+            waiting: None,
+            gpus: IndexSet::new(),
+            notes: Notes::default(),
+        }
+    }
+
+    fn deadline(&self) -> Option<AwakeInstant> {
+        AwakeInstant::now().checked_add(self.timeout?)
+    }
+
+    /// Gives the run to the program that waits for one or to a new one, and follows it through.
+    fn carry_out(&mut self, settings: &Settings) -> Result<(Running, Halt)> {
+        let deadline = self.deadline();
+        let mut running = match self.waiting.take() {
+            Some(waiting) => waiting,
+            None => {
+                let command = self.executable.command(settings)?;
+                let mut running = Running {
+                    process: Process::start(command, self.executable.shows_output)?,
+                    transcript: Transcript::default(),
+                };
+                match running.follow(&mut self.catalogue, deadline)? {
+                    Halt::NextRun => self.set_aside(&mut running.transcript),
+                    end => return Ok((running, end)),
+                }
+                running
+            }
+        };
+        running.process.answer(settings.environment())?;
+        let halt = running.follow(&mut self.catalogue, deadline)?;
+        Ok((running, halt))
+    }
+
+    /// Tells a waiting program that no run is left for it, and lets it end.
+    fn dismiss(&mut self, mut running: Running) -> Result<()> {
+        let deadline = self.deadline();
+        loop {
+            running.process.answer([])?;
+            let halt = running.follow(&mut self.catalogue, deadline)?;
+            self.set_aside(&mut running.transcript);
+            match halt {
+                Halt::NextRun => {}
+                Halt::Ended(outcome) => return outcome,
+                Halt::Timeout => {
+                    let message = "the program did not end after its last run";
+                    return Err(Error::new(ErrorKind::Timeout, message));
+                }
+            }
+        }
+    }
+
+    fn set_aside(&mut self, transcript: &mut Transcript) {
+        let steps = transcript.take_steps().into_values();
+        let tallies = steps.flat_map(HashMap::into_values);
+        self.notes.visits_outside_runs += tallies.map(|tally| tally.visits).sum::<u64>();
+    }
+
+    /// Enters a row for every site in every step of the latest run, zeros included.
+    fn enter(&mut self, transcript: &mut Transcript, is_whole: bool) -> Result<()> {
+        self.gpus.extend(transcript.device.take());
+        let mut steps = transcript.take_steps();
+        if steps.is_empty() && is_whole {
+            steps.insert(0, HashMap::new());
+        } else if steps.is_empty() {
+            return Ok(());
+        }
+
+        let mut places = Vec::new();
+        for (place, symbol) in transcript.symbols.iter().enumerate() {
+            places.push((place, self.catalogue.site(symbol)?.clone()));
+        }
+        places.sort_by_cached_key(|(_, site)| {
+            let location = site.location.as_ref();
+            (
+                location.is_none(),
+                location.map(|at| (at.file.clone(), at.line)),
+            )
+        });
+        let rows = &mut self.collector.rows;
+        let mut places_of_site = IndexMap::<_, Vec<_>>::new();
+        for (place, site) in places {
+            places_of_site
+                .entry(rows.site(&site)?)
+                .or_default()
+                .push(place);
+        }
+
+        let (run, kernel) = (rows.runs.len() - 1, intern(&mut rows.kernels, PROGRAM));
+        let first_row = rows.counts.len();
+        for (step, tallies) in steps {
+            for (&site, places) in &places_of_site {
+                let mut tally = Tally::default();
+                let own = places.iter().filter_map(|place| tallies.get(place));
+                own.for_each(|&more| tally += more);
+                rows.counts.push(CountRow {
+                    run: run as _,
+                    step,
+                    kernel,
+                    site,
+                    tally,
+                });
+            }
+        }
+        self.notes
+            .add_run(rows.runs[run].point, &rows.counts[first_row..]);
+        Ok(())
+    }
+
+    /// Enters what the program has said of itself so far.
+    fn describe(&mut self) {
+        let named_files = &mut self.plan.manifest.named_files;
+        named_files.retain(|name, _| self.files.is_unchanged(name));
+        let (units, sources) = (&self.catalogue.units, &mut self.collector.sources);
+        sources.extend(units[sources.len()..].iter().map(|unit| unit.compiled()));
+        let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");
+        let options: IndexSet<_> = units.iter().flat_map(|unit| &unit.options).collect();
+        if let Some(device) = &mut self.plan.manifest.device {
+            device.compiler = joined(units.iter().map(|unit| unit.compiler.as_str()).collect());
+            device.compiler_options = options.into_iter().cloned().collect();
+            if !self.gpus.is_empty() {
+                device.name = joined(self.gpus.iter().map(String::as_str).collect());
+            }
+        }
+    }
+}
+
+impl RunSource for ProgramRunner<'_> {
+    fn parts_mut(&mut self) -> (&mut Plan, &mut RowCollector) {
+        (&mut self.plan, &mut self.collector)
+    }
+
+    fn perform(&mut self, run: u32, seed: u64) -> Result<()> {
+        let id = self.collector.rows.runs[run as usize].id as u32;
+        let (mut running, halt) = self.carry_out(&Settings::of(&self.plan, id, seed)?)?;
+        let is_sound = running.transcript.problem.is_none();
+        let is_whole = is_sound && matches!(halt, Halt::NextRun | Halt::Ended(Ok(())));
+        self.enter(&mut running.transcript, is_whole)?;
+        self.describe();
+        match halt {
+            Halt::Ended(outcome) => outcome,
+            Halt::Timeout => Err(Error::overdue(self.timeout.unwrap_or_default())),
+            // A started program cannot be given other arguments, nor use CUDA after a fault.
+            Halt::NextRun if self.executable.varies(&self.plan) || !is_sound => {
+                self.dismiss(running)
+            }
+            Halt::NextRun => {
+                self.waiting = Some(running);
+                Ok(())
+            }
+        }
+    }
+
+    fn collect(&mut self) -> Result<Option<(u64, Error)>> {
+        Ok(None)
+    }
+
+    fn finish(&mut self) {
+        // A program's own checks often come after its last run, which then answers for them.
+        if let Some(Err(error)) = self.waiting.take().map(|waiting| self.dismiss(waiting)) {
+            match self.collector.rows.runs.len().checked_sub(1) {
+                Some(last) => self.collector.fail_with(last, &error),
+                // A check of the precision has had it stored.
+                None => self
+                    .plan
+                    .manifest
+                    .notes
+                    .push(format!("After the last run, {error}.")),
+            }
+        }
+        self.describe();
+        let manifest = &mut self.plan.manifest;
+        let (has_sites, is_shard) = (
+            !self.collector.rows.sites.is_empty(),
+            manifest.shards > Some(1),
+        );
+        manifest.notes.extend(self.notes.words(has_sites, is_shard));
+    }
+}

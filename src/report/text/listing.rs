@@ -1,0 +1,234 @@
+//! The source, with each site's counts beside its line.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+
+use branchstat_base::error::listed;
+use branchstat_base::files::folder_of;
+use branchstat_base::invalid;
+use branchstat_stats::Estimate;
+use polars::prelude::{Column, DataFrame};
+
+use super::format::{count, or_blank, rate};
+use super::overview::Align::{Code, Left, Right};
+use super::overview::{Findings, Overview};
+use crate::analysis::ranking::{SiteRank, rarer_side, with_failed_runs};
+use crate::analysis::summary::Summary;
+use crate::results::Results;
+use crate::results::tables::sites::{Place, reason};
+use crate::{Result, Source};
+
+/// The lines shown before and after each site.
+const CONTEXT: u32 = 3;
+/// A side that is taken this seldom is marked.
+const RARE: f64 = 0.01;
+
+/// What stands beside a line: its mark, hits, visits, rate and kind. Then the code that it is about.
+type Note = ([String; 5], String);
+
+impl Results {
+    /// The source with the counts of all runs beside it, failed ones too, and a `!` on each line where a
+    /// NaN or infinity was born or one side is taken under 1% of the time. Its table is `sites`,
+    /// with `hits` and `visits`.
+    ///
+    /// Results hold only hashes of the source, so it is read again. Give the main file for it and
+    /// its headers, a header for that alone, or the folder that the names in `sites` start from. A
+    /// file that has changed is refused.
+    pub fn listing(&self, source: impl Into<Source>) -> Result<Findings> {
+        let (places, summary) = (self.places()?, Summary::of(&self.by(&[])?)?);
+        let mut files = BTreeMap::<&str, BTreeMap<u32, Vec<Note>>>::new();
+        let mut add = |file, line, note| {
+            files
+                .entry(file)
+                .or_default()
+                .entry(line)
+                .or_default()
+                .push(note)
+        };
+        for line in summary
+            .lines
+            .iter()
+            .filter(|line| !places[line.site].file.is_empty())
+        {
+            let place = &places[line.site];
+            add(place.file, place.line, note(place, &line.answer.estimate));
+        }
+        for missed in self
+            .missed()?
+            .into_iter()
+            .filter(|missed| missed.obstacle.is_some())
+        {
+            let cells = ["", "", "", "", "no probe"].map(str::to_owned);
+            add(
+                &missed.file,
+                missed.line,
+                (cells, format!("{}: {}", missed.text, reason(missed))),
+            );
+        }
+
+        let mut rows = Vec::new();
+        for (name, source) in self.sources_at(source.into())? {
+            if let Some(notes) = files.get(name) {
+                rows.push(row("", Default::default(), format!("// {name}")));
+                rows.extend(annotate(&self.unchanged_text(name, &source)?, notes));
+            }
+        }
+        let columns = [
+            ("line", Right),
+            ("", Left),
+            ("hits", Right),
+            ("visits", Right),
+            ("rate", Right),
+            ("probe", Left),
+            ("source", Code),
+        ];
+        let overview = Overview {
+            heading: format!("{}: {}", self.manifest.name, self.headline()?),
+            columns: columns.map(|(name, align)| (name.to_owned(), align)).into(),
+            rows,
+            remarks: Vec::from_iter(self.failures()?.1.map(|(run, message)| {
+                format!(
+                    "Failed runs count here as far as they got. The first was run {run}: {message}"
+                )
+            })),
+        };
+        Ok(Findings {
+            table: self.sites_with_totals(&summary)?,
+            overview,
+        })
+    }
+
+    fn sites_with_totals(&self, summary: &Summary) -> Result<DataFrame> {
+        let totals = |name: &str, total: fn(&Estimate) -> Option<u128>| {
+            let mut values = vec![None; self.sites.height()];
+            for line in &summary.lines {
+                values[line.site] =
+                    total(&line.answer.estimate).and_then(|sum| u64::try_from(sum).ok());
+            }
+            Column::new(name.into(), values)
+        };
+        Ok(self.sites.hstack(&[
+            totals("hits", |e| Some(with_failed_runs(e).0)),
+            totals("visits", |e| with_failed_runs(e).1),
+        ])?)
+    }
+
+    /// The files that the user means, by their recorded names.
+    fn sources_at(&self, given: Source) -> Result<Vec<(&str, Source)>> {
+        let modules = || {
+            self.manifest
+                .all_sources()
+                .map(|module| module.files.keys().map(String::as_str))
+        };
+        let names: indexmap::IndexSet<_> = modules().flatten().collect();
+        let under = |root: &Path, name| (name, Source::file(root.join(name)));
+        if names.is_empty() {
+            return Err(invalid!("these results record no source to list"));
+        } else if given.path().is_dir() {
+            return Ok(names
+                .iter()
+                .map(|&name| under(given.path(), name))
+                .collect());
+        }
+        let path = given
+            .path()
+            .canonicalize()
+            .unwrap_or_else(|_| given.path().to_owned());
+        let inner = |name: &str| PathBuf::from(name.trim_start_matches("../"));
+        let matching = names.iter().filter(|name| path.ends_with(inner(name)));
+        let Some(&name) = matching.max_by_key(|name| name.len()) else {
+            let (path, names) = (given.path().display(), listed(names));
+            return Err(invalid!(
+                "{path} is not a source of these results. Its sources: {names}"
+            ));
+        };
+        let root = path
+            .ancestors()
+            .nth(inner(name).iter().count())
+            .unwrap_or(folder_of(&path));
+        let headers =
+            modules().filter_map(|mut files| (files.next() == Some(name)).then_some(files));
+        let headers: indexmap::IndexSet<_> = headers.flatten().collect();
+        let headers: Vec<_> = headers
+            .into_iter()
+            .map(|header| under(root, header))
+            .collect();
+        Ok([(name, given)].into_iter().chain(headers).collect())
+    }
+
+    fn unchanged_text(&self, name: &str, source: &Source) -> Result<String> {
+        let (text, hashes) = source.read()?;
+        let mut recorded = self
+            .manifest
+            .all_sources()
+            .filter_map(|module| module.files.get(name));
+        match recorded.all(|recorded| hashes.contains(recorded)) {
+            true => Ok(text),
+            false => Err(invalid!(
+                "{} has changed since some of these runs, so their counts may belong to other \
+                 lines. Run again, or give a copy of the source as it was",
+                source.path().display()
+            )),
+        }
+    }
+}
+
+fn note(place: &Place, estimate: &Estimate) -> Note {
+    let is_notable = match SiteRank::of(place, estimate) {
+        SiteRank::Nonfinite => true,
+        SiteRank::BothSides => rarer_side(estimate) < RARE,
+        _ => false,
+    };
+    let (hits, visits) = with_failed_runs(estimate);
+    let share = visits
+        .filter(|&visits| visits > 0)
+        .map(|visits| hits as f64 / visits as f64);
+    let cells = [
+        if is_notable { "!" } else { "" }.to_owned(),
+        count(hits),
+        or_blank(visits, count),
+        or_blank(share, rate),
+        if place.is_guard { "guard" } else { place.kind }.to_owned(),
+    ];
+    (cells, place.text.to_owned())
+}
+
+/// A line with one site has its counts beside it. With more, each has a row below the line.
+fn annotate(text: &str, notes: &BTreeMap<u32, Vec<Note>>) -> Vec<Vec<String>> {
+    let around = |&line: &u32| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
+    let shown: BTreeSet<_> = notes.keys().flat_map(around).collect();
+    // Marking a gap of one line would save nothing.
+    let between = shown.iter().map(|line| line.saturating_add(1));
+    let between = between.filter(|line| shown.contains(&line.saturating_add(1)));
+    let shown: BTreeSet<_> = between.chain(shown.iter().copied()).collect();
+    let mut rows = Vec::new();
+    for (number, line) in (1..)
+        .zip(text.lines())
+        .filter(|(number, _)| shown.contains(number))
+    {
+        if !rows.is_empty() && !shown.contains(&(number - 1)) {
+            rows.push(row("...", Default::default(), String::new()));
+        }
+        let line = line.replace('\t', "    ");
+        let indent = " ".repeat(line.len() - line.trim_start().len());
+        let (beside, below) = match notes.get(&number).map_or(&[][..], Vec::as_slice) {
+            [(cells, _)] if !cells[1].is_empty() => (cells.clone(), &[][..]),
+            several => (Default::default(), several),
+        };
+        rows.push(row(&number.to_string(), beside, line));
+        rows.extend(
+            below
+                .iter()
+                .map(|(cells, code)| row("", cells.clone(), format!("{indent}  ^ {code}"))),
+        );
+    }
+    rows
+}
+
+fn row(line: &str, cells: [String; 5], source: String) -> Vec<String> {
+    [line.to_owned()]
+        .into_iter()
+        .chain(cells)
+        .chain([source])
+        .collect()
+}

@@ -1,0 +1,332 @@
+//! Each finished run's hits and visits, by group and site: what every statistic starts from.
+
+use std::ops::{AddAssign, Range};
+
+use branchstat_base::error::listed;
+use branchstat_base::invalid;
+use branchstat_stats::{ALPHA, Draws, Estimate, Evidence, Tally};
+use polars::prelude::{PlHashSet, PlSmallStr};
+
+use super::cell::Cell;
+use super::draws::{Clusters, Design};
+use super::gather::{Group, gather};
+use super::groups::Groups;
+use super::key::Key;
+use crate::Result;
+use crate::results::Results;
+use crate::results::manifest::origins::ORIGIN;
+
+/// An event is tested as if every run had at least this many visits, which is the Poisson limit.
+const EVENT_VISITS: u64 = 1 << 50;
+/// It has so many times the most hits of a run, if that is more.
+const VISITS_FOR_A_HIT: u64 = 1 << 20;
+
+pub(crate) struct Tallies {
+    pub groups: Groups,
+    pub sites: Vec<SiteName>,
+    pub missing_runs: u64,
+    members: Vec<Group>,
+    /// For each group, unless each of its runs is a draw of its own.
+    clusters: Vec<Option<Clusters>>,
+    /// For each site, the visits that a run is taken to have. Only an event has any.
+    event_visits: Vec<u64>,
+    /// Whether a run can be in several groups, as it is in several steps.
+    splits_runs: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct SiteName {
+    pub name: PlSmallStr,
+    pub is_event: bool,
+}
+
+impl Tallies {
+    pub fn of(results: &Results, keys: &[Key]) -> Result<Self> {
+        Self::of_sites(results, keys, 0..usize::MAX)
+    }
+
+    /// Has counts for these sites only, and so takes less memory.
+    pub fn of_sites(results: &Results, keys: &[Key], wanted: Range<usize>) -> Result<Self> {
+        Self::of_design(results, keys, wanted, &Design::of(results)?)
+    }
+
+    pub(crate) fn of_design(
+        results: &Results,
+        keys: &[Key],
+        wanted: Range<usize>,
+        design: &Design,
+    ) -> Result<Self> {
+        let sites = results.site_names()?;
+        let (codes, members): (_, Vec<Group>) =
+            gather(results, keys, &sites, wanted)?.into_iter().unzip();
+        let clusters = Vec::from_iter(
+            members
+                .iter()
+                .map(|group| design.clusters(&group.runs, keys)),
+        );
+
+        // Adding up the runs of a draw must not overflow.
+        let sizes = clusters
+            .iter()
+            .flatten()
+            .flat_map(|it| draw_sizes(&it.draw_of));
+        let room = u64::MAX / sizes.max().unwrap_or(1);
+        let mut event_visits = vec![0; sites.len()];
+        for (site, named) in sites
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.is_event || room < u64::MAX)
+        {
+            let runs = members.iter().flat_map(|group| &group.cells[site].tallies);
+            let most = runs.map(|run| run.visits).max().unwrap_or(0);
+            if most > room {
+                return Err(invalid!(
+                    "the counts of one sample at `{}` do not fit in 64 bits",
+                    named.name
+                ));
+            } else if named.is_event {
+                event_visits[site] = most
+                    .saturating_mul(VISITS_FOR_A_HIT)
+                    .max(EVENT_VISITS)
+                    .min(room);
+            }
+        }
+        Ok(Self {
+            splits_runs: keys.iter().any(|key| !key.is_of_run),
+            groups: Groups {
+                keys: keys.iter().map(|key| key.levels.clone()).collect(),
+                codes,
+            },
+            missing_runs: results.missing_runs(),
+            sites,
+            members,
+            clusters,
+            event_visits,
+        })
+    }
+
+    pub fn cell(&self, group: usize, site: usize) -> &Cell {
+        &self.members[group].cells[site]
+    }
+
+    /// The number of a group's runs that finished.
+    pub fn runs(&self, group: usize) -> usize {
+        self.members[group].runs.len()
+    }
+
+    /// A group's finished runs, as rows of `runs`.
+    pub(crate) fn finished(&self, group: usize) -> &[u32] {
+        &self.members[group].runs
+    }
+
+    /// The failed runs that have a group's parameters, likewise.
+    pub(crate) fn failed(&self, group: usize) -> &[u32] {
+        &self.members[group].failed
+    }
+
+    pub(crate) fn splits_runs(&self) -> bool {
+        self.splits_runs
+    }
+
+    /// Whether a group's draws are samples, and not runs.
+    pub(crate) fn is_by_sample(&self, group: usize) -> bool {
+        self.clusters[group]
+            .as_ref()
+            .is_some_and(|it| it.is_by_sample)
+    }
+
+    /// Whether a group's runs have no randomness.
+    pub(crate) fn is_exact(&self, group: usize) -> bool {
+        self.clusters[group].as_ref().is_some_and(|it| it.is_exact)
+    }
+
+    /// What turns the rate that a site is tested as into its frequency: for an event, hits in a run.
+    pub fn scale(&self, site: usize) -> f64 {
+        self.event_visits[site].max(1) as f64
+    }
+
+    /// A step or a kernel has only the sites that were probed in it.
+    pub fn has(&self, group: usize, site: usize) -> bool {
+        !self.splits_runs || self.cell(group, site).has_rows
+    }
+
+    /// The groups and sites of merged results whose origin did not probe the site at all.
+    pub(crate) fn unprobed_places(&self, sites: Range<usize>) -> PlHashSet<(usize, usize)> {
+        let Some(key) = self.groups.keys.iter().position(|key| key.name() == ORIGIN) else {
+            return PlHashSet::default();
+        };
+        let mut places = self.places();
+        places.retain(|(_, site)| sites.contains(site));
+        let in_origin = |&(group, site): &(usize, usize)| (self.groups.level(group, key), site);
+        let with_rows = places
+            .iter()
+            .filter(|&&(group, site)| self.cell(group, site).has_rows);
+        let probed: PlHashSet<_> = with_rows.map(in_origin).collect();
+        places
+            .into_iter()
+            .filter(|place| !probed.contains(&in_origin(place)))
+            .collect()
+    }
+
+    /// Every group and site that there is something to say about.
+    pub fn places(&self) -> Vec<(usize, usize)> {
+        self.places_in(&self.each_group())
+    }
+
+    /// Every one of these spans of groups, and every site that it has.
+    pub fn places_in(&self, spans: &[Range<usize>]) -> Vec<(usize, usize)> {
+        let of_span = |span| (0..self.sites.len()).map(move |site| (span, site));
+        let has =
+            |&(span, site): &(usize, usize)| spans[span].clone().any(|group| self.has(group, site));
+        (0..spans.len()).flat_map(of_span).filter(has).collect()
+    }
+
+    /// Each group as a span of its own.
+    pub fn each_group(&self) -> Vec<Range<usize>> {
+        (0..self.groups.len())
+            .map(|group| group..group + 1)
+            .collect()
+    }
+
+    pub fn estimate(&self, group: usize, site: usize) -> Estimate {
+        self.estimate_of_first(self.runs(group), group, site)
+    }
+
+    /// The estimate as it stood after so many of the group's runs.
+    pub fn estimate_of_first(&self, runs: usize, group: usize, site: usize) -> Estimate {
+        let cell = self.cell(group, site);
+        let counted = match self.finished(group).get(runs) {
+            Some(next) => cell.runs.partition_point(|run| run < next),
+            None => cell.runs.len(),
+        };
+        self.estimate_from(
+            &cell.tallies[..counted],
+            runs,
+            group,
+            site,
+            self.sites[site].is_event,
+        )
+    }
+
+    /// The same for an event as it is tested: as a rate with equal and very many visits.
+    pub fn estimate_as_rate(&self, runs: usize, group: usize, site: usize) -> Estimate {
+        let each = self
+            .each_run(group, site)
+            .take(runs)
+            .map(|(_, tally)| tally);
+        self.estimate_from(&Vec::from_iter(each), runs, group, site, false)
+    }
+
+    fn estimate_from(
+        &self,
+        tallies: &[Tally],
+        runs: usize,
+        group: usize,
+        site: usize,
+        is_event: bool,
+    ) -> Estimate {
+        let draws = self.clusters[group].as_ref().map(|clusters| {
+            let sums = sum_by_draw(clusters, self.each_run(group, site).take(runs));
+            Draws::new(
+                sums,
+                &draw_sizes(&clusters.draw_of[..runs]),
+                clusters.is_exact,
+            )
+        });
+        let failed = self
+            .cell(group, site)
+            .failed
+            .iter()
+            .map(|&(_, tally)| tally);
+        let evidence = Evidence {
+            runs: tallies,
+            finished: runs as u64,
+            draws,
+            failed: &Vec::from_iter(failed),
+            failed_runs: self.failed(group).len() as u64,
+            missing_runs: self.missing_runs,
+            is_event,
+        };
+        Estimate::new(&evidence, ALPHA)
+    }
+
+    /// Every finished run of a group with its counts, zeros included, in the form that tests take.
+    pub fn each_run(&self, group: usize, site: usize) -> impl Iterator<Item = (u32, Tally)> {
+        let cell = self.cell(group, site);
+        let mut counted = cell.runs.iter().zip(&cell.tallies).peekable();
+        self.finished(group).iter().map(move |&run| {
+            let own = counted.next_if(|&(&other, _)| other == run);
+            (
+                run,
+                self.as_tested(site, own.map(|(_, &tally)| tally).unwrap_or_default()),
+            )
+        })
+    }
+
+    pub(crate) fn as_tested(&self, site: usize, tally: Tally) -> Tally {
+        Tally {
+            visits: tally.visits.max(self.event_visits[site]),
+            ..tally
+        }
+    }
+
+    /// For each finished run of a group, the first run of its draw. A copy has none.
+    pub(crate) fn draw_of_each_run(&self, group: usize) -> impl Iterator<Item = Option<u32>> {
+        let runs = self.finished(group).iter().enumerate();
+        runs.map(move |(position, &run)| match &self.clusters[group] {
+            Some(clusters) => Some(clusters.firsts[clusters.draw_of[position]? as usize]),
+            None => Some(run),
+        })
+    }
+
+    /// Every independent draw of a group, by its first run, with its counts as tests take them.
+    pub(crate) fn each_draw(&self, group: usize, site: usize) -> Vec<(u32, Tally)> {
+        let runs = self.each_run(group, site);
+        match &self.clusters[group] {
+            Some(clusters) => clusters
+                .firsts
+                .iter()
+                .copied()
+                .zip(sum_by_draw(clusters, runs))
+                .collect(),
+            None => runs.collect(),
+        }
+    }
+}
+
+/// How many runs each draw has. Draws are numbered as they first appear.
+fn draw_sizes(draw_of: &[Option<u32>]) -> Vec<u64> {
+    sum_at(draw_of.iter().map(|&draw| (draw, 1)))
+}
+
+fn sum_by_draw(clusters: &Clusters, runs: impl Iterator<Item = (u32, Tally)>) -> Vec<Tally> {
+    sum_at(
+        clusters
+            .draw_of
+            .iter()
+            .zip(runs)
+            .map(|(&draw, (_, tally))| (draw, tally)),
+    )
+}
+
+fn sum_at<T: AddAssign>(terms: impl Iterator<Item = (Option<u32>, T)>) -> Vec<T> {
+    let mut sums = Vec::new();
+    for (draw, term) in terms.filter_map(|(draw, term)| Some((draw? as usize, term))) {
+        match sums.get_mut(draw) {
+            Some(sum) => *sum += term,
+            None => sums.push(term),
+        }
+    }
+    sums
+}
+
+/// The position of a site that a user has named.
+pub(crate) fn find_site(sites: &[SiteName], name: &str) -> Result<usize> {
+    sites
+        .iter()
+        .position(|site| site.name == name)
+        .ok_or_else(|| {
+            let known = listed(sites.iter().map(|site| &site.name));
+            invalid!("there is no site `{name}`. The sites: {known}")
+        })
+}

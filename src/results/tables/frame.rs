@@ -1,0 +1,162 @@
+//! A table that is in memory, or that is read from its parts when it is first needed.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, OnceLock};
+
+use branchstat_base::error::AtPath;
+use polars::prelude::*;
+
+use crate::Result;
+use crate::results::store::StoredFile;
+
+/// Used as a `DataFrame`, it is read whole. Its own methods read no more than they need.
+#[derive(Clone)]
+pub(crate) enum Frame {
+    Held(DataFrame),
+    Stored(Arc<Stored>),
+}
+
+pub(crate) struct Stored {
+    files: Vec<Arc<StoredFile>>,
+    /// Its columns, with no rows.
+    layout: DataFrame,
+    height: usize,
+    whole: OnceLock<DataFrame>,
+}
+
+impl Frame {
+    pub fn stored(files: Vec<Arc<StoredFile>>, layout: DataFrame, height: usize) -> Self {
+        Self::Stored(Arc::new(Stored {
+            files,
+            layout,
+            height,
+            whole: OnceLock::new(),
+        }))
+    }
+
+    pub fn height(&self) -> usize {
+        match self {
+            Self::Held(table) => table.height(),
+            Self::Stored(stored) => stored.height,
+        }
+    }
+
+    /// A table with the same columns, whatever its rows.
+    pub fn layout(&self) -> &DataFrame {
+        match self {
+            Self::Held(table) => table,
+            Self::Stored(stored) => &stored.layout,
+        }
+    }
+
+    /// In run order.
+    pub fn whole(&self) -> Result<&DataFrame> {
+        match self {
+            Self::Held(table) => Ok(table),
+            Self::Stored(stored) => match stored.whole.get() {
+                Some(table) => Ok(table),
+                None => {
+                    read(&stored.files, None, Ok).map(|table| stored.whole.get_or_init(|| table))
+                }
+            },
+        }
+    }
+
+    /// Some columns, a piece at a time. Each piece has whole runs in order, but those of different
+    /// pieces may interleave. After [`whole`](Self::whole) there is one piece.
+    pub fn pieces<'a>(&'a self, columns: &'a [&'a str]) -> impl Iterator<Item = Result<DataFrame>> {
+        let (held, files) = self.sources();
+        let held = held.map(|table| Ok(table.select(columns.iter().copied())?));
+        let read = files.iter().map(|file| file.read(Some(columns)));
+        held.into_iter().chain(read)
+    }
+
+    /// `run` and one other column in run order, without keeping the table.
+    pub fn with_run(
+        &self,
+        name: &str,
+        convert: impl Fn(&Column) -> Result<Column>,
+    ) -> Result<DataFrame> {
+        let converted = |table: DataFrame| {
+            let columns = vec![table.column("run")?.clone(), convert(table.column(name)?)?];
+            Ok(DataFrame::new(table.height(), columns)?)
+        };
+        match self.sources() {
+            (Some(table), _) => converted(table.clone()),
+            (None, files) => read(files, Some(&["run", name]), converted),
+        }
+    }
+
+    /// The rows that `choose` picks, with no more than a part of the others in memory at once.
+    pub fn filtered(&self, choose: impl Fn(&DataFrame) -> Result<BooleanChunked>) -> Result<Self> {
+        let chosen = |table: DataFrame| Ok(table.filter(&choose(&table)?)?);
+        let table = match self.sources() {
+            (Some(table), _) => chosen(table.clone()),
+            (None, files) => read(files, None, chosen),
+        };
+        table.map(Self::Held)
+    }
+
+    /// The table if it is in memory, and otherwise its files.
+    fn sources(&self) -> (Option<&DataFrame>, &[Arc<StoredFile>]) {
+        match self {
+            Self::Held(table) => (Some(table), &[]),
+            Self::Stored(stored) => match stored.whole.get() {
+                Some(table) => (Some(table), &[]),
+                None => (None, &stored.files),
+            },
+        }
+    }
+}
+
+/// What `keep` leaves of each file, as one table in run order.
+fn read(
+    files: &[Arc<StoredFile>],
+    columns: Option<&[&str]>,
+    keep: impl Fn(DataFrame) -> Result<DataFrame>,
+) -> Result<DataFrame> {
+    let mut whole = keep(files[0].read(columns)?)?;
+    for file in &files[1..] {
+        let more = keep(file.read(columns)?)?;
+        whole.vstack_mut_owned(more).at("read", file.path())?;
+    }
+    let ids = whole["run"].u64()?;
+    if files.len() == 1 || ids.into_no_null_iter().is_sorted() {
+        return Ok(whole);
+    }
+    // Shards interleave. A column at a time, so that the table is never held twice.
+    let order = ids.arg_sort(SortOptions::default().with_maintain_order(true));
+    let columns = whole.into_columns().into_iter();
+    let columns = columns.map(|column| column.rechunk().take(&order));
+    Ok(DataFrame::new(
+        order.len(),
+        columns.collect::<PolarsResult<_>>()?,
+    )?)
+}
+
+impl From<DataFrame> for Frame {
+    fn from(table: DataFrame) -> Self {
+        Self::Held(table)
+    }
+}
+
+impl Deref for Frame {
+    type Target = DataFrame;
+
+    /// Each file was checked when the results were opened, so this fails only if one has changed since.
+    fn deref(&self) -> &DataFrame {
+        self.whole().unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+impl DerefMut for Frame {
+    fn deref_mut(&mut self) -> &mut DataFrame {
+        if let Self::Stored(_) = self {
+            *self = Self::Held(DataFrame::clone(self));
+        }
+        match self {
+            Self::Held(table) => table,
+            Self::Stored(_) => unreachable!("it has just been read"),
+        }
+    }
+}
