@@ -121,10 +121,8 @@ fn planted_faults_and_overlong_runs_cost_only_themselves(device: &Device) -> Out
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn several_gpus_share_the_runs() -> Outcome {
-    if crate::support::gpu("faults::several_gpus_share_the_runs").is_none() {
-        return Ok(());
-    }
     let bench = Bench::on(Device::in_worker("gpu:0,0")?)?;
     assert!(bench.device.info().name.starts_with("2 × "));
     assert_refused(Device::in_worker("gpu:0,99"), &["no GPU 99"]);

@@ -232,23 +232,21 @@ fn the_cpu_counts_as_plain_atomics_do() -> Outcome {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_pass_and_the_portable_probe_count_as_the_cpu_does() -> Outcome {
     compare_with_the_cpu(2, false)
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn the_pass_and_the_portable_probe_keep_what_the_cpu_does() -> Outcome {
     compare_with_the_cpu(1, true)
 }
 
 fn compare_with_the_cpu(programs: u64, is_listed: bool) -> Outcome {
-    let Some(gpu) = gpu(module_path!()) else {
-        return Ok(());
-    };
+    let gpu = Device::gpu()?;
     let program = |seed| Source::code(Writer::program(seed)).define("LISTED", u8::from(is_listed));
-    // Each program takes some seconds to compile. Set this to try others.
-    let first = std::env::var("RANDOM_KERNEL_SEED").map_or(0, |seed| seed.parse().unwrap());
-    for seed in first..first + programs {
+    for seed in kernel_seeds(programs) {
         let expected = run_all(&Device::cpu()?, program(seed))?;
         let whole = kept(&expected).into_values().filter(|own| own[0] != [0; 3]);
         assert_eq!(whole.count() > 50, is_listed);

@@ -5,7 +5,7 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
 
-use crate::support::{Outcome, Scratch, gpu, integers};
+use crate::support::{Outcome, Scratch, integers, kernel_seeds};
 
 const PROGRAMS: u64 = 2;
 const KERNELS: usize = 8;
@@ -186,11 +186,8 @@ fn ways_that_differ(device: &Device, source: Source) -> branchstat::Result<Vec<&
 }
 
 fn check(adapt: fn(Source) -> Source, programs: u64) -> Outcome {
-    let Some(device) = gpu(module_path!()) else {
-        return Ok(());
-    };
-    let first = std::env::var("RANDOM_KERNEL_SEED").map_or(0, |seed| seed.parse().unwrap());
-    for seed in first..first + programs {
+    let device = Device::gpu()?;
+    for seed in kernel_seeds(programs) {
         let differing = ways_that_differ(&device, adapt(Source::code(Writer::program(seed))))?;
         assert!(differing.is_empty(), "seed {seed} differs {differing:?}");
     }
@@ -198,11 +195,13 @@ fn check(adapt: fn(Source) -> Source, programs: u64) -> Outcome {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn alone_batched_sharded_and_replayed() -> Outcome {
     check(|source| source, PROGRAMS)
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn with_automatic_probes() -> Outcome {
     check(|source| source.auto(Auto::all()), 1)
 }

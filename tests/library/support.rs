@@ -1,4 +1,3 @@
-use std::io::Write;
 use std::path::PathBuf;
 
 use branchstat::prelude::*;
@@ -17,24 +16,19 @@ macro_rules! on_both {
             }
 
             #[test]
+            #[ignore = "needs a GPU"]
             fn gpu() -> crate::support::Outcome {
-                crate::support::gpu(module_path!()).map_or(Ok(()), |gpu| super::$test(&gpu))
+                super::$test(&branchstat::Device::gpu()?)
             }
         }
     )*};
 }
 pub(crate) use on_both;
 
-/// The GPU, or a note that the test was skipped. With `BRANCHSTAT_DEVICE=gpu` none is skipped.
-pub fn gpu(test: &str) -> Option<Device> {
-    let is_required = std::env::var("BRANCHSTAT_DEVICE").is_ok_and(|device| device == "gpu");
-    let skipped = |error: &Error| {
-        assert!(!is_required, "{error}");
-        // Written directly, since the test harness hides `eprintln!` for tests that pass.
-        let note = format!("SKIPPED {test}::gpu: no usable GPU\n");
-        std::io::stderr().write_all(note.as_bytes()).unwrap();
-    };
-    Device::gpu().inspect_err(skipped).ok()
+/// The seeds of so many random kernels. `.ci/gpu` gives a fresh first seed each time.
+pub fn kernel_seeds(count: u64) -> std::ops::Range<u64> {
+    let first = std::env::var("RANDOM_KERNEL_SEED").map_or(0, |seed| seed.parse().unwrap());
+    first..first + count
 }
 
 pub fn kernels(device: &Device, name: &str) -> branchstat::Result<Module> {

@@ -1,7 +1,6 @@
 //! `run` with kernels that fault or hang, and with a worker or a parent that is killed.
 
 use std::fs;
-use std::io::Write;
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -136,15 +135,8 @@ fn a_worker_that_is_killed_from_outside_costs_no_run() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn with_no_worker_a_gpu_fault_is_an_error_that_keeps_the_finished_runs() {
-    if branchstat::Device::gpu().is_err() {
-        // Written directly, since the test harness hides `eprintln!` for tests that pass.
-        return writeln!(
-            std::io::stderr(),
-            "SKIPPED faults::with_no_worker: no usable GPU"
-        )
-        .unwrap();
-    }
     let folder = experiment("out[1ll << 40] = 1", "");
     assert_refused(
         run(&folder).env("BRANCHSTAT_WORKER", "0"),

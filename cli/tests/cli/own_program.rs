@@ -1,27 +1,17 @@
 //! Programs that go through `nvcc` and `exec`, and count on a GPU.
-#![cfg(target_os = "linux")]
 
 use std::path::Path;
 use std::process::Command;
 
-use branchstat::{Device, Table};
+use branchstat::Table;
+use tempfile::TempDir;
 
 use crate::commands::{assert_refused, branchstat, stdout};
 use crate::exec::rows;
-use crate::nvcc::{linking, nvcc, skip, workshop, write_wrapper};
+use crate::nvcc::{linking, nvcc, workshop, write_wrapper};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/programs");
 const BRANCHSTAT: &str = env!("CARGO_BIN_EXE_branchstat");
-
-/// With `BRANCHSTAT_DEVICE=gpu` nothing is skipped.
-fn has_gpu() -> bool {
-    let is_required = std::env::var("BRANCHSTAT_DEVICE").is_ok_and(|device| device == "gpu");
-    let has_gpu = is_required || Device::gpu().is_ok();
-    if !has_gpu {
-        skip("no usable GPU to run on");
-    }
-    has_gpu
-}
 
 fn exec(folder: &Path, arguments: &str) -> Command {
     let mut command = branchstat(folder, &["exec", "--out", "out", "--replace"]);
@@ -74,23 +64,34 @@ fn check_two_files(folder: &Path) {
     assert!(sites.contains(&"spare_thread include/range.cuh 13".to_owned()));
 }
 
-#[test]
-fn cmake_builds_through_a_launcher() {
-    let Some(folder) = workshop(&["nvcc", "cmake", "make"]) else {
-        return;
-    };
+/// `None` where a build tool is missing.
+fn build_through_a_launcher() -> Option<TempDir> {
+    let folder = workshop(&["nvcc", "cmake", "make"])?;
     let launcher = format!("-DCMAKE_CUDA_COMPILER_LAUNCHER={BRANCHSTAT};nvcc");
     build_two_files(folder.path(), &[&launcher]);
-    if has_gpu() {
-        check_two_files(folder.path());
-    } else {
-        assert_refused(&mut exec(folder.path(), "./two_files 1 2"), "did not start");
+    Some(folder)
+}
+
+#[test]
+fn cmake_builds_through_a_launcher() {
+    if let Some(folder) = build_through_a_launcher() {
+        let mut with_no_gpu = exec(folder.path(), "./two_files 1 2");
+        assert_refused(with_no_gpu.env("CUDA_VISIBLE_DEVICES", ""), "did not start");
     }
 }
 
 #[test]
+#[ignore = "needs a GPU"]
+fn what_cmake_built_through_a_launcher_counts() {
+    if let Some(folder) = build_through_a_launcher() {
+        check_two_files(folder.path());
+    }
+}
+
+#[test]
+#[ignore = "needs a GPU"]
 fn cmake_takes_it_as_the_compiler_with_separate_compilation() {
-    let Some(folder) = workshop(&["nvcc", "cmake", "make"]).filter(|_| has_gpu()) else {
+    let Some(folder) = workshop(&["nvcc", "cmake", "make"]) else {
         return;
     };
     let wrapper = folder.path().join("counting-nvcc");
@@ -103,9 +104,10 @@ fn cmake_takes_it_as_the_compiler_with_separate_compilation() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn automatic_probes_count_beside_named_ones() {
     for separate in ["OFF", "ON"] {
-        let Some(folder) = workshop(&["nvcc", "cmake", "make"]).filter(|_| has_gpu()) else {
+        let Some(folder) = workshop(&["nvcc", "cmake", "make"]) else {
             return;
         };
         let launcher = format!("-DCMAKE_CUDA_COMPILER_LAUNCHER={BRANCHSTAT};nvcc;--auto");
@@ -129,8 +131,9 @@ fn automatic_probes_count_beside_named_ones() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn shared_libraries_are_counted() {
-    let Some(scratch) = workshop(&["nvcc"]).filter(|_| has_gpu()) else {
+    let Some(scratch) = workshop(&["nvcc"]) else {
         return;
     };
     let (folder, source) = (scratch.path(), format!("{PROGRAMS}/two_files"));
@@ -151,8 +154,9 @@ fn shared_libraries_are_counted() {
 }
 
 #[test]
+#[ignore = "needs a GPU"]
 fn however_a_program_ends_its_counts_are_whole_or_its_run_fails() {
-    let Some(scratch) = workshop(&["nvcc"]).filter(|_| has_gpu()) else {
+    let Some(scratch) = workshop(&["nvcc"]) else {
         return;
     };
     let folder = scratch.path();
