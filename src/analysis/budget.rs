@@ -1,10 +1,10 @@
 //! A limit on how often a site may hit, and whether an estimate keeps to it.
 
+use branchstat_base::format::{count, counted, percent, rate};
 use branchstat_base::invalid;
 use branchstat_stats::{Estimate, Failures, Interval, RAREST_RUN, Status, runs_to_meet};
 
 use crate::Result;
-use crate::report::text::format::{count, counted, percent, rate};
 use crate::report::text::reading::{EXACT, draw_noun, missing, unfinished};
 
 /// A limit for one site, to hold in every group. See [`Results::check`](crate::Results::check).

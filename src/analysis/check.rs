@@ -1,5 +1,6 @@
 //! Results against budgets, for continuous integration.
 
+use branchstat_base::format::{count, or_blank, percent, rate};
 use branchstat_base::invalid;
 use branchstat_stats::{Estimate, Interval};
 use polars::prelude::*;
@@ -8,7 +9,7 @@ use super::answers::{Answers, Line};
 use super::budget::{Budget, Gaps, Measure, Verdict};
 use super::twins::Twin;
 use crate::Result;
-use crate::report::text::format::{between, count, or_blank, percent, rate};
+use crate::report::text::format::between;
 use crate::report::text::overview::Align::{Left, Right};
 use crate::report::text::overview::{Findings, print_as};
 use crate::results::Results;

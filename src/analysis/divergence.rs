@@ -1,10 +1,10 @@
 //! Warps and their splitting, seen as ordinary counts.
 
+use branchstat_base::format::counted;
 use branchstat_base::invalid;
 use polars::prelude::*;
 
 use crate::Result;
-use crate::report::text::format::counted;
 use crate::results::Results;
 
 impl Results {

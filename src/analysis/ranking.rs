@@ -1,12 +1,12 @@
 //! Automatic probes make hundreds of sites. This puts the telling ones first, and folds the dull.
 
 use branchstat_base::error::listed;
+use branchstat_base::format::{counted, or_blank};
 use branchstat_stats::Estimate;
 use indexmap::{IndexMap, IndexSet};
 
 use super::summary::Summary;
 use crate::Result;
-use crate::report::text::format::{counted, or_blank};
 use crate::report::text::overview::{Align, Overview};
 use crate::results::Results;
 use crate::results::tables::sites::Place;

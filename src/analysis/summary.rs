@@ -1,22 +1,24 @@
 //! An estimate for each site in each group, as a table and in words.
 
 use std::ops::Range;
+use std::path::Path;
 
 use branchstat_base::error::listed;
+use branchstat_base::format::{count, counted, or_blank, percent, rate};
 use branchstat_base::invalid;
 use branchstat_stats::{Estimate, Failures, RAREST_RUN};
 use polars::prelude::*;
 
 use super::answers::{Answers, Line};
 use crate::Result;
-use crate::report::text::format::{between, count, counted, or_blank, percent, rate};
+use crate::report::text::format::between;
 use crate::report::text::overview::Align::{Left, Right};
 use crate::report::text::overview::{Overview, print_as};
 use crate::report::text::reading::{draw_noun, reading, share};
-use crate::results::Results;
 use crate::results::group::cell::Cell;
 use crate::results::group::key::Key;
 use crate::results::group::tallies::Tallies;
+use crate::results::{Results, Table, export};
 
 /// A run is pointed out when it holds this share of the hits, and several times its due.
 const NOTABLE_SHARE: f64 = 0.2;
@@ -137,6 +139,47 @@ fn outlier(cell: &Cell, estimate: &Estimate) -> Option<(u32, f64)> {
 }
 
 impl Results {
+    /// A row for each sweep point and site, with rates and 95% intervals. Samples are pooled,
+    /// and a sample with its repeats counts as one draw.
+    /// With automatic probes, the sites of each point are ranked by their rarer side.
+    pub fn summary(&self) -> Result<DataFrame> {
+        Summary::of(self)?.ranked(self)?.to_table()
+    }
+
+    /// The summary in other groups: short for [`by`](Self::by) and then [`summary`](Self::summary).
+    pub fn summary_by(&self, keys: &[&str]) -> Result<DataFrame> {
+        self.by(keys)?.summary()
+    }
+
+    /// The same results, whose comparisons, trends and budgets give verdicts although up to so many
+    /// runs failed in all. What those runs counted before they failed is still taken into account.
+    pub fn allow_failed(&self, runs: u64) -> Self {
+        Self {
+            failures_allowed: runs,
+            ..self.clone()
+        }
+    }
+
+    /// Any of the tables.
+    pub fn table(&self, table: Table) -> Result<DataFrame> {
+        match table {
+            Table::Summary => self.summary(),
+            stored => self.stored_table(stored),
+        }
+    }
+
+    /// Writes a table as CSV or Parquet, by the file's extension.
+    pub fn export(&self, table: Table, file: impl AsRef<Path>) -> Result<()> {
+        export(&self.table(table)?, file)
+    }
+
+    /// A table of stored results as a lazy query, which reads only what it needs. The rows of
+    /// shards are not in run order, and a query fails if a writer has since merged its files.
+    #[cfg(feature = "lazy")]
+    pub fn scan(path: impl AsRef<Path>, table: Table) -> Result<LazyFrame> {
+        Ok(Self::load(path)?.table(table)?.lazy())
+    }
+
     /// The summary for a person, as text. Printing the results gives the same.
     pub fn overview(&self) -> Result<String> {
         Ok(self.summary_overview()?.to_string())

@@ -2,15 +2,16 @@
 
 use std::cmp::Reverse;
 
+use branchstat_base::format::{count, counted, or_blank, percent, rate};
 use polars::prelude::*;
 
 use super::answers::{Answers, Field, Line};
 use crate::Result;
-use crate::report::text::format::{count, counted, label, or_blank, percent, rate};
 use crate::report::text::overview::Align::{Left, Right};
 use crate::report::text::overview::Findings;
 use crate::report::text::reading::missing;
 use crate::results::Results;
+use crate::results::group::levels::label;
 use crate::results::group::tallies::Tallies;
 
 struct WorstRun {

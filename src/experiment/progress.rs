@@ -4,10 +4,9 @@ use std::io::IsTerminal;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use branchstat_base::format::count;
 use branchstat_base::notice::inform;
 use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-
-use crate::report::text::format::count;
 
 /// An experiment that ends sooner shows nothing.
 const FIRST_BAR: Duration = Duration::from_secs(1);

@@ -3,12 +3,13 @@
 use std::mem::take;
 use std::time::{Duration, Instant};
 
+use branchstat_base::format::{count, counted};
+
 use super::collector::RowCollector;
 use super::pending::PendingRuns;
 use super::plan::Plan;
 use super::progress::Progress;
 use super::{Experiment, RunSource, seed, until};
-use crate::report::text::format::{count, counted};
 use crate::results::{BackgroundWriter, Provenance, RunSet, STOPPED, StoredRuns};
 use crate::{DeviceInfo, Error, Result, Results, Shard};
 

@@ -1,13 +1,13 @@
 //! Running until the rates are precise enough.
 
 use branchstat_base::error::listed;
+use branchstat_base::format::{count, counted, percent};
 use branchstat_base::invalid;
 use branchstat_stats::{Estimate, Precision, runs_to_meet};
 use indexmap::IndexSet;
 
 use super::plan::Plan;
 use crate::analysis::summary::Summary;
-use crate::report::text::format::{count, counted, percent};
 use crate::report::text::reading::draw_noun;
 use crate::results::{PRECISION, find_site};
 use crate::{Error, Result, Results};

@@ -59,7 +59,7 @@ impl Figure {
                     Aliases::of(&comparison.sides.each_ref())?,
                     comparison.clone(),
                 );
-                aliases.rename_listing(&mut shown.listing);
+                aliases.rename_rows(&mut shown.listing.sites, &mut shown.listing.groups);
                 aliases.rename_each(&mut style.sites);
                 let content = site_rows::of_ratios(&shown, &style.sites)?;
                 (shown.findings.overview.heading, content)

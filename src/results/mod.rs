@@ -32,7 +32,6 @@ pub use tables::shard::Shard;
 pub(crate) use tables::shard::ShardMap;
 
 use crate::Result;
-use crate::analysis::summary::Summary;
 use crate::sheet::files_in;
 
 /// What an experiment counted. Cloning is cheap, and printing gives the summary for a person.
@@ -81,13 +80,6 @@ impl Results {
         Ok(results)
     }
 
-    /// A table of stored results as a lazy query, which reads only what it needs. The rows of
-    /// shards are not in run order, and a query fails if a writer has since merged its files.
-    #[cfg(feature = "lazy")]
-    pub fn scan(path: impl AsRef<Path>, table: Table) -> Result<LazyFrame> {
-        Ok(Self::load(path)?.table(table)?.lazy())
-    }
-
     /// Stores these results in a folder that holds none yet.
     pub fn save(&self, folder: impl AsRef<Path>) -> Result<()> {
         store::save(self, folder.as_ref(), false)
@@ -96,11 +88,6 @@ impl Results {
     /// Stores these results in a folder in place of any that it holds. Its other files stay.
     pub fn save_replacing(&self, folder: impl AsRef<Path>) -> Result<()> {
         store::save(self, folder.as_ref(), true)
-    }
-
-    /// Writes a table as CSV or Parquet, by the file's extension.
-    pub fn export(&self, table: Table, file: impl AsRef<Path>) -> Result<()> {
-        export(&self.table(table)?, file)
     }
 
     /// What was run.
@@ -126,18 +113,6 @@ impl Results {
     /// A row for each site, with its first place in the source.
     pub fn sites(&self) -> DataFrame {
         self.sites.clone()
-    }
-
-    /// A row for each sweep point and site, with rates and 95% intervals. Samples are pooled,
-    /// and a sample with its repeats counts as one draw.
-    /// With automatic probes, the sites of each point are ranked by their rarer side.
-    pub fn summary(&self) -> Result<DataFrame> {
-        Summary::of(self)?.ranked(self)?.to_table()
-    }
-
-    /// The summary in other groups: short for [`by`](Self::by) and then [`summary`](Self::summary).
-    pub fn summary_by(&self, keys: &[&str]) -> Result<DataFrame> {
-        self.by(keys)?.summary()
     }
 
     /// The same results, grouped by these keys in place of the sweep, and pooled over all else.
@@ -173,24 +148,15 @@ impl Results {
         })
     }
 
-    /// The same results, whose comparisons, trends and budgets give verdicts although up to so many
-    /// runs failed in all. What those runs counted before they failed is still taken into account.
-    pub fn allow_failed(&self, runs: u64) -> Self {
-        Self {
-            failures_allowed: runs,
-            ..self.clone()
-        }
-    }
-
-    /// Any of the tables.
-    pub fn table(&self, table: Table) -> Result<DataFrame> {
+    /// Any table but the summary, which the analysis computes.
+    pub(crate) fn stored_table(&self, table: Table) -> Result<DataFrame> {
         Ok(match table {
             Table::Counts => self.counts.whole()?.clone(),
             Table::Runs => self.runs.whole()?.clone(),
             Table::Records => self.records.whole()?.clone(),
             Table::Sites => self.sites(),
             Table::Witnesses => self.witnesses.whole()?.clone(),
-            Table::Summary => self.summary()?,
+            Table::Summary => return Err(invalid!("the summary is not a stored table")),
         })
     }
 
@@ -198,7 +164,7 @@ impl Results {
     /// `col("dataset").eq(lit("Rat43"))`.
     #[cfg(feature = "lazy")]
     pub fn filter(&self, condition: Expr) -> Result<Self> {
-        let runs = self.table(Table::Runs)?.lazy().filter(condition.clone());
+        let runs = self.runs.whole()?.clone().lazy().filter(condition.clone());
         self.filtered(runs.collect()?, condition.to_string())
     }
 

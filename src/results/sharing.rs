@@ -10,10 +10,10 @@ use indexmap::IndexSet;
 use polars::prelude::*;
 use regex::Regex;
 
+use super::group::groups::Groups;
 use super::tables::frame::Frame;
-use super::{Manifest, Results};
+use super::{Manifest, Results, SiteName};
 use crate::Result;
-use crate::analysis::answers::Answers;
 
 /// In a message, this comes between branchstat's words and a program's own output.
 pub(crate) const LAST_OUTPUT: &str = ". It last wrote: ";
@@ -118,11 +118,11 @@ impl Aliases {
         Ok(renamed)
     }
 
-    pub fn rename_listing<T>(&self, listing: &mut Answers<T>) {
-        for site in &mut listing.sites {
+    pub fn rename_rows(&self, sites: &mut [SiteName], groups: &mut Groups) {
+        for site in sites {
             site.name = self.get(&site.name).into();
         }
-        for key in &mut listing.groups.keys {
+        for key in &mut groups.keys {
             key.values = self.rename_column(&key.values);
         }
     }

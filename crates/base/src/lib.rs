@@ -6,6 +6,7 @@ pub mod cleanup;
 pub mod diagnostics;
 pub mod error;
 pub mod files;
+pub mod format;
 pub mod notice;
 pub mod number;
 pub mod settings;

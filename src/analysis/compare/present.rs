@@ -1,6 +1,7 @@
 //! A comparison as tables, and in words.
 
 use branchstat_base::error::listed;
+use branchstat_base::format::{count, counted, or_blank, rate, significant};
 use branchstat_stats::{Estimate, MIN_P_VALUE, RatioStatus};
 use polars::prelude::*;
 
@@ -9,7 +10,7 @@ use super::records::Recorded;
 use super::row::{Change, Compared, Doubt, Pair};
 use super::sides::Sides;
 use crate::analysis::answers::{Answers, Field, Line};
-use crate::report::text::format::{between, count, counted, or_blank, p_value, rate, significant};
+use crate::report::text::format::{between, p_value};
 use crate::report::text::overview::Align::{Left, Right};
 use crate::report::text::overview::Findings;
 use crate::report::text::reading::{proviso, unfinished};

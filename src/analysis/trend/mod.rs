@@ -2,13 +2,14 @@
 
 mod stratum;
 
+use branchstat_base::format::{counted, or_blank, rate};
 use branchstat_base::invalid;
 use branchstat_stats::holm;
 use stratum::{Stratum, Tested};
 
 use super::answers::Answers;
 use crate::Result;
-use crate::report::text::format::{counted, or_blank, p_value, rate};
+use crate::report::text::format::p_value;
 use crate::report::text::overview::Align::{Left, Right};
 use crate::report::text::overview::Findings;
 use crate::report::text::reading::proviso;

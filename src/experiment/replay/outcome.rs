@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::fmt;
 
 use branchstat_base::error::listed;
+use branchstat_base::format::{count, counted};
 use branchstat_base::invalid;
 use branchstat_stats::Tally;
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
 
 use super::{Replay, Snapshot, Watch};
-use crate::report::text::format::{count, counted};
 use crate::report::text::overview::{Align, Overview};
 use crate::{Result, Results};
 

@@ -1,5 +1,6 @@
 //! Rates over two keys as colours: a panel for each site, with its own scale.
 
+use branchstat_base::format::{rate, significant};
 use branchstat_base::invalid;
 use plotters::style::RGBColor;
 use plotters::style::text_anchor::HPos;
@@ -17,7 +18,6 @@ use crate::plot::layout::heading::Legend;
 use crate::plot::layout::mark::{Mark, absence};
 use crate::plot::layout::panel::{Labels, Layout, MAX_PANELS, Panel, draw_absent};
 use crate::plot::style::{Limits, Style};
-use crate::report::text::format::{rate, significant};
 use crate::results::{Bins, Key};
 
 const NO_HITS: RGBColor = RGBColor(0xdd, 0xdd, 0xdd);

@@ -1,10 +1,10 @@
 //! Maps values to pixels, and chooses ticks whose labels do not collide.
 
+use branchstat_base::format::{count, significant};
 use plotters::coord::ranged1d::Ranged;
 use plotters::coord::types::RangedCoordf64;
 
 use crate::plot::style::Limits;
-use crate::report::text::format::{count, significant};
 
 /// Values that span more than this factor get a logarithmic axis.
 const LOG_FROM: f64 = 20.0;

@@ -1,9 +1,10 @@
 //! One estimate as a plot shows it.
 
+use branchstat_base::format::rate;
 use branchstat_stats::{Estimate, Interval, Status};
 
 use super::canvas::{Marker, Point};
-use crate::report::text::format::{between, rate};
+use crate::report::text::format::between;
 use crate::results::Tallies;
 
 #[derive(Clone, Copy)]

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 
-use crate::report::text::format::counted;
+use branchstat_base::format::counted;
+
 use crate::results::tables::rows::CountRow;
 
 #[derive(Default)]

@@ -2,10 +2,10 @@
 
 pub(crate) mod page;
 
+use branchstat_base::format::{count, significant};
 use html_escape::encode_text;
 use polars::prelude::{AnyValue, Column, DataFrame};
 
-use super::text::format::{count, significant};
 use super::text::overview::{Align, Overview};
 
 const MAX_COLUMNS: usize = 60;

@@ -6,6 +6,7 @@ mod tests;
 use std::fmt::Display;
 use std::io::Write;
 
+use branchstat_base::format::count;
 use branchstat_base::notice::warn;
 use polars::prelude::{Column, DataFrame, Series};
 #[cfg(feature = "lazy")]
@@ -14,7 +15,6 @@ use polars::prelude::{IdxSize, LazyFrame};
 use super::html;
 use super::html::element;
 use super::html::page::manifest_section;
-use super::text::format::count;
 use super::text::overview::{Align, Overview};
 use crate::{
     Check, Comparison, Figure, Findings, Manifest, Replayed, Result, Results, Snapshot, Timing,

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use branchstat_base::error::listed;
 use branchstat_base::files::folder_of;
+use branchstat_base::format::{count, or_blank, rate};
 use branchstat_base::invalid;
 use branchstat_stats::Estimate;
 use polars::prelude::{Column, DataFrame};
 
-use super::format::{count, or_blank, rate};
 use super::overview::Align::{Code, Left, Right};
 use super::overview::{Findings, Overview};
 use crate::analysis::ranking::{SiteRank, rarer_side, with_failed_runs};

@@ -4,3 +4,5 @@ pub(crate) mod format;
 mod listing;
 pub(crate) mod overview;
 pub(crate) mod reading;
+mod unprobed;
+mod witnesses;

@@ -1,8 +1,9 @@
 //! An estimate in plain words.
 
+use branchstat_base::format::{count, counted, or_blank, percent, rate, significant};
 use branchstat_stats::{Estimate, Interval, Status};
 
-use super::format::{between, count, counted, or_blank, percent, rate, significant};
+use super::format::between;
 
 pub(crate) const EXACT: &str = "exact, since nothing used the seed";
 

@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
+use branchstat_base::format::significant;
 use branchstat_base::invalid;
 use polars::prelude::*;
 
-use crate::report::text::format::{label, significant};
 use crate::{Error, Result};
 
 /// Numbers are in rising order, with NaN and null last. Text is in order of first appearance.
@@ -163,5 +163,16 @@ impl Levels {
             Some([least, greatest]) if least != greatest => format!("{least} to {greatest}"),
             _ => label(&self.values, level),
         }
+    }
+}
+
+/// A parameter's value.
+pub(crate) fn label(column: &Column, row: usize) -> String {
+    match column.get(row) {
+        Ok(AnyValue::Float64(real)) => significant(real, 12),
+        Ok(AnyValue::Float32(real)) => significant(real.into(), 7),
+        Ok(AnyValue::Null) => "(none)".to_owned(),
+        Ok(value) => value.str_value().into_owned(),
+        Err(_) => String::new(),
     }
 }

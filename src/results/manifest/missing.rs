@@ -1,12 +1,12 @@
 //! The runs that were planned and are not there.
 
 use branchstat_base::error::listed;
+use branchstat_base::format::count;
 use serde::{Deserialize, Serialize};
 
 use super::MISSING;
 use super::difference::experiments;
 use crate::Result;
-use crate::report::text::format::count;
 use crate::results::tables::run_set::RunSet;
 use crate::results::tables::shard::{Shard, ShardMap};
 use crate::results::{Manifest, Results};

@@ -5,11 +5,11 @@
 
 use std::hash::{BuildHasher, Hash, RandomState};
 
+use branchstat_base::format::counted;
 use indexmap::IndexMap;
 use polars::prelude::*;
 
 use crate::Result;
-use crate::report::text::format::counted;
 use crate::results::manifest::difference::experiments;
 use crate::results::{Manifest, Results};
 

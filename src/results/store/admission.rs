@@ -3,11 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use branchstat_base::files::read_text;
+use branchstat_base::format::counted;
 use branchstat_base::invalid;
 
 use super::index::Index;
 use super::{MANIFEST, PARTS, REPLACEMENT};
-use crate::report::text::format::counted;
 use crate::results::{Compiled, Manifest, Shard};
 use crate::{Error, Result};
 

@@ -6,8 +6,9 @@ use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use branchstat_base::format::counted;
+
 use super::writer::{Provenance, StoreWriter};
-use crate::report::text::format::counted;
 use crate::results::Points;
 use crate::results::tables::rows::Rows;
 use crate::{Error, Result, Results};

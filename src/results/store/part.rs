@@ -42,7 +42,7 @@ impl Part {
         let folder = draft.join(PARTS).join(&part.name);
         fs::create_dir_all(&folder).at("create", &folder)?;
         for (number, table) in STORED.into_iter().enumerate() {
-            let (mut frame, mut bytes) = (results.table(table)?, Vec::new());
+            let (mut frame, mut bytes) = (results.stored_table(table)?, Vec::new());
             ParquetWriter::new(&mut bytes).finish(&mut frame)?;
             let path = table_file(&folder, table);
             write_synced(&path, &bytes).at("write", &path)?;

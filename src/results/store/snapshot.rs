@@ -5,13 +5,13 @@ use std::path::Path;
 use std::sync::Arc;
 
 use branchstat_base::error::AtPath;
+use branchstat_base::format::{count, counted};
 use polars::prelude::*;
 
 use super::index::Index;
 use super::part::{Allowance, Part, STORED, StoredFile};
 use super::{PARTS, REPLACEMENT, part};
 use crate::Result;
-use crate::report::text::format::{count, counted};
 use crate::results::manifest::REPLACED;
 use crate::results::tables::frame::Frame;
 use crate::results::tables::rows::Rows;

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use branchstat_base::error::AtPath;
+use branchstat_base::format::counted;
 use branchstat_base::notice::warn;
 use indexmap::{IndexMap, IndexSet};
 
@@ -13,7 +14,6 @@ use super::index::{Index, own_parts, remove_draft};
 use super::part::Part;
 use super::plan::Announcement;
 use super::{MANIFEST, PARTS, REPLACEMENT, plan, retry, snapshot};
-use crate::report::text::format::counted;
 use crate::results::manifest::{MISSING, PRECISION};
 use crate::results::{Compiled, Manifest, Results, RunSet, Shard};
 use crate::{DeviceInfo, Result};

@@ -6,8 +6,6 @@ use polars::prelude::*;
 
 use super::rows::{Rows, by_position, column, texts};
 use crate::Result;
-use crate::report::text::format::count;
-use crate::report::text::overview::{Align, Findings, Overview};
 use crate::results::Results;
 
 #[derive(Clone, Copy)]
@@ -112,29 +110,6 @@ impl Results {
         Ok(wide)
     }
 
-    /// [`witnesses_at`](Self::witnesses_at) for a person to read, with every digit.
-    pub fn show_witnesses(&self, site: &str) -> Result<Findings> {
-        let table = self.witnesses_at(site)?;
-        let cell = |column: &Column, row| match column.get(row) {
-            Ok(AnyValue::Float64(real)) => format!("{real:?}"),
-            Ok(AnyValue::Null) | Err(_) => String::new(),
-            Ok(other) => other.str_value().into_owned(),
-        };
-        let columns = table.columns().iter();
-        let overview = Overview {
-            heading: format!("Witnesses of {site}"),
-            columns: columns
-                .clone()
-                .map(|column| (column.name().to_string(), Align::Right))
-                .collect(),
-            rows: (0..table.height())
-                .map(|row| columns.clone().map(|column| cell(column, row)).collect())
-                .collect(),
-            remarks: Vec::new(),
-        };
-        Ok(Findings { table, overview })
-    }
-
     /// For each site with witnesses: its `hits` in all runs, how many were `kept`, and how many not.
     pub fn witnesses_kept(&self) -> Result<DataFrame> {
         let kept = self.kept_at_each_site()?.into_iter();
@@ -162,17 +137,7 @@ impl Results {
         ])?)
     }
 
-    /// Says how many hits have witnesses, if any have, given the hits of a site in all runs.
-    pub(crate) fn witness_remark(&self, hits: impl Fn(&str) -> u128) -> Result<Option<String>> {
-        let sites = self.kept_at_each_site()?;
-        let kept: u128 = sites.values().copied().map(u128::from).sum();
-        let all: u128 = sites.keys().map(|site| hits(site)).sum();
-        let (kept, others) = (count(kept), count(all.saturating_sub(kept)));
-        let remark = format!("Hits with their values in `witnesses`: {kept}. Not kept: {others}.");
-        Ok((!sites.is_empty()).then_some(remark))
-    }
-
-    fn kept_at_each_site(&self) -> Result<IndexMap<String, u64>> {
+    pub(crate) fn kept_at_each_site(&self) -> Result<IndexMap<String, u64>> {
         let mut sites = IndexMap::<String, u64>::new();
         for piece in self.witnesses.pieces(&["run", "site", "hit"]) {
             let piece = piece?;
