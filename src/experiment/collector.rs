@@ -250,10 +250,10 @@ impl RowCollector {
                 .expect("its threads are counted too");
             warps.push(self.account(&kernel.name, site as IdxSize));
         }
-        let source = Compiled::of(&kernel.program);
+        let source = Compiled::of(&kernel.unit);
         if !self.sources.contains(&source) {
             self.sources.push(source);
-            self.notes.extend(kernel.program.note_on_absent_headers());
+            self.notes.extend(kernel.unit.note_on_absent_headers());
         }
         self.kernels.push(Accounts {
             kernel,

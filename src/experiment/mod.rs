@@ -289,17 +289,17 @@ impl Experiment {
 
 /// The modules on a device. A file that was loaded again after an edit counts as it is now.
 fn loaded_on(device: &Device) -> Result<Vec<Compiled>> {
-    let programs = device.with_client(|client| Ok(client.programs()))?;
+    let units = device.with_client(|client| Ok(client.units()))?;
     let mut latest = indexmap::IndexMap::new();
-    for (number, program) in programs.iter().enumerate() {
-        let (path, compiled) = (&program.files[0].path, Compiled::of(program));
+    for (number, unit) in units.iter().enumerate() {
+        let (path, compiled) = (&unit.files[0].path, Compiled::of(unit));
         let options = format!(
             "{:?}",
             (
                 &compiled.defines,
                 &compiled.auto,
                 compiled.unfused,
-                program.limits
+                unit.limits
             )
         );
         // Sources that were given as text all have one name.

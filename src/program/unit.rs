@@ -25,7 +25,7 @@ pub(super) struct Unit {
     /// The file that each hash of `__FILE__` stands for.
     pub files: BTreeMap<u64, String>,
     #[serde(skip)]
-    pub outline: OnceLock<DeclarationIndex>,
+    pub declarations: OnceLock<DeclarationIndex>,
 }
 
 impl Unit {
@@ -38,10 +38,10 @@ impl Unit {
         if let Some(file) = self.file_of(place) {
             renamed[1] = fnv1a(file);
         }
-        let outline = self
-            .outline
+        let declarations = self
+            .declarations
             .get_or_init(|| DeclarationIndex::of(&self.program));
-        Site::decode(&renamed, &self.program, outline)
+        Site::decode(&renamed, &self.program, declarations)
     }
 
     fn file_of(&self, place: &[u64]) -> Option<&String> {

@@ -9,6 +9,7 @@ pub mod files;
 pub mod format;
 pub mod notice;
 pub mod number;
+pub mod seconds;
 pub mod settings;
 pub mod whole_file;
 

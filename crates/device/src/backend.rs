@@ -79,7 +79,7 @@ pub(crate) trait Backend: Send {
     type Code: Send;
 
     /// Whether it notices each write to a shared buffer as it happens. Otherwise it must tell in
-    /// each kernel's [`Access`](branchstat_source::signature::access::Access) what that kernel may write to.
+    /// each kernel's [`Access`](branchstat_source::signature::Access) what that kernel may write to.
     const WATCHES_WRITES: bool = false;
     /// Whether a new shared buffer holds zeros, which take no memory until they are written.
     const ALLOCATES_ZEROS: bool = false;
@@ -94,11 +94,7 @@ pub(crate) trait Backend: Send {
         false
     }
 
-    fn compile(
-        &mut self,
-        program: &TranslationUnit,
-        kernels: &[String],
-    ) -> Result<Build<Self::Code>>;
+    fn compile(&mut self, unit: &TranslationUnit, kernels: &[String]) -> Result<Build<Self::Code>>;
 
     fn allocate(&mut self, bytes: usize) -> Result<Region>;
     /// For a buffer that outlives runs. Also gives its placement for a new worker.

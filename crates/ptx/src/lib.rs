@@ -14,8 +14,8 @@ mod witness;
 use std::collections::{HashMap, HashSet};
 
 pub use batch::TABLE_WORDS;
+use branchstat_source::signature::Access;
 use branchstat_source::signature::Layout;
-use branchstat_source::signature::access::Access;
 use branchstat_source::{Role, WitnessSlot};
 use count::calls;
 use count::flush::{Fields, SHARD_MASK, SLOT};
@@ -108,7 +108,7 @@ impl Counting {
 
     /// Adds the places whose variables its code names.
     fn add_named(&mut self, all: &[(String, Vec<u64>)], mut places: Vec<usize>) {
-        let keeper = |place: usize| Some((place, Role::of(&all[place].1).keeper()?));
+        let keeper = |place: usize| Some((place, Role::of(&all[place].1).witness_slot()?));
         let reached = places.iter().filter_map(|&place| keeper(place));
         self.journal_words = reached
             .map(|(_, keeper)| keeper.limit * (HEADER_WORDS + keeper.values()))

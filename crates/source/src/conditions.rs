@@ -88,8 +88,8 @@ impl LeftOut {
 
     pub fn doubts(
         &self,
-        program: &TranslationUnit,
-        outline: &DeclarationIndex,
+        unit: &TranslationUnit,
+        declarations: &DeclarationIndex,
         selection: &Selection,
         tokens: &[Tokens],
     ) -> Vec<Doubt> {
@@ -99,7 +99,7 @@ impl LeftOut {
         }
         for (position, conditional) in conditionals.iter().enumerate() {
             for (test, undefined) in &conditional.tests {
-                let mut tested = tested_macros(test, outline);
+                let mut tested = tested_macros(test, declarations);
                 tested.retain(|name| !undefined.contains(name) && !is_predefined(name));
                 tested.retain(|name| self.0.keys().any(|definer| definer.may_define(name)));
                 doubts.extend((!tested.is_empty()).then_some((position, *test, tested)));
@@ -108,12 +108,12 @@ impl LeftOut {
         if doubts.is_empty() {
             return Vec::new();
         }
-        let deciding = deciding(&conditionals, program, outline, selection, tokens);
-        let lines = Vec::from_iter(program.files.iter().map(|file| Lines::of(&file.text)));
+        let deciding = deciding(&conditionals, unit, declarations, selection, tokens);
+        let lines = Vec::from_iter(unit.files.iter().map(|file| Lines::of(&file.text)));
         let doubts = doubts.into_iter().filter(|&(at, ..)| deciding[at]);
         let doubts = doubts.map(|(position, test, tested)| {
             let file = conditionals[position].file;
-            self.doubt(file, &program.files[file].name, &lines[file], test, &tested)
+            self.doubt(file, &unit.files[file].name, &lines[file], test, &tested)
         });
         doubts.collect()
     }
@@ -241,8 +241,8 @@ fn guard<'a>(test: &Directive<'a>, next: Option<&Directive<'a>>) -> Option<&'a s
 /// Tells for each conditional whether device code may depend on which branch is taken.
 fn deciding(
     conditionals: &[Conditional],
-    program: &TranslationUnit,
-    outline: &DeclarationIndex,
+    unit: &TranslationUnit,
+    declarations: &DeclarationIndex,
     selection: &Selection,
     tokens: &[Tokens],
 ) -> Vec<bool> {
@@ -256,7 +256,7 @@ fn deciding(
         };
         // The bytes in each file at which something that device code depends on begins.
         let (mut live, mut newly_tested) = (code.clone(), Vec::new());
-        for ((file, tokens), live) in program.files.iter().zip(tokens).zip(&mut live) {
+        for ((file, tokens), live) in unit.files.iter().zip(tokens).zip(&mut live) {
             let includes = file.includes.iter();
             let includes = includes.filter(|it| it.file.is_some_and(|file| matters[file]));
             let includes = HashSet::<_>::from_iter(includes.map(|it| it.range.start));
@@ -264,7 +264,7 @@ fn deciding(
                 let words = || directive.operands.iter().map(|token| token.text);
                 let is_live_include = includes.contains(&directive.range.start);
                 if is_live_include && file.computed.contains(&directive.range) {
-                    newly_tested.extend(outline.macros.expand(words()));
+                    newly_tested.extend(declarations.macros.expand(words()));
                 }
                 let is_pragma =
                     directive.name == "pragma" && words().any(|it| PRAGMAS.contains(&it));
@@ -280,7 +280,7 @@ fn deciding(
             *is_deciding = next.is_some_and(|byte| range.contains(byte))
                 && conditional.guard.is_none_or(is_used);
             for (test, _) in conditional.tests.iter().filter(|_| *is_deciding) {
-                newly_tested.extend(tested_macros(test, outline));
+                newly_tested.extend(tested_macros(test, declarations));
             }
         }
         let (known, now) = (tested.len(), live.iter().map(|live| !live.is_empty()));
@@ -344,7 +344,7 @@ pub(crate) fn tested_words<'a>(directive: &Directive<'a>) -> Vec<&'a str> {
 }
 
 /// The macros that a condition looks at, itself or through the macros that it expands.
-fn tested_macros<'a>(test: &Directive<'a>, outline: &'a DeclarationIndex) -> Vec<&'a str> {
+fn tested_macros<'a>(test: &Directive<'a>, declarations: &'a DeclarationIndex) -> Vec<&'a str> {
     const KEYWORDS: &str =
         "and bitand bitor compl defined false not not_eq or true xor __VA_ARGS__";
     let (mut names, mut unexpanded) = (IndexSet::new(), Vec::new());
@@ -360,7 +360,7 @@ fn tested_macros<'a>(test: &Directive<'a>, outline: &'a DeclarationIndex) -> Vec
         names.insert(word);
         if expanded.insert(word) {
             unexpanded.extend(
-                outline
+                declarations
                     .macros
                     .named(word)
                     .iter()

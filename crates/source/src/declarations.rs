@@ -41,37 +41,40 @@ pub struct Probe {
 }
 
 impl DeclarationIndex {
-    pub fn of(program: &TranslationUnit) -> Self {
-        let mut outline = Self::default();
-        let files: Vec<_> = program.files.iter().map(|f| Tokens::of(&f.text)).collect();
-        for option in &program.defines {
-            outline.macros.define_as_option(option);
+    pub fn of(unit: &TranslationUnit) -> Self {
+        let mut declarations = Self::default();
+        let files: Vec<_> = unit.files.iter().map(|f| Tokens::of(&f.text)).collect();
+        for option in &unit.defines {
+            declarations.macros.define_as_option(option);
         }
         // Headers first, since a macro is judged by those that it uses.
         let directives = files.iter().rev().flat_map(|tokens| &tokens.directives);
         for definition in directives.filter(|directive| directive.name == "define") {
-            outline.macros.define(&definition.operands);
+            declarations.macros.define(&definition.operands);
         }
         for (number, tokens) in files.iter().enumerate() {
-            outline.add(program, number, tokens);
+            declarations.add(unit, number, tokens);
         }
-        outline.function_names = outline.functions().map(|f| f.name().to_owned()).collect();
-        let variables = outline
+        declarations.function_names = declarations
+            .functions()
+            .map(|f| f.name().to_owned())
+            .collect();
+        let variables = declarations
             .device_variables()
             .filter(|v| !v.is("const") && !v.is("__constant__"));
         let variables: Vec<_> = variables
             .flat_map(|item| item.declarator.names.clone())
             .collect();
-        outline.with_effects.extend(variables);
-        outline.with_effects = outline.with_users(&outline.with_effects);
-        outline.dynamic_shared = outline.with_users(&outline.dynamic_shared);
-        outline
+        declarations.with_effects.extend(variables);
+        declarations.with_effects = declarations.with_users(&declarations.with_effects);
+        declarations.dynamic_shared = declarations.with_users(&declarations.dynamic_shared);
+        declarations
     }
 
-    fn add(&mut self, program: &TranslationUnit, number: usize, tokens: &Tokens) {
-        let (file, first) = (&program.files[number], self.items.len());
+    fn add(&mut self, unit: &TranslationUnit, number: usize, tokens: &Tokens) {
+        let (file, first) = (&unit.files[number], self.items.len());
         let encloses = |item: &Item| {
-            let mut includes = program.files[item.file].includes.iter();
+            let mut includes = unit.files[item.file].includes.iter();
             includes.any(|i| i.file == Some(number) && item.range.contains(&i.name_range.start))
         };
         let whole = self.items.iter().rposition(encloses);

@@ -37,14 +37,14 @@ pub struct DeviceCode {
 impl DeviceCode {
     /// Refuses what neither back end has.
     pub fn of(
-        program: &TranslationUnit,
-        outline: &DeclarationIndex,
+        unit: &TranslationUnit,
+        declarations: &DeclarationIndex,
         kernels: &[String],
     ) -> Result<Self> {
-        let selection = Selection::of(program, outline, kernels);
-        refuse_launches(program, &selection)?;
+        let selection = Selection::of(unit, declarations, kernels);
+        refuse_launches(unit, &selection)?;
         let mut code = Self::default();
-        code.files = code.snapshots(program, outline, &selection);
+        code.files = code.snapshots(unit, declarations, &selection);
 
         let members = selection.kept().filter(|item| item.parent.is_some());
         let fields = members.filter(|item| item.is_variable() || item.shape() == Shape::Record);
@@ -54,12 +54,12 @@ impl DeviceCode {
         let host_functions = selection
             .mentions
             .iter()
-            .filter(|name| outline.is_host_function(name));
+            .filter(|name| declarations.is_host_function(name));
         code.host_functions = host_functions.map(|&name| name.to_owned()).collect();
 
-        code.references = texture_references(program, &selection);
+        code.references = texture_references(unit, &selection);
 
-        let is_undeclared = |name: &str| !outline.items.iter().any(|item| item.name() == name);
+        let is_undeclared = |name: &str| !declarations.items.iter().any(|item| item.name() == name);
         let opens_std = selection
             .kept()
             .any(|item| item.is("using") && item.name() == "std");
@@ -74,45 +74,42 @@ impl DeviceCode {
 
     fn snapshots(
         &mut self,
-        program: &TranslationUnit,
-        outline: &DeclarationIndex,
+        unit: &TranslationUnit,
+        declarations: &DeclarationIndex,
         selection: &Selection,
     ) -> Vec<(String, String)> {
-        let tokens = Vec::from_iter(program.files.iter().map(|file| Tokens::of(&file.text)));
+        let tokens = Vec::from_iter(unit.files.iter().map(|file| Tokens::of(&file.text)));
         let mut edits = vec![Vec::new(); tokens.len()];
         let mut host_code = vec![Vec::new(); tokens.len()];
         for item in selection.dropped() {
-            let text = &program.files[item.file].text;
+            let text = &unit.files[item.file].text;
             edits[item.file].extend(blank(item, text, &tokens[item.file]));
             host_code[item.file].push(item.range.clone());
         }
         for item in selection.kept() {
             edits[item.file].extend(as_constant_expression(item, &tokens[item.file]));
         }
-        for ((file, host_code), edits) in program.files.iter().zip(host_code).zip(&mut edits) {
+        for ((file, host_code), edits) in unit.files.iter().zip(host_code).zip(&mut edits) {
             edits.extend(self.inclusion.edits(file, &host_code, selection, &tokens));
         }
         self.doubts = self
             .inclusion
             .left_out
-            .doubts(program, outline, selection, &tokens);
+            .doubts(unit, declarations, selection, &tokens);
         for doubt in &mut self.doubts {
             edits[doubt.file].append(&mut doubt.edits);
         }
-        let mut files = program.snapshots(|number, _| std::mem::take(&mut edits[number]));
+        let mut files = unit.snapshots(|number, _| std::mem::take(&mut edits[number]));
         files.append(&mut self.inclusion.generated);
         files
     }
 
     /// The lines of a main file that bring it in.
-    pub fn inclusion(&self, program: &TranslationUnit) -> String {
-        let probes = program
-            .automatic
-            .as_ref()
-            .map(|_| "branchstat/automatic.cuh");
+    pub fn inclusion(&self, unit: &TranslationUnit) -> String {
+        let probes = unit.automatic.as_ref().map(|_| "branchstat/automatic.cuh");
         let headers = self.inclusion.implied.iter().copied().chain(probes);
         let headers: String = headers.map(|name| format!("#include <{name}>\n")).collect();
-        let (defines, main) = (program.late_defines(), TranslationUnit::snapshot_name(0));
+        let (defines, main) = (unit.late_defines(), TranslationUnit::snapshot_name(0));
         format!("{headers}{defines}#include <{main}>\n")
     }
 
@@ -140,7 +137,7 @@ impl DeviceCode {
     /// The error for a compile that failed, with what the complaints may be due to.
     pub fn rejection(
         &self,
-        program: &TranslationUnit,
+        unit: &TranslationUnit,
         device: &str,
         diagnostics: Vec<Diagnostic>,
     ) -> Error {
@@ -156,10 +153,10 @@ impl DeviceCode {
             return Error::new(ErrorKind::Unsupported, refusal);
         }
 
-        let report = report(&diagnostics, |at| program.code_at(at));
+        let report = report(&diagnostics, |at| unit.code_at(at));
         let mut message = format!(
             "{} does not compile for the {device}:\n{report}",
-            program.name()
+            unit.name()
         );
         let functions = self.host_functions.iter();
         for function in functions.filter(|name| named.contains(name.as_str())) {
@@ -182,14 +179,14 @@ impl DeviceCode {
 }
 
 /// Names the line of `word` in an item.
-fn refusal(program: &TranslationUnit, item: &Item, word: &str, what: &str) -> String {
-    let file = &program.files[item.file];
+fn refusal(unit: &TranslationUnit, item: &Item, word: &str, what: &str) -> String {
+    let file = &unit.files[item.file];
     let found = lex(&file.text[item.range.clone()]).find(|token| token.text == word);
     let line = Lines::of(&file.text).at(item.range.start + found.map_or(0, |token| token.start));
     format!("{}:{line}: each back end lacks {what}", file.name)
 }
 
-fn texture_references(program: &TranslationUnit, selection: &Selection) -> Vec<(String, String)> {
+fn texture_references(unit: &TranslationUnit, selection: &Selection) -> Vec<(String, String)> {
     let is_reference = |item: &&Item| {
         item.is_variable() && item.is("<") && (item.is("texture") || item.is("surface"))
     };
@@ -199,16 +196,16 @@ fn texture_references(program: &TranslationUnit, selection: &Selection) -> Vec<(
     let refusals = used.map(|(item, name)| {
         let what =
             format!("texture references (`{name}`), which CUDA 12 removed; pass a pointer instead");
-        (name.clone(), refusal(program, item, name, &what))
+        (name.clone(), refusal(unit, item, name, &what))
     });
     refusals.collect()
 }
 
-fn refuse_launches(program: &TranslationUnit, selection: &Selection) -> Result<()> {
+fn refuse_launches(unit: &TranslationUnit, selection: &Selection) -> Result<()> {
     let launches = |item: &&Item| item.is_function() && item.mentions.contains("<<<");
     selection.kept().find(launches).map_or(Ok(()), |launcher| {
         let what = "device-side launches (<<<); count this program with `branchstat nvcc`";
-        let message = refusal(program, launcher, "<<<", what);
+        let message = refusal(unit, launcher, "<<<", what);
         Err(Error::new(ErrorKind::Unsupported, message))
     })
 }

@@ -85,14 +85,14 @@ impl TranslationUnit {
         let mut requests = Vec::new();
         let files = self.files.iter();
         for file in files.filter(|file| limit.iter().any(|name| file.text.contains(name))) {
-            let (code, outline) = (Tokens::of(&file.text).code, DeclarationIndex::of(self));
+            let (code, declarations) = (Tokens::of(&file.text).code, DeclarationIndex::of(self));
             for (at, call) in code.windows(5).enumerate() {
                 if SETTERS.contains(&call[0].text) && limit.contains(&call[2].text) {
                     let size = code.get(at + 4..after_group(&code, at + 1) - 1);
                     let line = Lines::of(&file.text).at(call[0].start);
                     requests.push(Request {
                         place: format!("{}:{line}", file.name),
-                        bytes: size.and_then(|size| constant(&expanded(size, &outline))),
+                        bytes: size.and_then(|size| constant(&expanded(size, &declarations))),
                     });
                 }
             }
@@ -102,8 +102,8 @@ impl TranslationUnit {
 }
 
 /// The tokens, with the body of each plain macro that has one definition in place of its name.
-fn expanded<'a>(tokens: &[Token<'a>], outline: &'a DeclarationIndex) -> Vec<Token<'a>> {
-    let expand = |token: &Token<'a>| match outline.macros.named(token.text) {
+fn expanded<'a>(tokens: &[Token<'a>], declarations: &'a DeclarationIndex) -> Vec<Token<'a>> {
+    let expand = |token: &Token<'a>| match declarations.macros.named(token.text) {
         [only] if !only.takes_arguments => {
             Vec::from_iter(only.body.iter().map(|text| Token { text, ..*token }))
         }

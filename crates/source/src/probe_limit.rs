@@ -41,7 +41,7 @@ mod tests {
         let most = TranslationUnit::read(&source(MAX_PROBES)).unwrap();
         most.check_probe_limit().unwrap();
         let refusal = TranslationUnit::read(&source(MAX_PROBES + 1))
-            .and_then(|program| program.check_probe_limit());
+            .and_then(|unit| unit.check_probe_limit());
         let message = refusal.err().unwrap().to_string();
         assert!(message.contains("has 10001 named probes"), "{message}");
     }

@@ -20,7 +20,7 @@ use crate::unit::{SourceFile, relative_name};
 use crate::{DeclarationIndex, Source, TranslationUnit, limits};
 
 pub(crate) struct Reader<'a> {
-    program: &'a mut TranslationUnit,
+    unit: &'a mut TranslationUnit,
     /// The main file's folder, which names are relative to.
     root: PathBuf,
     include_dirs: Vec<&'a Path>,
@@ -33,11 +33,11 @@ pub(crate) struct Reader<'a> {
 
 impl<'a> Reader<'a> {
     /// Fills in the files of a program that has its macros already.
-    pub fn read(source: &'a Source, program: &'a mut TranslationUnit) -> Result<()> {
+    pub fn read(source: &'a Source, unit: &'a mut TranslationUnit) -> Result<()> {
         let (text, folder) = (source.text()?, folder_of(&source.path));
         let folders = source.include_dirs.iter().map(PathBuf::as_path);
         let mut reader = Self {
-            program,
+            unit,
             root: folder.canonicalize().at("read", folder)?,
             include_dirs: folders.filter(|folder| !is_toolkit(folder)).collect(),
             search_path: search_path(),
@@ -85,7 +85,7 @@ impl<'a> Reader<'a> {
                 None => {}
             }
         }
-        let files = &mut self.program.files;
+        let files = &mut self.unit.files;
         let name = match is_external {
             true => unique_file_name(&path, |name| files.iter().any(|file| file.name == name)),
             false => relative_name(&real, &self.root),
@@ -113,8 +113,8 @@ impl<'a> Reader<'a> {
     ) -> Result<()> {
         let mut number = 0;
         while number < self.depths.len() {
-            for position in 0..self.program.files[number].includes.len() {
-                let file = &self.program.files[number];
+            for position in 0..self.unit.files[number].includes.len() {
+                let file = &self.unit.files[number];
                 let include = &file.includes[position];
                 if include.file.is_some() || include.is_probe_header() {
                     continue;
@@ -132,7 +132,7 @@ impl<'a> Reader<'a> {
                     let text = SourceText::read(&path)?;
                     self.add(real, path, text, depth, is_external)?;
                 }
-                self.program.files[number].includes[position].file = Some(header);
+                self.unit.files[number].includes[position].file = Some(header);
             }
             number += 1;
         }
@@ -166,13 +166,13 @@ impl<'a> Reader<'a> {
     /// Works out what each `#include MACRO` may name, and answers each `__has_include`.
     fn expand_names(&mut self) {
         let has_work = |file: &SourceFile| !file.computed.is_empty() || file.inquiries.is_some();
-        if !self.program.files.iter().any(has_work) {
+        if !self.unit.files.iter().any(has_work) {
             return;
         }
-        let TranslationUnit { files, defines, .. } = self.program.clone();
+        let TranslationUnit { files, defines, .. } = self.unit.clone();
         let tokens = Vec::from_iter(files.iter().map(|file| Tokens::of(&file.text)));
         let definitions = Definitions::of(&defines, &tokens);
-        for file in &mut self.program.files {
+        for file in &mut self.unit.files {
             file.includes.retain(|include| include.condition.is_none());
             file.tags.clear();
         }
@@ -184,9 +184,9 @@ impl<'a> Reader<'a> {
                     let include = Include::named(&spelling.text, range, name);
                     let condition = Some(spelling.condition);
                     let include = include.map(|it| Include { condition, ..it });
-                    self.program.files[number].includes.extend(include);
+                    self.unit.files[number].includes.extend(include);
                     for (definer, range, setting) in spelling.tags {
-                        self.program.files[definer].tags.push((range, setting));
+                        self.unit.files[definer].tags.push((range, setting));
                     }
                 }
             }
@@ -204,7 +204,7 @@ impl<'a> Reader<'a> {
                 Some((include, is_found))
             });
             let answered = Vec::from_iter(answered);
-            self.program.files[number].inquiries = Some(answered).filter(|it| !it.is_empty());
+            self.unit.files[number].inquiries = Some(answered).filter(|it| !it.is_empty());
         }
     }
 
@@ -213,7 +213,7 @@ impl<'a> Reader<'a> {
     fn needed_from_search_path(&self) -> HashSet<String> {
         let mut found = Vec::new();
         for file in self
-            .program
+            .unit
             .files
             .iter()
             .filter(|_| !self.search_path.is_empty())
@@ -230,12 +230,12 @@ impl<'a> Reader<'a> {
         if found.is_empty() {
             return HashSet::new();
         }
-        let outline = DeclarationIndex::of(self.program);
-        let mut used = Selection::of(self.program, &outline, &[]).mentions;
-        for file in &self.program.files {
+        let declarations = DeclarationIndex::of(self.unit);
+        let mut used = Selection::of(self.unit, &declarations, &[]).mentions;
+        for file in &self.unit.files {
             let directives = Tokens::of(&file.text).directives;
             used.extend(
-                outline
+                declarations
                     .macros
                     .expand(directives.iter().flat_map(tested_words)),
             );
@@ -263,13 +263,13 @@ fn defines_any(header: &str, names: &HashSet<&str>) -> bool {
         text: header.to_owned(),
         ..SourceFile::default()
     };
-    let outline = DeclarationIndex::of(&TranslationUnit {
+    let declarations = DeclarationIndex::of(&TranslationUnit {
         files: vec![file],
         ..TranslationUnit::default()
     });
-    let items = outline.items.iter();
+    let items = declarations.items.iter();
     let items = items.filter(|item| item.parent.is_none() && item.shape() != Shape::Expansion);
     let mut declared = items.flat_map(|item| &item.declarator.names);
     declared.any(|name| names.contains(name.as_str()))
-        || names.iter().any(|it| outline.macros.has(it))
+        || names.iter().any(|it| declarations.macros.has(it))
 }

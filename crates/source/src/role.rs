@@ -2,8 +2,11 @@
 
 use branchstat_base::number::Number;
 
+/// The words that identify a probe: the template arguments of `branchstat::counters`.
+pub type ProbeId = Vec<u64>;
+
 /// Match `Role` in `branchstat.cuh`. They are added to a place's first word.
-const KEEPER: u64 = 0x100;
+const WITNESS_SLOT: u64 = 0x100;
 const WARPS: u64 = 0x200;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -24,34 +27,36 @@ pub struct WitnessSlot {
 }
 
 impl Role {
-    pub fn of(place: &[u64]) -> Self {
-        match *place {
-            [kind, .., limit, types] if kind & KEEPER != 0 => Self::WitnessSlot(WitnessSlot {
-                limit: limit as usize,
-                types,
-            }),
+    pub fn of(id: &[u64]) -> Self {
+        match *id {
+            [kind, .., limit, types] if kind & WITNESS_SLOT != 0 => {
+                Self::WitnessSlot(WitnessSlot {
+                    limit: limit as usize,
+                    types,
+                })
+            }
             [kind, ..] if kind & WARPS != 0 => Self::Warps,
             _ => Self::Counts,
         }
     }
 
-    pub fn keeper(self) -> Option<WitnessSlot> {
+    pub fn witness_slot(self) -> Option<WitnessSlot> {
         match self {
-            Self::WitnessSlot(keeper) => Some(keeper),
+            Self::WitnessSlot(slot) => Some(slot),
             _ => None,
         }
     }
 
     /// The words of the probe that a place belongs to.
-    pub fn probe_of(place: &[u64]) -> Vec<u64> {
-        let mut words = place.to_vec();
-        if Self::of(place).keeper().is_some() {
+    pub fn probe_of(id: &[u64]) -> ProbeId {
+        let mut words = id.to_vec();
+        if Self::of(id).witness_slot().is_some() {
             words.truncate(words.len() - 2);
         }
         words
             .iter_mut()
             .take(1)
-            .for_each(|kind| *kind &= !(KEEPER | WARPS));
+            .for_each(|kind| *kind &= !(WITNESS_SLOT | WARPS));
         words
     }
 }

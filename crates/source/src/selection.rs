@@ -10,7 +10,7 @@ use crate::syntax::words;
 use crate::{DeclarationIndex, TranslationUnit};
 
 pub(crate) struct Selection<'a> {
-    outline: &'a DeclarationIndex,
+    declarations: &'a DeclarationIndex,
     is_partial: bool,
     /// The words of what is kept.
     pub mentions: HashSet<&'a str>,
@@ -20,33 +20,33 @@ pub(crate) struct Selection<'a> {
 impl<'a> Selection<'a> {
     /// `kernels` are those to be launched, whose template arguments may name more of the program.
     pub fn of(
-        program: &'a TranslationUnit,
-        outline: &'a DeclarationIndex,
+        unit: &'a TranslationUnit,
+        declarations: &'a DeclarationIndex,
         kernels: &'a [String],
     ) -> Self {
         let asked_for = kernels
             .iter()
-            .chain(&program.variables)
+            .chain(&unit.variables)
             .flat_map(|name| words(name));
         let mut selection = Self {
-            outline,
-            is_partial: program.is_partial,
-            mentions: outline.macros.expand(asked_for),
-            is_kept: vec![false; outline.items.len()],
+            declarations,
+            is_partial: unit.is_partial,
+            mentions: declarations.macros.expand(asked_for),
+            is_kept: vec![false; declarations.items.len()],
         };
         while selection.grow() {}
         selection
     }
 
     pub fn kept(&self) -> impl Iterator<Item = &'a Item> {
-        let items = self.outline.items.iter().zip(&self.is_kept);
+        let items = self.declarations.items.iter().zip(&self.is_kept);
         items.filter_map(|(item, &is_kept)| is_kept.then_some(item))
     }
 
     /// Without the members of structs that are themselves dropped.
     pub fn dropped(&self) -> impl Iterator<Item = &'a Item> {
         let is_outermost = |item: &Item| item.parent.is_none_or(|parent| self.is_kept[parent]);
-        let items = self.outline.items.iter().zip(&self.is_kept);
+        let items = self.declarations.items.iter().zip(&self.is_kept);
         items.filter_map(move |(item, &is_kept)| (!is_kept && is_outermost(item)).then_some(item))
     }
 
@@ -54,7 +54,7 @@ impl<'a> Selection<'a> {
     fn grow(&mut self) -> bool {
         let mut has_grown = false;
         // Backwards, since things are declared before they are used.
-        for (number, item) in self.outline.items.iter().enumerate().rev() {
+        for (number, item) in self.declarations.items.iter().enumerate().rev() {
             if !self.is_kept[number] && self.needs(item) {
                 self.mentions
                     .extend(item.mentions.iter().map(String::as_str));
@@ -96,7 +96,7 @@ impl<'a> Selection<'a> {
         let is_own = item.is_device() && item.is_function() && (item.file == 0 || !is_inline);
         let is_root =
             !self.is_partial && (item.is_kernel() || is_own || Probe::MACROS.into_iter().any(says));
-        let macros = &self.outline.macros;
+        let macros = &self.declarations.macros;
         match item.shape() {
             Shape::Fragment => is_named(),
             Shape::Function | Shape::Prototype if !is_callable => false,
@@ -152,7 +152,7 @@ impl<'a> Selection<'a> {
     }
 
     fn records(&self) -> impl Iterator<Item = &Item> {
-        self.outline
+        self.declarations
             .items
             .iter()
             .filter(|item| item.shape() == Shape::Record)
@@ -175,6 +175,6 @@ impl<'a> Selection<'a> {
             words(&item.scope).any(|scope| scope == using.name())
                 || (item.is("namespace") && !item.is("using") && item.name() == using.name())
         };
-        self.outline.items.iter().any(declares) || is_device_namespace(using.name())
+        self.declarations.items.iter().any(declares) || is_device_namespace(using.name())
     }
 }

@@ -4,7 +4,7 @@ use branchstat_base::{Result, invalid};
 use serde::{Deserialize, Serialize};
 
 use crate::syntax::on_one_line;
-use crate::{DeclarationIndex, TranslationUnit};
+use crate::{DeclarationIndex, ProbeId, TranslationUnit};
 
 /// In the order of `Kind` in `branchstat.cuh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -65,28 +65,28 @@ impl Site {
     }
 
     pub fn decode(
-        place: &[u64],
-        program: &TranslationUnit,
-        outline: &DeclarationIndex,
+        id: &[u64],
+        unit: &TranslationUnit,
+        declarations: &DeclarationIndex,
     ) -> Result<Self> {
-        let [kind, file_hash, line, length, ref name @ ..] = *place else {
-            return Err(invalid!("{} has a malformed probe", program.name()));
+        let [kind, file_hash, line, length, ref name @ ..] = *id else {
+            return Err(invalid!("{} has a malformed probe", unit.name()));
         };
         let bytes = name.iter().flat_map(|word| word.to_le_bytes());
         let bytes: Vec<u8> = bytes.take(length as usize).collect();
         let name = String::from_utf8_lossy(&bytes).into_owned();
-        let kind = match (kind, &program.automatic) {
+        let kind = match (kind, &unit.automatic) {
             (0, _) => SiteKind::Named,
             (1, _) => SiteKind::Event,
             (_, Some(automatic)) => return automatic.site(&name).cloned(),
-            (_, None) => return Err(invalid!("{} has a malformed probe", program.name())),
+            (_, None) => return Err(invalid!("{} has a malformed probe", unit.name())),
         };
 
-        let mut files = program.files.iter().enumerate();
+        let mut files = unit.files.iter().enumerate();
         let file = files.find(|(_, file)| fnv1a(&file.name) == file_hash);
         let location = file.map(|(file_number, file)| {
             // A probe inside the user's own macro is shown by the line that uses the macro.
-            let (line, text) = match outline.probe(&file.name, line as u32, &name) {
+            let (line, text) = match declarations.probe(&file.name, line as u32, &name) {
                 Some(probe) => (*probe.lines.start(), probe.text.clone()),
                 None => {
                     let text = file.text.lines().nth((line as usize).wrapping_sub(1));
@@ -111,11 +111,11 @@ impl Site {
     }
 
     /// The text of each value that its probe lists, or a number where the text does not show them.
-    pub fn value_names(&self, outline: &DeclarationIndex, values: usize) -> Vec<String> {
+    pub fn value_names(&self, declarations: &DeclarationIndex, values: usize) -> Vec<String> {
         let probe = self
             .location
             .as_ref()
-            .and_then(|at| outline.probe(&at.file, at.line, &self.name));
+            .and_then(|at| declarations.probe(&at.file, at.line, &self.name));
         let noun = if self.kind == SiteKind::Nonfinite {
             "operand"
         } else {
@@ -155,7 +155,7 @@ impl Site {
 }
 
 /// The template arguments in the symbol of a `branchstat::counters` or `keeper`, if it is either.
-pub fn place_of_symbol(symbol: &str) -> Option<Vec<u64>> {
+pub fn probe_id_of_symbol(symbol: &str) -> Option<ProbeId> {
     let name = symbol.strip_prefix("_ZN10branchstat")?;
     let arguments = name
         .strip_prefix("8countersIJ")

@@ -71,26 +71,26 @@ pub struct SourceFile {
 
 impl TranslationUnit {
     pub fn read(source: &Source) -> Result<Self> {
-        let mut program = Self {
+        let mut unit = Self {
             defines: source.defines.clone(),
             may_fuse: source.may_fuse,
             limits: source.limits.checked()?,
             ..Self::default()
         };
-        Reader::read(source, &mut program)?;
+        Reader::read(source, &mut unit)?;
         let is_off = source
             .defines
             .iter()
             .any(|d| d.starts_with("BRANCHSTAT_OFF="));
         if let Some(choice) = source.auto.as_ref().filter(|_| !is_off) {
-            choice.check_names(&program)?;
-            program.place_probes(choice)?;
+            choice.check_names(&unit)?;
+            unit.add_automatic_probes(choice)?;
         }
-        Ok(program)
+        Ok(unit)
     }
 
     /// Adds automatic probes, whose sites are named from the files' names as they are now.
-    pub fn place_probes(&mut self, choice: &Auto) -> Result<()> {
+    pub fn add_automatic_probes(&mut self, choice: &Auto) -> Result<()> {
         self.automatic = Some(Automatic::place(self, choice)?);
         Ok(())
     }

@@ -6,7 +6,7 @@ use branchstat_base::files::check_size;
 use branchstat_base::invalid;
 use branchstat_base::number::Number;
 use branchstat_device::{Client, RawBuffer};
-use branchstat_source::signature::scalar::Scalar;
+use branchstat_source::signature::Scalar;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Normal, Uniform};

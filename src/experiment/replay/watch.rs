@@ -5,7 +5,7 @@ use std::path::Path;
 
 use branchstat_base::error::listed;
 use branchstat_base::invalid;
-use branchstat_source::signature::scalar::Scalar;
+use branchstat_source::signature::Scalar;
 use indexmap::IndexMap;
 use polars::prelude::{Column, DataFrame};
 

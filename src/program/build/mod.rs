@@ -203,14 +203,14 @@ impl Nvcc {
         let units = sources.map(|file| {
             let (mut program, files) = project::read(file, invocation, self.root.as_deref())?;
             if let Some(choice) = &self.auto {
-                program.place_probes(choice)?;
+                program.add_automatic_probes(choice)?;
             }
             Ok(Unit {
                 compiler: self.version(scratch)?,
                 options: invocation.recorded_options(),
                 program,
                 files,
-                outline: Default::default(),
+                declarations: Default::default(),
             })
         });
         units.collect()

@@ -29,7 +29,7 @@ pub(super) fn read(
         Some("false") => source.unfused(),
         _ => source,
     };
-    let mut program = TranslationUnit::read(&source)?;
+    let mut unit = TranslationUnit::read(&source)?;
 
     let real = |folder: &Path| folder.canonicalize().at("read", folder);
     let folder = real(folder_of(file))?;
@@ -40,7 +40,7 @@ pub(super) fn read(
         .collect();
 
     let mut hashes = BTreeMap::new();
-    for own in &mut program.files {
+    for own in &mut unit.files {
         let path = real(folder_of(&own.path))?.join(own.path.file_name().unwrap_or_default());
         if !own.is_external {
             own.name = relative_name(&path, &root);
@@ -52,7 +52,7 @@ pub(super) fn read(
             hashes.insert(fnv1a(&spelling.to_string_lossy()), own.name.clone());
         }
     }
-    Ok((program, hashes))
+    Ok((unit, hashes))
 }
 
 /// The outermost folder with a build file, going no higher than the top of a Git checkout.

@@ -15,12 +15,12 @@ use crate::Result;
 
 /// Writes the copies into `folder`, and makes the arguments name the main one, which it gives.
 pub(super) fn substitute(
-    program: &TranslationUnit,
+    unit: &TranslationUnit,
     folder: &Path,
     arguments: &mut Vec<OsString>,
 ) -> Result<PathBuf> {
     // A copy takes its name into `#line`, and from there into messages and dependencies.
-    let mut disguised = program.clone();
+    let mut disguised = unit.clone();
     for file in &mut disguised.files {
         file.name = file.path.display().to_string();
     }
@@ -29,7 +29,7 @@ pub(super) fn substitute(
         write(&folder.join(name), text)?;
     }
     // nvcc names its outputs after its input.
-    let original = &program.files[0].path;
+    let original = &unit.files[0].path;
     let main = folder.join(original.file_name().unwrap_or_default());
     write(&main, &copies[0].1)?;
 
@@ -40,7 +40,7 @@ pub(super) fn substitute(
         invalid!("automatic probes need {original} on the command line, not in an options file")
     })? = main.clone().into();
 
-    for file in program
+    for file in unit
         .files
         .iter()
         .filter(|file| looks_beside_itself(&file.text))
@@ -59,8 +59,8 @@ fn looks_beside_itself(text: &str) -> bool {
 }
 
 /// Takes out the probes on the lines that nvcc's errors blame, and tells if there were any.
-pub(super) fn withdraw_blamed(program: &mut TranslationUnit, diagnostics: &[Diagnostic]) -> bool {
-    let is_file = |name: &str, number: usize| program.files[number].path == Path::new(name);
-    let automatic = program.automatic.as_mut();
+pub(super) fn withdraw_blamed(unit: &mut TranslationUnit, diagnostics: &[Diagnostic]) -> bool {
+    let is_file = |name: &str, number: usize| unit.files[number].path == Path::new(name);
+    let automatic = unit.automatic.as_mut();
     automatic.is_some_and(|probes| probes.withdraw_blamed(diagnostics, is_file))
 }

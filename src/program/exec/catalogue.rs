@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use branchstat_base::invalid;
-use branchstat_source::{DeclarationIndex, Site, TranslationUnit, place_of_symbol};
+use branchstat_source::{DeclarationIndex, Site, TranslationUnit, probe_id_of_symbol};
 
 use crate::Result;
 use crate::program::unit::{Pieces, Unit};
@@ -37,7 +37,7 @@ impl Catalogue {
     }
 
     fn decode(&self, symbol: &str) -> Result<Site> {
-        let place = place_of_symbol(symbol);
+        let place = probe_id_of_symbol(symbol);
         let place = place.ok_or_else(|| invalid!("the counter {symbol} is no probe's"))?;
         // Of the units that share a header, one may have had to do without a probe in it.
         let holders = self.units.iter().filter(|unit| unit.holds(&place));

@@ -158,9 +158,9 @@ impl PartialEq for FormerHashes {
 }
 
 impl Compiled {
-    pub(crate) fn of(program: &TranslationUnit) -> Self {
+    pub(crate) fn of(unit: &TranslationUnit) -> Self {
         let (mut files, mut former) = (IndexMap::new(), HashMap::new());
-        for file in program.files.iter().filter(|file| !file.is_external) {
+        for file in unit.files.iter().filter(|file| !file.is_external) {
             let hash = content_hash(file.text.as_bytes());
             let others = former_hashes(&file.text).chain(file.raw_hash.clone());
             former.extend(others.map(|other| (other, hash.clone())));
@@ -169,13 +169,13 @@ impl Compiled {
         Self {
             files,
             former_hashes: FormerHashes(former),
-            environment: Some(program.environment()),
-            defines: program.defines.clone(),
-            unfused: !program.may_fuse,
-            stack_bytes: program.limits.stack_bytes,
-            heap_bytes: program.limits.heap_bytes,
-            auto: program.automatic.as_ref().map(|all| all.choice.clone()),
-            candidates: program
+            environment: Some(unit.environment()),
+            defines: unit.defines.clone(),
+            unfused: !unit.may_fuse,
+            stack_bytes: unit.limits.stack_bytes,
+            heap_bytes: unit.limits.heap_bytes,
+            auto: unit.automatic.as_ref().map(|all| all.choice.clone()),
+            candidates: unit
                 .automatic
                 .iter()
                 .flat_map(|all| all.candidates())

@@ -6,7 +6,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use branchstat_source::signature::scalar::Scalar;
+use branchstat_source::signature::Scalar;
 
 use crate::protocol::Id;
 

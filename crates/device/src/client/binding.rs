@@ -2,7 +2,7 @@
 
 use branchstat_base::error::listed;
 use branchstat_base::number::Number;
-use branchstat_source::signature::scalar::Scalar;
+use branchstat_source::signature::Scalar;
 use branchstat_source::signature::{Field, Layout, Target, TypeKind};
 
 use crate::api::argument::ArgValue;

@@ -103,12 +103,12 @@ impl Channel {
     pub fn compile(
         &mut self,
         module: Id,
-        program: &Arc<TranslationUnit>,
+        unit: &Arc<TranslationUnit>,
         kernels: Vec<String>,
     ) -> Result<Interface> {
         let action = Action::Compile {
             module,
-            program: program.clone(),
+            unit: unit.clone(),
             kernels,
         };
         match self.ask_off_the_clock(action)? {

@@ -2,7 +2,7 @@
 
 use branchstat_base::{Result, invalid};
 use branchstat_source::signature::Layout;
-use branchstat_source::signature::scalar::{Element, Scalar};
+use branchstat_source::signature::{Element, Scalar};
 
 use super::Client;
 use super::binding::Binding;
@@ -108,8 +108,8 @@ impl Client {
         let id = self.own(&module.handle)?;
         let state = self.modules.get_mut(&id);
         let state = state.expect("a live handle has a module");
-        let (variable, declared) = state.variable(name.trim(), |program: &_, kernels| {
-            self.channel.compile(id, program, kernels)
+        let (variable, declared) = state.variable(name.trim(), |unit: &_, kernels| {
+            self.channel.compile(id, unit, kernels)
         })?;
         let part = declared.layout.part(steps);
         let (offset, layout) = part.map_err(|cause| invalid!("in `{path}`: {cause}"))?;

@@ -7,7 +7,7 @@
 use std::collections::{BTreeMap, HashSet};
 
 use branchstat_base::Result;
-use branchstat_source::signature::access::Access;
+use branchstat_source::signature::Access;
 
 use super::Client;
 use super::binding::Pointer;

@@ -15,7 +15,7 @@ use crate::protocol::Prototype;
 #[derive(Debug)]
 pub struct Kernel {
     pub name: String,
-    pub program: Arc<TranslationUnit>,
+    pub unit: Arc<TranslationUnit>,
     /// The site of each place in the module, with the position of its counts, in source order.
     pub places: Arc<[(Site, usize)]>,
     /// Likewise for the places that count warps.

@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use binding::Binding;
 use branchstat_base::{Result, invalid};
-use branchstat_source::signature::scalar::{Element, Scalar};
+use branchstat_source::signature::{Element, Scalar};
 use branchstat_source::{Source, TranslationUnit};
 use channel::Channel;
 use globals::HeldPointer;
@@ -80,11 +80,11 @@ impl Client {
     }
 
     pub fn load(&mut self, source: &Source) -> Result<Module> {
-        let program = TranslationUnit::read(source)?;
-        let name = program.name().to_owned();
+        let unit = TranslationUnit::read(source)?;
+        let name = unit.name().to_owned();
         let handle = self.new_handle();
-        let module = ModuleState::load(program, |program: &_, kernels| {
-            self.channel.compile(handle.id, program, kernels)
+        let module = ModuleState::load(unit, |unit: &_, kernels| {
+            self.channel.compile(handle.id, unit, kernels)
         })?;
         let kernels = module.kernels.clone();
         self.modules.insert(handle.id, module);
@@ -95,11 +95,11 @@ impl Client {
     }
 
     /// The source of each module that is still in use, in the order of loading.
-    pub fn programs(&mut self) -> Vec<Arc<TranslationUnit>> {
+    pub fn units(&mut self) -> Vec<Arc<TranslationUnit>> {
         self.free_released();
         let mut modules = Vec::from_iter(&self.modules);
         modules.sort_by_key(|&(id, _)| id);
-        Vec::from_iter(modules.iter().map(|(_, module)| module.program.clone()))
+        Vec::from_iter(modules.iter().map(|(_, module)| module.unit.clone()))
     }
 
     /// Looks up a kernel, compiling it if this is its first use.
@@ -109,14 +109,14 @@ impl Client {
             .modules
             .get_mut(&id)
             .expect("a live handle has a module");
-        state.set_detail(self.detail, |program: &_, kernels| {
-            self.channel.compile(id, program, kernels)
+        state.set_detail(self.detail, |unit: &_, kernels| {
+            self.channel.compile(id, unit, kernels)
         })?;
         loop {
             match state.find(name) {
                 Some(kernel) => return Ok(kernel.clone()),
-                None => state.add(name, |program: &_, kernels| {
-                    self.channel.compile(id, program, kernels)
+                None => state.add(name, |unit: &_, kernels| {
+                    self.channel.compile(id, unit, kernels)
                 })?,
             }
         }

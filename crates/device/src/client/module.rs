@@ -22,8 +22,8 @@ pub(crate) trait Compile:
 impl<F: FnMut(&Arc<TranslationUnit>, Vec<String>) -> Result<Interface>> Compile for F {}
 
 pub(crate) struct ModuleState {
-    pub program: Arc<TranslationUnit>,
-    outline: DeclarationIndex,
+    pub unit: Arc<TranslationUnit>,
+    declarations: DeclarationIndex,
     pub kernels: Vec<Arc<Kernel>>,
     /// The type of each of the program's variables.
     variables: Vec<VariableType>,
@@ -32,11 +32,11 @@ pub(crate) struct ModuleState {
 }
 
 impl ModuleState {
-    pub fn load(program: TranslationUnit, mut compile: impl Compile) -> Result<Self> {
-        program.check_probe_limit()?;
+    pub fn load(unit: TranslationUnit, mut compile: impl Compile) -> Result<Self> {
+        unit.check_probe_limit()?;
         let mut module = Self {
-            outline: DeclarationIndex::of(&program),
-            program: Arc::new(program),
+            declarations: DeclarationIndex::of(&unit),
+            unit: Arc::new(unit),
             kernels: Vec::new(),
             variables: Vec::new(),
             has_variables: false,
@@ -53,7 +53,10 @@ impl ModuleState {
 
     /// Guessing the names saves a compile for each, but the preprocessor may prove some wrong.
     fn build_first(&mut self, compile: &mut impl Compile) -> Result<()> {
-        let (mut kernels, mut variables) = (self.outline.plain_kernels(), self.outline.variables());
+        let (mut kernels, mut variables) = (
+            self.declarations.plain_kernels(),
+            self.declarations.variables(),
+        );
         for may_guess_again in [true, false] {
             let guesses = kernels.len() + variables.len();
             let error = match self.build(kernels.clone(), variables.clone(), compile) {
@@ -76,9 +79,9 @@ impl ModuleState {
     /// One kernel that needs what the back end lacks does not keep the others from running. Each is
     /// then compiled, or refused, when it is first launched.
     fn build_part(&mut self, compile: &mut impl Compile) -> Option<()> {
-        Arc::make_mut(&mut self.program).is_partial = true;
-        let plain = self.outline.plain_kernels();
-        let has_others = self.outline.kernel_names().count() > plain.len();
+        Arc::make_mut(&mut self.unit).is_partial = true;
+        let plain = self.declarations.plain_kernels();
+        let has_others = self.declarations.kernel_names().count() > plain.len();
         let mut choices = plain
             .into_iter()
             .map(|kernel| vec![kernel])
@@ -92,16 +95,16 @@ impl ModuleState {
         name: &str,
         mut compile: impl Compile,
     ) -> Result<(usize, &VariableType)> {
-        let known = &self.program.variables;
+        let known = &self.unit.variables;
         let number = known.iter().position(|known| known == name);
         let number = number.unwrap_or(known.len());
         if number == known.len() {
-            let (file, declared) = (self.program.name(), self.outline.variables());
+            let (file, declared) = (self.unit.name(), self.declarations.variables());
             let unknown = invalid!(
                 "{file} has no `__constant__` or `__device__` variable `{name}`. Its variables: {}",
                 listed(declared.iter().filter(|&other| other != name))
             );
-            if !is_name(name) || !self.outline.may_be_variable(name) {
+            if !is_name(name) || !self.declarations.may_be_variable(name) {
                 return Err(unknown);
             }
             let variables = known.iter().cloned().chain([name.to_owned()]).collect();
@@ -121,7 +124,7 @@ impl ModuleState {
         }
         let built = self.build(
             self.kernel_names(),
-            self.program.variables.clone(),
+            self.unit.variables.clone(),
             &mut compile,
         );
         built.inspect_err(|_| self.detail = earlier)
@@ -143,13 +146,13 @@ impl ModuleState {
 
     /// Builds the module again with one more kernel, such as an instance of a template.
     pub fn add(&mut self, name: &str, mut compile: impl Compile) -> Result<()> {
-        if !is_name(name) || self.outline.is_device_function(name) {
+        if !is_name(name) || self.declarations.is_device_function(name) {
             return Err(self.unknown(name));
         }
-        let (mut names, variables) = (self.kernel_names(), self.program.variables.clone());
+        let (mut names, variables) = (self.kernel_names(), self.unit.variables.clone());
         names.push(name.to_owned());
         self.build(names, variables, &mut compile).map_err(|error| {
-            let is_defined = self.outline.parameters(name).is_some();
+            let is_defined = self.declarations.parameters(name).is_some();
             match error.kind() {
                 ErrorKind::Compile if !is_defined => self.unknown(name),
                 ErrorKind::Compile => error.within(format!(
@@ -163,7 +166,7 @@ impl ModuleState {
     }
 
     fn unknown(&self, name: &str) -> Error {
-        let (file, kernels) = (self.program.name(), listed(self.outline.kernel_names()));
+        let (file, kernels) = (self.unit.name(), listed(self.declarations.kernel_names()));
         invalid!("{file} has no kernel `{name}`. Its kernels: {kernels}")
     }
 
@@ -173,34 +176,34 @@ impl ModuleState {
         variables: Vec<String>,
         compile: &mut impl Compile,
     ) -> Result<()> {
-        let mut program = TranslationUnit::clone(&self.program);
-        program.variables = variables;
+        let mut unit = TranslationUnit::clone(&self.unit);
+        unit.variables = variables;
         let interface = loop {
-            let mut detailed = program.clone();
+            let mut detailed = unit.clone();
             detailed.defines.extend(self.detail.defines());
             let error = match compile(&Arc::new(detailed), names.clone()) {
                 Ok(interface) => break interface,
                 Err(error) => error,
             };
             // An automatic probe must never be why a file does not load.
-            let is_file = |name: &str, number: usize| program.files[number].name == name;
-            let automatic = program.automatic.as_mut();
+            let is_file = |name: &str, number: usize| unit.files[number].name == name;
+            let automatic = unit.automatic.as_mut();
             if error.kind() == ErrorKind::Unsupported
                 || !automatic.is_some_and(|all| all.withdraw_blamed(error.diagnostics(), is_file))
             {
                 return Err(error);
             }
         };
-        program.compiled_with = interface.environment;
-        (self.program, self.variables) = (Arc::new(program), interface.variables);
+        unit.compiled_with = interface.environment;
+        (self.unit, self.variables) = (Arc::new(unit), interface.variables);
         let (mut places, mut warps, mut keepers) = (Vec::new(), Vec::new(), Vec::new());
         for (position, place) in interface.places.iter().enumerate() {
-            let site = Site::decode(&Role::probe_of(place), &self.program, &self.outline)?;
+            let site = Site::decode(&Role::probe_of(place), &self.unit, &self.declarations)?;
             match Role::of(place) {
                 Role::Counts => places.push((site, position)),
                 Role::Warps => warps.push((site.name, position)),
                 Role::WitnessSlot(keeper) => {
-                    let names = site.value_names(&self.outline, keeper.values());
+                    let names = site.value_names(&self.declarations, keeper.values());
                     keepers.push(KeeperPlace {
                         position,
                         site: site.name,
@@ -217,9 +220,12 @@ impl ModuleState {
         self.has_variables = interface.has_variables;
         let kernels = names.into_iter().zip(interface.kernels).enumerate();
         let kernels = kernels.map(|(number, (name, prototype))| Kernel {
-            declaration: format!("{name}{}", self.outline.parameters(&name).unwrap_or("")),
-            uses_dynamic_shared: self.outline.uses_dynamic_shared(&name),
-            program: self.program.clone(),
+            declaration: format!(
+                "{name}{}",
+                self.declarations.parameters(&name).unwrap_or("")
+            ),
+            uses_dynamic_shared: self.declarations.uses_dynamic_shared(&name),
+            unit: self.unit.clone(),
             places: places.clone(),
             warps: warps.clone(),
             keepers: keepers.clone(),

@@ -82,18 +82,21 @@ impl Compiler {
             .collect()
     }
 
-    pub fn compile(&self, program: &TranslationUnit, kernels: &[String]) -> Result<Built> {
-        let outline = DeclarationIndex::of(program);
-        let code = DeviceCode::of(program, &outline, kernels)?;
+    pub fn compile(&self, unit: &TranslationUnit, kernels: &[String]) -> Result<Built> {
+        let declarations = DeclarationIndex::of(unit);
+        let code = DeviceCode::of(unit, &declarations, kernels)?;
         let rewritten = |(name, text): &(String, String)| {
-            (name.clone(), rewrite::for_host_compiler(text, &outline))
+            (
+                name.clone(),
+                rewrite::for_host_compiler(text, &declarations),
+            )
         };
         let mut files: Vec<_> = code.files.iter().map(rewritten).collect();
-        files.push((MAIN.to_owned(), main_file(program, &code, kernels)));
+        files.push((MAIN.to_owned(), main_file(unit, &code, kernels)));
 
         let toolchain = &self.toolchain;
         let found = dependency::locations(&code, &toolchain.include_folders);
-        let options = (OPTIONS, BUILD_OPTIONS, passes::SOURCES, &program.defines);
+        let options = (OPTIONS, BUILD_OPTIONS, passes::SOURCES, &unit.defines);
         let inputs = (
             &toolchain.identity,
             &self.headers_hash,
@@ -101,7 +104,7 @@ impl Compiler {
             &files,
             found,
         );
-        let entry = cached(&inputs, || self.build(program, &code, &files))?;
+        let entry = cached(&inputs, || self.build(unit, &code, &files))?;
         let environment = dependency::environment(&entry.dependencies, &toolchain.user_options);
         Ok(Built {
             bytes: entry.code,
@@ -111,7 +114,7 @@ impl Compiler {
 
     fn build(
         &self,
-        program: &TranslationUnit,
+        unit: &TranslationUnit,
         code: &DeviceCode,
         files: &[(String, String)],
     ) -> Result<Entry> {
@@ -135,7 +138,7 @@ impl Compiler {
             macros: &self.toolchain.macros,
             compiler: &compile,
         };
-        let defines = Vec::from_iter(program.define_options());
+        let defines = Vec::from_iter(unit.define_options());
         let source = Vec::from_iter(defines.iter().map(String::as_str).chain(["-I.", MAIN]));
         let compile_source = |options: &[&str]| passes.compile(&[&source, options].concat());
 
@@ -151,7 +154,7 @@ impl Compiler {
             }
             let mut diagnostics = Diagnostic::all(&compiled.log);
             let is_refused = mark_refusals(&mut diagnostics);
-            let error = code.rejection(program, "CPU", diagnostics);
+            let error = code.rejection(unit, "CPU", diagnostics);
             return Err(if is_refused {
                 error.with_kind(branchstat_base::ErrorKind::Unsupported)
             } else {
@@ -205,7 +208,7 @@ fn prerequisites(rule: &str) -> Vec<PathBuf> {
     words.map(|word| path(word).into()).collect()
 }
 
-fn main_file(program: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -> String {
+fn main_file(unit: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -> String {
     let mut text = String::new();
     // Code for these is often kept from older cards, and would be a kernel that does nothing.
     let of_newer_cards = [
@@ -225,9 +228,9 @@ fn main_file(program: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -
     text += "#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n";
     text += undefined::WARNINGS;
     text += preprocessed::BEGINNING;
-    text += &code.inclusion(program);
+    text += &code.inclusion(unit);
     text += &signature::field_list(code.fields.iter().map(String::as_str));
-    for (number, variable) in program.variables.iter().enumerate() {
+    for (number, variable) in unit.variables.iter().enumerate() {
         let export = "extern \"C\" __attribute__((visibility(\"default\")))";
         let description = signature::description_of(variable);
         text += &format!(

@@ -59,17 +59,13 @@ fn damaged_source_is_read_and_rewritten() {
         format!("__global__ void k(int n) {{ {nest}; }}\n{nest}")
     });
     for text in (0..MUTANTS).map(mutant).chain(nests) {
-        let program = TranslationUnit::read(&Source::code(&text).auto(Auto::all())).unwrap();
-        let outline = DeclarationIndex::of(&program);
-        if let Ok(code) = DeviceCode::of(&program, &outline, &[]) {
+        let unit = TranslationUnit::read(&Source::code(&text).auto(Auto::all())).unwrap();
+        let declarations = DeclarationIndex::of(&unit);
+        if let Ok(code) = DeviceCode::of(&unit, &declarations, &[]) {
             // Two lines go in front, and one ending after.
             let lines = |text: &str| text.matches('\n').count();
-            let rewritten = for_host_compiler(&code.files[0].1, &outline);
-            assert_eq!(
-                lines(&rewritten),
-                lines(&program.files[0].text) + 3,
-                "{text}"
-            );
+            let rewritten = for_host_compiler(&code.files[0].1, &declarations);
+            assert_eq!(lines(&rewritten), lines(&unit.files[0].text) + 3, "{text}");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use branchstat_base::error::AtPath;
 use branchstat_base::settings::temp_dir;
 use branchstat_base::{Error, Result};
-use branchstat_source::signature::access::Access;
+use branchstat_source::signature::Access;
 use branchstat_source::signature::{Layout, VariableType};
 use branchstat_source::{DeclarationIndex, TranslationUnit};
 
@@ -40,7 +40,7 @@ pub(crate) struct Library {
 }
 
 impl Library {
-    pub fn load(built: &Built, program: &TranslationUnit, names: &[String]) -> Result<Build<Self>> {
+    pub fn load(built: &Built, unit: &TranslationUnit, names: &[String]) -> Result<Build<Self>> {
         let Built { bytes, environment } = built;
         // The loader shares a file that it has seen before, and each module needs its own variables.
         let file = tempfile::Builder::new()
@@ -75,18 +75,19 @@ impl Library {
             image,
             heap,
         } = symbols.map_err(Error::other)?;
-        let (declared, named): (_, Vec<_>) = named_variables(&loaded, program)?.into_iter().unzip();
+        let (declared, named): (_, Vec<_>) = named_variables(&loaded, unit)?.into_iter().unzip();
         // The host compiler has no constant memory, so only the source tells what is in it.
-        let outline = DeclarationIndex::of(program);
+        let declarations = DeclarationIndex::of(unit);
         let is_constant = |address| {
-            let mut named = program.variables.iter().zip(&named);
-            named
-                .any(|(name, region)| region.address == address && outline.is_constant_memory(name))
+            let mut named = unit.variables.iter().zip(&named);
+            named.any(|(name, region)| {
+                region.address == address && declarations.is_constant_memory(name)
+            })
         };
         let has_variables = variables
             .iter()
             .any(|(_, region)| !is_constant(region.address));
-        let heap_bytes = heap.map(|_| program.heap_bytes()).transpose()?;
+        let heap_bytes = heap.map(|_| unit.heap_bytes()).transpose()?;
 
         let (mut kernels, mut prototypes) = (Vec::new(), Vec::new());
         for (number, name) in names.iter().enumerate() {
@@ -114,7 +115,7 @@ impl Library {
             drains,
             shared,
             call_paths: CallPaths::new(bytes, base),
-            has_deep_stack: program.stack_bytes().is_some(),
+            has_deep_stack: unit.stack_bytes().is_some(),
             _loaded: loaded,
         };
         // Static initialisers may have passed through a probe.
@@ -181,9 +182,9 @@ unsafe fn description<'a>(library: &'a libloading::Library, name: &str) -> Resul
 
 fn named_variables(
     library: &libloading::Library,
-    program: &TranslationUnit,
+    unit: &TranslationUnit,
 ) -> Result<Vec<(VariableType, Region)>> {
-    let variables = (0..program.variables.len()).map(|number| {
+    let variables = (0..unit.variables.len()).map(|number| {
         // SAFETY: the main file defines a description and an address for each variable.
         let (words, address) = unsafe {
             (

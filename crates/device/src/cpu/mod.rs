@@ -82,8 +82,8 @@ impl Backend for Cpu {
     const WATCHES_WRITES: bool = true;
     const ALLOCATES_ZEROS: bool = true;
 
-    fn compile(&mut self, program: &TranslationUnit, kernels: &[String]) -> Result<Build<Library>> {
-        Library::load(&self.compiler.compile(program, kernels)?, program, kernels)
+    fn compile(&mut self, unit: &TranslationUnit, kernels: &[String]) -> Result<Build<Library>> {
+        Library::load(&self.compiler.compile(unit, kernels)?, unit, kernels)
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Region> {

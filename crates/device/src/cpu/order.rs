@@ -7,17 +7,17 @@ use tree_sitter::Node;
 
 const CLOSING: &str = "}.get())";
 
-pub(super) fn from_the_left(text: &str, outline: &DeclarationIndex) -> String {
-    edited(text, edits(text, outline, true))
+pub(super) fn from_the_left(text: &str, declarations: &DeclarationIndex) -> String {
+    edited(text, edits(text, declarations, true))
 }
 
-fn edits(text: &str, outline: &DeclarationIndex, enters_macros: bool) -> Vec<Edit> {
-    let (tree, has_operators) = (syntax::parse(text), outline.has_operators());
+fn edits(text: &str, declarations: &DeclarationIndex, enters_macros: bool) -> Vec<Edit> {
+    let (tree, has_operators) = (syntax::parse(text), declarations.has_operators());
     let orderer = Orderer {
         root: tree.root_node(),
         text,
-        outline,
-        effects: Effects::within(tree.root_node(), text, outline),
+        declarations,
+        effects: Effects::within(tree.root_node(), text, declarations),
     };
     let edits = descendants(tree.root_node()).filter_map(|node| {
         let edits = match node.kind() {
@@ -35,7 +35,7 @@ fn edits(text: &str, outline: &DeclarationIndex, enters_macros: bool) -> Vec<Edi
 struct Orderer<'a> {
     root: Node<'a>,
     text: &'a str,
-    outline: &'a DeclarationIndex,
+    declarations: &'a DeclarationIndex,
     effects: Effects<'a>,
 }
 
@@ -50,7 +50,7 @@ impl Orderer<'_> {
                 is_call
                     && words(spelled)
                         .take(1)
-                        .any(|name| self.outline.has_effects(name) || spelled.ends_with("()"))
+                        .any(|name| self.declarations.has_effects(name) || spelled.ends_with("()"))
             }
             _ => self.has_effects(*argument),
         };
@@ -95,12 +95,13 @@ impl Orderer<'_> {
     fn in_macro(&self, body: Node) -> Vec<Edit> {
         const OPENING: &str = "void f() {";
         let spelled = self.spelled(body);
-        if !spelled.contains(',') || !words(spelled).any(|word| self.outline.has_effects(word)) {
+        if !spelled.contains(',') || !words(spelled).any(|word| self.declarations.has_effects(word))
+        {
             return Vec::new();
         }
         let text = &format!("{OPENING}{}\n;}}", spelled.replace("\\\n", " \n"));
         let moved = |byte: usize| body.start_byte() + byte - OPENING.len();
-        let edits = edits(text, self.outline, false).into_iter();
+        let edits = edits(text, self.declarations, false).into_iter();
         edits
             .map(|(range, new)| (moved(range.start)..moved(range.end), new))
             .collect()
@@ -118,8 +119,8 @@ impl Orderer<'_> {
         };
         let callee = self.spelled(call.callee);
         let is_probed = callee.starts_with("BRANCHSTAT_NONFINITE(");
-        let is_macro = self.outline.is_macro(callee)
-            && !self.outline.macros.any(callee, |m| m.is_like_function);
+        let is_macro = self.declarations.is_macro(callee)
+            && !self.declarations.macros.any(callee, |m| m.is_like_function);
         let is_list = |argument: &Node| {
             matches!(
                 argument.kind(),
@@ -150,7 +151,7 @@ impl Orderer<'_> {
             (call.callee.byte_range(), opening(arguments.len(), &called)),
             (list.start..list.start + 1, String::new()),
         ];
-        if !self.outline.may_take_references(base_name(callee)) {
+        if !self.declarations.may_take_references(base_name(callee)) {
             for range in arguments
                 .iter()
                 .filter(|&a| is_affected(a))
@@ -172,7 +173,10 @@ impl Orderer<'_> {
         ancestors(self.root, node)
             .filter_map(Call::at)
             .any(|outer| {
-                let expansion = self.outline.macros.expand([self.spelled(outer.callee)]);
+                let expansion = self
+                    .declarations
+                    .macros
+                    .expand([self.spelled(outer.callee)]);
                 expansion.contains("#") && expansion.iter().any(|word| word.starts_with("COUNT_"))
             })
     }

@@ -11,9 +11,9 @@ use tree_sitter::Node;
 use super::{order, ptx};
 
 /// One file of device code, as the host compiler needs it.
-pub(super) fn for_host_compiler(text: &str, outline: &DeclarationIndex) -> String {
+pub(super) fn for_host_compiler(text: &str, declarations: &DeclarationIndex) -> String {
     let text = edited(text, [ptx::as_calls(text), align_anywhere(text)].concat());
-    let text = order::from_the_left(&text, outline);
+    let text = order::from_the_left(&text, declarations);
     let mut edits = bind_dynamic_shared(&text);
     edits.extend(honour_volatile(&text));
     edited(&text, edits)

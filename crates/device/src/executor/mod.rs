@@ -164,9 +164,9 @@ impl<B: Backend> Executor<B> {
             _ if let Some(failure) = self.failure_of(command.run) => return Err(failure.clone()),
             Action::Compile {
                 module,
-                program,
+                unit,
                 kernels,
-            } => return self.compile(*module, program, kernels),
+            } => return self.compile(*module, unit, kernels),
             Action::Preserve(buffer) => {
                 let buffer = *find(&self.buffers, *buffer)?;
                 self.undo
@@ -279,13 +279,8 @@ impl<B: Backend> Executor<B> {
         Ok((Region { bytes, ..region }, fill))
     }
 
-    fn compile(
-        &mut self,
-        module: Id,
-        program: &TranslationUnit,
-        kernels: &[String],
-    ) -> Result<Reply> {
-        let build = self.backend.compile(program, kernels)?;
+    fn compile(&mut self, module: Id, unit: &TranslationUnit, kernels: &[String]) -> Result<Reply> {
+        let build = self.backend.compile(unit, kernels)?;
         let mut variables = Variables::new(&mut self.backend, &build.variables)?;
         let mut earlier = Vec::new();
         if let Some(old) = self.modules.remove(&module) {

@@ -38,14 +38,14 @@ pub(super) struct Kernel {
 pub(super) fn build(
     driver: &Driver,
     compiler: &Compiler,
-    program: &TranslationUnit,
+    unit: &TranslationUnit,
     kernels: &[String],
     journal: &mut Journal,
 ) -> Result<Build<Code>> {
     let builder = Builder {
         driver,
         compiler,
-        program,
+        unit,
         kernels,
     };
     let (mut image, mut code) = builder.load(&[])?;
@@ -55,10 +55,10 @@ pub(super) fn build(
         kernel.alone.limits.block_threads < 1024 && !kernel.counting.terms.is_empty()
     };
     if code.kernels.iter().any(is_limited) {
-        let mut program = program.clone();
-        program.defines.push("BRANCHSTAT_OFF=1".to_owned());
+        let mut unit = unit.clone();
+        unit.defines.push("BRANCHSTAT_OFF=1".to_owned());
         let (_, uncounted) = Builder {
-            program: &program,
+            unit: &unit,
             ..builder
         }
         .load(&[])?;
@@ -92,12 +92,12 @@ pub(super) fn build(
         .iter()
         .any(|own| own.counting.needs.may_recurse)
     {
-        driver.raise_stack(program.stack_bytes())?;
+        driver.raise_stack(unit.stack_bytes())?;
     }
     let heap = code
         .has_heap
         .then(|| driver.global(&code.module, HEAP_VARIABLE));
-    let heap_bytes = code.has_heap.then(|| program.heap_bytes()).transpose()?;
+    let heap_bytes = code.has_heap.then(|| unit.heap_bytes()).transpose()?;
     // The assembler drops some constants, whose addresses are then never taken.
     let addressable = code.addressable.iter();
     let mut memory = Vec::from_iter(addressable.flat_map(|own| driver.global(&code.module, own)));
@@ -156,11 +156,11 @@ pub(super) fn allocator(compiler: &Compiler) -> Result<Image> {
     )
 }
 
-fn no_heap(program: &TranslationUnit) -> Error {
+fn no_heap(unit: &TranslationUnit) -> Error {
     let message = format!(
         "{} uses `malloc` or `new`, and its PTX could not be rewritten to give each run its own \
          heap. Pass the kernel a buffer instead",
-        program.name()
+        unit.name()
     );
     Error::new(ErrorKind::Compile, message)
 }
@@ -175,7 +175,7 @@ fn registers_for(block_threads: u32) -> u32 {
 struct Builder<'a> {
     driver: &'a Driver,
     compiler: &'a Compiler,
-    program: &'a TranslationUnit,
+    unit: &'a TranslationUnit,
     kernels: &'a [String],
 }
 
@@ -185,7 +185,7 @@ impl Builder<'_> {
     fn load(&self, caps: &[Option<u32>]) -> Result<(Image, Code)> {
         let mut image = self
             .compiler
-            .compile(self.program, self.kernels, Form::MarkedPtx)?;
+            .compile(self.unit, self.kernels, Form::MarkedPtx)?;
         let caps = caps.iter().copied().chain(std::iter::repeat(None));
         let kernels: Vec<_> = image
             .kernels
@@ -210,7 +210,7 @@ impl Builder<'_> {
             variables: &Vec::from_iter(variables),
             allocator: allocator.as_ref().map(Image::text),
             may_batch: image.variables.is_empty(),
-            may_fuse: self.program.may_fuse,
+            may_fuse: self.unit.may_fuse,
             architecture: self.compiler.target(),
         };
         let lowered = ptx::lower(image.text(), &request);
@@ -218,14 +218,14 @@ impl Builder<'_> {
             .and_then(|(ptx, countings)| Some((self.driver.load_ptx(&ptx).ok()?, countings)));
         let (module, countings) = match loaded {
             Some(loaded) => loaded,
-            None if allocator.is_some() => return Err(no_heap(self.program)),
+            None if allocator.is_some() => return Err(no_heap(self.unit)),
             None => {
                 let form = kernels
                     .iter()
                     .filter_map(|kernel| kernel.max_registers)
                     .min()
                     .map_or(Form::MachineCode, Form::MachineCodeWithin);
-                image = self.compiler.compile(self.program, self.kernels, form)?;
+                image = self.compiler.compile(self.unit, self.kernels, form)?;
                 let kernels = image.kernels.iter();
                 let countings = kernels.map(|(_, own)| Counting::without_pass(&image.places, own));
                 (self.driver.load(&image.code)?, countings.collect())

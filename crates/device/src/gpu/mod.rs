@@ -136,11 +136,11 @@ impl Backend for Gpu {
         self.driver.is_lost()
     }
 
-    fn compile(&mut self, program: &TranslationUnit, kernels: &[String]) -> Result<Build<Code>> {
+    fn compile(&mut self, unit: &TranslationUnit, kernels: &[String]) -> Result<Build<Code>> {
         code::build(
             &self.driver,
             &self.compiler,
-            program,
+            unit,
             kernels,
             &mut self.slots.journal,
         )

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use branchstat_base::{Error, Result};
-use branchstat_source::signature::access::Access;
+use branchstat_source::signature::Access;
 use branchstat_source::signature::{Layout, VariableType};
 use branchstat_source::{Environment, TranslationUnit};
 use serde::{Deserialize, Serialize};
@@ -91,7 +91,7 @@ pub enum Action {
     Compile {
         module: Id,
         #[serde(with = "as_json")]
-        program: Arc<TranslationUnit>,
+        unit: Arc<TranslationUnit>,
         kernels: Vec<String>,
     },
     Allocate {
@@ -164,11 +164,8 @@ mod as_json {
 
     use super::*;
 
-    pub fn serialize<S: ser::Serializer>(
-        program: &TranslationUnit,
-        to: S,
-    ) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&serde_json::to_string(program).map_err(ser::Error::custom)?)
+    pub fn serialize<S: ser::Serializer>(unit: &TranslationUnit, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&serde_json::to_string(unit).map_err(ser::Error::custom)?)
     }
 
     pub fn deserialize<'a, D: de::Deserializer<'a>>(

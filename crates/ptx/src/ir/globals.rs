@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use branchstat_source::place_of_symbol;
+use branchstat_source::probe_id_of_symbol;
 use regex::Regex;
 
 use crate::abi::JOURNAL;
@@ -64,7 +64,7 @@ impl Global<'_> {
 
     /// The template arguments of `branchstat::counters` or `keeper`, if that is what this is.
     pub fn place(&self) -> Option<Vec<u64>> {
-        place_of_symbol(self.symbol)
+        probe_id_of_symbol(self.symbol)
     }
 
     /// Whether it is one of the user's variables that the code names.

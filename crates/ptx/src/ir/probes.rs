@@ -36,7 +36,9 @@ impl<'a> Places<'a> {
         (numbers.len() == list.len()).then_some(Self {
             list,
             warps_keys: by_probe(|role| role == Role::Warps),
-            bare_keeper_keys: by_probe(|role| role.keeper().is_some_and(|own| own.values() == 0)),
+            bare_keeper_keys: by_probe(|role| {
+                role.witness_slot().is_some_and(|own| own.values() == 0)
+            }),
             numbers,
         })
     }
@@ -94,7 +96,7 @@ impl<'a> Places<'a> {
     /// The symbol of a place that keeps witnesses, and what it keeps.
     pub fn keeper(&self, place: usize) -> Option<(&'a str, WitnessSlot)> {
         let (symbol, words) = &self.list[place];
-        Some((symbol, Role::of(words).keeper()?))
+        Some((symbol, Role::of(words).witness_slot()?))
     }
 
     /// The place that counts the hits which a keeper keeps.
@@ -107,7 +109,7 @@ impl<'a> Places<'a> {
         let mut keepers = self
             .list
             .iter()
-            .filter(|(_, words)| Role::of(words).keeper().is_some());
+            .filter(|(_, words)| Role::of(words).witness_slot().is_some());
         keepers.position(|(own, _)| own == symbol)
     }
 

@@ -5,8 +5,8 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
+use branchstat_source::signature::Access;
 use branchstat_source::signature::Layout;
-use branchstat_source::signature::access::Access;
 
 use crate::ir::flow::spread;
 use crate::ir::syntax::{Function, Instruction, symbols};

@@ -77,9 +77,9 @@ impl Auto {
     }
 
     /// A misspelt name would otherwise look like code with nothing to count.
-    pub(crate) fn check_names(&self, program: &TranslationUnit) -> Result<()> {
-        let files: &Vec<_> = &program.files.iter().map(|file| file.name.clone()).collect();
-        let functions: &Vec<_> = &device_functions(&DeclarationIndex::of(program))
+    pub(crate) fn check_names(&self, unit: &TranslationUnit) -> Result<()> {
+        let files: &Vec<_> = &unit.files.iter().map(|file| file.name.clone()).collect();
+        let functions: &Vec<_> = &device_functions(&DeclarationIndex::of(unit))
             .map(Item::full_name)
             .collect();
         check("file", &self.files, files, is_file)?;

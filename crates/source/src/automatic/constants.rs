@@ -14,22 +14,22 @@ const TYPE_WORDS: &str =
 
 #[derive(Clone)]
 pub(super) struct Constants<'a> {
-    outline: &'a DeclarationIndex,
+    declarations: &'a DeclarationIndex,
     names: HashSet<&'a str>,
     /// The function's own variables, which hide those outside it.
     variables: HashSet<&'a str>,
 }
 
 impl<'a> Constants<'a> {
-    pub fn of(outline: &'a DeclarationIndex) -> Self {
-        let constants = outline.items.iter().filter(|item| {
+    pub fn of(declarations: &'a DeclarationIndex) -> Self {
+        let constants = declarations.items.iter().filter(|item| {
             let is_shared = item.parent.is_none() || item.is("static");
             let is_fixed = item.is("constexpr") || (item.is("const") && !item.is("*") && is_shared);
             item.shape() == Shape::Enum || (item.is_variable() && is_fixed) || item.is("typedef")
         });
         let names = constants.flat_map(|item| &item.declarator.names);
         Self {
-            outline,
+            declarations,
             names: names.map(String::as_str).chain(["warpSize"]).collect(),
             variables: HashSet::new(),
         }
@@ -39,7 +39,7 @@ impl<'a> Constants<'a> {
     pub fn within(&self, body: &'a Body) -> Self {
         let mut inner = self.clone();
         let owners = std::iter::successors(Some(body.function), |item| {
-            item.parent.map(|parent| &self.outline.items[parent])
+            item.parent.map(|parent| &self.declarations.items[parent])
         });
         let parameters =
             owners.flat_map(|item| item.declarator.template_parameters.iter().flatten());
@@ -89,12 +89,12 @@ impl<'a> Constants<'a> {
         let name = text.split('.').next().unwrap_or(text);
         let is_plain = !text.contains(|c: char| !c.is_alphanumeric() && !"._".contains(c));
         let is_in_constant_memory =
-            !self.variables.contains(name) && self.outline.is_constant_memory(name);
+            !self.variables.contains(name) && self.declarations.is_constant_memory(name);
         (is_plain && is_in_constant_memory) || self.has(expression, body)
     }
 
     pub fn has_name(&self, name: &str) -> bool {
-        let macros = &self.outline.macros;
+        let macros = &self.declarations.macros;
         let is_constant = |word: &str| {
             // A name in capitals that the program does not declare is a library's, like FLT_MAX.
             let is_library = word.len() > 2 && !word.contains(char::is_lowercase);
@@ -110,7 +110,11 @@ impl<'a> Constants<'a> {
     }
 
     fn is_variable(&self, name: &str) -> bool {
-        let mut variables = self.outline.items.iter().filter(|item| item.is_variable());
+        let mut variables = self
+            .declarations
+            .items
+            .iter()
+            .filter(|item| item.is_variable());
         variables.any(|item| item.declarator.names.iter().any(|own| own == name))
     }
 
@@ -130,7 +134,7 @@ impl<'a> Constants<'a> {
                     .filter(|_| is_number),
             }
         };
-        match self.outline.macros.named(body.text(expression)) {
+        match self.declarations.macros.named(body.text(expression)) {
             [] if body.text(expression) == "warpSize" => Some(32.0),
             [] if expression.kind() == "sizeof_expression" => Some(1.0),
             [] => literal(body.text(expression)),

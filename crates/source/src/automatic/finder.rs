@@ -28,13 +28,17 @@ pub(super) struct Finding {
     pub edits: Insertions,
 }
 
-pub(super) fn find(body: &Body, outline: &DeclarationIndex, constants: &Constants) -> Vec<Finding> {
+pub(super) fn find(
+    body: &Body,
+    declarations: &DeclarationIndex,
+    constants: &Constants,
+) -> Vec<Finding> {
     let finder = Finder {
         body,
-        outline,
+        declarations,
         constants: constants.within(body),
-        guards: Guards::of(body, outline),
-        effects: Effects::within(body.root(), body.parsed(), outline),
+        guards: Guards::of(body, declarations),
+        effects: Effects::within(body.root(), body.parsed(), declarations),
     };
     let (mut findings, mut understood) = (Vec::new(), HashSet::new());
     for node in descendants_while(body.root(), |node| !finder.is_left_alone(node)) {
@@ -74,7 +78,7 @@ pub(super) fn find(body: &Body, outline: &DeclarationIndex, constants: &Constant
 
 struct Finder<'a> {
     body: &'a Body<'a>,
-    outline: &'a DeclarationIndex,
+    declarations: &'a DeclarationIndex,
     constants: Constants<'a>,
     guards: Guards<'a>,
     effects: Effects<'a>,
@@ -102,8 +106,8 @@ impl Finder<'_> {
                 .is_some_and(|before| before.kind() == "constexpr"),
             "call_expression" => {
                 let name = self.body.field(node, "function");
-                let expansion = self.outline.macros.expand([name]);
-                self.outline.is_macro(name)
+                let expansion = self.declarations.macros.expand([name]);
+                self.declarations.is_macro(name)
                     && Probe::MACROS.into_iter().any(|m| expansion.contains(m))
                     || ["assert", "__builtin_assume"]
                         .into_iter()
@@ -183,15 +187,16 @@ impl Finder<'_> {
                 .split(' ')
                 .any(|t| t == before);
         let mut parts = outermost(self.body.tokens(&range));
-        let edits = if parts.any(|(_, token)| self.outline.macros.any(token.text, |m| m.is_loose)) {
-            Err("a macro in its condition lacks parentheses")
-        } else if condition.has_error() || !is_whole {
-            Err(NOT_PARSED)
-        } else if node.child_by_field_name("consequence").is_none() {
-            Err("its condition is also its value")
-        } else {
-            self.wrap(range, format!("BRANCHSTAT_TERNARY({KEY}, "))
-        };
+        let edits =
+            if parts.any(|(_, token)| self.declarations.macros.any(token.text, |m| m.is_loose)) {
+                Err("a macro in its condition lacks parentheses")
+            } else if condition.has_error() || !is_whole {
+                Err(NOT_PARSED)
+            } else if node.child_by_field_name("consequence").is_none() {
+                Err("its condition is also its value")
+            } else {
+                self.wrap(range, format!("BRANCHSTAT_TERNARY({KEY}, "))
+            };
         let finding = self.condition(SiteKind::Ternary, condition, edits)?;
         Some(Finding {
             text: format!("{} ?", finding.text),
@@ -233,7 +238,7 @@ impl Finder<'_> {
             return None;
         }
         // A macro may be another name for a function, as in `#define SQRT sqrtf`.
-        let name = match self.outline.macros.named(written) {
+        let name = match self.declarations.macros.named(written) {
             [] => base_name(written),
             [alias, ..] if !alias.takes_arguments && alias.body.len() == 1 => &alias.body[0],
             _ => return None,
@@ -280,7 +285,7 @@ impl Finder<'_> {
 
     /// A token that holds something to probe which the tree does not show. A macro is told of once.
     fn missed<'t>(&self, token: &Token<'t>, seen: &mut HashSet<&'t str>) -> Vec<Finding> {
-        let macros = &self.outline.macros;
+        let macros = &self.declarations.macros;
         let (words, reason) = match macros.has(token.text) {
             true if macros.any(token.text, |m| m.body.len() < 2)
                 || self.constants.has_name(token.text) =>

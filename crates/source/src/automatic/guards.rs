@@ -32,7 +32,7 @@ const ARITHMETIC: [&str; 10] = [
 
 pub(super) struct Guards<'a> {
     body: &'a Body<'a>,
-    outline: &'a DeclarationIndex,
+    declarations: &'a DeclarationIndex,
     /// Variables that may depend on memory or on real numbers.
     data: HashSet<&'a str>,
     /// Variables that depend on the thread's position.
@@ -40,10 +40,10 @@ pub(super) struct Guards<'a> {
 }
 
 impl<'a> Guards<'a> {
-    pub fn of(body: &'a Body<'a>, outline: &'a DeclarationIndex) -> Self {
+    pub fn of(body: &'a Body<'a>, declarations: &'a DeclarationIndex) -> Self {
         let mut guards = Self {
             body,
-            outline,
+            declarations,
             data: HashSet::new(),
             positions: POSITIONS.into(),
         };
@@ -91,7 +91,10 @@ impl<'a> Guards<'a> {
                 self.data.extend(variable("declarator"))
             }
             "parameter_declaration" | "declaration" => {
-                let spelled = self.outline.macros.expand(words(body.field(node, "type")));
+                let spelled = self
+                    .declarations
+                    .macros
+                    .expand(words(body.field(node, "type")));
                 if spelled.contains("float") || spelled.contains("double") {
                     self.data.extend(declared_names(node, body.parsed()));
                 }
@@ -121,7 +124,7 @@ impl<'a> Guards<'a> {
 
     fn is_position(&self, expression: Node) -> bool {
         let mentions = self
-            .outline
+            .declarations
             .macros
             .expand(words(self.body.text(expression)));
         mentions.iter().any(|word| self.positions.contains(word))
@@ -134,16 +137,18 @@ impl<'a> Guards<'a> {
                 "subscript_expression" | "pointer_expression" | "->" | "^" | "ERROR" => true,
                 "number_literal" => text.contains('.'),
                 "identifier" => {
-                    let mut expansion = self.outline.macros.expand([text]).into_iter();
+                    let mut expansion = self.declarations.macros.expand([text]).into_iter();
                     expansion.any(|word| {
-                        word == "[" || self.data.contains(word) || self.outline.has_effects(word)
+                        word == "["
+                            || self.data.contains(word)
+                            || self.declarations.has_effects(word)
                     })
                 }
                 _ => Call::at(node).is_some_and(|call| {
                     let name = base_name(self.body.text(call.callee));
                     !ARITHMETIC.contains(&name)
                         && !POSITIONS.contains(&name)
-                        && !self.outline.macros.has(name)
+                        && !self.declarations.macros.has(name)
                 }),
             }
         })

@@ -63,22 +63,22 @@ pub struct Candidate {
 }
 
 impl Automatic {
-    pub(crate) fn place(program: &TranslationUnit, choice: &Auto) -> Result<Self> {
+    pub(crate) fn place(unit: &TranslationUnit, choice: &Auto) -> Result<Self> {
         choice.check_kinds()?;
-        let outline = DeclarationIndex::of(program);
-        let constants = Constants::of(&outline);
+        let declarations = DeclarationIndex::of(unit);
+        let constants = Constants::of(&declarations);
         let (mut automatic, mut repeats) = (Self::default(), HashMap::new());
         automatic.choice = choice.clone();
-        for (file_number, file) in program.files.iter().enumerate() {
+        for (file_number, file) in unit.files.iter().enumerate() {
             let (tokens, lines) = (Tokens::of(&file.text), Lines::of(&file.text));
             let hashes = LineHashes::of(&tokens, &lines);
-            for function in device_functions(&outline)
+            for function in device_functions(&declarations)
                 .filter(|f| f.file == file_number && choice.has(&file.name, f))
             {
                 let context_of = hashes
                     .contexts_in(lines.at(function.range.start)..=lines.at(function.range.end));
                 let body = Body::parse(function, &tokens);
-                let findings = finder::find(&body, &outline, &constants);
+                let findings = finder::find(&body, &declarations, &constants);
                 for finding in findings.into_iter().filter(|f| choice.has_kind(f.kind)) {
                     let location = Location {
                         file_number,
@@ -188,9 +188,9 @@ impl Automatic {
     }
 }
 
-fn device_functions(outline: &DeclarationIndex) -> impl Iterator<Item = &Item> {
+fn device_functions(declarations: &DeclarationIndex) -> impl Iterator<Item = &Item> {
     let has_code = |item: &&Item| matches!(item.shape(), Shape::Function | Shape::Fragment);
-    outline
+    declarations
         .items
         .iter()
         .filter(has_code)

@@ -1,12 +1,14 @@
 //! The real types of parameters and variables, as `branchstat/signature.h` has the compiler tell them.
 
-pub mod access;
-pub mod scalar;
+mod access;
+mod scalar;
+
+pub use access::Access;
+pub use scalar::{Element, Scalar};
 
 use std::fmt::{self, Write};
 
 use branchstat_base::error::listed;
-use scalar::Scalar;
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -68,14 +68,14 @@ fn an_error_blames_the_probe_that_caused_it() {
         }
         __global__ void k(int* x) { if (*x) *x = halve(Bits{20}, *x); }";
     for compiler in releases() {
-        let mut program =
+        let mut unit =
             TranslationUnit::read(&Source::code(text).define("B", 1).auto(Auto::all())).unwrap();
-        let compile = |program: &_| compiler.compile(program, &["k".into()], Form::MarkedPtx);
-        let error = compile(&program).err().unwrap();
-        let probes = program.automatic.as_mut().unwrap();
+        let compile = |unit: &_| compiler.compile(unit, &["k".into()], Form::MarkedPtx);
+        let error = compile(&unit).err().unwrap();
+        let probes = unit.automatic.as_mut().unwrap();
         assert!(probes.withdraw_blamed(error.diagnostics(), |name, _| name == "code.cu"));
         let withdrawn = probes.candidates().filter(|it| it.obstacle.is_some());
         assert_eq!(Vec::from_iter(withdrawn.map(|it| it.line)), [3], "{error}");
-        compile(&program).unwrap();
+        compile(&unit).unwrap();
     }
 }

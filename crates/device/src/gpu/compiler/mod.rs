@@ -144,32 +144,27 @@ impl Compiler {
         options
     }
 
-    pub fn compile(
-        &self,
-        program: &TranslationUnit,
-        kernels: &[String],
-        form: Form,
-    ) -> Result<Image> {
-        let code = DeviceCode::of(program, &DeclarationIndex::of(program), kernels)?;
+    pub fn compile(&self, unit: &TranslationUnit, kernels: &[String], form: Form) -> Result<Image> {
+        let code = DeviceCode::of(unit, &DeclarationIndex::of(unit), kernels)?;
         let prelude = prelude(&code);
         let own = headers::for_nvrtc(prelude.contains(LIBCU));
         let mut headers = code.files.clone();
         headers.extend(own.map(|(name, text)| (name.to_owned(), text.to_owned())));
         let mut options = self.options(form);
         options.push("-w".to_owned());
-        options.extend((!program.may_fuse).then(|| "--fmad=false".to_owned()));
-        options.extend(program.define_options());
+        options.extend((!unit.may_fuse).then(|| "--fmad=false".to_owned()));
+        options.extend(unit.define_options());
         options.extend(
             self.include_folders
                 .iter()
                 .map(|folder| format!("-I{}", folder.display())),
         );
         let job = Job {
-            main: prelude.clone() + &main_file(program, &code, kernels),
+            main: prelude.clone() + &main_file(unit, &code, kernels),
             headers,
             options,
             kernels: kernels.to_vec(),
-            variables: program.variables.clone(),
+            variables: unit.variables.clone(),
         };
 
         // The version leaves out NVRTC's patch level, which its file shows.
@@ -178,7 +173,7 @@ impl Compiler {
         let entry = cached(&(nvrtc, &job, found), || {
             let image = self
                 .build(&job)
-                .map_err(|error| explain(error, program, &code))?;
+                .map_err(|error| explain(error, unit, &code))?;
             // The entry's code is one line of JSON, and then the image's.
             let symbols = serde_json::to_vec(&image).map_err(Error::other)?;
             Ok(Entry {
@@ -279,11 +274,11 @@ fn prelude(code: &DeviceCode) -> String {
     format!("{choice}#include <nvrtc/standard.h>\n{standard}")
 }
 
-fn main_file(program: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -> String {
-    let user = code.inclusion(program);
+fn main_file(unit: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -> String {
+    let user = code.inclusion(unit);
     let mut text = format!("#include <branchstat/signature.h>\n{user}");
     text += &signature::field_list(code.fields.iter().map(String::as_str));
-    for (number, variable) in program.variables.iter().enumerate() {
+    for (number, variable) in unit.variables.iter().enumerate() {
         let description = signature::description_of(variable);
         text += &format!("__device__ {description} {TYPE}{number} = {{}};\n");
     }
@@ -296,7 +291,7 @@ fn main_file(program: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -
 }
 
 /// Words NVRTC's complaints for the user, and says where CUDA's headers are if one is missing.
-fn explain(error: Error, program: &TranslationUnit, code: &DeviceCode) -> Error {
+fn explain(error: Error, unit: &TranslationUnit, code: &DeviceCode) -> Error {
     if error.kind() != ErrorKind::Compile {
         return error;
     }
@@ -304,7 +299,7 @@ fn explain(error: Error, program: &TranslationUnit, code: &DeviceCode) -> Error 
         .diagnostics()
         .iter()
         .filter_map(Diagnostic::missing_header);
-    let rejection = code.rejection(program, "GPU", error.diagnostics().to_vec());
+    let rejection = code.rejection(unit, "GPU", error.diagnostics().to_vec());
     match missing.any(|name| code.sought().all(|sought| sought != name)) {
         true => rejection
             .with_hint("CUDA's own headers come with its toolkit: install that and set CUDA_HOME"),

@@ -58,11 +58,11 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
 
     for compiler in compilers() {
         for file in &files {
-            let mut program =
+            let mut unit =
                 TranslationUnit::read(&Source::file(file).define("BRANCHSTAT_WITNESSES", 8))
                     .unwrap();
-            program.variables = DeclarationIndex::of(&program).variables();
-            let mut kernels = DeclarationIndex::of(&program).plain_kernels();
+            unit.variables = DeclarationIndex::of(&unit).variables();
+            let mut kernels = DeclarationIndex::of(&unit).plain_kernels();
             let instances = TEMPLATE_INSTANCES
                 .iter()
                 .filter(|(name, _)| file.ends_with(name));
@@ -73,7 +73,7 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
                 compiler.target(),
                 compiler.version()
             );
-            let compile = |form| compiler.compile(&program, &kernels, form).expect(&context);
+            let compile = |form| compiler.compile(&unit, &kernels, form).expect(&context);
             assert!(
                 compile(Form::MachineCode).code.starts_with(b"\x7fELF"),
                 "{context}"
@@ -201,9 +201,9 @@ fn keeping(compiler: &Compiler, body: &str) -> Image {
         __device__ __noinline__ float loading(float* x, int n) {{ return A(x[n]); }}
         __global__ void k(float* x, int n) {{ float v = x[threadIdx.x]; {body} x[threadIdx.x] = v; }}"#
     ));
-    let program = TranslationUnit::read(&source.define("BRANCHSTAT_WITNESSES", 8)).unwrap();
+    let unit = TranslationUnit::read(&source.define("BRANCHSTAT_WITNESSES", 8)).unwrap();
     compiler
-        .compile(&program, &["k".into()], Form::MarkedPtx)
+        .compile(&unit, &["k".into()], Form::MarkedPtx)
         .unwrap()
 }
 
@@ -338,12 +338,12 @@ fn an_image_lists_its_places_and_the_variables_that_can_change() {
 
 #[test]
 fn an_image_describes_structs_and_the_variables_asked_for() {
-    let mut program = TranslationUnit::read(&Source::file("tests/kernels/structs.cu")).unwrap();
-    program.variables = ["weights", "tuning::gain", "primes"]
+    let mut unit = TranslationUnit::read(&Source::file("tests/kernels/structs.cu")).unwrap();
+    unit.variables = ["weights", "tuning::gain", "primes"]
         .map(String::from)
         .into();
     for compiler in compilers() {
-        let image = compiler.compile(&program, &["advance".into()], Form::MarkedPtx);
+        let image = compiler.compile(&unit, &["advance".into()], Form::MarkedPtx);
         let image = image.unwrap();
         let (offset, spacing) = image.kernels[0].1[0].part(".grid.spacing").unwrap();
         assert_eq!((offset, spacing.to_string().as_str()), (32, "one f64"));
@@ -378,12 +378,12 @@ fn the_compiler_and_ptxas_are_left_no_choice_of_rounding() {
     let open = regex::Regex::new(r"\b(add|sub|mul)(\.ftz)?\.b?f\d").unwrap();
     for compiler in compilers().iter().filter(|own| own.target() >= 75) {
         let bodies = details.map(|macros| {
-            let mut program =
+            let mut unit =
                 TranslationUnit::read(&source.clone().auto(branchstat_source::Auto::all()))
                     .unwrap();
             let defines = macros.iter().map(|name| format!("BRANCHSTAT_{name}=1"));
-            program.defines.extend(defines);
-            let image = compiler.compile(&program, &["k".into()], Form::MarkedPtx);
+            unit.defines.extend(defines);
+            let image = compiler.compile(&unit, &["k".into()], Form::MarkedPtx);
             let image = image.unwrap();
             let (ptx, _) = lower(&image, compiler);
             assemble(&ptx, compiler, &format!("{macros:?}"));
@@ -438,9 +438,9 @@ fn the_pass_finds_what_a_kernel_does_with_its_pointers() {
         source += &format!("__global__ void {name}({parameters}) {{ {body} }}\n");
     }
     kernels.push("allocate".to_owned());
-    let program = TranslationUnit::read(&Source::code(source)).unwrap();
+    let unit = TranslationUnit::read(&Source::code(source)).unwrap();
     for compiler in compilers() {
-        let image = compiler.compile(&program, &kernels, Form::MarkedPtx);
+        let image = compiler.compile(&unit, &kernels, Form::MarkedPtx);
         let (ptx, countings) = lower(&image.unwrap(), &compiler);
         assemble(&ptx, &compiler, "with the allocator");
         for (counting, (body, written, stored, is_wild)) in countings.iter().zip(cases) {
