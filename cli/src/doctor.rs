@@ -7,7 +7,6 @@ use anyhow::{Result, ensure};
 use branchstat::{Device, GpuSetup};
 use walkdir::WalkDir;
 
-use crate::notebook::{self, Toolchain};
 use crate::output::print;
 
 struct Finding {
@@ -68,7 +67,6 @@ pub fn doctor() -> Result<()> {
             "Kernels on the CPU",
             vec![Finding::new("C++", cpu).needed_if(!wants_gpu)],
         ),
-        #[cfg(target_os = "linux")]
         ("Your own program", vec![Finding::new("nvcc", nvcc())]),
         ("Notebooks", notebooks()),
         (
@@ -90,12 +88,19 @@ pub fn doctor() -> Result<()> {
     print(format_args!("\nKernels will run on the {device}."))
 }
 
-#[cfg(target_os = "linux")]
 fn nvcc() -> branchstat::Result<String> {
     Ok(branchstat::Nvcc::find()?.path().display().to_string())
 }
 
+#[cfg(not(feature = "notebook"))]
 fn notebooks() -> Vec<Finding> {
+    vec![Finding::new("evcxr", Err(crate::notebook::LEFT_OUT))]
+}
+
+#[cfg(feature = "notebook")]
+fn notebooks() -> Vec<Finding> {
+    use branchstat_notebook::{self as notebook, Toolchain};
+
     let toolchain = Toolchain::find();
     let toolchain = (toolchain.as_ref())
         .map_err(|error| format!("{error:#}. Install Rust from https://rustup.rs"));

@@ -5,20 +5,17 @@ mod check;
 mod compare;
 mod conduct;
 mod doctor;
-#[cfg(target_os = "linux")]
 mod exec;
 mod gallery;
 mod input;
 mod new;
 mod notebook;
-#[cfg(target_os = "linux")]
 mod nvcc;
 mod output;
 mod plot;
 mod replay;
 mod results;
 mod run;
-#[cfg(unix)]
 mod submit;
 
 use std::process::ExitCode;
@@ -44,13 +41,10 @@ enum Command {
     /// Time each launch of an experiment file with and without its probes.
     Measure(run::MeasureArgs),
     /// Stand in for nvcc, so that `exec` can count the program that it builds.
-    #[cfg(target_os = "linux")]
     Nvcc(nvcc::NvccArgs),
     /// Repeat a program that `branchstat nvcc` built, and store its results.
-    #[cfg(target_os = "linux")]
     Exec(exec::ExecArgs),
     /// Send the shards of a `run`, `exec` or `notebook` to Slurm, as a job array.
-    #[cfg(unix)]
     Submit(submit::SubmitArgs),
     /// Print the summary of stored results.
     Summary(results::SummaryArgs),
@@ -78,7 +72,6 @@ enum Command {
 
 /// Makes a write past `ulimit -f` an error, which is reported and cleaned up after like any other.
 /// An ignored signal would stay ignored in the programs that we start, and a handled one does not.
-#[cfg(unix)]
 fn survive_file_size_limit() {
     extern "C" fn do_nothing(_: libc::c_int) {}
     // SAFETY: a handler that does nothing may run at any moment.
@@ -86,7 +79,6 @@ fn survive_file_size_limit() {
 }
 
 fn main() -> ExitCode {
-    #[cfg(unix)]
     survive_file_size_limit();
     let outcome = notebook::hook().unwrap_or_else(|| match Command::parse() {
         Command::New(args) => new::new(args),
@@ -96,11 +88,8 @@ fn main() -> ExitCode {
         Command::Run(args) => run::run(args),
         Command::Replay(args) => replay::replay(args),
         Command::Measure(args) => run::measure(args),
-        #[cfg(target_os = "linux")]
         Command::Nvcc(args) => nvcc::nvcc(args),
-        #[cfg(target_os = "linux")]
         Command::Exec(args) => exec::exec(args),
-        #[cfg(unix)]
         Command::Submit(args) => submit::submit(args),
         Command::Summary(args) => results::summary(args),
         Command::Listing(args) => automatic::listing(args),

@@ -21,9 +21,14 @@ const FILES: [(&str, &str); 3] = starter!(
 const NEXT: &str = "\
 In that folder, run any of these:
   branchstat run kernels/variance.toml --out results/from_file   # a table, in seconds
-  branchstat notebook   # runs the notebook, and leaves its plot in results/variance/
-  branchstat lab        # opens the notebook in JupyterLab
   branchstat doctor     # if something is missing";
+
+#[cfg(feature = "notebook")]
+const NOTEBOOKS: &str = "  \
+  branchstat notebook   # runs the notebook, and leaves its plot in results/variance/
+  branchstat lab        # opens the notebook in JupyterLab";
+#[cfg(not(feature = "notebook"))]
+const NOTEBOOKS: &str = "The notebook needs a branchstat installed without --no-default-features.";
 
 #[derive(clap::Args)]
 pub struct NewArgs {
@@ -53,7 +58,7 @@ pub fn new(NewArgs { folder }: NewArgs) -> anyhow::Result<()> {
     }
     let names = FILES.map(|(name, _)| name).join("\n  ");
     print(format_args!(
-        "Wrote in {}:\n  {names}\n\n{NEXT}",
+        "Wrote in {}:\n  {names}\n\n{NEXT}\n{NOTEBOOKS}",
         folder.display()
     ))
 }

@@ -10,7 +10,6 @@ use branchstat::ExperimentFile;
 use clap::{ArgMatches, CommandFactory};
 
 use super::shell::{joined, quoted};
-use crate::notebook::Document;
 
 pub struct Task {
     subcommand: String,
@@ -90,7 +89,7 @@ impl Task {
 
     fn check_notebooks(&self) -> Result<()> {
         ensure!(self.has("files"), "name the notebook to submit");
-        (self.paths("files")).try_for_each(|file| Document::read(file).map(drop))
+        (self.paths("files")).try_for_each(crate::notebook::check)
     }
 
     pub fn out(&self) -> Option<&Path> {

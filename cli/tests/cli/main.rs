@@ -11,6 +11,7 @@ mod exec;
 mod faults;
 mod manual;
 mod new;
+#[cfg(feature = "notebook")]
 mod notebook;
 mod nvcc;
 mod own_program;

@@ -1,0 +1,107 @@
+//! The tools that evcxr and its rust-analyzer call, all of which are links to this binary.
+//!
+//! evcxr finds cargo by asking `rustup which cargo`, and rust-analyzer looks in `CARGO_HOME`.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::{env, fs, io};
+
+use anyhow::{Result, bail};
+use toml::Table;
+
+use super::folder::BuildFolder;
+use super::graph::Graph;
+use super::{compiler, workspace};
+use crate::environment::as_user;
+use crate::process::hand_over;
+use crate::symlink;
+
+/// The variable that names the build folder.
+pub const FOLDER: &str = "BRANCHSTAT_BUILD_FOLDER";
+/// The variable that names the toolchain's cargo.
+pub const REAL_CARGO: &str = "BRANCHSTAT_CARGO";
+/// The name under which cargo calls this binary in place of rustc.
+pub const WRAPPER: &str = "rustc-wrapper";
+
+/// What must be `CARGO_HOME`. Its `bin` must lead the `PATH`.
+pub fn home(folder: &BuildFolder) -> PathBuf {
+    folder.scratch().join("tools")
+}
+
+pub fn link(folder: &BuildFolder, tool: &str) -> PathBuf {
+    home(folder).join("bin").join(tool)
+}
+
+pub fn install(folder: &BuildFolder) -> io::Result<()> {
+    fs::create_dir_all(home(folder).join("bin"))?;
+    for tool in ["cargo", "rustup", "sh", WRAPPER] {
+        symlink(env::current_exe()?, link(folder, tool))?;
+    }
+    Ok(())
+}
+
+/// Acts as one of the tools, if this process was started through its link.
+pub fn hook() -> Option<Result<()>> {
+    let root = env::var_os(FOLDER)?.into();
+    let folder = BuildFolder { root };
+    let args: Vec<OsString> = env::args_os().collect();
+    let (program, args) = args.split_first()?;
+    Some(match Path::new(program).file_name()?.to_str()? {
+        "cargo" => act_as_cargo(&folder, args),
+        "rustup" => act_as_rustup(&folder, args),
+        // A `!command` in a cell gets the user's own tools.
+        "sh" => hand_over(as_user("sh").args(args)),
+        WRAPPER => compiler::note_links(&folder, args),
+        _ => return None,
+    })
+}
+
+fn act_as_rustup(folder: &BuildFolder, args: &[OsString]) -> Result<()> {
+    if args == ["which", "cargo"] {
+        answer(link(folder, "cargo").display())
+    } else if args == ["which", "rustc"] {
+        answer(env::var("RUSTC")?)
+    } else {
+        bail!("a kernel keeps the toolchain that it started with")
+    }
+}
+
+fn act_as_cargo(folder: &BuildFolder, args: &[OsString]) -> Result<()> {
+    let given = |word: &str| args.iter().any(|arg| arg == word);
+    if given("--version") {
+        return hand_over(as_user(env::var(REAL_CARGO)?).args(args));
+    }
+    let manifest: Table = fs::read_to_string(folder.cell_crate().join("Cargo.toml"))?.parse()?;
+    if given("build") || given("check") {
+        return compiler::compile(folder, &manifest, given("check"));
+    }
+    if !given("metadata") {
+        // rust-analyzer asks rustc instead.
+        bail!("only cells are built here");
+    }
+
+    let mut dependencies = dependencies(&manifest);
+    // evcxr checks each new `:dep` in a manifest of its own.
+    if !manifest.contains_key("profile") {
+        let mut all = workspace::declared(folder);
+        all.extend(dependencies);
+        dependencies = all;
+    }
+    let graph = if dependencies.is_empty() || given("--no-deps") {
+        Graph::default()
+    } else {
+        workspace::declare(folder, &dependencies)?
+    };
+    answer(graph.for_analysis(&folder.cell_crate()))
+}
+
+/// The `:dep`s in a manifest that evcxr wrote.
+pub fn dependencies(manifest: &Table) -> Table {
+    let table = manifest.get("dependencies").and_then(|all| all.as_table());
+    table.cloned().unwrap_or_default()
+}
+
+fn answer(text: impl std::fmt::Display) -> Result<()> {
+    Ok(io::stdout().write_all(format!("{text}\n").as_bytes())?)
+}

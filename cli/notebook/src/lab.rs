@@ -1,0 +1,111 @@
+//! `branchstat lab`: JupyterLab, with this binary as its Rust kernel.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use super::build::{FIRST_BUILD_NOTICE, first_build_is_due};
+use super::environment::prepended;
+use super::headless::DEFAULT_FOLDER;
+use super::process::{hand_over, output_of};
+use super::toolchain::Toolchain;
+use super::{kernelspec, std_source};
+use branchstat_base::notice::inform;
+
+/// Registers the kernel for every Jupyter of this user's, and says where.
+pub fn register() -> Result<String> {
+    std_source::install(&Toolchain::find()?);
+    let (name, folder) = (kernelspec::NAME, kernelspec::register_for_user()?);
+    Ok(format!(
+        "Registered the kernel `{name}` in {}",
+        folder.display()
+    ))
+}
+
+/// Sets up what is missing, and then becomes JupyterLab.
+pub fn lab(jupyter_args: Vec<String>) -> Result<()> {
+    let toolchain = Toolchain::find()?;
+    std_source::install(&toolchain);
+    if let Err(error) = kernelspec::register_for_user() {
+        inform(format_args!(
+            "warning: {error:#}. Only this JupyterLab will have it"
+        ));
+    }
+    // Under stock evcxr's name, so that a notebook opens in either without asking for a kernel.
+    let data_dir = data_dir()?;
+    check_is_ours(&data_dir)?;
+    kernelspec::register(&data_dir, "rust", "Rust")
+        .context("set BRANCHSTAT_CACHE_DIR to a folder that you can write to")?;
+    let program = match installed_jupyter() {
+        Some(program) => program,
+        None => private_jupyter_lab(&data_dir.join("venv")).context(
+            "cannot set up JupyterLab. Install Python 3 with its venv module, or put your own \
+             jupyter-lab on the PATH. `branchstat notebook` needs neither",
+        )?,
+    };
+    if first_build_is_due(&toolchain.version)? {
+        inform(FIRST_BUILD_NOTICE);
+    }
+
+    let mut jupyter = Command::new(program);
+    jupyter.env("JUPYTER_PATH", prepended("JUPYTER_PATH", [data_dir])?);
+    // The server's root stays here, so that kernels and data can be opened too.
+    if Path::new(DEFAULT_FOLDER).is_dir() && !jupyter_args.iter().any(|a| chooses_start(a)) {
+        jupyter.arg(format!("--LabApp.default_url=/lab/tree/{DEFAULT_FOLDER}"));
+    }
+    hand_over(jupyter.args(jupyter_args))
+}
+
+fn data_dir() -> std::io::Result<PathBuf> {
+    std::path::absolute(branchstat_base::settings::cache_dir().join("jupyter"))
+}
+
+/// Refuses to replace a kernel or an environment of the user's, where the cache is in a project.
+fn check_is_ours(data_dir: &Path) -> Result<()> {
+    let kernel = std::fs::read_to_string(data_dir.join("kernels/rust/kernel.json"));
+    let has_other_kernel = kernel.is_ok_and(|spec| !spec.contains("BRANCHSTAT_CACHE_DIR"));
+    let has_other_venv = data_dir.join("venv").exists() && !data_dir.join("venv.lock").exists();
+    ensure!(
+        !has_other_kernel && !has_other_venv,
+        "{} holds files that are not branchstat's. Set BRANCHSTAT_CACHE_DIR to another folder",
+        data_dir.display()
+    );
+    Ok(())
+}
+
+/// The user's own JupyterLab, or else the one in the cache.
+pub fn installed_jupyter() -> Option<PathBuf> {
+    let private = || installed_in(&data_dir().ok()?.join("venv"));
+    which::which("jupyter-lab").ok().or_else(private)
+}
+
+fn installed_in(venv: &Path) -> Option<PathBuf> {
+    // An upgrade of the system's Python can leave the venv's link to it dangling.
+    let is_whole = venv.join("installed").exists() && venv.join("bin/python").exists();
+    is_whole.then(|| venv.join("bin/jupyter-lab"))
+}
+
+/// Whether an argument for JupyterLab says where to open.
+fn chooses_start(argument: &str) -> bool {
+    let options = ["default_url", "root_dir", "notebook-dir"];
+    Path::new(argument).exists() || options.iter().any(|option| argument.contains(option))
+}
+
+/// The JupyterLab in `venv`, installed first if need be.
+fn private_jupyter_lab(venv: &Path) -> Result<PathBuf> {
+    let one_installer = File::create(venv.with_extension("lock"))?;
+    one_installer.lock()?;
+    let (programs, finished) = (venv.join("bin"), venv.join("installed"));
+    if installed_in(venv).is_none() {
+        inform(format_args!(
+            "Installing JupyterLab in {}. That takes about a minute, once.",
+            venv.display()
+        ));
+        output_of((Command::new("python3").args(["-m", "venv", "--clear"])).arg(venv))?;
+        output_of(Command::new(programs.join("pip")).args(["install", "jupyterlab>=4,<5"]))?;
+        File::create(finished)?;
+    }
+    Ok(programs.join("jupyter-lab"))
+}

@@ -1,0 +1,48 @@
+//! The `notebook` and `lab` commands, on an embedded evcxr.
+//!
+//! This one binary plays several parts, which [`hook`] tells apart: the Jupyter kernel, the process
+//! that runs the cells, and the tools that evcxr builds them with.
+
+mod build;
+mod cell;
+mod diagnostics;
+mod document;
+mod environment;
+mod headless;
+mod kernelspec;
+mod lab;
+mod local_paths;
+mod outputs;
+mod parameters;
+mod process;
+mod runtime;
+mod session;
+mod std_source;
+mod streams;
+mod toolchain;
+
+use std::os::unix::fs::symlink;
+
+pub use document::Document;
+pub use headless::{RunOptions, run};
+pub use lab::{installed_jupyter, lab, register};
+pub use std_source::installed as std_source_of;
+pub use toolchain::Toolchain;
+
+/// How Jupyter starts the kernel. `evcxr_jupyter::main` reads it, so the spelling is evcxr's.
+const KERNEL_FLAG: &str = "--control_file";
+
+/// Does this process's work if evcxr or Jupyter started it, and returns `None` if a person did.
+///
+/// Call it first in `main`, before any thread starts.
+pub fn hook() -> Option<anyhow::Result<()>> {
+    if let Some(result) = build::proxy::hook().or_else(runtime::hook) {
+        return Some(result);
+    }
+    (std::env::args_os().nth(1)? == KERNEL_FLAG).then(serve_kernel)
+}
+
+fn serve_kernel() -> anyhow::Result<()> {
+    let _claim = environment::enter()?;
+    evcxr_jupyter::main()
+}
