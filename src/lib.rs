@@ -41,7 +41,9 @@ pub use analysis::check::Check;
 pub use analysis::compare::Comparison;
 pub use branchstat_base::error::{Error, ErrorKind, Result};
 pub use branchstat_base::settings::cache_dir;
-pub use branchstat_device::{Arg, Args, Buffer, DeviceInfo, Dim, GpuSetup, Module, Shape, Struct};
+pub use branchstat_device::{
+    Arg, Args, Buffer, DeviceInfo, DeviceKind, Dim, GpuSetup, Module, Shape, Struct,
+};
 pub use branchstat_source::signature::Element;
 pub use branchstat_source::{Auto, Environment, Source};
 pub use device::Device;

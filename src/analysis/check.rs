@@ -114,7 +114,7 @@ impl Results {
             .manifest
             .device
             .as_ref()
-            .is_some_and(|device| device.kind == "cpu");
+            .is_some_and(|device| device.kind == crate::DeviceKind::Cpu);
         // Of counts from elsewhere, nothing is known.
         let is_imported = !self.manifest.says_what_was_run();
         let loses_counts = |status: &str| match status {

@@ -239,7 +239,7 @@ impl Results {
             failed => count(failed),
         };
         let device = or_blank(self.manifest.device.as_ref(), |device| {
-            format!(" on the {} ({})", device.kind.to_uppercase(), device.name)
+            format!(" on the {} ({})", device.kind, device.name)
         });
         let runs = counted(self.runs.height() as u64, "run");
         let missing = match self.missing_runs() {

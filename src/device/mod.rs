@@ -12,7 +12,7 @@ use branchstat_base::invalid;
 use branchstat_base::notice::inform;
 use branchstat_device::{Choice, Client};
 
-use crate::{Arg, Buffer, DeviceInfo, Element, Error, Module, Result, Source};
+use crate::{Arg, Buffer, DeviceInfo, DeviceKind, Element, Error, Module, Result, Source};
 
 /// A GPU, or the CPU standing in for one. Clones share the device.
 ///
@@ -88,7 +88,7 @@ impl Device {
 
     /// Whether this is a GPU, for scaling work up.
     pub fn is_gpu(&self) -> bool {
-        self.info.kind == "gpu"
+        self.info.kind == DeviceKind::Gpu
     }
 
     /// What results record about this device.

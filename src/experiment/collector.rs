@@ -178,7 +178,7 @@ impl RowCollector {
                     visits: words[1],
                 }
             };
-            for ((_, position), &account) in kernel.places.iter().zip(threads) {
+            for ((_, position), &account) in kernel.sites.iter().zip(threads) {
                 let row = self.accounts[account].row_in(rows, run, step);
                 rows.counts[row].tally += tally(*position);
             }
@@ -189,7 +189,8 @@ impl RowCollector {
                 *column[row].get_or_insert_default() += tally(*position);
             }
             // A launch with no places shares its slot with the next.
-            let is_own = |witness: &&Witness| witness.slot == slot && !kernel.keepers.is_empty();
+            let is_own =
+                |witness: &&Witness| witness.slot == slot && !kernel.witness_probes.is_empty();
             let own = witnesses.iter().take_while(is_own).count();
             self.sieve.add(
                 rows,
@@ -238,7 +239,7 @@ impl RowCollector {
 
     fn open_accounts(&mut self, kernel: Arc<Kernel>) -> Result<usize> {
         let (mut threads, mut warps) = (Vec::new(), Vec::new());
-        for (site, _) in kernel.places.iter() {
+        for (site, _) in kernel.sites.iter() {
             let site = self.rows.site(site)?;
             threads.push(self.account(&kernel.name, site));
         }

@@ -51,7 +51,7 @@ impl Device {
     ) -> Result<ProbeCost> {
         let (modules, shape) = (self.load_with_and_without(source.into())?, shape.into());
         self.with_client(|client| {
-            client.detail = ProbeOptions::default();
+            client.probe_options = ProbeOptions::default();
             args.lend(|args| ProbeCost::of(client, &modules, kernel, shape, args))
         })
     }

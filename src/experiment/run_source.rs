@@ -46,7 +46,7 @@ impl<'a> Simulation<'a> {
     ) -> Result<Self> {
         plan.manifest.device = Some(device.info().clone());
         let mut client = device.lease()?;
-        client.detail = experiment.detail;
+        client.probe_options = experiment.detail;
         client.set_timeout(experiment.timeout);
         let sim = Sim {
             client: RefCell::new(client),

@@ -59,7 +59,7 @@ impl Device {
         args: impl Args<'a>,
     ) -> Result<SingleLaunch> {
         self.with_client(|client| {
-            client.detail = ProbeOptions::default();
+            client.probe_options = ProbeOptions::default();
             let timed = args.lend(|args| client.time(module, kernel, shape, args));
             SingleLaunch::collect(client, timed)
         })

@@ -27,9 +27,9 @@ impl WitnessLimiter {
     ) {
         for witness in witnesses {
             let Some(keeper) = kernel
-                .keepers
+                .witness_probes
                 .iter()
-                .find(|keeper| keeper.position == witness.place)
+                .find(|keeper| keeper.position == witness.position)
             else {
                 continue;
             };
@@ -42,7 +42,7 @@ impl WitnessLimiter {
             if std::mem::replace(latest, run) != run {
                 *kept = 0;
             }
-            if *kept as usize >= keeper.keeper.limit {
+            if *kept as usize >= keeper.slot.limit {
                 continue;
             }
             let row = WitnessRow {
@@ -62,7 +62,7 @@ impl WitnessLimiter {
             for (index, (name, &bits)) in keeper.names.iter().zip(&witness.values).enumerate() {
                 let value = Some((
                     intern(&mut rows.value_names, name),
-                    keeper.keeper.decode(index, bits),
+                    keeper.slot.decode(index, bits),
                 ));
                 rows.witnesses.push(WitnessRow { value, ..row });
             }

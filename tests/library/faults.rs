@@ -29,7 +29,11 @@ struct Bench {
 
 impl Bench {
     fn like(device: &Device) -> branchstat::Result<Self> {
-        Self::on(Device::in_worker(&device.info().kind)?)
+        Self::on(Device::in_worker(if device.is_gpu() {
+            "gpu"
+        } else {
+            "cpu"
+        })?)
     }
 
     fn on(device: Device) -> branchstat::Result<Self> {

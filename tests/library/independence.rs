@@ -23,7 +23,11 @@ const RUNS: u64 = 200;
 /// Runs a closure in this process and in a worker. Its probes hit when something is wrong.
 fn on_each(device: &Device, test: impl Fn(&Device) -> Outcome) -> Outcome {
     test(device)?;
-    test(&Device::in_worker(&device.info().kind)?)
+    test(&Device::in_worker(if device.is_gpu() {
+        "gpu"
+    } else {
+        "cpu"
+    })?)
 }
 
 #[track_caller]

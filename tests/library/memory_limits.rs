@@ -24,7 +24,7 @@ const TAKE: &str = r#"#include <branchstat.cuh>
 /// Each stack is tried in a worker of its own, since a GPU's never shrinks.
 fn a_recursion_gets_the_stack_that_is_asked_for(device: &Device) -> Outcome {
     let walk = |source: Source, depth: u64| {
-        let device = Device::in_worker(&device.info().kind)?;
+        let device = Device::in_worker(if device.is_gpu() { "gpu" } else { "cpu" })?;
         let (module, out) = (device.load(source)?, device.zeros::<u32>(64)?);
         let counts = device.launch(&module, "start", (1, 64), (&out, depth))?;
         assert_eq!(tally(&counts, "leaf"), (64, Some(64 * (depth + 1))));

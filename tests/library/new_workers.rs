@@ -38,7 +38,7 @@ const KERNELS: &str = r#"
     __global__ void hang() { for (const long long start = clock64(); clock64() - start < 15'000'000'000;) {} }"#;
 
 fn in_worker(device: &Device) -> branchstat::Result<(Device, Module)> {
-    let device = Device::in_worker(&device.info().kind)?;
+    let device = Device::in_worker(if device.is_gpu() { "gpu" } else { "cpu" })?;
     code(&device, KERNELS).map(|module| (device, module))
 }
 

@@ -70,7 +70,7 @@ fn a_branch_that_ends_its_run_shows_its_hits() -> Outcome {
 on_both!(a_nan_before_a_trap_is_never_an_all_clear);
 
 fn a_nan_before_a_trap_is_never_an_all_clear(device: &Device) -> Outcome {
-    let device = Device::in_worker(&device.info().kind)?;
+    let device = Device::in_worker(if device.is_gpu() { "gpu" } else { "cpu" })?;
     let source = Source::code(
         "__global__ void k(float* out, int run) { *out = sqrtf(run == 3 ? -1.f : run); if (*out != *out) __trap(); }",
     );

@@ -1,10 +1,9 @@
-//! The clock of time-outs, which stands still while the process is suspended.
+//! Deadlines, on a clock that stands still while the process is suspended.
 //!
 //! No clock of the system leaves out Ctrl-Z, a scheduler's suspension and a frozen container, and
 //! a library cannot take `SIGCONT` for itself. So a thread reads the time again and again, and a
 //! long gap between two readings shows that the process was not running.
 
-use std::ops::{AddAssign, Sub};
 use std::sync::{LazyLock, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -16,7 +15,7 @@ static CLOCK: LazyLock<Mutex<Readings>> = LazyLock::new(|| {
     let ticker = std::thread::Builder::new().spawn(|| {
         loop {
             std::thread::sleep(TICK);
-            AwakeInstant::now();
+            now();
         }
     });
     Mutex::new(Readings {
@@ -33,40 +32,30 @@ struct Readings {
     is_ticking: bool,
 }
 
-/// Like [`Instant`], but on that clock.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct AwakeInstant(Duration);
-
-impl AwakeInstant {
-    pub fn now() -> Self {
-        let mut clock = CLOCK.lock().unwrap_or_else(PoisonError::into_inner);
-        let now = Instant::now();
-        let gap = now - std::mem::replace(&mut clock.latest, now);
-        let was_suspended = clock.is_ticking && gap > LONGEST_GAP;
-        clock.awake += if was_suspended { TICK } else { gap };
-        Self(clock.awake)
-    }
-
-    pub fn elapsed(self) -> Duration {
-        Self::now() - self
-    }
-
-    pub fn checked_add(self, time: Duration) -> Option<Self> {
-        self.0.checked_add(time).map(Self)
-    }
+/// The time for which the process has run since the first reading, which starts the thread.
+fn now() -> Duration {
+    let mut clock = CLOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    let now = Instant::now();
+    let gap = now - std::mem::replace(&mut clock.latest, now);
+    let was_suspended = clock.is_ticking && gap > LONGEST_GAP;
+    clock.awake += if was_suspended { TICK } else { gap };
+    clock.awake
 }
 
-impl Sub for AwakeInstant {
-    type Output = Duration;
+/// The moment at which a time-out ends. To pause one, keep its `time_left` and make it again later.
+#[derive(Clone, Copy, Debug)]
+pub struct Deadline(Duration);
 
-    /// Zero if `earlier` is in fact later.
-    fn sub(self, earlier: Self) -> Duration {
-        self.0.saturating_sub(earlier.0)
+impl Deadline {
+    pub fn after(limit: Duration) -> Self {
+        Self(now().saturating_add(limit))
     }
-}
 
-impl AddAssign<Duration> for AwakeInstant {
-    fn add_assign(&mut self, time: Duration) {
-        self.0 += time;
+    pub fn time_left(self) -> Duration {
+        self.0.saturating_sub(now())
+    }
+
+    pub fn has_passed(self) -> bool {
+        self.time_left().is_zero()
     }
 }

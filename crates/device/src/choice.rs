@@ -1,6 +1,8 @@
 //! Which device to open, and in which process.
 
-use branchstat_base::{Error, Result, invalid};
+use std::fmt;
+
+use branchstat_base::{Error, Result, invalid, settings};
 use serde::{Deserialize, Serialize};
 
 use crate::backend::Backend;
@@ -9,6 +11,37 @@ use crate::protocol::CommandSink;
 use crate::{DeviceInfo, gpu};
 
 pub(crate) type Opened = (Box<dyn CommandSink>, DeviceInfo);
+
+/// The back end of a device. It prints as `GPU` or `CPU`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeviceKind {
+    /// An NVIDIA GPU.
+    Gpu,
+    /// The CPU, standing in for a GPU.
+    Cpu,
+}
+
+impl DeviceKind {
+    /// The kind that `Device::auto` would open: the one that `BRANCHSTAT_DEVICE` names, or else a
+    /// GPU if there is one. It is an error if the variable names no device.
+    pub fn auto() -> Result<Self> {
+        Ok(match Choice::parse("auto")?[0] {
+            Choice::Auto if gpu::is_present() => Self::Gpu,
+            Choice::Gpu(_) => Self::Gpu,
+            Choice::Auto | Choice::Cpu => Self::Cpu,
+        })
+    }
+}
+
+impl fmt::Display for DeviceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Gpu => "GPU",
+            Self::Cpu => "CPU",
+        })
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Choice {
@@ -21,12 +54,8 @@ pub enum Choice {
 impl Choice {
     /// Reads `auto`, `cpu`, `gpu` or a list such as `gpu:0,1`. The environment may settle `auto`.
     pub fn parse(text: &str) -> Result<Vec<Self>> {
-        let overriding = std::env::var("BRANCHSTAT_DEVICE").unwrap_or_default();
-        let text = if text == "auto" && !overriding.is_empty() {
-            &overriding
-        } else {
-            text
-        };
+        let overriding = settings::DEVICE.text().filter(|_| text == "auto");
+        let text = overriding.as_deref().unwrap_or(text);
         let choices = match text {
             "auto" => Some(vec![Self::Auto]),
             "cpu" => Some(vec![Self::Cpu]),
@@ -58,8 +87,8 @@ impl Choice {
 
     /// What `Auto` turned out to be, so that a new worker never moves to another kind of device.
     pub fn settled(self, info: &DeviceInfo) -> Self {
-        match (self, info.kind.as_str()) {
-            (Self::Auto, "gpu") => Self::Gpu(0),
+        match (self, info.kind) {
+            (Self::Auto, DeviceKind::Gpu) => Self::Gpu(0),
             (Self::Auto, _) => Self::Cpu,
             _ => self,
         }

@@ -21,7 +21,7 @@ pub use api::argument::{Arg, ArgValue, Args, Struct};
 pub use api::handle::{Buffer, Module, RawBuffer};
 pub use api::shape::{Dim, Shape};
 use branchstat_base::Result;
-pub use choice::Choice;
+pub use choice::{Choice, DeviceKind};
 pub use client::kernel::Kernel;
 pub use client::{Client, Launched};
 pub use gpu::GpuSetup;
@@ -33,8 +33,8 @@ use serde::{Deserialize, Serialize};
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct DeviceInfo {
-    /// `gpu` or `cpu`.
-    pub kind: String,
+    /// Whether it is a GPU or the CPU.
+    pub kind: DeviceKind,
     /// The card's name, or the number of cores.
     pub name: String,
     /// The compiler and its version.
@@ -51,7 +51,7 @@ impl DeviceInfo {
     #[doc(hidden)]
     pub fn unused_gpu() -> Self {
         Self {
-            kind: "gpu".to_owned(),
+            kind: DeviceKind::Gpu,
             name: "none used".to_owned(),
             compiler: String::new(),
             compiler_options: Vec::new(),
@@ -62,13 +62,7 @@ impl DeviceInfo {
 
 impl fmt::Display for DeviceInfo {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "the {} ({}, {})",
-            self.kind.to_uppercase(),
-            self.name,
-            self.compiler
-        )
+        write!(f, "the {} ({}, {})", self.kind, self.name, self.compiler)
     }
 }
 

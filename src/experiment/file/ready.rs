@@ -94,7 +94,7 @@ impl<'a, const N: usize> Ready<'a, N> {
         }
         let shared = device.with_client(|client| {
             // Compiled now, so that no run's time includes it.
-            client.detail = experiment.detail;
+            client.probe_options = experiment.detail;
             for launch in &file.launches {
                 client.kernel(&modules[0], &launch.kernel)?;
             }

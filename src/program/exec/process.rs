@@ -12,7 +12,7 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
 
-use branchstat_base::awake::AwakeInstant;
+use branchstat_base::awake::Deadline;
 use branchstat_base::error::AtPath;
 use branchstat_base::files::private_temp_folder;
 use branchstat_base::invalid;
@@ -78,11 +78,11 @@ impl Process {
         })
     }
 
-    pub fn listen(&mut self, deadline: Option<AwakeInstant>) -> io::Result<Heard> {
+    pub fn listen(&mut self, deadline: Option<Deadline>) -> io::Result<Heard> {
         loop {
             // Asked before reading, so that all that an ended program wrote is in the pipe.
             let exit = self.child.try_wait()?;
-            if exit.is_none() && deadline.is_some_and(|deadline| AwakeInstant::now() > deadline) {
+            if exit.is_none() && deadline.is_some_and(Deadline::has_passed) {
                 return Ok(Heard::Timeout);
             }
             match self.reports.read_until(b'\n', &mut self.unfinished_line) {

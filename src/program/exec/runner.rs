@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
-use branchstat_base::awake::AwakeInstant;
+use branchstat_base::awake::Deadline;
 use branchstat_stats::Tally;
 use indexmap::{IndexMap, IndexSet};
 
@@ -55,13 +55,9 @@ impl<'a> ProgramRunner<'a> {
         }
     }
 
-    fn deadline(&self) -> Option<AwakeInstant> {
-        AwakeInstant::now().checked_add(self.timeout?)
-    }
-
     /// Gives the run to the program that waits for one or to a new one, and follows it through.
     fn carry_out(&mut self, settings: &Settings) -> Result<(Running, Halt)> {
-        let deadline = self.deadline();
+        let deadline = self.timeout.map(Deadline::after);
         let mut running = match self.waiting.take() {
             Some(waiting) => waiting,
             None => {
@@ -84,7 +80,7 @@ impl<'a> ProgramRunner<'a> {
 
     /// Tells a waiting program that no run is left for it, and lets it end.
     fn dismiss(&mut self, mut running: Running) -> Result<()> {
-        let deadline = self.deadline();
+        let deadline = self.timeout.map(Deadline::after);
         loop {
             running.process.answer([])?;
             let halt = running.follow(&mut self.catalogue, deadline)?;

@@ -4,7 +4,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use branchstat_base::awake::AwakeInstant;
+use branchstat_base::awake::Deadline;
 use branchstat_base::invalid;
 
 use super::catalogue::Catalogue;
@@ -35,7 +35,7 @@ impl Running {
     pub fn follow(
         &mut self,
         catalogue: &mut Catalogue,
-        deadline: Option<AwakeInstant>,
+        deadline: Option<Deadline>,
     ) -> Result<Halt> {
         loop {
             let line = match self.process.listen(deadline)? {

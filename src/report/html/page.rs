@@ -131,10 +131,7 @@ pub(crate) fn manifest_section(manifest: &Manifest) -> Result<String> {
     };
     let mut facts = Vec::new();
     let mut add = |name: &str, value: String| facts.push((name.to_owned(), value));
-    add(
-        "device",
-        format!("{} ({})", device.kind.to_uppercase(), device.name),
-    );
+    add("device", format!("{} ({})", device.kind, device.name));
     add(
         "compiler",
         format!("{} {}", device.compiler, device.compiler_options.join(" ")),

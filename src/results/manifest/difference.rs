@@ -38,7 +38,10 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
         one(it.divergence)
     }),
     Aspect::simulation("kind of device", |it: &Manifest| {
-        one(it.device.as_ref().map_or("", |it| &it.kind).to_uppercase())
+        one(it
+            .device
+            .as_ref()
+            .map_or(String::new(), |it| it.kind.to_string()))
     })
     .quoted(),
 ];

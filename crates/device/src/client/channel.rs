@@ -3,11 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use branchstat_base::awake::AwakeInstant;
+use branchstat_base::awake::Deadline;
 use branchstat_base::{Error, Result};
 use branchstat_source::TranslationUnit;
 
-use super::clock::Clock;
 use crate::protocol::{
     Action, Collected, Command, CommandSink, Contents, Id, Interface, Launch, OpenRun, Placement,
     Reply, Span,
@@ -19,61 +18,64 @@ const MAX_QUEUED_BYTES: usize = 64 << 20;
 const LONG_QUEUE: usize = 1536;
 
 pub(crate) struct Channel {
-    host: Box<dyn CommandSink>,
+    sink: Box<dyn CommandSink>,
     queue: Vec<Command>,
     queued_bytes: usize,
     /// The run that new commands belong to.
     pub run: Option<u64>,
     timeout: Option<Duration>,
-    /// Whether the host ends a run at the time-out. Otherwise each is waited for, and then judged.
+    /// Whether a worker ends a run at the time-out. Otherwise each is waited for, and then judged.
     is_enforced: bool,
-    clock: Option<Clock>,
-    /// The runs since the last collection that the clock has failed.
+    /// When the open run's time is up.
+    deadline: Option<Deadline>,
+    /// Where the commands of a run with a deadline begin in the queue, until some have been sent.
+    first_command: Option<usize>,
+    /// The runs since the last collection that ended after their deadlines.
     overdue: Vec<(u64, Error)>,
 }
 
 impl Channel {
-    pub fn new(host: Box<dyn CommandSink>) -> Self {
+    pub fn new(sink: Box<dyn CommandSink>) -> Self {
         Self {
-            host,
+            sink,
             queue: Vec::new(),
             queued_bytes: 0,
             run: None,
             timeout: None,
             is_enforced: false,
-            clock: None,
+            deadline: None,
+            first_command: None,
             overdue: Vec::new(),
         }
     }
 
     pub fn set_timeout(&mut self, limit: Option<Duration>) {
-        (self.timeout, self.is_enforced) = (limit, self.host.enforce_timeout(limit));
+        (self.timeout, self.is_enforced) = (limit, self.sink.enforce_timeout(limit));
     }
 
     pub fn is_lost(&self) -> bool {
-        self.host.is_lost()
+        self.sink.is_lost()
     }
 
     pub fn width(&self) -> usize {
-        self.host.width()
+        self.sink.width()
     }
 
     pub fn begin_run(&mut self, run: u64) {
         self.run = Some(run);
-        self.clock = self
-            .timeout
-            .map(|limit| Clock::start(limit, self.queue.len()));
+        self.deadline = self.timeout.map(Deadline::after);
+        self.first_command = self.deadline.map(|_| self.queue.len());
     }
 
-    /// Errors here are the run's, which a collection gives, or the device's, which last.
+    /// An error here is either the run's, which a collection gives, or the device's, which lasts.
     pub fn end_run(&mut self) {
-        if let Some(clock) = &self.clock
-            && (clock.first_command.is_none() || !self.is_enforced)
-        {
+        // A worker times a run that is sent whole, so such a run can stay in its batch.
+        if self.deadline.is_some() && (self.first_command.is_none() || !self.is_enforced) {
             _ = self.ask(self.run, Action::Wait);
         }
-        let late = self.clock.take().and_then(|clock| clock.time_left().err());
+        let late = self.check_deadline().err();
         self.overdue.extend(self.run.take().zip(late));
+        (self.deadline, self.first_command) = (None, None);
         // The device then works while the next runs are written.
         if self.queue.len() >= LONG_QUEUE {
             _ = self.flush();
@@ -95,7 +97,7 @@ impl Channel {
         self.post(action);
         if self.run.is_none() || self.queued_bytes > MAX_QUEUED_BYTES {
             self.flush()?;
-            self.time_left()?;
+            self.check_deadline()?;
         }
         Ok(())
     }
@@ -128,18 +130,19 @@ impl Channel {
         self.ask_off_the_clock(action).map(drop)
     }
 
-    /// Has something done that is of no run, and does not charge the open run for it.
+    /// Carries out an action that belongs to no run, and does not charge the open run for it.
     fn ask_off_the_clock(&mut self, action: Action) -> Result<Reply> {
-        if self.clock.is_some() {
+        if self.deadline.is_some() {
             self.ask(self.run, Action::Wait)?;
         }
-        // With no time-out the clock is never read, which would start its thread.
-        let began = self.clock.is_some().then(AwakeInstant::now);
-        let reply = self.ask(None, action);
-        if let Some((clock, began)) = self.clock.as_mut().zip(began) {
-            clock.excuse(began);
-        }
-        reply
+        self.off_the_clock(|channel| channel.ask(None, action))
+    }
+
+    fn off_the_clock<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let time_left = self.deadline.map(Deadline::time_left);
+        let outcome = work(self);
+        self.deadline = time_left.map(Deadline::after);
+        outcome
     }
 
     pub fn read(&mut self, buffer: Id) -> Result<Vec<u8>> {
@@ -181,7 +184,7 @@ impl Channel {
                 collected.failures.sort_by_key(|&(run, _)| run);
                 collected
                     .failures
-                    .extend(self.run.zip(self.time_left().err()));
+                    .extend(self.run.zip(self.check_deadline().err()));
                 Ok(collected)
             }
             other => unreachable!("collecting gave {other:?}"),
@@ -190,36 +193,36 @@ impl Channel {
 
     fn ask(&mut self, run: Option<u64>, action: Action) -> Result<Reply> {
         if run.is_some() {
-            self.time_left()?;
+            self.check_deadline()?;
         }
         self.queue.push(Command { run, action });
         self.flush()
     }
 
-    fn time_left(&self) -> Result<Option<Duration>> {
-        self.clock.as_ref().map(Clock::time_left).transpose()
+    fn check_deadline(&self) -> Result<()> {
+        match self.timeout.zip(self.deadline) {
+            Some((limit, deadline)) if deadline.has_passed() => Err(Error::overdue(limit)),
+            _ => Ok(()),
+        }
     }
 
     fn flush(&mut self) -> Result<Reply> {
         self.queued_bytes = 0;
         let reply = self.wait_for_earlier_runs().and_then(|()| {
-            let time_left = self.time_left().unwrap_or(Some(Duration::ZERO));
+            let time_left = self.deadline.map(Deadline::time_left);
             let open = self.run.map(|run| OpenRun { run, time_left });
-            self.host.execute(&mut self.queue, open)
+            self.sink.execute(&mut self.queue, open)
         });
         self.queue.clear();
-        reply.map_err(|error| match self.host.is_lost() {
+        reply.map_err(|error| match self.sink.is_lost() {
             true => lost(&error),
             false => error,
         })
     }
 
-    /// So that a run with a clock is not charged for them, nor for a new worker after them.
+    /// Keeps the time of earlier runs, and of a new worker after them, off the open run's clock.
     fn wait_for_earlier_runs(&mut self) -> Result<()> {
-        let Some(clock) = &mut self.clock else {
-            return Ok(());
-        };
-        let Some(first_own) = clock.first_command.take() else {
+        let Some(first_own) = self.first_command.take() else {
             return Ok(());
         };
         let mut earlier = Vec::from_iter(self.queue.drain(..first_own));
@@ -227,10 +230,8 @@ impl Channel {
             run: None,
             action: Action::Wait,
         });
-        let began = AwakeInstant::now();
-        let reply = self.host.execute(&mut earlier, None);
-        clock.excuse(began);
-        reply.map(drop)
+        self.off_the_clock(|channel| channel.sink.execute(&mut earlier, None))
+            .map(drop)
     }
 }
 

@@ -17,10 +17,10 @@ pub struct Kernel {
     pub name: String,
     pub unit: Arc<TranslationUnit>,
     /// The site of each place in the module, with the position of its counts, in source order.
-    pub places: Arc<[(Site, usize)]>,
+    pub sites: Arc<[(Site, usize)]>,
     /// Likewise for the places that count warps.
     pub warps: Arc<[(String, usize)]>,
-    pub keepers: Arc<[KeeperPlace]>,
+    pub witness_probes: Arc<[WitnessProbe]>,
     /// The words of counts in each launch.
     pub(crate) slot_words: usize,
     pub(crate) number: usize,
@@ -31,10 +31,10 @@ pub struct Kernel {
 }
 
 #[derive(Debug)]
-pub struct KeeperPlace {
+pub struct WitnessProbe {
     pub position: usize,
     pub site: String,
-    pub keeper: WitnessSlot,
+    pub slot: WitnessSlot,
     /// The text of each value.
     pub names: Vec<String>,
 }
@@ -53,11 +53,11 @@ impl Kernel {
 
     /// The sites that it counts with the portable probe.
     pub fn portable_sites(&self) -> Vec<String> {
-        let places = self
-            .places
+        let sites = self
+            .sites
             .iter()
-            .filter(|(_, place)| self.prototype.portable_places.contains(place));
-        let names: IndexSet<_> = places.map(|(site, _)| site.name.clone()).collect();
+            .filter(|(_, place)| self.prototype.portable_probes.contains(place));
+        let names: IndexSet<_> = sites.map(|(site, _)| site.name.clone()).collect();
         names.into_iter().collect()
     }
 

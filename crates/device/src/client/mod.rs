@@ -2,7 +2,6 @@
 
 mod binding;
 mod channel;
-mod clock;
 mod globals;
 pub mod heap;
 mod isolation;
@@ -39,7 +38,7 @@ pub struct Client {
     /// The seed of the run in progress.
     pub seed: Option<u64>,
     /// What the probes of later launches are to note, and the order of their threads.
-    pub detail: ProbeOptions,
+    pub probe_options: ProbeOptions,
     pub order: u64,
     pub(crate) isolation: Isolation,
     /// The heap of each module that has one.
@@ -60,15 +59,15 @@ pub struct Launched {
 }
 
 impl Client {
-    pub(crate) fn new(host: Box<dyn CommandSink>) -> Self {
+    pub(crate) fn new(sink: Box<dyn CommandSink>) -> Self {
         Self {
-            channel: Channel::new(host),
+            channel: Channel::new(sink),
             released: Arc::default(),
             next_id: 0,
             modules: IdMap::default(),
             claimed_words: 0,
             seed: None,
-            detail: ProbeOptions::default(),
+            probe_options: ProbeOptions::default(),
             order: 0,
             isolation: Isolation::default(),
             heaps: IdMap::default(),
@@ -109,7 +108,7 @@ impl Client {
             .modules
             .get_mut(&id)
             .expect("a live handle has a module");
-        state.set_detail(self.detail, |unit: &_, kernels| {
+        state.set_probe_options(self.probe_options, |unit: &_, kernels| {
             self.channel.compile(id, unit, kernels)
         })?;
         loop {

@@ -10,7 +10,7 @@ use branchstat_source::signature::VariableType;
 use branchstat_source::syntax::{base_name, words};
 use branchstat_source::{DeclarationIndex, Role, Site, TranslationUnit};
 
-use super::kernel::{KeeperPlace, Kernel};
+use super::kernel::{Kernel, WitnessProbe};
 use crate::protocol::Interface;
 use crate::protocol::probe_options::ProbeOptions;
 
@@ -28,7 +28,7 @@ pub(crate) struct ModuleState {
     /// The type of each of the program's variables.
     variables: Vec<VariableType>,
     pub has_variables: bool,
-    detail: ProbeOptions,
+    probe_options: ProbeOptions,
 }
 
 impl ModuleState {
@@ -40,7 +40,7 @@ impl ModuleState {
             kernels: Vec::new(),
             variables: Vec::new(),
             has_variables: false,
-            detail: ProbeOptions::default(),
+            probe_options: ProbeOptions::default(),
         };
         match module.build_first(&mut compile) {
             Err(refusal) if refusal.kind() == ErrorKind::Unsupported => {
@@ -117,9 +117,13 @@ impl ModuleState {
     }
 
     /// Builds the module again if its probes do not note what is now wanted.
-    pub fn set_detail(&mut self, detail: ProbeOptions, mut compile: impl Compile) -> Result<()> {
-        let earlier = std::mem::replace(&mut self.detail, detail);
-        if earlier == detail {
+    pub fn set_probe_options(
+        &mut self,
+        probe_options: ProbeOptions,
+        mut compile: impl Compile,
+    ) -> Result<()> {
+        let earlier = std::mem::replace(&mut self.probe_options, probe_options);
+        if earlier == probe_options {
             return Ok(());
         }
         let built = self.build(
@@ -127,7 +131,7 @@ impl ModuleState {
             self.unit.variables.clone(),
             &mut compile,
         );
-        built.inspect_err(|_| self.detail = earlier)
+        built.inspect_err(|_| self.probe_options = earlier)
     }
 
     fn kernel_names(&self) -> Vec<String> {
@@ -180,7 +184,7 @@ impl ModuleState {
         unit.variables = variables;
         let interface = loop {
             let mut detailed = unit.clone();
-            detailed.defines.extend(self.detail.defines());
+            detailed.defines.extend(self.probe_options.defines());
             let error = match compile(&Arc::new(detailed), names.clone()) {
                 Ok(interface) => break interface,
                 Err(error) => error,
@@ -196,26 +200,26 @@ impl ModuleState {
         };
         unit.compiled_with = interface.environment;
         (self.unit, self.variables) = (Arc::new(unit), interface.variables);
-        let (mut places, mut warps, mut keepers) = (Vec::new(), Vec::new(), Vec::new());
-        for (position, place) in interface.places.iter().enumerate() {
+        let (mut sites, mut warps, mut witness_probes) = (Vec::new(), Vec::new(), Vec::new());
+        for (position, place) in interface.probe_ids.iter().enumerate() {
             let site = Site::decode(&Role::probe_of(place), &self.unit, &self.declarations)?;
             match Role::of(place) {
-                Role::Counts => places.push((site, position)),
+                Role::Counts => sites.push((site, position)),
                 Role::Warps => warps.push((site.name, position)),
                 Role::WitnessSlot(keeper) => {
                     let names = site.value_names(&self.declarations, keeper.values());
-                    keepers.push(KeeperPlace {
+                    witness_probes.push(WitnessProbe {
                         position,
                         site: site.name,
-                        keeper,
+                        slot: keeper,
                         names,
                     });
                 }
             }
         }
-        let (warps, keepers): (Arc<[_]>, Arc<[_]>) = (warps.into(), keepers.into());
-        places.sort_by(|(a, _), (b, _)| (&a.location, &a.name).cmp(&(&b.location, &b.name)));
-        let places: Arc<[_]> = places.into();
+        let (warps, witness_probes): (Arc<[_]>, Arc<[_]>) = (warps.into(), witness_probes.into());
+        sites.sort_by(|(a, _), (b, _)| (&a.location, &a.name).cmp(&(&b.location, &b.name)));
+        let sites: Arc<[_]> = sites.into();
 
         self.has_variables = interface.has_variables;
         let kernels = names.into_iter().zip(interface.kernels).enumerate();
@@ -226,10 +230,10 @@ impl ModuleState {
             ),
             uses_dynamic_shared: self.declarations.uses_dynamic_shared(&name),
             unit: self.unit.clone(),
-            places: places.clone(),
+            sites: sites.clone(),
             warps: warps.clone(),
-            keepers: keepers.clone(),
-            slot_words: 2 * interface.places.len(),
+            witness_probes: witness_probes.clone(),
+            slot_words: 2 * interface.probe_ids.len(),
             name,
             number,
             prototype,
@@ -237,7 +241,7 @@ impl ModuleState {
         self.kernels = kernels.map(Arc::new).collect();
 
         let mut first_places = HashMap::new();
-        for (site, _) in places.iter() {
+        for (site, _) in sites.iter() {
             site.check_adds_to(first_places.entry(&site.name).or_insert(site))?;
         }
         Ok(())

@@ -106,7 +106,7 @@ impl Library {
                 parameters,
                 limits: LIMITS,
                 registers: None,
-                portable_places: Vec::new(),
+                portable_probes: Vec::new(),
             });
         }
 
@@ -125,7 +125,7 @@ impl Library {
             interface: Interface {
                 environment: environment.clone(),
                 kernels: prototypes,
-                places,
+                probe_ids: places,
                 variables: declared,
                 has_variables,
             },

@@ -34,10 +34,10 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
-use crate::DeviceInfo;
 use crate::api::shape::Limits;
 use crate::backend::{Backend, Build, Fill, Launches, Region, Writer};
 use crate::protocol::{Collected, Launch, Placement, Witness};
+use crate::{DeviceInfo, DeviceKind};
 
 /// Those of an H100. The bytes match `DynamicShared::capacity` in `cpu/shared.h`.
 const LIMITS: Limits = Limits {
@@ -58,7 +58,7 @@ impl Cpu {
     pub fn open() -> Result<(Self, DeviceInfo)> {
         let compiler = Compiler::find()?;
         let info = DeviceInfo {
-            kind: "cpu".to_owned(),
+            kind: DeviceKind::Cpu,
             name: match rayon::current_num_threads() {
                 1 => "1 core".to_owned(),
                 cores => format!("{cores} cores"),
@@ -169,7 +169,7 @@ impl Backend for Cpu {
                     );
                     outcome_so_far().0.witnesses.push(Witness {
                         slot,
-                        place,
+                        position: place,
                         block,
                         thread,
                         values,

@@ -127,14 +127,14 @@ pub(super) fn build(
                 parameters,
                 limits: kernel.alone.limits,
                 registers: Some(kernel.alone.registers),
-                portable_places: kernel.counting.portable.clone(),
+                portable_probes: kernel.counting.portable.clone(),
                 access: kernel.counting.needs.access.clone(),
                 heap_bytes: heap_bytes.filter(|_| kernel.counting.needs.uses_heap),
             });
     let interface = Interface {
         environment: image.environment,
         kernels: prototypes.collect(),
-        places: image.places.into_iter().map(|(_, words)| words).collect(),
+        probe_ids: image.places.into_iter().map(|(_, words)| words).collect(),
         variables: declared,
         has_variables,
     };

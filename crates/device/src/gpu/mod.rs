@@ -49,7 +49,7 @@ impl Gpu {
         let driver = Driver::open(number)?;
         let compiler = Compiler::find(driver.major, driver.architecture()?)?;
         let info = DeviceInfo {
-            kind: "gpu".to_owned(),
+            kind: crate::DeviceKind::Gpu,
             name: driver.name()?,
             compiler: compiler.version(),
             headers_hash: Some(crate::headers::hash(crate::headers::for_nvrtc(false))),

@@ -215,7 +215,7 @@ fn next_witness(records: &mut &[u64], pending: &[Pending]) -> Option<Witness> {
         .get((word % launch_words).checked_sub(counting.first_ticket())?)?;
     Some(Witness {
         slot: *slots.get(word / launch_words)?,
-        place,
+        position: place,
         block,
         thread: thread as u32,
         values: records.split_off(..keeper.values())?.to_vec(),

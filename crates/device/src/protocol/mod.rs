@@ -252,7 +252,7 @@ pub struct Interface {
     pub environment: Environment,
     pub kernels: Vec<Prototype>,
     /// The words that identify each probe's place, in the order of their counts.
-    pub places: Vec<Vec<u64>>,
+    pub probe_ids: Vec<Vec<u64>>,
     /// The type of each of `TranslationUnit::variables`.
     pub variables: Vec<VariableType>,
     /// Whether it has any variable that a kernel can change.
@@ -266,7 +266,7 @@ pub struct Prototype {
     /// For each thread, on a GPU.
     pub registers: Option<u32>,
     /// The places that it counts with the slower, portable probe.
-    pub portable_places: Vec<usize>,
+    pub portable_probes: Vec<usize>,
     pub access: Access,
     /// The size of the heap, if it uses one.
     pub heap_bytes: Option<usize>,
@@ -276,7 +276,7 @@ pub struct Prototype {
 pub struct Witness {
     /// The slot of its launch, and the position of its keeper among the module's places.
     pub slot: usize,
-    pub place: usize,
+    pub position: usize,
     pub block: u64,
     pub thread: u32,
     pub values: Vec<u64>,

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 use std::time::{Duration, Instant};
 
-use branchstat_base::awake::AwakeInstant;
+use branchstat_base::awake::Deadline;
 use memmap2::MmapRaw;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -54,7 +54,7 @@ pub(super) struct Link {
     may_write_to: usize,
     bell: UnixStream,
     /// Waiting past this gives [`ErrorKind::TimedOut`], which leaves the link unusable.
-    pub deadline: Option<AwakeInstant>,
+    pub deadline: Option<Deadline>,
 }
 
 impl Link {
@@ -136,7 +136,7 @@ impl Link {
     }
 
     fn sleep(&self) -> io::Result<()> {
-        let left = self.deadline.map(|end| end - AwakeInstant::now());
+        let left = self.deadline.map(Deadline::time_left);
         if left == Some(Duration::ZERO) {
             return Err(ErrorKind::TimedOut.into());
         }

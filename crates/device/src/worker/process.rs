@@ -9,7 +9,7 @@ use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child};
 
-use branchstat_base::awake::AwakeInstant;
+use branchstat_base::awake::Deadline;
 use branchstat_base::{Error, ErrorKind, Result};
 
 use super::link::{Link, Side};
@@ -88,7 +88,7 @@ impl Worker {
     pub fn exchange(
         &mut self,
         request: &Request,
-        deadline: Option<AwakeInstant>,
+        deadline: Option<Deadline>,
     ) -> Result<Result<Reply>, WorkerExit> {
         self.link.deadline = deadline;
         let answer = request
@@ -105,7 +105,7 @@ impl Worker {
         &mut self,
         commands: impl IntoIterator<Item = &'a Command>,
         first_slot: usize,
-        deadline: Option<AwakeInstant>,
+        deadline: Option<Deadline>,
     ) -> Result<Result<Reply>, WorkerExit> {
         let mut encoded = Vec::new();
         encode(commands, &mut encoded);

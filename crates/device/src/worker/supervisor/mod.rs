@@ -7,7 +7,7 @@ use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
-use branchstat_base::awake::AwakeInstant;
+use branchstat_base::awake::Deadline;
 use branchstat_base::{Error, Result};
 use recovery::{cause, explain};
 
@@ -239,7 +239,7 @@ impl Supervisor {
         let own_time = self.own(context.open);
         let time = own_time.map_or(context.timeout, |open| open.time_left?.checked_add(GRACE));
         let worker = self.worker.as_mut().expect("it has just been started");
-        let outcome = worker.exchange(&request, deadline(time));
+        let outcome = worker.exchange(&request, time.map(Deadline::after));
         self.kept.commands.truncate(end);
         match outcome {
             Ok(answer) => {
@@ -273,8 +273,4 @@ fn collect(slots: &Range<usize>) -> Command {
         run: None,
         action: Action::Collect(slots.len()),
     }
-}
-
-fn deadline(time: Option<Duration>) -> Option<AwakeInstant> {
-    time.and_then(|time| AwakeInstant::now().checked_add(time))
 }

@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use branchstat_base::awake::AwakeInstant;
+use branchstat_base::awake::Deadline;
 use branchstat_base::error::listed;
 use branchstat_base::{Error, ErrorKind, Result};
 use indexmap::IndexSet;
 
-use super::{Context, Supervisor, collect, deadline};
+use super::{Context, Supervisor, collect};
 use crate::protocol::Command;
 use crate::worker::process::WorkerExit;
 use crate::worker::request::decode;
@@ -75,8 +75,9 @@ impl Supervisor {
             let question = collect(&slots);
             let commands = part.iter().filter(|command| !self.is_pointless(command));
             let commands = Vec::from_iter(commands.chain([&question]));
-            let (worker, began) = (self.worker(context.setup_log)?, AwakeInstant::now());
-            match worker.ask(commands, slots.start, deadline(time_left)) {
+            let worker = self.worker(context.setup_log)?;
+            let deadline = time_left.map(Deadline::after);
+            match worker.ask(commands, slots.start, deadline) {
                 Ok(answer) => self.merge(answer?, slots.start),
                 Err(loss) => {
                     self.worker = None;
@@ -85,7 +86,7 @@ impl Supervisor {
                     return Ok(true);
                 }
             }
-            time_left = time_left.map(|left| left.saturating_sub(began.elapsed()));
+            time_left = deadline.map(Deadline::time_left);
         }
         Ok(false)
     }
