@@ -3,9 +3,9 @@
 //! The build puts a recorder (`kernels/include/branchstat/program`) and a table of sites into each
 //! object file. The recorder sleeps unless `exec` started the program, and then reports to it.
 
-mod build;
 mod exec;
-mod unit;
+mod nvcc;
+mod site_table;
 
-pub use build::Nvcc;
 pub use exec::Executable;
+pub use nvcc::Nvcc;

@@ -228,12 +228,32 @@ fn errors_and_printed_dependencies_name_the_users_files() {
 }
 
 #[test]
+fn errors_come_ahead_of_warnings() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let text = "#warning early\n__global__ void k(int* x) { int unused; }\n\
+        __global__ void j(int* x) { if (absent) *x = 1; }";
+    write(scratch.path(), &[("a.cu", text)]);
+    for arguments in ["-c a.cu", "--auto -c a.cu", "-ptx a.cu"] {
+        let output = nvcc(scratch.path(), arguments).output().unwrap();
+        let log = String::from_utf8_lossy(&output.stderr);
+        let position = |phrase| log.find(phrase).expect(&log);
+        let error = position("a.cu(3): error");
+        assert!(
+            !output.status.success() && error < position("#warning early"),
+            "{log}"
+        );
+    }
+}
+
+#[test]
 fn a_missing_or_circular_nvcc_is_named() {
     let scratch = tempdir().unwrap();
     let folder = scratch.path();
     assert_refused(
         &mut branchstat(folder, &["nvcc", "-optf", "absent.rsp"]),
-        if which::which("nvcc").is_ok() {
+        if branchstat::Nvcc::find().is_ok() {
             "absent.rsp"
         } else {
             "nvcc is not on the PATH"

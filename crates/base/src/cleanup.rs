@@ -1,18 +1,19 @@
 //! Processes and temporary folders that do not outlive this process, however it ends.
 //!
-//! A killed process runs no destructor, and a library has no business handling its host's signals.
+//! A killed process runs no destructor, and a library has no business handling its caller's signals.
 //! So a shell waits for a pipe to close, as the system does when this process ends, and then cleans up.
 
+use std::fs;
 use std::io::{self, PipeWriter};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 
 use tempfile::TempDir;
 
 use crate::Result;
 use crate::error::AtPath;
-use crate::files::private_temp_folder;
+use crate::files::{folder_of, private_temp_folder};
 
 /// A shell that runs a script when its input closes. Dropping it calls the script off.
 struct Watcher {
@@ -65,6 +66,14 @@ impl Scratch {
 
     pub fn path(&self) -> &Path {
         self.folder.path()
+    }
+
+    /// Writes a file under this folder, with any folders in its name, and gives its path.
+    pub fn write(&self, name: impl AsRef<Path>, text: &str) -> Result<PathBuf> {
+        let path = self.path().join(name);
+        fs::create_dir_all(folder_of(&path)).at("create", &path)?;
+        fs::write(&path, text).at("write", &path)?;
+        Ok(path)
     }
 
     /// Runs a command to its end with its temporary files in this folder. If this process ends

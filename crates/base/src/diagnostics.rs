@@ -1,4 +1,4 @@
-//! A compiler's log, read once into diagnostics. No other module looks at the text of a log.
+//! A compiler's log, read once into diagnostics.
 //!
 //! One reader serves g++, clang, NVRTC and nvcc, since nvcc's log has its host compiler's mixed in.
 
@@ -22,7 +22,7 @@ pub enum Severity {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SourceLine {
-    /// As the compiler names it.
+    /// The file as the compiler names it.
     pub file: String,
     pub line: u32,
 }
@@ -30,7 +30,7 @@ pub struct SourceLine {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Diagnostic {
     pub severity: Severity,
-    /// Linkers and assemblers give none.
+    /// The line at fault. Linkers and `ptxas` name none.
     pub at: Option<SourceLine>,
     pub text: String,
     /// The macro expansions and template instantiations that led here, innermost first.
@@ -53,9 +53,9 @@ impl Diagnostic {
         let mut all: Vec<Self> = Vec::new();
         // g++ prints instantiations ahead of an error, and only once for all errors in them.
         let mut instantiations = Vec::new();
-        for line in without_quoted_code(log) {
+        for (line, next) in lines_with_next(log) {
             let last = all.last_mut();
-            match (Line::read(line, last.as_deref()), last) {
+            match (Line::read(line, next, last.as_deref()), last) {
                 (Line::Heading(template), _) => instantiations = Vec::from_iter(template),
                 (Line::RequiredFrom(step), _) => instantiations.push(step),
                 (Line::Trace(step), Some(last)) => {
@@ -67,7 +67,8 @@ impl Diagnostic {
                     diagnostic.trace.clone_from(&instantiations);
                     all.push(diagnostic);
                 }
-                (Line::Trace(_) | Line::Note(_), None) | (Line::Summary, _) => {}
+                (Line::Trace(_) | Line::Note(_), None) => {}
+                (Line::IncludedFrom | Line::Other, _) => {}
             }
         }
         all
@@ -92,7 +93,7 @@ impl Diagnostic {
         [self].into_iter().chain(&self.trace).chain(&self.notes)
     }
 
-    /// The lines that it names, the likeliest cause first.
+    /// The lines that this diagnostic names, the likeliest cause first.
     pub fn lines(&self) -> impl Iterator<Item = &SourceLine> {
         self.parts().filter_map(|part| part.at.as_ref())
     }
@@ -149,6 +150,23 @@ pub fn report<'a>(
     lines.join("\n")
 }
 
+/// A log in the compiler's own words, but with each warning moved behind the errors.
+pub fn with_warnings_last(log: &str) -> String {
+    let (mut errors, mut warnings, mut lead_in) = (String::new(), String::new(), String::new());
+    let mut section = &mut errors;
+    for (line, next) in lines_with_next(log) {
+        lead_in.extend([line, "\n"]);
+        match Line::read(line, next, None) {
+            Line::Heading(_) | Line::RequiredFrom(_) | Line::IncludedFrom => continue,
+            Line::Own(diagnostic) if diagnostic.is_error() => section = &mut errors,
+            Line::Own(_) => section = &mut warnings,
+            Line::Trace(_) | Line::Note(_) | Line::Other => {}
+        }
+        *section += &std::mem::take(&mut lead_in);
+    }
+    errors + &warnings + &lead_in
+}
+
 /// What one line of a log is.
 enum Line {
     /// The start of an error or a warning.
@@ -160,11 +178,22 @@ enum Line {
     /// A step that led to the last diagnostic.
     Trace(Diagnostic),
     Note(Diagnostic),
-    Summary,
+    /// A link in the chain of includes that leads to the next diagnostic.
+    IncludedFrom,
+    /// Quoted code, a blank line or a summary.
+    Other,
 }
 
 impl Line {
-    fn read(line: &str, last: Option<&Diagnostic>) -> Self {
+    fn read(line: &str, next: &str, last: Option<&Diagnostic>) -> Self {
+        // g++ quotes code behind a bar, and the others above a caret.
+        if pattern!(r"^(?:[\s\d+]*\||[\s~^]*$)").is_match(line)
+            || pattern!(r"^[\s~]*\^[\s~]*$").is_match(next)
+        {
+            return Self::Other;
+        } else if pattern!(r"^(?:In file included from |\s+from .*[,:]$)").is_match(line) {
+            return Self::IncludedFrom;
+        }
         let located = pattern!(concat!(
             r"^(?<file>\S.*?)?(?::(?<line>\d+)(?::\d+)?|\((?<edg_line>\d+)\)): ",
             r"(?:(?<severity>[a-zA-Z, ]*?(?i:error|warning|remark|note|unimplemented))(?: #[\d\-D]+)?: )?",
@@ -207,7 +236,7 @@ impl Line {
             let text = line.rsplit_once(" at line ").map_or(line, |(text, _)| text);
             Self::Trace(note(at(&found), text))
         } else if summary.is_match(line) {
-            Self::Summary
+            Self::Other
         } else if line.starts_with(char::is_whitespace)
             || pattern!("^(?:Note #|[^:]*: note: )").is_match(line)
         {
@@ -220,15 +249,8 @@ impl Line {
     }
 }
 
-/// The lines of a log without the code that it quotes, and without its chains of includes.
-fn without_quoted_code(log: &str) -> impl Iterator<Item = &str> {
-    let ignored = pattern!(r"^(?:[\s\d+]*\||[\s~^]*$|In file included from |\s+from .*[,:]$)");
-    let caret = pattern!(r"^[\s~]*\^[\s~]*$");
-    let following = log.lines().skip(1).chain([""]);
-    let lines = log.lines().zip(following);
-    lines.filter_map(|(line, next)| {
-        (!ignored.is_match(line) && !caret.is_match(next)).then_some(line)
-    })
+fn lines_with_next(log: &str) -> impl Iterator<Item = (&str, &str)> {
+    log.lines().zip(log.lines().skip(1).chain([""]))
 }
 
 #[cfg(test)]
@@ -310,6 +332,15 @@ k.cu:4:10: fatal error: 'a.h' file not found
 2 errors generated.";
         assert_eq!(blamed(log), ["k.cu@3 m.h@1", "k.cu@4"]);
         assert_eq!(Diagnostic::all(log)[1].missing_header(), Some("a.h"));
+    }
+
+    #[test]
+    fn a_warning_moves_behind_the_errors_with_all_its_lines() {
+        let warning =
+            "In file included from k.cu:1:\na.h:2:2: warning: odd\n    2 | #warning odd\n";
+        let error = "k.cu(8): error: undefined\n  x(\"k.cu(3): warning: quoted\");\n  ^\n\n";
+        let sorted = with_warnings_last(&[warning, error, warning].concat());
+        assert_eq!(sorted, [error, warning, warning].concat());
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The crate's one error type.
+//! The one error type of branchstat.
 
 use std::any::Any;
 use std::fmt;
@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::diagnostics::Diagnostic;
 
-/// The result of anything in this crate that can fail.
+/// The result of anything in branchstat that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 type Cause = Box<dyn std::error::Error + Send + Sync>;
@@ -25,7 +25,7 @@ pub enum ErrorKind {
     Compile,
     /// The source may be valid CUDA, but it uses something that this back end lacks.
     Unsupported,
-    /// A driver, compiler or amount of memory is not to be had.
+    /// A driver, compiler or amount of memory is not available.
     Unavailable,
     /// A kernel failed while running.
     Fault,
@@ -47,7 +47,7 @@ pub struct Error {
     message: String,
     /// What the compiler said, if it rejected the source.
     diagnostics: Box<[Diagnostic]>,
-    /// It stays behind when the error crosses from a worker.
+    /// The cause is not sent along when an error comes from a worker.
     #[serde(skip)]
     cause: Option<Arc<dyn std::error::Error + Send + Sync>>,
     /// What a higher layer salvaged from the work that failed.
@@ -80,7 +80,7 @@ impl Error {
         }
     }
 
-    /// What a run that has passed its time-out is marked with.
+    /// The error of a run that has passed its time-out.
     pub fn overdue(limit: Duration) -> Self {
         let message = format!("it took longer than the limit of {limit:?}");
         Self::new(ErrorKind::Timeout, message)
@@ -130,8 +130,8 @@ impl Error {
     }
 
     /// Says where the error arose, in front of what it was.
-    pub fn within(mut self, place: impl fmt::Display) -> Self {
-        self.message = format!("{place}: {}", self.message);
+    pub fn within(mut self, context: impl fmt::Display) -> Self {
+        self.message = format!("{context}: {}", self.message);
         self
     }
 }
@@ -229,5 +229,30 @@ pub fn listed<T: fmt::Display>(names: impl IntoIterator<Item = T>) -> String {
         0 => "none".to_owned(),
         1..=SHOWN => names.join(", "),
         all => format!("{} and {} more", names[..SHOWN].join(", "), all - SHOWN),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::error::Error as _;
+    use std::io;
+
+    use super::*;
+
+    fn io_kind(error: &Error) -> Option<io::ErrorKind> {
+        Some(error.source()?.downcast_ref::<io::Error>()?.kind())
+    }
+
+    #[test]
+    fn the_source_is_the_error_that_caused_it() {
+        let denied = || io::Error::from(io::ErrorKind::PermissionDenied);
+        let at_path = Err::<(), _>(denied()).at("read", Path::new("k.cu"));
+        let reworded = at_path.unwrap_err().within("run 3").with_hint("Try again");
+        assert_eq!(reworded.kind(), ErrorKind::Storage);
+        let through_anyhow = anyhow::Error::new(reworded.clone()).into();
+        for error in [reworded, through_anyhow, denied().into()] {
+            assert_eq!(io_kind(&error), Some(io::ErrorKind::PermissionDenied));
+        }
+        assert!(invalid!("no cause").source().is_none());
     }
 }

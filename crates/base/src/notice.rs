@@ -10,19 +10,57 @@ use log::{Level, LevelFilter};
 
 /// Tells of something that went as it should, such as which device was chosen.
 pub fn inform(text: impl Display) {
-    emit(Level::Info, &text);
+    emit(Level::Info, &text, &mut io::stderr());
 }
 
 /// Tells of something that the user may have to act on.
 pub fn warn(text: impl Display) {
-    emit(Level::Warn, &text);
+    emit(Level::Warn, &text, &mut io::stderr());
 }
 
-fn emit(level: Level, text: &dyn Display) {
+fn emit(level: Level, text: &dyn Display, stderr: &mut dyn Write) {
     if log::max_level() == LevelFilter::Off {
         // Unlike `eprintln!`, this does not stop the work if nobody is reading.
-        _ = writeln!(io::stderr(), "{text}");
+        _ = writeln!(stderr, "{text}");
     } else {
         log::log!(target: "branchstat", level, "{text}");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Mutex;
+
+    use super::*;
+
+    struct Logger(Mutex<Vec<String>>);
+
+    impl log::Log for Logger {
+        fn enabled(&self, _: &log::Metadata) -> bool {
+            true
+        }
+
+        fn log(&self, record: &log::Record) {
+            let line = format!("{} {} {}", record.target(), record.level(), record.args());
+            self.0.lock().unwrap().push(line);
+        }
+
+        fn flush(&self) {}
+    }
+
+    /// A process has one logger for good, so one test covers the time before it and after.
+    #[test]
+    fn a_notice_goes_to_standard_error_until_there_is_a_logger() {
+        static LOGGER: Logger = Logger(Mutex::new(Vec::new()));
+        let mut stderr = Vec::new();
+        emit(Level::Warn, &"early", &mut stderr);
+        log::set_logger(&LOGGER).unwrap();
+        log::set_max_level(LevelFilter::Info);
+        emit(Level::Warn, &"late", &mut stderr);
+        inform("fine");
+        warn("odd");
+        assert_eq!(stderr, b"early\n");
+        let expected = ["WARN late", "INFO fine", "WARN odd"].map(|it| format!("branchstat {it}"));
+        assert_eq!(*LOGGER.0.lock().unwrap(), expected);
     }
 }

@@ -18,7 +18,7 @@ impl Number {
         }
     }
 
-    /// The number as a real, unless it is an integer with too many digits for one.
+    /// The number as a float, unless it is an integer with too many digits for one.
     pub fn exact_real(self) -> Option<f64> {
         let real = self.real();
         (matches!(self, Self::Real(_)) || self.whole() == Some(real as i128)).then_some(real)

@@ -79,3 +79,37 @@ pub fn cache_dir() -> PathBuf {
 pub fn temp_dir() -> PathBuf {
     TMPDIR.path().unwrap_or_else(|| "/tmp".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ErrorKind;
+
+    fn set(name: &'static str, value: &str) -> Setting {
+        // SAFETY: this crate's tests reach the environment only through `std`, which locks it.
+        unsafe { env::set_var(name, value) };
+        Setting(name)
+    }
+
+    #[test]
+    fn an_empty_variable_or_folder_counts_as_unset() -> Result<()> {
+        let empty = set("BRANCHSTAT_TEST_EMPTY", "");
+        assert!(!empty.is_set() && empty.path().is_none() && empty.paths().is_empty());
+        assert_eq!((empty.switch()?, empty.parse::<u32>()?), (None, None));
+        let list = set("BRANCHSTAT_TEST_LIST", ":/a::b:");
+        assert_eq!(list.paths(), ["/a", "b"].map(PathBuf::from));
+        Ok(())
+    }
+
+    #[test]
+    fn a_bad_value_is_refused_by_the_name_of_its_variable() -> Result<()> {
+        let one = set("BRANCHSTAT_TEST_ONE", "1");
+        assert_eq!((one.switch()?, one.parse()?), (Some(true), Some(1)));
+        let bad = set("BRANCHSTAT_TEST_BAD", "yes");
+        for refusal in [bad.switch().unwrap_err(), bad.parse::<u32>().unwrap_err()] {
+            assert_eq!(refusal.kind(), ErrorKind::Invalid);
+            assert!(refusal.to_string().starts_with("BRANCHSTAT_TEST_BAD"));
+        }
+        Ok(())
+    }
+}

@@ -24,7 +24,7 @@ use branchstat_base::Result;
 pub use choice::{Choice, DeviceKind};
 pub use client::kernel::Kernel;
 pub use client::{Client, Launched};
-pub use gpu::GpuSetup;
+pub use gpu::{GpuSetup, Toolkit};
 pub use protocol::Witness;
 pub use protocol::probe_options::ProbeOptions;
 use serde::{Deserialize, Serialize};

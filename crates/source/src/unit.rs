@@ -4,25 +4,26 @@
 //! compiled, even when a template is instantiated after the file has been edited.
 
 use std::ops::Range;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 
 use branchstat_base::Result;
 use branchstat_base::diagnostics::SourceLine;
 use branchstat_base::error::listed;
 use branchstat_base::files::content_hash;
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
 use crate::automatic::{Auto, Automatic};
-use crate::includes::{Include, PROBE_HEADER};
-use crate::known_headers::is_known;
-use crate::reader::Reader;
-use crate::tokens::Lines;
-use crate::{Environment, MemoryLimits, Source};
+use crate::device_code::memory_limits::MemoryLimits;
+use crate::read::includes::{Include, PROBE_HEADER};
+use crate::syntax::tokens::Lines;
+use crate::{DeclarationIndex, is_known};
 
 /// Replaces a range of bytes with text that has as many lines.
 pub type Edit = (Range<usize>, String);
 
+/// A `.cu` file, the user's headers that it may include, and how to compile them.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct TranslationUnit {
     /// The main file comes first.
@@ -37,24 +38,28 @@ pub struct TranslationUnit {
     /// Whether only the kernels that are asked for are compiled, because not all of them can be.
     pub is_partial: bool,
     pub automatic: Option<Automatic>,
-    /// What the compiler took from elsewhere when it last built this.
+    /// What the compiler took from elsewhere when it last built this unit.
     #[serde(skip)]
     pub compiled_with: Environment,
+    /// The index holds no file's name, and a define that is added later must be one of our own
+    /// `BRANCHSTAT_` switches, so it never goes stale.
+    #[serde(skip)]
+    pub(crate) declarations: Arc<OnceLock<DeclarationIndex>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct SourceFile {
     /// Relative to the main file's folder, so that results name no machine's paths.
     pub name: String,
-    /// As a preprocessor would spell it, from the working folder.
+    /// The path as a preprocessor would spell it, from the working folder.
     #[serde(skip)]
     pub path: PathBuf,
     pub text: String,
     /// The hash of the text before its line ends were changed, if they were.
     #[serde(skip)]
     pub raw_hash: Option<String>,
-    /// Whether it was reached through the search path, or by an absolute path in a macro. Its name
-    /// then has no folder, since the way to it is the machine's own.
+    /// Whether the file was reached through the search path, or by an absolute path in a macro.
+    /// Its name then has no folder, since the folder differs between machines.
     #[serde(default)]
     pub is_external: bool,
     pub(crate) includes: Vec<Include>,
@@ -64,42 +69,30 @@ pub struct SourceFile {
     /// The bytes of each `#define` that chooses among those headers, and what sets its tag.
     #[serde(default)]
     pub(crate) tags: Vec<(Range<usize>, String)>,
-    /// Each `__has_include`, if it has any, and whether the user has that header.
+    /// Each `__has_include` in the file, and whether the user has that header.
     #[serde(default)]
     pub(crate) inquiries: Option<Vec<(Include, bool)>>,
 }
 
 impl TranslationUnit {
-    pub fn read(source: &Source) -> Result<Self> {
-        let mut unit = Self {
-            defines: source.defines.clone(),
-            may_fuse: source.may_fuse,
-            limits: source.limits.checked()?,
-            ..Self::default()
-        };
-        Reader::read(source, &mut unit)?;
-        let is_off = source
-            .defines
-            .iter()
-            .any(|d| d.starts_with("BRANCHSTAT_OFF="));
-        if let Some(choice) = source.auto.as_ref().filter(|_| !is_off) {
-            choice.check_names(&unit)?;
-            unit.add_automatic_probes(choice)?;
-        }
-        Ok(unit)
+    /// The index of this unit's declarations, which is computed once for the unit and its clones.
+    pub fn declarations(&self) -> &DeclarationIndex {
+        let index = || DeclarationIndex::of(&self.files, &self.defines);
+        self.declarations.get_or_init(index)
     }
 
     /// Adds automatic probes, whose sites are named from the files' names as they are now.
     pub fn add_automatic_probes(&mut self, choice: &Auto) -> Result<()> {
-        self.automatic = Some(Automatic::place(self, choice)?);
+        self.automatic = Some(Automatic::of(self, choice)?);
         Ok(())
     }
 
     pub fn name(&self) -> &str {
-        self.files.first().map_or("the program", |main| &main.name)
+        self.files.first().map_or("the source", |main| &main.name)
     }
 
-    /// The user's headers and options that went into it from beyond its [`Source`].
+    /// The user's headers and options that went into this unit from beyond its
+    /// [`Source`](crate::Source).
     pub fn environment(&self) -> Environment {
         let mut environment = self.compiled_with.clone();
         for file in self.files.iter().filter(|file| file.is_external) {
@@ -118,8 +111,8 @@ impl TranslationUnit {
         environment
     }
 
-    /// Says which headers of which nothing is known were left out, since one could have redefined a
-    /// macro or added an overload.
+    /// Names the unknown headers that were left out, since one could have redefined a macro or
+    /// added an overload.
     pub fn note_on_absent_headers(&self) -> Option<String> {
         let includes = self.files.iter().flat_map(|file| &file.includes);
         let absent = includes.filter(|it| {
@@ -145,7 +138,7 @@ impl TranslationUnit {
         early.map(|define| format!("-D{define}"))
     }
 
-    /// The other macros, as directives. These follow our headers, which have their own `N` and `T`.
+    /// The other macros, as directives to follow our headers, which have their own `N` and `T`.
     pub(crate) fn late_defines(&self) -> String {
         let late = self.defines.iter().filter(|define| !may_configure(define));
         let directives = late.map(|define| format!("#define {}\n", define.replacen('=', " ", 1)));
@@ -153,13 +146,13 @@ impl TranslationUnit {
     }
 
     /// The line as the user wrote it.
-    pub fn code_at(&self, at: &SourceLine) -> Option<&str> {
+    pub(crate) fn code_at(&self, at: &SourceLine) -> Option<&str> {
         let file = self.files.iter().find(|file| file.name == at.file)?;
         file.text.lines().nth((at.line as usize).checked_sub(1)?)
     }
 
     /// What a compiler calls file `number`.
-    pub fn snapshot_name(number: usize) -> String {
+    pub(crate) fn snapshot_name(number: usize) -> String {
         format!("branchstat_source_{number}.h")
     }
 
@@ -189,6 +182,13 @@ impl TranslationUnit {
 }
 
 impl SourceFile {
+    /// Whether the file names a header by a macro or in `__has_include("...")`. A snapshot leaves
+    /// such a name as it is, so a compiler must be told the file's folder.
+    pub fn has_indirect_includes(&self) -> bool {
+        let mut inquiries = self.inquiries.iter().flatten();
+        !self.computed.is_empty() || inquiries.any(|(header, _)| header.is_quoted)
+    }
+
     /// Makes a compiler take the next line for the one that holds this byte.
     pub(crate) fn line_directive(&self, byte: usize) -> String {
         let name = self.name.replace('\\', r"\\").replace('"', r#"\""#);
@@ -198,7 +198,7 @@ impl SourceFile {
         )
     }
 
-    /// Point its local includes at their snapshots.
+    /// The edits that point the file's local includes at their snapshots.
     fn redirections(&self) -> impl Iterator<Item = Edit> {
         let spelled = self.includes.iter().filter(|it| it.condition.is_none());
         spelled.filter_map(|include| {
@@ -218,7 +218,8 @@ fn may_configure(define: &str) -> bool {
     name.contains('_') || name == "NDEBUG"
 }
 
-/// Edits at one position apply in the order given, and one within an earlier one is dropped.
+/// Applies edits. Those at one position apply in the order given, and an edit within an earlier
+/// one is dropped.
 pub fn edited(text: &str, mut edits: Vec<Edit>) -> String {
     edits.sort_by_key(|(range, _)| (range.start, !range.is_empty()));
     let (mut edited, mut copied) = (String::new(), 0);
@@ -232,13 +233,43 @@ pub fn edited(text: &str, mut edits: Vec<Edit>) -> String {
     edited + &text[copied..]
 }
 
-pub fn relative_name(path: &Path, root: &Path) -> String {
-    let pairs = path.components().zip(root.components());
-    let shared = pairs.take_while(|(ours, roots)| ours == roots).count();
-    let up = root.components().skip(shared).map(|_| Component::ParentDir);
-    let parts = up.chain(path.components().skip(shared));
-    let parts: Vec<_> = parts
-        .map(|part| part.as_os_str().to_string_lossy())
-        .collect();
-    parts.join("/")
+/// The user's headers and options that reached a compiler other than through a
+/// [`Source`](crate::Source). It names no folder, so that results can be shared.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Environment {
+    /// The BLAKE3 hash of each header that was found through `CPATH` or `CPLUS_INCLUDE_PATH`, an option in
+    /// `CXX`, a macro or `__has_include`, by its file name.
+    pub headers: IndexMap<String, String>,
+    /// The options that the user gave the compiler, as in `CXX="g++ -ffast-math"`.
+    pub options: Vec<String>,
+}
+
+impl Environment {
+    #[doc(hidden)]
+    pub fn add_header(&mut self, path: &Path, hash: String) {
+        let name = unique_file_name(path, |name| self.headers.contains_key(name));
+        self.headers.insert(name, hash);
+    }
+}
+
+/// The file's name without its folder, and with a number if that is taken.
+pub(crate) fn unique_file_name(path: &Path, is_taken: impl Fn(&str) -> bool) -> String {
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let numbered = (2..).map(|number| format!("{name} #{number}"));
+    let mut names = [name.to_string()].into_iter().chain(numbered);
+    names.find(|name| !is_taken(name)).unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Source;
+
+    #[test]
+    fn a_unit_and_its_clones_share_one_index() {
+        let unit = TranslationUnit::read(&Source::code("__global__ void k() {}")).unwrap();
+        let clone = unit.clone();
+        assert!(std::ptr::eq(unit.declarations(), clone.declarations()));
+    }
 }

@@ -3,21 +3,21 @@
 use std::collections::HashMap;
 
 use branchstat_base::invalid;
-use branchstat_source::{DeclarationIndex, Site, TranslationUnit, probe_id_of_symbol};
+use branchstat_source::{Site, TranslationUnit, probe_id_of_symbol};
 
 use crate::Result;
-use crate::program::unit::{Pieces, Unit};
+use crate::program::site_table::{Pieces, SiteTable};
 
 #[derive(Default)]
 pub(super) struct Catalogue {
     pieces: Pieces,
-    pub units: Vec<Unit>,
+    pub tables: Vec<SiteTable>,
     sites: HashMap<String, Site>,
 }
 
 impl Catalogue {
     pub fn add_piece(&mut self, piece: &str) -> Result<()> {
-        self.units.extend(self.pieces.add(piece)?);
+        self.tables.extend(self.pieces.add(piece)?);
         Ok(())
     }
 
@@ -32,23 +32,19 @@ impl Catalogue {
 
     /// Whether any unit was built with automatic probes.
     pub fn is_automatic(&self) -> bool {
-        let mut units = self.units.iter();
-        units.any(|unit| unit.program.automatic.is_some())
+        let mut tables = self.tables.iter();
+        tables.any(|table| table.unit.automatic.is_some())
     }
 
     fn decode(&self, symbol: &str) -> Result<Site> {
-        let place = probe_id_of_symbol(symbol);
-        let place = place.ok_or_else(|| invalid!("the counter {symbol} is no probe's"))?;
+        let id = probe_id_of_symbol(symbol);
+        let id = id.ok_or_else(|| invalid!("the counter {symbol} is no probe's"))?;
         // Of the units that share a header, one may have had to do without a probe in it.
-        let holders = self.units.iter().filter(|unit| unit.holds(&place));
-        match holders.map(|unit| unit.site(&place)).find(Result::is_ok) {
+        let holders = self.tables.iter().filter(|table| table.holds(&id));
+        match holders.map(|table| table.site(&id)).find(Result::is_ok) {
             Some(site) => site,
             // Its file was found in a way that the build did not follow, such as `-isystem`.
-            None => Site::decode(
-                &place,
-                &TranslationUnit::default(),
-                &DeclarationIndex::default(),
-            ),
+            None => Site::decode(&id, &TranslationUnit::default()),
         }
     }
 }

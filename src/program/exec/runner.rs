@@ -157,7 +157,7 @@ impl<'a> ProgramRunner<'a> {
     fn describe(&mut self) {
         let named_files = &mut self.plan.manifest.named_files;
         named_files.retain(|name, _| self.files.is_unchanged(name));
-        let (units, sources) = (&self.catalogue.units, &mut self.collector.sources);
+        let (units, sources) = (&self.catalogue.tables, &mut self.collector.sources);
         sources.extend(units[sources.len()..].iter().map(|unit| unit.compiled()));
         let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");
         let options: IndexSet<_> = units.iter().flat_map(|unit| &unit.options).collect();

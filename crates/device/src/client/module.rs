@@ -8,7 +8,7 @@ use branchstat_base::error::listed;
 use branchstat_base::{Error, ErrorKind, Result, invalid};
 use branchstat_source::signature::VariableType;
 use branchstat_source::syntax::{base_name, words};
-use branchstat_source::{DeclarationIndex, Role, Site, TranslationUnit};
+use branchstat_source::{Role, Site, TranslationUnit, compile_withdrawing_probes};
 
 use super::kernel::{Kernel, WitnessProbe};
 use crate::protocol::Interface;
@@ -23,7 +23,6 @@ impl<F: FnMut(&Arc<TranslationUnit>, Vec<String>) -> Result<Interface>> Compile 
 
 pub(crate) struct ModuleState {
     pub unit: Arc<TranslationUnit>,
-    declarations: DeclarationIndex,
     pub kernels: Vec<Arc<Kernel>>,
     /// The type of each of the program's variables.
     variables: Vec<VariableType>,
@@ -35,7 +34,6 @@ impl ModuleState {
     pub fn load(unit: TranslationUnit, mut compile: impl Compile) -> Result<Self> {
         unit.check_probe_limit()?;
         let mut module = Self {
-            declarations: DeclarationIndex::of(&unit),
             unit: Arc::new(unit),
             kernels: Vec::new(),
             variables: Vec::new(),
@@ -54,8 +52,8 @@ impl ModuleState {
     /// Guessing the names saves a compile for each, but the preprocessor may prove some wrong.
     fn build_first(&mut self, compile: &mut impl Compile) -> Result<()> {
         let (mut kernels, mut variables) = (
-            self.declarations.plain_kernels(),
-            self.declarations.variables(),
+            self.unit.declarations().plain_kernels(),
+            self.unit.declarations().variables(),
         );
         for may_guess_again in [true, false] {
             let guesses = kernels.len() + variables.len();
@@ -80,8 +78,8 @@ impl ModuleState {
     /// then compiled, or refused, when it is first launched.
     fn build_part(&mut self, compile: &mut impl Compile) -> Option<()> {
         Arc::make_mut(&mut self.unit).is_partial = true;
-        let plain = self.declarations.plain_kernels();
-        let has_others = self.declarations.kernel_names().count() > plain.len();
+        let plain = self.unit.declarations().plain_kernels();
+        let has_others = self.unit.declarations().kernel_names().count() > plain.len();
         let mut choices = plain
             .into_iter()
             .map(|kernel| vec![kernel])
@@ -99,12 +97,12 @@ impl ModuleState {
         let number = known.iter().position(|known| known == name);
         let number = number.unwrap_or(known.len());
         if number == known.len() {
-            let (file, declared) = (self.unit.name(), self.declarations.variables());
+            let (file, declared) = (self.unit.name(), self.unit.declarations().variables());
             let unknown = invalid!(
                 "{file} has no `__constant__` or `__device__` variable `{name}`. Its variables: {}",
                 listed(declared.iter().filter(|&other| other != name))
             );
-            if !is_name(name) || !self.declarations.may_be_variable(name) {
+            if !is_name(name) || !self.unit.declarations().may_be_variable(name) {
                 return Err(unknown);
             }
             let variables = known.iter().cloned().chain([name.to_owned()]).collect();
@@ -150,13 +148,13 @@ impl ModuleState {
 
     /// Builds the module again with one more kernel, such as an instance of a template.
     pub fn add(&mut self, name: &str, mut compile: impl Compile) -> Result<()> {
-        if !is_name(name) || self.declarations.is_device_function(name) {
+        if !is_name(name) || self.unit.declarations().is_device_function(name) {
             return Err(self.unknown(name));
         }
         let (mut names, variables) = (self.kernel_names(), self.unit.variables.clone());
         names.push(name.to_owned());
         self.build(names, variables, &mut compile).map_err(|error| {
-            let is_defined = self.declarations.parameters(name).is_some();
+            let is_defined = self.unit.declarations().parameters(name).is_some();
             match error.kind() {
                 ErrorKind::Compile if !is_defined => self.unknown(name),
                 ErrorKind::Compile => error.within(format!(
@@ -170,7 +168,10 @@ impl ModuleState {
     }
 
     fn unknown(&self, name: &str) -> Error {
-        let (file, kernels) = (self.unit.name(), listed(self.declarations.kernel_names()));
+        let (file, kernels) = (
+            self.unit.name(),
+            listed(self.unit.declarations().kernel_names()),
+        );
         invalid!("{file} has no kernel `{name}`. Its kernels: {kernels}")
     }
 
@@ -182,32 +183,23 @@ impl ModuleState {
     ) -> Result<()> {
         let mut unit = TranslationUnit::clone(&self.unit);
         unit.variables = variables;
-        let interface = loop {
-            let mut detailed = unit.clone();
+        let attempt = |units: &[TranslationUnit]| {
+            let mut detailed = units[0].clone();
             detailed.defines.extend(self.probe_options.defines());
-            let error = match compile(&Arc::new(detailed), names.clone()) {
-                Ok(interface) => break interface,
-                Err(error) => error,
-            };
-            // An automatic probe must never be why a file does not load.
-            let is_file = |name: &str, number: usize| unit.files[number].name == name;
-            let automatic = unit.automatic.as_mut();
-            if error.kind() == ErrorKind::Unsupported
-                || !automatic.is_some_and(|all| all.withdraw_blamed(error.diagnostics(), is_file))
-            {
-                return Err(error);
-            }
+            compile(&Arc::new(detailed), names.clone())
         };
+        let units = std::slice::from_mut(&mut unit);
+        let interface = compile_withdrawing_probes(units, |file| file.name.as_ref(), attempt)?;
         unit.compiled_with = interface.environment;
         (self.unit, self.variables) = (Arc::new(unit), interface.variables);
         let (mut sites, mut warps, mut witness_probes) = (Vec::new(), Vec::new(), Vec::new());
         for (position, place) in interface.probe_ids.iter().enumerate() {
-            let site = Site::decode(&Role::probe_of(place), &self.unit, &self.declarations)?;
+            let site = Site::decode(&Role::probe_of(place), &self.unit)?;
             match Role::of(place) {
                 Role::Counts => sites.push((site, position)),
                 Role::Warps => warps.push((site.name, position)),
                 Role::WitnessSlot(keeper) => {
-                    let names = site.value_names(&self.declarations, keeper.values());
+                    let names = site.value_names(&self.unit, keeper.values());
                     witness_probes.push(WitnessProbe {
                         position,
                         site: site.name,
@@ -226,9 +218,9 @@ impl ModuleState {
         let kernels = kernels.map(|(number, (name, prototype))| Kernel {
             declaration: format!(
                 "{name}{}",
-                self.declarations.parameters(&name).unwrap_or("")
+                self.unit.declarations().parameters(&name).unwrap_or("")
             ),
-            uses_dynamic_shared: self.declarations.uses_dynamic_shared(&name),
+            uses_dynamic_shared: self.unit.declarations().uses_dynamic_shared(&name),
             unit: self.unit.clone(),
             sites: sites.clone(),
             warps: warps.clone(),

@@ -7,10 +7,7 @@ use branchstat_base::Result;
 use branchstat_base::cleanup::Scratch;
 use branchstat_base::diagnostics::{Diagnostic, Severity};
 use branchstat_base::error::AtPath;
-use branchstat_base::files::folder_of;
-use branchstat_source::{
-    DeclarationIndex, DeviceCode, Environment, TranslationUnit, is_known, signature,
-};
+use branchstat_source::{DeviceCode, Environment, TranslationUnit, is_known, signature};
 
 use super::passes::{Compiled, LIBRARY, PREPROCESSED, Passes};
 use super::toolchain::Toolchain;
@@ -83,13 +80,10 @@ impl Compiler {
     }
 
     pub fn compile(&self, unit: &TranslationUnit, kernels: &[String]) -> Result<Built> {
-        let declarations = DeclarationIndex::of(unit);
-        let code = DeviceCode::of(unit, &declarations, kernels)?;
+        let declarations = unit.declarations();
+        let code = DeviceCode::of(unit, kernels)?;
         let rewritten = |(name, text): &(String, String)| {
-            (
-                name.clone(),
-                rewrite::for_host_compiler(text, &declarations),
-            )
+            (name.clone(), rewrite::for_host_compiler(text, declarations))
         };
         let mut files: Vec<_> = code.files.iter().map(rewritten).collect();
         files.push((MAIN.to_owned(), main_file(unit, &code, kernels)));
@@ -121,9 +115,7 @@ impl Compiler {
         let scratch = Scratch::new()?;
         let own = headers::for_cpu().map(|(name, text)| (name.to_owned(), text.to_owned()));
         for (name, text) in files.iter().cloned().chain(own) {
-            let path = scratch.path().join(name);
-            fs::create_dir_all(folder_of(&path)).at("create", &path)?;
-            fs::write(&path, text).at("write", &path)?;
+            scratch.write(name, &text)?;
         }
         let compile = |arguments: &[&str]| {
             let mut command = self.toolchain.start(&scratch);

@@ -1,6 +1,6 @@
 //! The reading and rewriting of source, on text that no compiler would take.
 
-use branchstat_source::{Auto, DeclarationIndex, DeviceCode, Source, TranslationUnit};
+use branchstat_source::{Auto, DeviceCode, Source, TranslationUnit};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::IndexedRandom;
 use rand::{RngExt, SeedableRng};
@@ -60,11 +60,10 @@ fn damaged_source_is_read_and_rewritten() {
     });
     for text in (0..MUTANTS).map(mutant).chain(nests) {
         let unit = TranslationUnit::read(&Source::code(&text).auto(Auto::all())).unwrap();
-        let declarations = DeclarationIndex::of(&unit);
-        if let Ok(code) = DeviceCode::of(&unit, &declarations, &[]) {
+        if let Ok(code) = DeviceCode::of(&unit, &[]) {
             // Two lines go in front, and one ending after.
             let lines = |text: &str| text.matches('\n').count();
-            let rewritten = for_host_compiler(&code.files[0].1, &declarations);
+            let rewritten = for_host_compiler(&code.files[0].1, unit.declarations());
             assert_eq!(lines(&rewritten), lines(&unit.files[0].text) + 3, "{text}");
         }
     }

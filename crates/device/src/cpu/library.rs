@@ -5,9 +5,9 @@ use std::fs;
 use branchstat_base::error::AtPath;
 use branchstat_base::settings::temp_dir;
 use branchstat_base::{Error, Result};
+use branchstat_source::TranslationUnit;
 use branchstat_source::signature::Access;
 use branchstat_source::signature::{Layout, VariableType};
-use branchstat_source::{DeclarationIndex, TranslationUnit};
 
 use super::LIMITS;
 use super::call_path::CallPaths;
@@ -77,7 +77,7 @@ impl Library {
         } = symbols.map_err(Error::other)?;
         let (declared, named): (_, Vec<_>) = named_variables(&loaded, unit)?.into_iter().unzip();
         // The host compiler has no constant memory, so only the source tells what is in it.
-        let declarations = DeclarationIndex::of(unit);
+        let declarations = unit.declarations();
         let is_constant = |address| {
             let mut named = unit.variables.iter().zip(&named);
             named.any(|(name, region)| {

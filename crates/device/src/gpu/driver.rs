@@ -15,7 +15,7 @@ use branchstat_base::{Error, ErrorKind, Result};
 use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result};
 
-use super::install::{CUDA_MAJORS, has_card};
+use super::toolkit::{CUDA_MAJORS, has_card};
 use crate::api::shape::{Geometry, Limits};
 use crate::backend::{Fill, Region};
 

@@ -4,13 +4,13 @@
 mod code;
 mod compiler;
 mod driver;
-mod install;
 pub mod journal;
 mod lasting;
 mod nvrtc;
 mod service;
 mod setup;
 mod slots;
+mod toolkit;
 
 use std::time::Duration;
 
@@ -26,6 +26,7 @@ use lasting::LastingMemory;
 use service::{Service, Shards};
 pub use setup::GpuSetup;
 use slots::Slots;
+pub use toolkit::Toolkit;
 
 use crate::DeviceInfo;
 use crate::api::shape::Geometry;

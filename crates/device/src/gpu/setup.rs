@@ -4,8 +4,8 @@ use branchstat_base::{Error, ErrorKind, Result};
 
 use super::compiler::Compiler;
 use super::driver::{Driver, is_present};
-use super::install::{CUDA_MAJORS, has_card};
 use super::nvrtc::Job;
+use super::toolkit::{CUDA_MAJORS, has_card};
 
 /// With no card to suit, NVRTC is looked for as if for one that every release supports.
 const ANY_CARD: i32 = 80;

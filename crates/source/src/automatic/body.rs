@@ -4,15 +4,17 @@ use std::ops::Range;
 
 use tree_sitter::{Node, Tree};
 
-use crate::declarator::Shape;
-use crate::items::Item;
-use crate::syntax;
-use crate::syntax::descendants;
-use crate::tokens::{Token, Tokens, is_balanced, spelled, within};
+use crate::declarations::declarator::ItemKind;
+use crate::declarations::items::Item;
+use crate::declarations::macros::Macros;
+use crate::syntax::tokens::{
+    Token, Tokens, after_group, arguments, extent, is_balanced, spelled, within,
+};
+use crate::syntax::{self, descendants};
 
 pub(super) struct Body<'a> {
     pub function: &'a Item,
-    /// Its tokens from its parameters on.
+    /// The function's tokens from its parameters on.
     pub code: &'a [Token<'a>],
     pub file: &'a Tokens<'a>,
     /// Those tokens, spaced as in the file, after an opening that makes them a function.
@@ -28,8 +30,8 @@ impl<'a> Body<'a> {
         let has_initialisers = within(&file.code, &(parameters.end..function.range.end))
             .first()
             .is_some_and(|token| token.text == ":");
-        let (opening, start, closing) = match function.shape() {
-            Shape::Fragment => ("void f() {", function.range.start, "}"),
+        let (opening, start, closing) = match function.kind() {
+            ItemKind::Fragment => ("void f() {", function.range.start, "}"),
             _ if has_initialisers => ("f", parameters.start, ""),
             _ => ("void f", parameters.start, ""),
         };
@@ -60,7 +62,7 @@ impl<'a> Body<'a> {
         self.tree.root_node()
     }
 
-    /// What the tree's bytes refer to.
+    /// The text that the tree's byte offsets refer to.
     pub fn parsed(&self) -> &str {
         &self.text
     }
@@ -93,6 +95,20 @@ impl<'a> Body<'a> {
         self.tokens(&(0..byte))
             .last()
             .map_or("", |token| token.text)
+    }
+
+    /// The bytes of each argument that a macro may turn into a string, which would show a probe.
+    pub fn stringified_arguments(&self, macros: &Macros) -> Vec<Range<usize>> {
+        let mut ranges = Vec::new();
+        for (at, pair) in self.code.windows(2).enumerate() {
+            if pair[1].text == "(" && macros.has(pair[0].text) {
+                let list = &self.code[at + 1..after_group(self.code, at + 1)];
+                let all = arguments(list).enumerate();
+                let quoted = all.filter(|&(number, _)| macros.may_stringify(pair[0].text, number));
+                ranges.extend(quoted.map(|(_, argument)| extent(argument)));
+            }
+        }
+        ranges
     }
 
     /// Whether these bytes can be a macro's argument: they have matching brackets and no directive.

@@ -7,21 +7,16 @@ use branchstat_base::{Result, invalid};
 use serde::{Deserialize, Serialize};
 
 use super::device_functions;
-use crate::items::Item;
-use crate::{DeclarationIndex, SiteKind, TranslationUnit};
+use crate::declarations::items::Item;
+use crate::{SiteKind, TranslationUnit};
 
 /// Where to place automatic probes, for [`Source::auto`](crate::Source::auto). A site must match
 /// each list that is given.
 ///
 /// ```
-/// # use branchstat::prelude::*;
-/// let source = Source::code("__global__ void roots(float* x) { x[0] = sqrtf(x[0] - 1); }");
-/// let device = Device::cpu()?;
-/// let module = device.load(source.auto(Auto::all().kinds(["nonfinite"])))?;
-/// let counts = device.launch(&module, "roots", 1, &device.zeros::<f32>(1)?)?;
-/// assert_eq!(counts["site"].str()?.get(0), Some("code.cu:roots: sqrtf(x[0] - 1)"));
-/// assert_eq!(counts["hits"].u64()?.get(0), Some(1));
-/// # Ok::<(), Error>(())
+/// # use branchstat_source::{Auto, Source};
+/// let roots_and_divisions = Auto::all().kinds(["nonfinite"]).functions(["step"]);
+/// let source = Source::file("heat.cu").auto(roots_and_divisions);
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -79,7 +74,7 @@ impl Auto {
     /// A misspelt name would otherwise look like code with nothing to count.
     pub(crate) fn check_names(&self, unit: &TranslationUnit) -> Result<()> {
         let files: &Vec<_> = &unit.files.iter().map(|file| file.name.clone()).collect();
-        let functions: &Vec<_> = &device_functions(&DeclarationIndex::of(unit))
+        let functions: &Vec<_> = &device_functions(unit.declarations())
             .map(Item::full_name)
             .collect();
         check("file", &self.files, files, is_file)?;

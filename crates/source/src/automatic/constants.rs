@@ -1,4 +1,4 @@
-//! Tells expressions whose value is the same throughout a launch and written in the source.
+//! Recognises constant expressions: those whose value the source fixes for a whole launch.
 
 use std::collections::HashSet;
 
@@ -6,7 +6,7 @@ use tree_sitter::Node;
 
 use super::body::Body;
 use crate::DeclarationIndex;
-use crate::declarator::Shape;
+use crate::declarations::declarator::ItemKind;
 use crate::syntax::{descendants_while, words};
 
 const TYPE_WORDS: &str =
@@ -25,7 +25,7 @@ impl<'a> Constants<'a> {
         let constants = declarations.items.iter().filter(|item| {
             let is_shared = item.parent.is_none() || item.is("static");
             let is_fixed = item.is("constexpr") || (item.is("const") && !item.is("*") && is_shared);
-            item.shape() == Shape::Enum || (item.is_variable() && is_fixed) || item.is("typedef")
+            item.kind() == ItemKind::Enum || (item.is_variable() && is_fixed) || item.is("typedef")
         });
         let names = constants.flat_map(|item| &item.declarator.names);
         Self {
@@ -35,7 +35,7 @@ impl<'a> Constants<'a> {
         }
     }
 
-    /// With the template parameters and the constants of one function.
+    /// These constants, with one function's template parameters and local constants added.
     pub fn within(&self, body: &'a Body) -> Self {
         let mut inner = self.clone();
         let owners = std::iter::successors(Some(body.function), |item| {
@@ -96,7 +96,7 @@ impl<'a> Constants<'a> {
     pub fn has_name(&self, name: &str) -> bool {
         let macros = &self.declarations.macros;
         let is_constant = |word: &str| {
-            // A name in capitals that the program does not declare is a library's, like FLT_MAX.
+            // A name in capitals that the unit does not declare is a library's, like FLT_MAX.
             let is_library = word.len() > 2 && !word.contains(char::is_lowercase);
             let is_known = self.names.contains(word)
                 || macros.has(word)
@@ -110,12 +110,8 @@ impl<'a> Constants<'a> {
     }
 
     fn is_variable(&self, name: &str) -> bool {
-        let mut variables = self
-            .declarations
-            .items
-            .iter()
-            .filter(|item| item.is_variable());
-        variables.any(|item| item.declarator.names.iter().any(|own| own == name))
+        let mut items = self.declarations.items.iter();
+        items.any(|item| item.is_variable() && item.declares(name))
     }
 
     /// The value of a number, or of a macro that is only a number, without its sign.

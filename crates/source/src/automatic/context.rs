@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 
-use crate::site::fnv1a;
-use crate::tokens::{Lines, Tokens};
+use crate::fnv1a;
+use crate::syntax::tokens::{Lines, Tokens};
 
-/// A neighbouring line has so many bits of `before` or `after`, the nearest the highest.
+/// The bits that each neighbouring line has in `before` or `after`. The nearest has the highest.
 const LINE_BITS: u32 = 16;
 
 /// Hashes of the tokens of a site's function, of its line, and of the four lines on either side.

@@ -1,4 +1,4 @@
-//! Finds the places in a function that deserve a probe, and says how to put one there.
+//! Finds the expressions in a function that deserve a probe, and the edits that add one.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -7,19 +7,18 @@ use tree_sitter::Node;
 
 use super::body::Body;
 use super::constants::Constants;
-use super::functions::{clamp_side, is_partial};
 use super::guards::Guards;
-use crate::declarations::Probe;
+use crate::site::named::NamedProbe;
+use crate::syntax::tokens::{Token, extent, outermost, spelled};
 use crate::syntax::{Call, base_name, descendants_while, words};
-use crate::tokens::{Token, extent, outermost, spelled};
 use crate::{DeclarationIndex, Effects, SiteKind};
 
-/// Stands in an edit for the site's key.
+/// The placeholder in an edit for the probe's key.
 pub(super) const KEY: &str = "@";
 
 type Insertions = Result<Vec<(usize, String)>, &'static str>;
 
-pub(super) struct Finding {
+pub(super) struct Proposal {
     pub kind: SiteKind,
     pub range: Range<usize>,
     pub text: String,
@@ -32,7 +31,7 @@ pub(super) fn find(
     body: &Body,
     declarations: &DeclarationIndex,
     constants: &Constants,
-) -> Vec<Finding> {
+) -> Vec<Proposal> {
     let finder = Finder {
         body,
         declarations,
@@ -40,7 +39,7 @@ pub(super) fn find(
         guards: Guards::of(body, declarations),
         effects: Effects::within(body.root(), body.parsed(), declarations),
     };
-    let (mut findings, mut understood) = (Vec::new(), HashSet::new());
+    let (mut proposals, mut understood) = (Vec::new(), HashSet::new());
     for node in descendants_while(body.root(), |node| !finder.is_left_alone(node)) {
         if finder.is_left_alone(node) {
             understood.extend(
@@ -54,7 +53,7 @@ pub(super) fn find(
         if matches!(node.kind(), "if" | "?" | "/" | "/=") && node.parent().is_some_and(is_parsed) {
             understood.insert(body.range(node).start);
         }
-        findings.extend(match node.kind() {
+        proposals.extend(match node.kind() {
             "if_statement" => finder.branch(node),
             "conditional_expression" => finder.ternary(node),
             "binary_expression" | "assignment_expression" => finder.division(node),
@@ -72,8 +71,8 @@ pub(super) fn find(
         .chain(alternatives)
         .filter(|token| !understood.contains(&token.start));
     let mut seen = HashSet::new();
-    findings.extend(missed.flat_map(|token| finder.missed(token, &mut seen)));
-    findings
+    proposals.extend(missed.flat_map(|token| finder.missed(token, &mut seen)));
+    proposals
 }
 
 struct Finder<'a> {
@@ -85,7 +84,7 @@ struct Finder<'a> {
 }
 
 impl Finder<'_> {
-    /// Code that does not run with the kernel, or whose text is itself used.
+    /// Whether a node does not run with the kernel, or has its text used, as in `assert`.
     fn is_left_alone(&self, node: Node) -> bool {
         let text = self.body.text(node);
         match node.kind() {
@@ -108,7 +107,9 @@ impl Finder<'_> {
                 let name = self.body.field(node, "function");
                 let expansion = self.declarations.macros.expand([name]);
                 self.declarations.is_macro(name)
-                    && Probe::MACROS.into_iter().any(|m| expansion.contains(m))
+                    && NamedProbe::MACROS
+                        .into_iter()
+                        .any(|m| expansion.contains(m))
                     || ["assert", "__builtin_assume"]
                         .into_iter()
                         .any(|m| expansion.contains(m))
@@ -121,8 +122,8 @@ impl Finder<'_> {
         self.constants.has(expression, self.body)
     }
 
-    fn finding(&self, kind: SiteKind, node: Node, edits: Insertions) -> Finding {
-        Finding {
+    fn proposal(&self, kind: SiteKind, node: Node, edits: Insertions) -> Proposal {
+        Proposal {
             kind,
             range: self.body.range(node),
             text: self.body.spelled(node),
@@ -143,16 +144,16 @@ impl Finder<'_> {
     }
 
     /// `None` for a condition that is settled when compiling, or that has a probe of its own.
-    fn condition(&self, kind: SiteKind, condition: Node, edits: Insertions) -> Option<Finding> {
+    fn condition(&self, kind: SiteKind, condition: Node, edits: Insertions) -> Option<Proposal> {
         let is_counted =
             Call::at(condition).is_some() && self.body.text(condition).starts_with("COUNT_IF");
-        (!is_counted && !self.is_constant(condition)).then(|| Finding {
+        (!is_counted && !self.is_constant(condition)).then(|| Proposal {
             is_guard: self.guards.has(condition),
-            ..self.finding(kind, condition, edits)
+            ..self.proposal(kind, condition, edits)
         })
     }
 
-    fn branch(&self, node: Node) -> Option<Finding> {
+    fn branch(&self, node: Node) -> Option<Proposal> {
         let clause = node
             .child_by_field_name("condition")
             .filter(|&c| !self.is_left_alone(c))?;
@@ -170,14 +171,14 @@ impl Finder<'_> {
             }
             _ => Err(NOT_PARSED),
         };
-        let finding = self.condition(SiteKind::If, value, edits)?;
-        Some(Finding {
+        let proposal = self.condition(SiteKind::If, value, edits)?;
+        Some(Proposal {
             text: format!("if ({})", spelled(tested)),
-            ..finding
+            ..proposal
         })
     }
 
-    fn ternary(&self, node: Node) -> Option<Finding> {
+    fn ternary(&self, node: Node) -> Option<Proposal> {
         let condition = node.child_by_field_name("condition")?;
         let range = self.body.range(condition);
         let before = self.body.token_before(range.start);
@@ -197,15 +198,16 @@ impl Finder<'_> {
             } else {
                 self.wrap(range, format!("BRANCHSTAT_TERNARY({KEY}, "))
             };
-        let finding = self.condition(SiteKind::Ternary, condition, edits)?;
-        Some(Finding {
-            text: format!("{} ?", finding.text),
-            ..finding
+        let proposal = self.condition(SiteKind::Ternary, condition, edits)?;
+        Some(Proposal {
+            text: format!("{} ?", proposal.text),
+            ..proposal
         })
     }
 
-    /// Only the operator is touched, so the compiler decides what the operands are, macros and all.
-    fn division(&self, node: Node) -> Option<Finding> {
+    /// A division is probed at its operator alone, so the compiler decides what the operands are,
+    /// macros and all.
+    fn division(&self, node: Node) -> Option<Proposal> {
         let part = |name| node.child_by_field_name(name);
         let (left, operator, right) = (part("left")?, part("operator")?, part("right")?);
         let probe = match operator.kind() {
@@ -227,10 +229,10 @@ impl Finder<'_> {
                 format!(" % {probe}({KEY}) "),
             )]),
         };
-        Some(self.finding(SiteKind::Nonfinite, node, edits))
+        Some(self.proposal(SiteKind::Nonfinite, node, edits))
     }
 
-    fn call(&self, call: &Call) -> Option<Finding> {
+    fn call(&self, call: &Call) -> Option<Proposal> {
         let written = self.body.text(call.callee);
         if call.callee.kind() == "field_expression"
             || call.arguments.iter().all(|&a| self.is_constant(a))
@@ -249,7 +251,7 @@ impl Finder<'_> {
                 self.body.range(call.callee),
                 format!("BRANCHSTAT_NONFINITE({KEY}, "),
             );
-            return (!is_discarded).then(|| self.finding(SiteKind::Nonfinite, call.node, edits));
+            return (!is_discarded).then(|| self.proposal(SiteKind::Nonfinite, call.node, edits));
         }
         let bound = |bound: Node| {
             self.constants
@@ -280,11 +282,12 @@ impl Finder<'_> {
             true => Err(NOT_PARSED),
             false => self.wrap(self.body.range(value), probe),
         };
-        Some(self.finding(SiteKind::Clamp, call.node, edits))
+        Some(self.proposal(SiteKind::Clamp, call.node, edits))
     }
 
-    /// A token that holds something to probe which the tree does not show. A macro is told of once.
-    fn missed<'t>(&self, token: &Token<'t>, seen: &mut HashSet<&'t str>) -> Vec<Finding> {
+    /// Lists a token as unprobed if it holds code that the tree does not show. A macro is listed
+    /// once for each function.
+    fn missed<'t>(&self, token: &Token<'t>, seen: &mut HashSet<&'t str>) -> Vec<Proposal> {
         let macros = &self.declarations.macros;
         let (words, reason) = match macros.has(token.text) {
             true if macros.any(token.text, |m| m.body.len() < 2)
@@ -307,15 +310,52 @@ impl Finder<'_> {
                 .iter()
                 .any(|word| matches!(*word, "/" | "/=") || is_partial(word)),
         });
-        let finding = |kind: SiteKind| Finding {
+        let proposal = |kind: SiteKind| Proposal {
             kind,
             range: token.start..token.end(),
             text: format!("{} ({})", token.text, kind.name()),
             is_guard: false,
             edits: Err(reason),
         };
-        kinds.map(finding).collect()
+        kinds.map(proposal).collect()
     }
 }
 
 const NOT_PARSED: &str = "the code around it cannot be parsed without preprocessing";
+
+/// Functions that can make a NaN or an infinity of finite numbers. Each also with `f` after it, and
+/// with `__` in front.
+const PARTIAL_FUNCTIONS: &str = "acos acosh asin atanh cosh erfcinv erfcx erfinv exp exp10 exp2 \
+    expm1 fdivide fmod hypot ldexp lgamma log log10 log1p log2 logb normcdfinv pow rcbrt remainder \
+    rhypot rsqrt scalbn sinh sqrt tgamma";
+/// Intrinsics that can do the same, each with a rounding mode after it.
+const PARTIAL_INTRINSICS: [&str; 7] = [
+    "__ddiv_",
+    "__drcp_",
+    "__dsqrt_",
+    "__fdiv_",
+    "__frcp_",
+    "__frsqrt_",
+    "__fsqrt_",
+];
+
+fn is_partial(function: &str) -> bool {
+    let bare = function.trim_start_matches('_');
+    let is_it = |name| {
+        bare.strip_prefix(name)
+            .is_some_and(|rest| matches!(rest, "" | "f"))
+    };
+    PARTIAL_FUNCTIONS.split_whitespace().any(is_it)
+        || PARTIAL_INTRINSICS
+            .iter()
+            .any(|start| function.starts_with(start))
+}
+
+/// For a `min` or a `max`, the end of the name of the macro that probes it.
+fn clamp_side(function: &str) -> Option<&'static str> {
+    match function {
+        "max" | "fmax" | "fmaxf" | "umax" | "llmax" | "ullmax" => Some("AT_LEAST"),
+        "min" | "fmin" | "fminf" | "umin" | "llmin" | "ullmin" => Some("AT_MOST"),
+        _ => None,
+    }
+}

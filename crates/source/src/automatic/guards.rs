@@ -33,7 +33,7 @@ const ARITHMETIC: [&str; 10] = [
 pub(super) struct Guards<'a> {
     body: &'a Body<'a>,
     declarations: &'a DeclarationIndex,
-    /// Variables that may depend on memory or on real numbers.
+    /// Variables that may depend on memory or on floats.
     data: HashSet<&'a str>,
     /// Variables that depend on the thread's position.
     positions: HashSet<&'a str>,
@@ -86,7 +86,7 @@ impl<'a> Guards<'a> {
                 .map(|name| body.text(name))
         };
         match node.kind() {
-            // A kernel's whole numbers are the same for every thread. A function's could be anything.
+            // A kernel's integer parameters are the same for every thread. A function's may not be.
             "parameter_declaration" if !body.function.is_kernel() => {
                 self.data.extend(variable("declarator"))
             }
@@ -114,7 +114,7 @@ impl<'a> Guards<'a> {
                 flows.extend(values.map(|value| (variable, value)));
                 flows.extend(conditions.map(|condition| (variable, condition)));
             }
-            // Whoever has its address may set it.
+            // Any code that has a variable's address may set it.
             "pointer_expression" if body.text(node).starts_with('&') => {
                 self.data.extend(variable("argument"))
             }

@@ -5,43 +5,44 @@ mod choice;
 mod constants;
 mod context;
 mod finder;
-mod functions;
 mod guards;
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use body::Body;
 use branchstat_base::diagnostics::{Diagnostic, SourceLine};
 use branchstat_base::files::content_hash;
-use branchstat_base::{Result, invalid};
+use branchstat_base::{ErrorKind, Result, invalid};
 pub use choice::Auto;
 use constants::Constants;
 pub use context::Context;
 use context::LineHashes;
-use finder::{Finding, KEY};
+use finder::{KEY, Proposal};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::declarator::Shape;
-use crate::items::Item;
+use crate::declarations::declarator::ItemKind;
+use crate::declarations::items::Item;
 use crate::site::Location;
-use crate::tokens::{Lines, Tokens};
+use crate::syntax::tokens::{Lines, Tokens};
+use crate::unit::SourceFile;
 use crate::{DeclarationIndex, Edit, Site, TranslationUnit};
 
 /// A site's name quotes at most this many characters of its code.
 const MAX_QUOTED: usize = 72;
 
-/// The automatic probes of a program.
+/// The automatic probes of a unit.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Automatic {
-    /// By the short name that stands for the site's own in the compiled code.
-    probes: IndexMap<String, Placed>,
+    /// Each probe under its key, which stands for the site's long name in the compiled code.
+    probes: IndexMap<String, AutomaticProbe>,
     unprobed: Vec<Candidate>,
     pub choice: Auto,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Placed {
+struct AutomaticProbe {
     site: Site,
     last_line: u32,
     context: Option<Context>,
@@ -54,43 +55,77 @@ pub struct Candidate {
     pub file: String,
     pub line: u32,
     pub text: String,
-    /// Why it was given none. One that was may yet be absent from the compiled code.
+    /// Why the code has no probe. Code that has one may yet be absent from what was compiled.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub obstacle: Option<String>,
-    /// The code around one that was given a probe.
+    /// The surrounding code, if there is a probe.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub context: Option<Context>,
 }
 
+/// Compiles units, again and again without the automatic probes that the errors blame, so that an
+/// automatic probe is never why a compile fails.
+///
+/// `compile` reports a rejection as an [`ErrorKind::Compile`] with diagnostics, and `name_of` gives
+/// the name that those have for a file.
+pub fn compile_withdrawing_probes<T>(
+    units: &mut [TranslationUnit],
+    name_of: fn(&SourceFile) -> &Path,
+    mut compile: impl FnMut(&[TranslationUnit]) -> Result<T>,
+) -> Result<T> {
+    loop {
+        let error = match compile(units) {
+            Err(error) if error.kind() == ErrorKind::Compile => error,
+            outcome => return outcome,
+        };
+        let mut has_withdrawn = false;
+        for unit in &mut *units {
+            if let Some(automatic) = &mut unit.automatic {
+                let names = Vec::from_iter(unit.files.iter().map(name_of));
+                has_withdrawn |= automatic.withdraw_blamed(error.diagnostics(), &names);
+            }
+        }
+        if !has_withdrawn {
+            return Err(error);
+        }
+    }
+}
+
 impl Automatic {
-    pub(crate) fn place(unit: &TranslationUnit, choice: &Auto) -> Result<Self> {
+    pub(crate) fn of(unit: &TranslationUnit, choice: &Auto) -> Result<Self> {
         choice.check_kinds()?;
-        let declarations = DeclarationIndex::of(unit);
-        let constants = Constants::of(&declarations);
+        let declarations = unit.declarations();
+        let constants = Constants::of(declarations);
         let (mut automatic, mut repeats) = (Self::default(), HashMap::new());
         automatic.choice = choice.clone();
         for (file_number, file) in unit.files.iter().enumerate() {
             let (tokens, lines) = (Tokens::of(&file.text), Lines::of(&file.text));
             let hashes = LineHashes::of(&tokens, &lines);
-            for function in device_functions(&declarations)
+            for function in device_functions(declarations)
                 .filter(|f| f.file == file_number && choice.has(&file.name, f))
             {
                 let context_of = hashes
                     .contexts_in(lines.at(function.range.start)..=lines.at(function.range.end));
                 let body = Body::parse(function, &tokens);
-                let findings = finder::find(&body, &declarations, &constants);
-                for finding in findings.into_iter().filter(|f| choice.has_kind(f.kind)) {
+                let proposals = finder::find(&body, declarations, &constants);
+                for proposal in proposals.into_iter().filter(|f| choice.has_kind(f.kind)) {
                     let location = Location {
                         file_number,
-                        line: lines.at(finding.range.start),
-                        byte: finding.range.start,
+                        line: lines.at(proposal.range.start),
+                        byte: proposal.range.start,
                         file: file.name.clone(),
                         function: Some(function.full_name()),
-                        text: finding.text.clone(),
+                        text: proposal.text.clone(),
                     };
-                    let last_line = lines.at(finding.range.end);
+                    let last_line = lines.at(proposal.range.end);
                     let context = context_of(location.line);
-                    automatic.add(finding, location, last_line, context, &mut repeats);
+                    automatic.add(proposal, location, last_line, context, &mut repeats);
+                }
+                for argument in body.stringified_arguments(&declarations.macros) {
+                    automatic.withdraw("a macro may turn its text into a string", |probe| {
+                        let at = probe.location();
+                        at.file_number == file_number && argument.contains(&at.byte)
+                    });
                 }
             }
         }
@@ -99,13 +134,13 @@ impl Automatic {
 
     fn add(
         &mut self,
-        finding: Finding,
+        proposal: Proposal,
         location: Location,
         last_line: u32,
         context: Option<Context>,
         repeats: &mut HashMap<String, u32>,
     ) {
-        let edits = match finding.edits {
+        let edits = match proposal.edits {
             Ok(edits) => edits,
             Err(reason) => return self.unprobed.push(Candidate::at(&location, Some(reason))),
         };
@@ -125,18 +160,18 @@ impl Automatic {
         let edits = edits
             .into_iter()
             .map(|(at, text)| (at..at, text.replace(KEY, &format!("\"{key}\""))));
-        let placed = Placed {
+        let probe = AutomaticProbe {
             edits: edits.collect(),
             last_line,
             context,
             site: Site {
                 name,
-                kind: finding.kind,
-                is_guard: finding.is_guard,
+                kind: proposal.kind,
+                is_guard: proposal.is_guard,
                 location: Some(location),
             },
         };
-        self.probes.insert(key, placed);
+        self.probes.insert(key, probe);
     }
 
     pub(crate) fn edits(&self, file: usize) -> impl Iterator<Item = Edit> {
@@ -144,52 +179,50 @@ impl Automatic {
             .probes
             .values()
             .filter(move |p| p.location().file_number == file);
-        own.flat_map(|placed| placed.edits.iter().cloned())
+        own.flat_map(|probe| probe.edits.iter().cloned())
     }
 
     pub(crate) fn site(&self, key: &str) -> Result<&Site> {
-        let placed = self.probes.get(key).map(|placed| &placed.site);
-        placed.ok_or_else(|| invalid!("an automatic probe was compiled from other source"))
+        let probe = self.probes.get(key).map(|probe| &probe.site);
+        probe.ok_or_else(|| invalid!("an automatic probe was compiled from other source"))
     }
 
-    /// Takes out the probes that a compiler's errors blame, and tells if there were any. An error
-    /// blames the first of its lines that has a probe. `is_file` tells whether the compiler's name
-    /// for a file means the program's file with this number.
-    pub fn withdraw_blamed(
-        &mut self,
-        diagnostics: &[Diagnostic],
-        is_file: impl Fn(&str, usize) -> bool,
-    ) -> bool {
-        let covers = |placed: &Placed, at: &SourceLine| {
-            let location = placed.location();
-            (location.line..=placed.last_line).contains(&at.line)
-                && is_file(&at.file, location.file_number)
+    /// Withdraws the probes that a compiler's errors blame, and tells if there were any. An error
+    /// blames the first of its lines that has a probe.
+    fn withdraw_blamed(&mut self, diagnostics: &[Diagnostic], file_names: &[&Path]) -> bool {
+        let covers = |probe: &AutomaticProbe, at: &SourceLine| {
+            let location = probe.location();
+            (location.line..=probe.last_line).contains(&at.line)
+                && file_names[location.file_number] == Path::new(&at.file)
         };
-        let has_probe = |at: &&SourceLine| self.probes.values().any(|placed| covers(placed, at));
+        let has_probe = |at: &&SourceLine| self.probes.values().any(|probe| covers(probe, at));
         let errors = diagnostics.iter().filter(|it| it.is_error());
         let blamed = Vec::from_iter(errors.filter_map(|error| error.lines().find(has_probe)));
-        let is_blamed = |placed: &Placed| blamed.iter().any(|at| covers(placed, at));
-        let known = self.unprobed.len();
-        self.probes.retain(|_, placed| {
-            let obstacle = is_blamed(placed).then_some("the line does not compile with a probe");
-            self.unprobed
-                .extend(obstacle.map(|_| Candidate::at(placed.location(), obstacle)));
-            obstacle.is_none()
+        self.withdraw("the line does not compile with a probe", |probe| {
+            blamed.iter().any(|at| covers(probe, at))
         });
-        self.unprobed.len() > known
+        !blamed.is_empty()
     }
 
+    /// The other probes keep their names, so twins are not renumbered.
+    fn withdraw(&mut self, reason: &str, is_unwanted: impl Fn(&AutomaticProbe) -> bool) {
+        let withdrawn = self.probes.extract_if(.., |_, probe| is_unwanted(probe));
+        let listed = withdrawn.map(|(_, probe)| Candidate::at(probe.location(), Some(reason)));
+        self.unprobed.extend(listed);
+    }
+
+    /// Every piece of code that a probe was asked for, with or without success.
     pub fn candidates(&self) -> impl Iterator<Item = Candidate> {
-        let placed = self.probes.values().map(|placed| Candidate {
-            context: placed.context,
-            ..Candidate::at(placed.location(), None)
+        let probe = self.probes.values().map(|probe| Candidate {
+            context: probe.context,
+            ..Candidate::at(probe.location(), None)
         });
-        placed.chain(self.unprobed.iter().cloned())
+        probe.chain(self.unprobed.iter().cloned())
     }
 }
 
 fn device_functions(declarations: &DeclarationIndex) -> impl Iterator<Item = &Item> {
-    let has_code = |item: &&Item| matches!(item.shape(), Shape::Function | Shape::Fragment);
+    let has_code = |item: &&Item| matches!(item.kind(), ItemKind::Function | ItemKind::Fragment);
     declarations
         .items
         .iter()
@@ -197,12 +230,12 @@ fn device_functions(declarations: &DeclarationIndex) -> impl Iterator<Item = &It
         .filter(|item| item.is_device())
 }
 
-impl Placed {
+impl AutomaticProbe {
     fn location(&self) -> &Location {
         self.site
             .location
             .as_ref()
-            .expect("it was placed somewhere")
+            .expect("an automatic site has a location")
     }
 }
 
@@ -215,5 +248,67 @@ impl Candidate {
             obstacle: obstacle.map(str::to_owned),
             context: None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use branchstat_base::Error;
+
+    use super::*;
+    use crate::Source;
+
+    fn unit(text: &str) -> TranslationUnit {
+        TranslationUnit::read(&Source::code(text).auto(Auto::all())).unwrap()
+    }
+
+    fn texts(unit: &TranslationUnit, has_probe: bool) -> Vec<String> {
+        let all = unit.automatic.iter().flat_map(Automatic::candidates);
+        let chosen = all.filter(|it| it.obstacle.is_none() == has_probe);
+        chosen.map(|it| it.text).collect()
+    }
+
+    /// Has a compiler fail with each log in turn. Gives whether it then passed, and what is probed.
+    fn after(kind: ErrorKind, logs: &[&str]) -> (bool, Vec<String>) {
+        let text = "__global__ void k(int a, int b, int c) {\nif (a) {}\nif (b) {}\nif (c) {}\n}";
+        let (mut units, mut logs) = ([unit(text)], logs.iter());
+        let failure = |log| Error::new(kind, "").with_diagnostics(Diagnostic::all(log));
+        let compile = |_: &[_]| logs.next().map_or(Ok(()), |log| Err(failure(log)));
+        let outcome = compile_withdrawing_probes(&mut units, |file| file.name.as_ref(), compile);
+        (outcome.is_ok(), texts(&units[0], true))
+    }
+
+    #[test]
+    fn probes_are_withdrawn_until_the_unit_compiles() {
+        let logs = ["code.cu:2:1: error: no", "code.cu(4): error: no"];
+        let outcome = after(ErrorKind::Compile, &logs);
+        assert_eq!(outcome, (true, vec!["if (b)".to_owned()]));
+    }
+
+    #[test]
+    fn only_a_compile_error_on_its_own_line_withdraws_a_probe() {
+        for (kind, log) in [
+            (ErrorKind::Compile, "my_code.cu:2:1: error: no"),
+            (ErrorKind::Compile, "code.cu:2:1: warning: error: no"),
+            (ErrorKind::Compile, "code.cu:1:1: error: code.cu:2:1: error"),
+            (ErrorKind::Unsupported, "code.cu:2:1: error: no"),
+        ] {
+            let (has_compiled, probed) = after(kind, &[log]);
+            assert_eq!((has_compiled, probed.len()), (false, 3), "{log}");
+        }
+    }
+
+    #[test]
+    fn an_argument_that_a_macro_stringifies_has_no_probe() {
+        let unit = unit(
+            "#define SHOW(x, y) printf(#x, x, y)
+            #define LOG(...) SHOW(__VA_ARGS__)
+            #define TWICE(x) (x + x)
+            __global__ void k(float a, float b) {
+                SHOW(a / b, b / a); LOG(1 / a, 0); TWICE(2 / a);
+            }",
+        );
+        assert_eq!(texts(&unit, true), ["b / a", "2 / a"]);
+        assert_eq!(texts(&unit, false), ["a / b", "1 / a"]);
     }
 }

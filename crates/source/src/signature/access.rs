@@ -32,7 +32,7 @@ impl Access {
     /// For a back end that catches writes as they happen. A kernel may store its arguments'
     /// addresses if it can write to something whose type could hold one.
     pub fn by_types(parameters: &[Layout], has_other_memory: bool) -> Self {
-        use super::scalar::Scalar::{I8, I64, U8, U64};
+        use super::Scalar::{I8, I64, U8, U64};
         let mut targets = parameters.iter().flat_map(Layout::pointers);
         let has_room = targets
             .any(|(_, to)| !to.is_const && matches!(to.scalar, None | Some(I8 | U8 | I64 | U64)));

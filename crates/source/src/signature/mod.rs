@@ -1,4 +1,5 @@
-//! The real types of parameters and variables, as `branchstat/signature.h` has the compiler tell them.
+//! The types of parameters and variables, as the compiler describes them through
+//! `branchstat/signature.h`.
 
 mod access;
 mod scalar;
@@ -11,6 +12,7 @@ use std::fmt::{self, Write};
 use branchstat_base::error::listed;
 use serde::{Deserialize, Serialize};
 
+/// The size and the parts of one C++ type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     pub size: usize,
@@ -32,7 +34,7 @@ pub enum TypeKind {
 /// What a pointer points to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Target {
-    /// Unknown for a struct or `void`.
+    /// The element type, or none for a struct or `void`.
     pub scalar: Option<Scalar>,
     pub size: usize,
     pub is_const: bool,
@@ -67,7 +69,7 @@ pub fn field_list<'a>(names: impl Iterator<Item = &'a str>) -> String {
 
 /// The C++ type of the description of a variable, which [`VariableType::decode`] reads.
 pub fn description_of(variable: &str) -> String {
-    // Only what a pointer points to is told to be `const` or not.
+    // A description shows `const` only for a pointer's target, so the address is described too.
     format!("::branchstat::signature::Description<decltype({variable}), decltype(&{variable})>")
 }
 

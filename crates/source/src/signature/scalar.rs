@@ -40,8 +40,8 @@ impl Scalar {
         self == element || (self.bytes(), element.bytes()) == (1, 1)
     }
 
-    /// The bits of `number` in this type, if it fits. A real may be rounded to `f32`, but not to
-    /// zero or infinity; a whole number must be held exactly.
+    /// The bits of `number` in this type, if it fits. A float may be rounded to `f32`, but not to
+    /// zero or infinity; an integer must be held exactly.
     pub fn encode(self, number: Number) -> Option<u64> {
         let real = number.real();
         let keeps = |stored: f64| match number {

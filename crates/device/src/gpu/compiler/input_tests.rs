@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use branchstat_source::{Auto, Source};
+use branchstat_source::{Auto, Source, compile_withdrawing_probes};
 
 use super::tests::compilers;
 use super::*;
@@ -68,14 +68,25 @@ fn an_error_blames_the_probe_that_caused_it() {
         }
         __global__ void k(int* x) { if (*x) *x = halve(Bits{20}, *x); }";
     for compiler in releases() {
-        let mut unit =
-            TranslationUnit::read(&Source::code(text).define("B", 1).auto(Auto::all())).unwrap();
-        let compile = |unit: &_| compiler.compile(unit, &["k".into()], Form::MarkedPtx);
-        let error = compile(&unit).err().unwrap();
-        let probes = unit.automatic.as_mut().unwrap();
-        assert!(probes.withdraw_blamed(error.diagnostics(), |name, _| name == "code.cu"));
-        let withdrawn = probes.candidates().filter(|it| it.obstacle.is_some());
-        assert_eq!(Vec::from_iter(withdrawn.map(|it| it.line)), [3], "{error}");
-        compile(&unit).unwrap();
+        let source = Source::code(text).define("B", 1).auto(Auto::all());
+        let mut units = [TranslationUnit::read(&source).unwrap()];
+        let compile = |units: &[_]| compiler.compile(&units[0], &["k".into()], Form::MarkedPtx);
+        compile_withdrawing_probes(&mut units, |file| file.name.as_ref(), compile).unwrap();
+        let candidates = units[0].automatic.as_ref().unwrap().candidates();
+        let withdrawn = candidates.filter(|it| it.obstacle.is_some());
+        assert_eq!(Vec::from_iter(withdrawn.map(|it| it.line)), [3]);
+    }
+}
+
+#[test]
+fn an_error_is_shown_ahead_of_warnings() {
+    let redefinitions = String::from_iter((0..50).map(|n| format!("#define A {n}\n")));
+    let text = redefinitions + "#warning early\n__global__ void k(int* x) { *x = missing; }";
+    for compiler in releases() {
+        let error = ptx(&compiler, &Source::code(&text)).err().unwrap();
+        assert_eq!(error.kind(), ErrorKind::Compile);
+        let message = error.to_string();
+        let first = message.lines().nth(1).unwrap();
+        assert!(first.starts_with("code.cu:52: error:"), "{message}");
     }
 }

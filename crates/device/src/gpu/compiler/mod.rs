@@ -12,13 +12,11 @@ use branchstat_base::{Error, ErrorKind, Result};
 use branchstat_ptx as ptx;
 use branchstat_ptx::Global;
 use branchstat_source::signature::{Layout, VariableType};
-use branchstat_source::{
-    DeclarationIndex, DeviceCode, Environment, TranslationUnit, is_known, signature,
-};
+use branchstat_source::{DeviceCode, Environment, TranslationUnit, is_known, signature};
 use serde::{Deserialize, Serialize};
 
-use super::install::{CUDA_MAJORS, include_folders, nvrtc_libraries};
 use super::nvrtc::{Job, Nvrtc};
+use super::toolkit::{CUDA_MAJORS, Toolkit};
 use crate::cache::dependency::{Dependency, Stamp};
 use crate::cache::{Entry, cached, dependency};
 use crate::headers;
@@ -69,12 +67,12 @@ impl Image {
 impl Compiler {
     /// The newest NVRTC that the driver accepts and that still supports the card.
     pub fn find(driver_major: i32, architecture: i32) -> Result<Self> {
-        let mut rejected = String::new();
+        let (toolkit, mut rejected) = (Toolkit::find(), String::new());
         for major in CUDA_MAJORS
             .into_iter()
             .filter(|&major| major <= driver_major)
         {
-            for path in nvrtc_libraries(major) {
+            for path in toolkit.nvrtc_libraries(major) {
                 match Self::open(&path, architecture) {
                     Ok(compiler) => return Ok(compiler),
                     Err(cause) if path.is_file() || cause.kind() == ErrorKind::Unavailable => {
@@ -108,7 +106,7 @@ impl Compiler {
         }
         Ok(Self {
             nvrtc,
-            include_folders: include_folders(path),
+            include_folders: Toolkit::find().include_folders(path),
             architecture,
         })
     }
@@ -145,7 +143,7 @@ impl Compiler {
     }
 
     pub fn compile(&self, unit: &TranslationUnit, kernels: &[String], form: Form) -> Result<Image> {
-        let code = DeviceCode::of(unit, &DeclarationIndex::of(unit), kernels)?;
+        let code = DeviceCode::of(unit, kernels)?;
         let prelude = prelude(&code);
         let own = headers::for_nvrtc(prelude.contains(LIBCU));
         let mut headers = code.files.clone();

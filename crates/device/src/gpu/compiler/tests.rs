@@ -21,7 +21,8 @@ const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
 pub(super) fn compilers() -> Vec<Compiler> {
     let mut compilers = Vec::new();
     for major in CUDA_MAJORS {
-        let mut libraries = nvrtc_libraries(major);
+        let toolkit = Toolkit::find();
+        let mut libraries = toolkit.nvrtc_libraries(major);
         let Some((nvrtc, path)) = libraries.find_map(|path| Some((Nvrtc::open(&path).ok()?, path)))
         else {
             skip(&format!(
@@ -61,8 +62,8 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
             let mut unit =
                 TranslationUnit::read(&Source::file(file).define("BRANCHSTAT_WITNESSES", 8))
                     .unwrap();
-            unit.variables = DeclarationIndex::of(&unit).variables();
-            let mut kernels = DeclarationIndex::of(&unit).plain_kernels();
+            unit.variables = unit.declarations().variables();
+            let mut kernels = unit.declarations().plain_kernels();
             let instances = TEMPLATE_INSTANCES
                 .iter()
                 .filter(|(name, _)| file.ends_with(name));

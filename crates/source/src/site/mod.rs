@@ -1,0 +1,156 @@
+//! Sites, which are what results count. Each is decoded from a [`ProbeId`] in the compiled code.
+
+pub(crate) mod named;
+mod probe_id;
+
+use branchstat_base::{Result, invalid};
+pub use probe_id::{ProbeId, Role, WitnessSlot, fnv1a, probe_id_of_symbol};
+use serde::{Deserialize, Serialize};
+
+use crate::TranslationUnit;
+
+/// The kinds of probe, in the order of `Kind` in `branchstat.cuh`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum SiteKind {
+    Named,
+    Event,
+    If,
+    Ternary,
+    Clamp,
+    Nonfinite,
+}
+
+impl SiteKind {
+    pub(crate) const AUTOMATIC: [Self; 4] = [Self::If, Self::Ternary, Self::Clamp, Self::Nonfinite];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Named => "named",
+            Self::Event => "event",
+            Self::If => "if",
+            Self::Ternary => "ternary",
+            Self::Clamp => "clamp",
+            Self::Nonfinite => "nonfinite",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Site {
+    pub name: String,
+    pub kind: SiteKind,
+    /// Whether this is an automatic site that only asks where a thread is, such as `i < n`.
+    pub is_guard: bool,
+    /// Absent for a site that host code counts.
+    pub location: Option<Location>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Location {
+    pub(crate) file_number: usize,
+    pub line: u32,
+    /// Orders the automatic sites of one line.
+    pub(crate) byte: usize,
+    pub file: String,
+    /// Known for an automatic site.
+    pub function: Option<String>,
+    pub text: String,
+}
+
+impl Site {
+    pub fn on_host(name: &str, kind: SiteKind) -> Self {
+        Self {
+            name: name.to_owned(),
+            kind,
+            is_guard: false,
+            location: None,
+        }
+    }
+
+    pub fn decode(id: &[u64], unit: &TranslationUnit) -> Result<Self> {
+        let [kind, file_hash, line, length, ref name @ ..] = *id else {
+            return Err(invalid!("{} has a malformed probe", unit.name()));
+        };
+        let bytes = name.iter().flat_map(|word| word.to_le_bytes());
+        let bytes: Vec<u8> = bytes.take(length as usize).collect();
+        let name = String::from_utf8_lossy(&bytes).into_owned();
+        let kind = match (kind, &unit.automatic) {
+            (0, _) => SiteKind::Named,
+            (1, _) => SiteKind::Event,
+            (_, Some(automatic)) => return automatic.site(&name).cloned(),
+            (_, None) => return Err(invalid!("{} has a malformed probe", unit.name())),
+        };
+
+        let mut files = unit.files.iter().enumerate();
+        let file = files.find(|(_, file)| fnv1a(&file.name) == file_hash);
+        let location = file.map(|(file_number, file)| {
+            // A probe inside the user's own macro is shown by the line that uses the macro.
+            let (line, text) = match unit.declarations().probe(file_number, line as u32, &name) {
+                Some(probe) => (*probe.lines.start(), probe.text.clone()),
+                None => {
+                    let text = file.text.lines().nth((line as usize).wrapping_sub(1));
+                    let words = Vec::from_iter(text.unwrap_or_default().split_whitespace());
+                    (line as u32, words.join(" "))
+                }
+            };
+            Location {
+                file_number,
+                line,
+                byte: 0,
+                function: None,
+                file: file.name.clone(),
+                text,
+            }
+        });
+        Ok(Self {
+            name,
+            kind,
+            is_guard: false,
+            location,
+        })
+    }
+
+    /// The text of each value that its probe lists, or a number where the text does not show them.
+    pub fn value_names(&self, unit: &TranslationUnit, values: usize) -> Vec<String> {
+        let probe = self.location.as_ref().and_then(|at| {
+            unit.declarations()
+                .probe(at.file_number, at.line, &self.name)
+        });
+        let noun = if self.kind == SiteKind::Nonfinite {
+            "operand"
+        } else {
+            "value"
+        };
+        match probe.filter(|probe| probe.values.len() == values) {
+            Some(probe) => probe.values.clone(),
+            None => (1..=values)
+                .map(|number| format!("{noun} {number}"))
+                .collect(),
+        }
+    }
+
+    /// Refuses two probes of one name but different kinds. Probes with one name add up, and the sum
+    /// of a condition and an event means nothing.
+    pub fn check_adds_to(&self, other: &Self) -> Result<()> {
+        if self.kind == other.kind {
+            return Ok(());
+        }
+        let (event, condition) = match self.kind {
+            SiteKind::Event => (self, other),
+            _ => (other, self),
+        };
+        Err(invalid!(
+            "`{}` names both a condition ({}) and an event ({}); rename one of them",
+            self.name,
+            condition.whereabouts(),
+            event.whereabouts()
+        ))
+    }
+
+    fn whereabouts(&self) -> String {
+        match &self.location {
+            Some(Location { file, line, .. }) => format!("{file}:{line}"),
+            None => "in host code".to_owned(),
+        }
+    }
+}
