@@ -42,7 +42,8 @@ pub use analysis::compare::Comparison;
 pub use branchstat_base::error::{Error, ErrorKind, Result};
 pub use branchstat_base::settings::cache_dir;
 pub use branchstat_device::{
-    Arg, Args, Buffer, DeviceInfo, DeviceKind, Dim, GpuSetup, Module, Shape, Struct,
+    Arg, Args, Buffer, Declined, DeviceInfo, DeviceKind, Dim, Fallback, FallbackKind, GpuSetup, Module, Shape,
+    Struct,
 };
 pub use branchstat_source::signature::Element;
 pub use branchstat_source::{Auto, Environment, Source};

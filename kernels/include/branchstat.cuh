@@ -5,8 +5,8 @@
 //   COUNT_EVENT("gave_up", residual);                     a hit with no denominator
 //
 // A name is a string literal of 1 to 128 bytes, and probes with one name add up. Values are
-// evaluated only on a hit. In host code, in
-// a constant expression, or with -DBRANCHSTAT_OFF, COUNT_IF is just its condition.
+// evaluated only on a hit. In host code, in a constant expression, or with -DBRANCHSTAT_OFF,
+// COUNT_IF is just its condition.
 #ifndef BRANCHSTAT_CUH
 #define BRANCHSTAT_CUH
 
@@ -22,11 +22,11 @@ using u32 = unsigned;
 using u64 = unsigned long long;
 
 enum Kind : u64 { named, event, branch, ternary, clamp, nonfinite };
-// Added to the kind of a place that stands for a probe's witnesses, or for its warps.
-enum Role : u64 { keeper_role = 0x100, warps_role = 0x200 };
+// Added to the kind in the id of a probe's witness slot, or of its count of divergent warps.
+enum Role : u64 { witness_role = 0x100, warps_role = 0x200 };
 
-// A probe's place is a list of 64-bit words: its kind, a hash of its file's name, its line, the
-// length of its name, and the name. As template arguments they give each place its own counters
+// A probe's id is a list of 64-bit words: its kind, a hash of its file's name, its line, the
+// length of its name, and the name. As template arguments they give each probe its own counters
 // with nothing to register, and they survive in the counters' symbol for the host to read.
 template <u64 Size>
 BRANCHSTAT_INLINE constexpr u64 name_word(const char (&name)[Size], u64 word) {
@@ -45,22 +45,22 @@ BRANCHSTAT_INLINE constexpr u64 fnv1a(const char* text) {
 
 #if defined(BRANCHSTAT_CPU)
 
-template <u64... Place>
+template <u64... ProbeId>
 inline void count(bool hit) {
-  cpu::Counter<Place...>::add(hit);
+  cpu::Counter<ProbeId...>::add(hit);
 }
 
 #elif defined(__CUDACC__)
 
-// Blocks that run at once spread over the shards, so that no address is contended. Each has a
+// Blocks that run at once spread over the stripes, so that no address is contended. Each has a
 // cache line to itself, because atomics on one line queue up.
-constexpr u32 shard_count = 256;
-struct alignas(128) Shard {
+constexpr u32 stripe_count = 256;
+struct alignas(128) Stripe {
   u64 hits, visits;
 };
 
-template <u64... Place>
-__device__ Shard counters[shard_count];
+template <u64... ProbeId>
+__device__ Stripe counters[stripe_count];
 
 __device__ __forceinline__ u32 lane() {
   u32 lane;
@@ -70,50 +70,50 @@ __device__ __forceinline__ u32 lane() {
 
 // Any thread may call this from any branch. The lanes that arrive together send one request, and
 // none waits for a lane that is elsewhere.
-__device__ __forceinline__ void count_in(Shard* shards, bool hit) {
+__device__ __forceinline__ void count_in(Stripe* stripes, bool hit) {
   const u32 lane = branchstat::lane();
-  Shard& shard = shards[(blockIdx.x + blockIdx.y) % shard_count];
+  Stripe& stripe = stripes[(blockIdx.x + blockIdx.y) % stripe_count];
 
   const u32 visitors = __activemask(), hitters = __ballot_sync(visitors, hit);
   if (visitors == ~0u) {
     // Two lanes of one instruction reach adjacent words for the price of one atomic.
-    if (lane < 2) atomicAdd(&shard.hits + lane, u64(__popc(lane ? visitors : hitters)));
+    if (lane < 2) atomicAdd(&stripe.hits + lane, u64(__popc(lane ? visitors : hitters)));
   } else if (lane == __ffs(visitors) - 1) {
-    atomicAdd(&shard.visits, u64(__popc(visitors)));
-    if (hitters) atomicAdd(&shard.hits, u64(__popc(hitters)));
+    atomicAdd(&stripe.visits, u64(__popc(visitors)));
+    if (hitters) atomicAdd(&stripe.hits, u64(__popc(hitters)));
   }
 }
 
 #if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE) && !defined(BRANCHSTAT_OFF)
 // The code is then the same whatever probes are to note, so that the compiler optimises and rounds
-// a replay as it did the run. Witnesses and divergence only add places, and the pass does the rest.
+// a replay as it did the run. Witnesses and divergence only add symbols, and the pass does the rest.
 #define BRANCHSTAT_FOR_PASS
 #ifndef BRANCHSTAT_WITNESSES
 #define BRANCHSTAT_WITNESSES 0
 #endif
 
-// Matches `key_of` in `device/gpu/ptx/places.rs`.
-template <u64... Place>
-__device__ constexpr long long place_hash() {
+// Matches `probe_key` in `crates/ptx/src/abi.rs`.
+template <u64... ProbeId>
+__device__ constexpr long long probe_key() {
   u64 hash = 0;
-  ((hash = (hash ^ hash >> 29 ^ Place) * 0x9e3779b97f4a7c15), ...);
+  ((hash = (hash ^ hash >> 29 ^ ProbeId) * 0x9e3779b97f4a7c15), ...);
   return hash >> 1;
 }
 
 // Under the library's own compile a probe is only a comment in the PTX, which its pass lowers.
-template <u64... Place>
+template <u64... ProbeId>
 __device__ __forceinline__ void count(bool hit) {
-  (void)counters<Place...>;
-  constexpr long long key = place_hash<Place...>();
+  (void)counters<ProbeId...>;
+  constexpr long long key = probe_key<ProbeId...>();
   asm volatile("// branchstat %0 %1" ::"n"(key), "r"(u32(hit)));
 }
 
 #else
 
-template <u64... Place>
+template <u64... ProbeId>
 BRANCHSTAT_INLINE void count([[maybe_unused]] bool hit) {
 #ifdef __CUDA_ARCH__
-  count_in(counters<Place...>, hit);
+  count_in(counters<ProbeId...>, hit);
 #endif
 }
 
@@ -121,7 +121,7 @@ BRANCHSTAT_INLINE void count([[maybe_unused]] bool hit) {
 
 #else
 
-template <u64... Place>
+template <u64... ProbeId>
 inline void count(bool) {}
 
 #endif
@@ -136,25 +136,25 @@ BRANCHSTAT_INLINE constexpr bool counting() {
 
 #ifdef BRANCHSTAT_DIVERGENCE
 // A visit for the lanes that arrive together, and a hit if they go both ways.
-template <u64... Place>
+template <u64... ProbeId>
 __device__ __forceinline__ void count_warp([[maybe_unused]] bool hit) {
 #ifdef BRANCHSTAT_CPU
-  cpu::WarpCounter<Place...>::add(hit);
+  cpu::WarpCounter<ProbeId...>::add(hit);
 #elif defined(BRANCHSTAT_FOR_PASS)
-  (void)counters<Place...>;
+  (void)counters<ProbeId...>;
 #else
   const u32 visitors = __activemask(), hitters = __ballot_sync(visitors, hit);
-  if (lane() == __ffs(visitors) - 1) count<Place...>(hitters && hitters != visitors);
+  if (lane() == __ffs(visitors) - 1) count<ProbeId...>(hitters && hitters != visitors);
 #endif
 }
 #endif
 
-template <u64 Kind, u64... Place>
+template <u64 Kind, u64... ProbeId>
 BRANCHSTAT_INLINE constexpr bool probe(bool hit) {
 #ifndef BRANCHSTAT_OFF
-  if (counting()) count<Kind, Place...>(hit);
+  if (counting()) count<Kind, ProbeId...>(hit);
 #ifdef BRANCHSTAT_DIVERGENCE
-  if (counting() && Kind != event) count_warp<Kind | warps_role, Place...>(hit);
+  if (counting() && Kind != event) count_warp<Kind | warps_role, ProbeId...>(hit);
 #endif
 #endif
   return hit;
@@ -167,7 +167,7 @@ BRANCHSTAT_INLINE constexpr bool probe(bool hit) {
 #include <branchstat/witness.cuh>
 #else
 namespace branchstat {
-template <u64... Place, class... Values>
+template <u64... ProbeId, class... Values>
 BRANCHSTAT_INLINE constexpr bool witness(Values...) {
   return true;
 }
@@ -178,24 +178,24 @@ BRANCHSTAT_INLINE constexpr bool witness(Values...) {
   ::branchstat::name_word(name, first), ::branchstat::name_word(name, first + 1), \
       ::branchstat::name_word(name, first + 2), ::branchstat::name_word(name, first + 3)
 
-#define BRANCHSTAT_PLACE(kind, name)                                                   \
+#define BRANCHSTAT_ID(kind, name)                                                      \
   ::branchstat::kind, ::branchstat::fnv1a(__FILE__), __LINE__, sizeof(name) - 1,       \
       BRANCHSTAT_WORDS(name, 0), BRANCHSTAT_WORDS(name, 4), BRANCHSTAT_WORDS(name, 8), \
       BRANCHSTAT_WORDS(name, 12)
 
 // `? :` converts the condition as `if` would, explicit operators included.
 #ifdef BRANCHSTAT_FOR_PASS
-#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                   \
-  (::branchstat::mark<BRANCHSTAT_PLACE(kind, "" name)>(                                \
-      ::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) \
-          ? (::branchstat::counting() ? ::branchstat::list(__VA_ARGS__)                \
-                                      : ::branchstat::Unlisted{true})                  \
+#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                \
+  (::branchstat::mark<BRANCHSTAT_ID(kind, "" name)>(                                \
+      ::branchstat::probe<BRANCHSTAT_ID(kind, "" name)>((condition) ? true : false) \
+          ? (::branchstat::counting() ? ::branchstat::list(__VA_ARGS__)             \
+                                      : ::branchstat::Unlisted{true})               \
           : ::branchstat::Unlisted{false}))
 #else
-#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                   \
-  (::branchstat::probe<BRANCHSTAT_PLACE(kind, "" name)>((condition) ? true : false) && \
-   (!::branchstat::counting() ||                                                       \
-    ::branchstat::witness<BRANCHSTAT_PLACE(kind, "" name)>(__VA_ARGS__)))
+#define BRANCHSTAT_PROBE(kind, name, condition, ...)                                \
+  (::branchstat::probe<BRANCHSTAT_ID(kind, "" name)>((condition) ? true : false) && \
+   (!::branchstat::counting() ||                                                    \
+    ::branchstat::witness<BRANCHSTAT_ID(kind, "" name)>(__VA_ARGS__)))
 #endif
 
 #define COUNT_IF(name, ...) BRANCHSTAT_PROBE(named, name, __VA_ARGS__)

@@ -251,9 +251,9 @@ impl RowCollector {
                 .expect("its threads are counted too");
             warps.push(self.account(&kernel.name, site as IdxSize));
         }
-        let source = Compiled::of(&kernel.unit);
-        if !self.sources.contains(&source) {
-            self.sources.push(source);
+        let mut source = Compiled::of(&kernel.unit);
+        source.fallbacks = kernel.fallbacks();
+        if source.add_to(&mut self.sources) {
             self.notes.extend(kernel.unit.note_on_absent_headers());
         }
         self.kernels.push(Accounts {

@@ -3,7 +3,6 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use branchstat_base::error::listed;
 use branchstat_device::{Client, ProbeOptions, RawBuffer};
 
 use super::Timing;
@@ -173,12 +172,8 @@ impl fmt::Display for ProbeCost {
                 "\nIt uses {with} registers with probes and {without} without."
             )?;
         }
-        if !with.portable_sites.is_empty() {
-            write!(
-                f,
-                "\nThe slower, portable probe counts {}.",
-                listed(&with.portable_sites)
-            )?;
+        for fallback in &with.fallbacks {
+            write!(f, "\n{fallback}")?;
         }
         if !self.has_outputs {
             return f.write_str("\nIt writes to no buffer, so without probes the compiler may have removed its work, and the ratio says little.");

@@ -285,7 +285,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
         let (plan, collector) = self.subject.parts_mut();
         let (items, device) = (
             [
-                collector.sources.len(),
+                (collector.sources.iter().map(|it| 1 + it.fallbacks.len())).sum(),
                 collector.notes.len(),
                 plan.manifest.named_files.len(),
                 plan.manifest.ignores_seed.into(),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use branchstat_device::{Client, Kernel, Launched, ProbeOptions};
+use indexmap::IndexSet;
 use polars::prelude::DataFrame;
 
 use super::collector::RowCollector;
-use crate::{Args, Device, Module, Result, Shape};
+use crate::{Args, Device, Fallback, Module, Result, Shape};
 
 /// What one launch cost.
 #[derive(Clone, Debug)]
@@ -19,6 +20,8 @@ pub struct Timing {
     pub registers: Option<u32>,
     /// The sites that a GPU counted with an atomic for each warp and visit, not in registers.
     pub portable_sites: Vec<String>,
+    /// Each slower path that the kernel takes on a GPU, with its reason.
+    pub fallbacks: Vec<Fallback>,
     /// Its counts, as [`Device::launch`] gives them.
     pub counts: DataFrame,
     /// The values kept at its first hits.
@@ -97,10 +100,13 @@ impl SingleLaunch {
     }
 
     pub fn timing(&self) -> Result<Timing> {
+        let fallbacks = self.kernel.fallbacks();
+        let sites = IndexSet::<_>::from_iter(fallbacks.iter().flat_map(|own| &own.sites));
         Ok(Timing {
             duration: self.duration,
             registers: self.kernel.registers(),
-            portable_sites: self.kernel.portable_sites(),
+            portable_sites: sites.into_iter().cloned().collect(),
+            fallbacks,
             counts: self.counts()?,
             witnesses: self
                 .collector

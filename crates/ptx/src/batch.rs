@@ -3,124 +3,94 @@
 //! The grid's z axis numbers the runs. The copy's one parameter is a table with a row of arguments
 //! for each run, and to the kernel's own code the grid is one block deep.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
+use crate::Declined;
+use crate::abi::TABLE_WORDS;
 use crate::determinism::approximations::UNKNOWN_ZERO;
-use crate::ir::syntax::{Function, Statement, ptx, symbols};
+use crate::ir::syntax::{Function, Instruction, Parameter, Statement, ptx};
 
-/// A kernel's parameters may take 4 KiB.
-pub const TABLE_WORDS: usize = 512;
+const CLUSTER_DIRECTIVES: [&str; 3] = [".explicitcluster", ".reqnctapercluster", ".maxclusterrank"];
 
-/// Special registers that would tell a run from the same run launched alone.
-pub(crate) fn sees_grid_depth(function: &Function) -> bool {
-    let names = [
-        "%ctaid.z",
-        "%nctaid.z",
-        "%gridid",
-        "%envreg",
-        "%cluster",
-        "%nclusterid",
-        "%is_explicit_cluster",
-    ];
-    function
-        .instructions()
-        .any(|i| names.iter().any(|name| i.operands.contains(name)))
+/// Whether a function reads a special register that would tell a batched run from one launched alone.
+fn sees_grid_depth(function: &Function) -> bool {
+    let names = "%ctaid.z %nctaid.z %gridid %envreg %cluster %nclusterid %is_explicit_cluster";
+    let reads = |own: Instruction| names.split(' ').any(|name| own.operands.contains(name));
+    function.instructions().any(reads)
 }
 
-fn has_clusters(directives: &str) -> bool {
-    let names = [".explicitcluster", ".reqnctapercluster", ".maxclusterrank"];
-    directives
-        .split_whitespace()
-        .any(|word| names.contains(&word))
-}
-
-/// `None` if the kernel uses its parameters or the grid in a way that cannot be redirected.
-pub(crate) fn batched(kernel: &Function) -> Option<Function> {
-    static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"\.param (?:\.align (\d+) )?\.[a-z](\d+) (?:\.[a-z]+ |\d+ )*([\w$]+)(?:\[(\d+)\])?";
-        Regex::new(pattern).expect("a valid pattern")
-    });
-    let (parameters, directives) = kernel.header.split_once(')')?;
+/// The batched copy of a kernel, which may call `callees`.
+pub(crate) fn batched(kernel: &Function, callees: &[&Function]) -> Result<Function, Declined> {
+    let unusual = Declined::UnusualParameter;
+    let (parameters, directives) = kernel.header.split_once(')').ok_or(unusual)?;
     let (mut offsets, mut row_bytes) = (Vec::new(), 0);
-    for parameter in PARAMETER.captures_iter(parameters) {
-        let number = |group| {
-            parameter
-                .get(group)
-                .and_then(|digits| digits.as_str().parse::<u32>().ok())
-                .map(|number| number as usize)
-        };
-        if number(1).is_some_and(|alignment| alignment > 8) {
-            return None;
+    for parameter in Parameter::all_in(parameters).ok_or(unusual)? {
+        if parameter.alignment.is_some_and(|alignment| alignment > 8) {
+            return Err(unusual);
         }
-        offsets.push((parameter.get(3)?.as_str(), row_bytes));
-        row_bytes += (number(2)? / 8 * number(4).unwrap_or(1)).next_multiple_of(8);
-    }
-    if offsets.len() != parameters.matches(".param ").count() || has_clusters(directives) {
-        return None;
+        offsets.push((parameter.name, row_bytes));
+        row_bytes += parameter.bytes.next_multiple_of(8);
     }
 
-    let mut body = ptx!(
-        ".reg .b32 %run; .reg .b64 %row; mov.u32 %run, %ctaid.z; mov.u64 %row, branchstat_table;
-         mad.wide.u32 %row, %run, {row_bytes}, %row;"
-    );
-    let prologue = body.len();
+    let mut body = Vec::new();
     for statement in &kernel.body {
         let Some(instruction) = statement.instruction() else {
             body.push(statement.clone());
             continue;
         };
-        let (opcode, target, source) = (
-            instruction.opcode,
-            instruction.operand(0)?,
-            instruction.operand(1),
+        body.extend(
+            match offsets.iter().find(|(name, _)| instruction.mentions(name)) {
+                Some(&(name, offset)) => from_table(instruction, name, offset).ok_or(unusual)?,
+                None => one_block_deep(instruction).unwrap_or_else(|| vec![statement.clone()]),
+            },
         );
-        let parameter = offsets
-            .iter()
-            .find(|(name, _)| symbols(instruction.operands).any(|s| s == *name));
-        body.extend(match (parameter, source) {
-            _ if instruction.guard.is_some() && parameter.is_some() => return None,
-            (Some((name, offset)), _) if opcode.starts_with("ld.param") => {
-                let (targets, address) = instruction.operands.split_once('[')?;
-                let within = address.strip_prefix(name)?.trim_matches(['+', ']']);
-                let within = if within.is_empty() {
-                    0
-                } else {
-                    within.parse::<u32>().ok()? as usize
-                };
-                ptx!("{opcode} {targets}[%row+{}];", offset + within)
-            }
-            (Some((_, offset)), _) if instruction.is("mov") => {
-                ptx!("add.u64 {target}, %row, {offset};")
-            }
-            (Some(_), _) => return None,
-            // With literals here, `ptxas` would work out in this copy what the card does in the other.
-            (None, Some("%ctaid.z")) if opcode == "mov.u32" => {
-                ptx!("ld.const.u32 {target}, [{UNKNOWN_ZERO}];")
-            }
-            (None, Some("%nctaid.z")) if opcode == "mov.u32" => {
-                ptx!("ld.const.u32 {target}, [{UNKNOWN_ZERO}]; add.u32 {target}, {target}, 1;")
-            }
-            _ => vec![statement.clone()],
-        });
     }
     let name = format!("{}_branchstat_batch", kernel.name);
     let header = format!(
         ".visible .entry {name}(.param .align 8 .b8 branchstat_table[{}]){directives}",
         8 * TABLE_WORDS
     );
-    let own_code: Vec<Statement> = body.split_off(prologue);
     let mut copy = Function {
         name,
         is_kernel: true,
         header,
-        body: own_code,
+        body,
     };
-    if sees_grid_depth(&copy) {
+    let has_clusters = (directives.split_whitespace()).any(|own| CLUSTER_DIRECTIVES.contains(&own));
+    if has_clusters || sees_grid_depth(&copy) || callees.iter().any(|own| sees_grid_depth(own)) {
+        return Err(Declined::GridUse);
+    }
+    let find_row = ptx!(
+        ".reg .b32 %run; .reg .b64 %row; mov.u32 %run, %ctaid.z; mov.u64 %row, branchstat_table;
+         mad.wide.u32 %row, %run, {row_bytes}, %row;"
+    );
+    copy.body.splice(..0, find_row);
+    Ok(copy)
+}
+
+/// Redirects a use of the parameter `name` to `offset` in the run's row of the table, if it can.
+fn from_table(instruction: Instruction, name: &str, offset: usize) -> Option<Vec<Statement>> {
+    let (opcode, target) = (instruction.opcode, instruction.operand(0)?);
+    if instruction.guard.is_some() {
         return None;
     }
-    copy.body.splice(..0, body);
-    Some(copy)
+    if !opcode.starts_with("ld.param") {
+        return (instruction.is("mov")).then(|| ptx!("add.u64 {target}, %row, {offset};"));
+    }
+    let (targets, address, _) = instruction.around_address()?;
+    let within = match address.strip_prefix(name)?.trim_matches('+') {
+        "" => 0,
+        digits => digits.parse::<u32>().ok()? as usize,
+    };
+    Some(ptx!("{opcode} {targets}[%row+{}];", offset + within))
+}
+
+/// Replaces a read of the grid's z axis. With literals in its place, `ptxas` would fold in this
+/// copy what the card computes in the other, and might round it otherwise.
+fn one_block_deep(instruction: Instruction) -> Option<Vec<Statement>> {
+    let target = instruction.operand(0)?;
+    let zero = || format!("ld.const.u32 {target}, [{UNKNOWN_ZERO}];");
+    match (instruction.opcode, instruction.operand(1)?) {
+        ("mov.u32", "%ctaid.z") => Some(ptx!("{}", zero())),
+        ("mov.u32", "%nctaid.z") => Some(ptx!("{} add.u32 {target}, {target}, 1;", zero())),
+        _ => None,
+    }
 }

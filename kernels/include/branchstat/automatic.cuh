@@ -1,5 +1,5 @@
-// What automatic probes are rewritten into. `source/automatic/finder.rs` writes the uses, and gives
-// each a short key in place of its name.
+// What automatic probes are rewritten into. `crates/source/src/automatic/` writes the uses, and
+// gives each a short key in place of its name.
 //
 // Each form leaves an expression's type and value alone, and evaluates every operand once. Operands
 // that are not plain numbers pass through uncounted. Numbers go by value, because device code may
@@ -91,15 +91,15 @@ BRANCHSTAT_INLINE constexpr int kept(const T&) {
   return 0;
 }
 
-template <u64... Place>
+template <u64... ProbeId>
 struct Site {
   template <class... Operands>
   static BRANCHSTAT_INLINE constexpr bool count(bool hit, const Operands&... operands) {
 #ifdef BRANCHSTAT_FOR_PASS
-    probe<Place...>(hit);
-    return counting() ? mark<Place...>(list_if(hit, kept(operands)...)) : hit;
+    probe<ProbeId...>(hit);
+    return counting() ? mark<ProbeId...>(list_if(hit, kept(operands)...)) : hit;
 #else
-    return probe<Place...>(hit) && (!counting() || witness<Place...>(kept(operands)...));
+    return probe<ProbeId...>(hit) && (!counting() || witness<ProbeId...>(kept(operands)...));
 #endif
   }
 
@@ -173,7 +173,7 @@ BRANCHSTAT_INLINE constexpr Bound<IsLow, Limit> bound(Limit limit) {
   return {limit};
 }
 
-// `sqrtf(x)` becomes `Checked(x)`, where `function` calls whatever `sqrtf` meant at that place.
+// `sqrtf(x)` becomes `Checked(x)`, where `function` calls whatever `sqrtf` meant at that point.
 template <class Site, class Function>
 struct Checked {
   Function function;
@@ -259,9 +259,9 @@ BRANCHSTAT_INLINE constexpr A&& operator%(A&& a, DividedInPlace<Site>) {
 }  // namespace automatic
 }  // namespace branchstat
 
-#define BRANCHSTAT_SITE(kind, key) ::branchstat::automatic::Site<BRANCHSTAT_PLACE(kind, key)>
+#define BRANCHSTAT_SITE(kind, key) ::branchstat::automatic::Site<BRANCHSTAT_ID(kind, key)>
 
-// In parentheses, since the commas of a place must not split the arguments of a user's macro.
+// In parentheses, since the commas of a probe's id must not split the arguments of a user's macro.
 #define BRANCHSTAT_IF(key, ...) (BRANCHSTAT_SITE(branch, key)::count((__VA_ARGS__) ? true : false))
 #define BRANCHSTAT_TERNARY(key, ...) \
   (BRANCHSTAT_SITE(ternary, key)::count((__VA_ARGS__) ? true : false))

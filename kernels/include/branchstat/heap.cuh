@@ -1,4 +1,5 @@
-// `malloc` and `free` for kernels, on both back ends. `device/heap.rs` says why we have our own.
+// `malloc` and `free` for kernels, on both back ends. `crates/device/src/client/heap.rs` says why
+// we have our own.
 //
 // Memory is handed out in units of 16 bytes, at first by moving a cursor. Freed units are marked in
 // a bitmap, which is searched once the cursor has passed the end. A heap of zeros is empty.

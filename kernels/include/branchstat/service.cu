@@ -3,16 +3,16 @@
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-// Mirrors `Shards` in `device/gpu/service.rs`.
-struct Shards {
+// Mirrors `Stripes` in `crates/device/src/gpu/service.rs`.
+struct Stripes {
   u64* words;
   u64* sums;
   u32 count, stride, used;
 };
 
-// Adds up each set of shards, and clears it for the next launch. One block for each set.
-extern "C" __global__ void gather(const Shards* sets) {
-  const Shards set = sets[blockIdx.x];
+// Adds up each set of stripes, and clears it for the next launch. One block for each set.
+extern "C" __global__ void gather(const Stripes* sets) {
+  const Stripes set = sets[blockIdx.x];
   for (u32 i = threadIdx.x; i < set.count * set.used; i += blockDim.x) {
     u64& word = set.words[i / set.used * set.stride + i % set.used];
     if (const u64 value = word) {
@@ -22,7 +22,7 @@ extern "C" __global__ void gather(const Shards* sets) {
   }
 }
 
-// Mirrors `Transfer` in `device/gpu/service.rs`. Both ends are aligned to 16 bytes.
+// Mirrors `Transfer` in `crates/device/src/gpu/service.rs`. Both ends are aligned to 16 bytes.
 struct Transfers {
   struct {
     char* to;

@@ -1,5 +1,5 @@
 // Lets the compiler describe parameters and variables, so that the host checks values against the
-// real types, through any typedef, macro or template. `device/signature.rs` reads the words.
+// real types, through any typedef, macro or template. `crates/source/src/signature/` reads the words.
 #pragma once
 
 namespace branchstat {

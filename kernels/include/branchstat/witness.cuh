@@ -1,14 +1,16 @@
-// Keeps the values that a probe lists, for its first BRANCHSTAT_WITNESSES hits in a launch.
+// Captures the values that a probe lists, for its first BRANCHSTAT_WITNESSES hits in a launch.
 //
-// Each place that does so is a keeper. Its words are those of its probe, marked as a keeper's, then
-// the limit and the types of its values. `source/role.rs` reads them.
+// Each probe that does so has a witness slot. The slot's id is that of its probe with
+// `witness_role` added, then the limit and the types of its values. `crates/source` reads it.
 #pragma once
 
 namespace branchstat {
 
+constexpr u64 max_values = 16;
+
 enum Type : u64 { real_type = 1, signed_type, unsigned_type };
 
-// Reals are widened to double and integers to 64 bits, which loses nothing.
+// Floats are widened to double and integers to 64 bits, which loses nothing.
 #define BRANCHSTAT_VALUE(Scalar, Wide, type)                \
   Int<type> type_of(Scalar);                                \
   __device__ __forceinline__ u64 bits_of(Scalar value) {    \
@@ -59,43 +61,44 @@ __device__ constexpr u64 types_of() {
 
 #ifdef BRANCHSTAT_CPU
 
-template <u64... Keeper, class... Numbers>
-inline void keep(Numbers... numbers) {
-  cpu::Keeper<Keeper...>::keep(BRANCHSTAT_WITNESSES, bits_of(numbers)...);
+template <u64... SlotId, class... Numbers>
+inline void capture(Numbers... numbers) {
+  cpu::Keeper<SlotId...>::keep(BRANCHSTAT_WITNESSES, bits_of(numbers)...);
 }
 
 #else
 
-// Mirrors `Journal` in `device/gpu/journal.rs`.
-struct Journal {
-  static constexpr u64 capacity = (1 << 21) - 1;
+// The host reads it in `crates/device/src/gpu/witness_buffer.rs`.
+struct WitnessBuffer {
+  static constexpr u64 capacity = 2097151;
   u64 used, words[capacity];
 };
 
-// The host sets these. The pass gives each launch its own `tickets` with no help from the host.
-__device__ Journal* journal;
-__device__ u64* tickets;
-template <u64... Keeper>
-__device__ u32 keeper;
+// The host sets these, and `witness_slot` to the slot's number. The pass gives a kernel its
+// launch's `capture_counts` with no help from the host.
+__device__ WitnessBuffer* witness_buffer;
+__device__ u64* capture_counts;
+template <u64... SlotId>
+__device__ u32 witness_slot;
 
-// Each keeper hands out its own tickets, so a flood at one never crowds out another.
-__device__ __forceinline__ u32* tickets_of(u64* all_tickets, u32 own) {
-  __builtin_assume(__isGlobal(all_tickets));
-  return reinterpret_cast<u32*>(all_tickets + own);
+// Each witness slot counts its own captures, so a flood at one never crowds out another.
+__device__ __forceinline__ u32* count_of(u64* counts, u32 own) {
+  __builtin_assume(__isGlobal(counts));
+  return reinterpret_cast<u32*>(counts + own);
 }
 
 // Inlined, this would cost a kernel dearly even if it never ran: the compiler would hoist its sums
 // into the common path, and stop unrolling the loops that had grown by it.
 template <class... Numbers>
-__device__ __noinline__ void append(u64* all_tickets, u32 own, u32 layer, Numbers... numbers) {
-  u32* const taken = tickets_of(all_tickets, own);
+__device__ __noinline__ void append(u64* counts, u32 own, u32 layer, Numbers... numbers) {
+  u32* const taken = count_of(counts, own);
   if (atomicInc(taken, ~0u) >= BRANCHSTAT_WITNESSES) return;
 
   constexpr u32 size = 3 + sizeof...(numbers);
-  Journal* const to = journal;
+  WitnessBuffer* const to = witness_buffer;
   __builtin_assume(__isGlobal(to));
   const u32 start = atomicAdd(reinterpret_cast<u32*>(&to->used), size);
-  if (start > Journal::capacity - size) return;
+  if (start > WitnessBuffer::capacity - size) return;
 
   // One word at a time, since the registers that this takes are lost to the whole kernel.
   volatile u64* word = to->words + start;
@@ -105,21 +108,21 @@ __device__ __noinline__ void append(u64* all_tickets, u32 own, u32 layer, Number
   ((void)(*word++ = bits_of(numbers)), ...);
 }
 
-template <u64... Keeper, class... Numbers>
-__device__ __forceinline__ void keep(Numbers... numbers) {
+template <u64... SlotId, class... Numbers>
+__device__ __forceinline__ void capture(Numbers... numbers) {
   // A flood reads a cached copy and goes on. The call would let the lanes of its warp drift apart.
-  if (__ldca(tickets_of(tickets, keeper<Keeper...>)) >= BRANCHSTAT_WITNESSES) return;
+  if (__ldca(count_of(capture_counts, witness_slot<SlotId...>)) >= BRANCHSTAT_WITNESSES) return;
   // Read here, because in a batch of runs the pass redirects it only in the kernel itself.
   u32 layer;
   asm volatile("mov.u32 %0, %%ctaid.z;" : "=r"(layer));
-  append(tickets, keeper<Keeper...>, layer, numbers...);
+  append(capture_counts, witness_slot<SlotId...>, layer, numbers...);
 }
 
 #endif
 
-// Automatic probes keep values only in a replay, since there are so many of them.
+// Automatic probes capture values only in a replay, since there are so many of them.
 template <u64 Kind, u64 Values>
-constexpr bool is_kept = BRANCHSTAT_WITNESSES > 0
+constexpr bool is_captured = BRANCHSTAT_WITNESSES > 0
 #ifndef BRANCHSTAT_EVERY_SITE
                          && Values > 0 && Kind <= event
 #endif
@@ -127,16 +130,17 @@ constexpr bool is_kept = BRANCHSTAT_WITNESSES > 0
 
 #ifndef BRANCHSTAT_FOR_PASS
 
-template <u64 Kind, u64... Place, class... Numbers>
-__device__ __forceinline__ void keep_numbers([[maybe_unused]] Numbers... numbers) {
-  static_assert(sizeof...(numbers) <= 16, "a probe can list at most 16 values");
-  if constexpr (is_kept<Kind, sizeof...(numbers)>)
-    keep<Kind | keeper_role, Place..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>(numbers...);
+template <u64 Kind, u64... ProbeId, class... Numbers>
+__device__ __forceinline__ void capture_numbers([[maybe_unused]] Numbers... numbers) {
+  static_assert(sizeof...(numbers) <= max_values, "a probe can list at most 16 values");
+  if constexpr (is_captured<Kind, sizeof...(numbers)>)
+    capture<Kind | witness_role, ProbeId..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>(
+        numbers...);
 }
 
-template <u64... Place, class... Values>
+template <u64... ProbeId, class... Values>
 BRANCHSTAT_INLINE bool witness(Values... values) {
-  keep_numbers<Place...>(as_number(values)...);
+  capture_numbers<ProbeId...>(as_number(values)...);
   return true;
 }
 
@@ -182,14 +186,14 @@ struct Listed {
       asm volatile("mov.b32 %%narrow_value%0, %1;" ::"n"(Position), "r"(u32(bits.at[Position])));
       mark<Key, Position + 1, Wide>();
     } else if constexpr (Position > 0) {
-      asm volatile("// branchstat keep %0 %1 %2" ::"n"(Key), "n"(Wide), "r"(u32(hit)));
+      asm volatile("// branchstat capture %0 %1 %2" ::"n"(Key), "n"(Wide), "r"(u32(hit)));
     }
   }
 };
 
 template <class... Values>
 __device__ __forceinline__ auto list(Values... values) {
-  static_assert(sizeof...(values) <= 16, "a probe can list at most 16 values");
+  static_assert(sizeof...(values) <= max_values, "a probe can list at most 16 values");
   return Listed<decltype(as_number(values))...>(true, as_number(values)...);
 }
 
@@ -201,19 +205,19 @@ __device__ __forceinline__ auto list_if(bool hit, Values... values) {
   return listed;
 }
 
-template <u64... Keeper>
-__device__ constexpr long long keeper_key() {
-  (void)keeper<Keeper...>;
-  return place_hash<Keeper...>();
+template <u64... SlotId>
+__device__ constexpr long long slot_key() {
+  (void)witness_slot<SlotId...>;
+  return probe_key<SlotId...>();
 }
 
-// Values that are not kept are marked all the same, with a key that no keeper has.
-template <u64 Kind, u64... Place, class... Numbers>
+// Values that are not captured are marked all the same, with a key that no witness slot has.
+template <u64 Kind, u64... ProbeId, class... Numbers>
 __device__ __forceinline__ constexpr bool mark(const Listed<Numbers...>& listed) {
   if (!counting()) return listed.hit;
-  if constexpr (is_kept<Kind, sizeof...(Numbers)>)
+  if constexpr (is_captured<Kind, sizeof...(Numbers)>)
     listed.template mark<
-        keeper_key<Kind | keeper_role, Place..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>()>();
+        slot_key<Kind | witness_role, ProbeId..., BRANCHSTAT_WITNESSES, types_of<Numbers...>()>()>();
   else
     listed.template mark<0>();
   return listed.hit;

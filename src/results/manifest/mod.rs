@@ -18,7 +18,7 @@ use missing::Completion;
 use serde::{Deserialize, Serialize};
 use timeouts::OtherTimeout;
 
-use crate::{Auto, DeviceInfo, Result};
+use crate::{Auto, DeviceInfo, Fallback, Result};
 
 /// How the notes begin that say where an experiment stood, and that resuming it outdates.
 pub(crate) const MISSING: &str = "Unfinished:";
@@ -142,6 +142,9 @@ pub struct Compiled {
     /// Each place that automatic probes were asked for. Those in `sites` have one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) candidates: Vec<Candidate>,
+    /// The slower paths that its launched kernels took on a GPU. They change no count.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fallbacks: Vec<Fallback>,
     #[serde(skip)]
     former_hashes: FormerHashes,
 }
@@ -169,6 +172,7 @@ impl Compiled {
         Self {
             files,
             former_hashes: FormerHashes(former),
+            fallbacks: Vec::new(),
             environment: Some(unit.environment()),
             defines: unit.defines.clone(),
             unfused: !unit.may_fuse,
@@ -181,6 +185,26 @@ impl Compiled {
                 .flat_map(|all| all.candidates())
                 .collect(),
         }
+    }
+
+    /// Adds this module to a list, and tells whether it is new there. A module that differs only
+    /// in its fallbacks is the same module, and gains these.
+    pub(crate) fn add_to(mut self, all: &mut Vec<Self>) -> bool {
+        let fallbacks = std::mem::take(&mut self.fallbacks);
+        let known = all.iter().position(|other| {
+            self.fallbacks.clone_from(&other.fallbacks);
+            self == *other
+        });
+        match known {
+            Some(known) => all[known].add_fallbacks(fallbacks),
+            None => all.push(Self { fallbacks, ..self }),
+        }
+        known.is_none()
+    }
+
+    pub(crate) fn add_fallbacks(&mut self, mut more: Vec<Fallback>) {
+        more.retain(|new| !self.fallbacks.contains(new));
+        self.fallbacks.extend(more);
     }
 
     /// This module, with what older results leave unsaid or hash otherwise filled in from `other`.

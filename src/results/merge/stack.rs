@@ -165,8 +165,9 @@ fn add_manifest(whole: &mut Manifest, more: &Manifest) {
         let all: IndexSet<_> = known.drain(..).chain(values.iter().cloned()).collect();
         known.extend(all);
     }
-    let new = more.sources.iter().filter(|it| !whole.sources.contains(it));
-    whole.sources.extend(Vec::from_iter(new.cloned()));
+    for source in &more.sources {
+        source.clone().add_to(&mut whole.sources);
+    }
     // After aligning, only counts from elsewhere lack a fixed parameter that others have.
     whole.fixed.extend(more.fixed.clone());
     whole.ignores_seed &= more.ignores_seed;

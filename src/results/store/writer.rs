@@ -282,6 +282,12 @@ impl StoreWriter {
                 *source = source.completed_from(new).into_owned();
             }
         }
+        for source in &mut manifest.sources {
+            let is_same = |new: &&Compiled| source.difference(std::slice::from_ref(new)).is_none();
+            if let Some(new) = learnt.sources.iter().find(is_same) {
+                source.add_fallbacks(new.fallbacks.clone());
+            }
+        }
         let is_new = |source: &&Compiled| source.difference(&stored.sources).is_some();
         let new_sources = learnt.sources.iter().filter(is_new);
         manifest.sources.extend(new_sources.cloned());

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use branchstat_base::Result;
 use branchstat_source::syntax::words;
 use branchstat_source::{Site, TranslationUnit, WitnessSlot};
-use indexmap::IndexSet;
 
 use super::binding::Binding;
+use crate::Fallback;
 use crate::api::argument::Arg;
 use crate::api::handle::RawBuffer;
 use crate::protocol::Prototype;
@@ -51,14 +51,13 @@ impl Kernel {
         self.prototype.registers
     }
 
-    /// The sites that it counts with the portable probe.
-    pub fn portable_sites(&self) -> Vec<String> {
+    /// The slower paths that the kernel takes on a GPU.
+    pub fn fallbacks(&self) -> Vec<Fallback> {
         let sites = self
             .sites
             .iter()
-            .filter(|(_, place)| self.prototype.portable_probes.contains(place));
-        let names: IndexSet<_> = sites.map(|(site, _)| site.name.clone()).collect();
-        names.into_iter().collect()
+            .map(|(site, at)| (site.name.as_str(), *at));
+        Fallback::all_of(&self.name, &self.prototype.declines, sites)
     }
 
     /// Every buffer among these arguments.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use branchstat_base::diagnostics::Diagnostic;
 use branchstat_base::error::listed;
-use branchstat_base::{Error, ErrorKind, Result, invalid};
+use branchstat_base::{Error, ErrorKind, Result, invalid, notice, settings};
 use branchstat_source::signature::VariableType;
 use branchstat_source::syntax::{base_name, words};
 use branchstat_source::{Role, Site, TranslationUnit, compile_withdrawing_probes};
@@ -28,6 +28,8 @@ pub(crate) struct ModuleState {
     variables: Vec<VariableType>,
     pub has_variables: bool,
     probe_options: ProbeOptions,
+    /// Whether the user has been warned that the whole module has the portable probe.
+    has_warned: bool,
 }
 
 impl ModuleState {
@@ -39,6 +41,7 @@ impl ModuleState {
             variables: Vec::new(),
             has_variables: false,
             probe_options: ProbeOptions::default(),
+            has_warned: false,
         };
         match module.build_first(&mut compile) {
             Err(refusal) if refusal.kind() == ErrorKind::Unsupported => {
@@ -167,6 +170,16 @@ impl ModuleState {
         })
     }
 
+    fn report_declined(&mut self, declined: Error) -> Result<()> {
+        if settings::STRICT.switch()? == Some(true) {
+            return Err(declined.within("BRANCHSTAT_STRICT is set"));
+        }
+        if !std::mem::replace(&mut self.has_warned, true) {
+            notice::warn(format_args!("{declined}. Its counts are still exact."));
+        }
+        Ok(())
+    }
+
     fn unknown(&self, name: &str) -> Error {
         let (file, kernels) = (
             self.unit.name(),
@@ -190,6 +203,9 @@ impl ModuleState {
         };
         let units = std::slice::from_mut(&mut unit);
         let interface = compile_withdrawing_probes(units, |file| file.name.as_ref(), attempt)?;
+        if let Some(declined) = interface.declined {
+            self.report_declined(declined)?;
+        }
         unit.compiled_with = interface.environment;
         (self.unit, self.variables) = (Arc::new(unit), interface.variables);
         let (mut sites, mut warps, mut witness_probes) = (Vec::new(), Vec::new(), Vec::new());

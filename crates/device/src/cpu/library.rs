@@ -106,7 +106,7 @@ impl Library {
                 parameters,
                 limits: LIMITS,
                 registers: None,
-                portable_probes: Vec::new(),
+                declines: Default::default(),
             });
         }
 
@@ -123,6 +123,7 @@ impl Library {
         Ok(Build {
             code: library,
             interface: Interface {
+                declined: None,
                 environment: environment.clone(),
                 kernels: prototypes,
                 probe_ids: places,

@@ -1,37 +1,37 @@
-//! Takes a program through NVRTC, the pass and the driver, to kernels that can be launched.
+//! Takes a translation unit through NVRTC, the pass and the driver, to kernels that can be launched.
 
 use std::sync::Arc;
 
 use branchstat_base::{Error, ErrorKind, Result};
-use branchstat_ptx as ptx;
-use branchstat_ptx::abi::{HEAP_VARIABLE, JOURNAL};
-use branchstat_ptx::{Counting, Request};
-use branchstat_source::signature::Layout;
-use branchstat_source::{Source, TranslationUnit};
 
-use super::compiler::{Compiler, Form, Image};
-use super::driver::{CudaModule, Driver, Function};
-use super::journal::Journal;
+use branchstat_ptx::abi::{CAPTURE_COUNTS, HEAP_VARIABLE, WITNESS_BUFFER};
+use branchstat_ptx::{Counting, Declined};
+use branchstat_source::TranslationUnit;
+use branchstat_source::signature::Layout;
+
+use super::compiler::{Compiler, Image, ImageKind};
+use super::driver::{CudaFunction, CudaModule, Driver};
+use super::witness_buffer::WitnessBuffer;
 use crate::backend::{Build, Fill, Region};
-use crate::client::heap::HEAP_SOURCE;
+
 use crate::protocol::{Interface, Prototype};
 
+/// A module that the driver has loaded.
 pub(crate) struct Code {
-    pub(super) kernels: Vec<Kernel>,
-    /// The address of each place's portable counters, where some kernel uses them.
+    pub(super) kernels: Vec<LoadedKernel>,
+    /// The address of each probe's portable counters, where some kernel uses them.
     pub(super) portable_counters: Vec<u64>,
-    /// The variable that says where a launch's tickets are, if any kernel reads it.
-    pub(super) tickets: Option<Region>,
-    /// Whether it has the allocator's variable.
-    has_heap: bool,
-    /// The symbols of the variables and constants whose addresses a kernel may store.
-    addressable: Vec<String>,
+    /// The variable that says where a launch's capture counts are, if any kernel reads it.
+    pub(super) capture_counts: Option<Region>,
+    /// Why the whole module has the portable probe, if it has.
+    declined: Option<Error>,
     module: CudaModule,
 }
 
-pub(super) struct Kernel {
-    pub alone: Function,
-    pub batched: Option<Function>,
+pub(super) struct LoadedKernel {
+    pub alone: CudaFunction,
+    /// The kernel's copy that does many runs in one grid.
+    pub batched: Option<CudaFunction>,
     pub counting: Arc<Counting>,
 }
 
@@ -40,50 +40,26 @@ pub(super) fn build(
     compiler: &Compiler,
     unit: &TranslationUnit,
     kernels: &[String],
-    journal: &mut Journal,
+    witness_buffer: &mut WitnessBuffer,
 ) -> Result<Build<Code>> {
-    let builder = Builder {
+    let (image, code) = Loader {
         driver,
         compiler,
-        unit,
         kernels,
-    };
-    let (mut image, mut code) = builder.load(&[])?;
-
-    // Probes add registers, which must not cost a kernel a block size that it could have had.
-    let is_limited = |kernel: &Kernel| {
-        kernel.alone.limits.block_threads < 1024 && !kernel.counting.terms.is_empty()
-    };
-    if code.kernels.iter().any(is_limited) {
-        let mut unit = unit.clone();
-        unit.defines.push("BRANCHSTAT_OFF=1".to_owned());
-        let (_, uncounted) = Builder {
-            unit: &unit,
-            ..builder
-        }
-        .load(&[])?;
-        let caps = code
-            .kernels
-            .iter()
-            .zip(&uncounted.kernels)
-            .map(|(with, without)| {
-                let threads = without.alone.limits.block_threads;
-                (with.alone.limits.block_threads < threads).then(|| registers_for(threads))
-            });
-        let caps: Vec<_> = caps.collect();
-        if caps.iter().any(Option::is_some) {
-            (image, code) = builder.load(&caps)?;
-        }
     }
+    .load_within_limits(unit)?;
 
     let mut countings = code.kernels.iter().map(|kernel| &kernel.counting);
-    if let Some(counting) = countings.find(|counting| !counting.keepers.is_empty()) {
+    if let Some(counting) = countings.find(|counting| !counting.witness_slots.is_empty()) {
         let set = |symbol: &str, bytes: &[u8]| {
             driver.fill(driver.global(&code.module, symbol)?, Fill::Bytes(bytes))
         };
-        set(JOURNAL, &journal.address(driver)?.to_le_bytes())?;
-        for (&(place, _), number) in counting.keepers.iter().zip(0_u32..) {
-            set(&image.places[place].0, &number.to_le_bytes())?;
+        set(
+            WITNESS_BUFFER,
+            &witness_buffer.address(driver)?.to_le_bytes(),
+        )?;
+        for (&(position, _), number) in counting.witness_slots.iter().zip(0_u32..) {
+            set(&image.probes[position].symbol, &number.to_le_bytes())?;
         }
     }
 
@@ -94,12 +70,12 @@ pub(super) fn build(
     {
         driver.raise_stack(unit.stack_bytes())?;
     }
-    let heap = code
-        .has_heap
+    let heap = image
+        .uses_heap
         .then(|| driver.global(&code.module, HEAP_VARIABLE));
-    let heap_bytes = code.has_heap.then(|| unit.heap_bytes()).transpose()?;
-    // The assembler drops some constants, whose addresses are then never taken.
-    let addressable = code.addressable.iter();
+    let heap_bytes = image.uses_heap.then(|| unit.heap_bytes()).transpose()?;
+    // `ptxas` drops some constants, whose addresses are then never taken.
+    let addressable = image.addressable.iter();
     let mut memory = Vec::from_iter(addressable.flat_map(|own| driver.global(&code.module, own)));
 
     let mut variables = Vec::new();
@@ -127,14 +103,15 @@ pub(super) fn build(
                 parameters,
                 limits: kernel.alone.limits,
                 registers: Some(kernel.alone.registers),
-                portable_probes: kernel.counting.portable.clone(),
+                declines: kernel.counting.declines.clone(),
                 access: kernel.counting.needs.access.clone(),
                 heap_bytes: heap_bytes.filter(|_| kernel.counting.needs.uses_heap),
             });
     let interface = Interface {
         environment: image.environment,
         kernels: prototypes.collect(),
-        probe_ids: image.places.into_iter().map(|(_, words)| words).collect(),
+        probe_ids: image.probes.into_iter().map(|probe| probe.id).collect(),
+        declined: code.declined.clone(),
         variables: declared,
         has_variables,
     };
@@ -148,122 +125,111 @@ pub(super) fn build(
     })
 }
 
-pub(super) fn allocator(compiler: &Compiler) -> Result<Image> {
-    compiler.compile(
-        &TranslationUnit::read(&Source::code(HEAP_SOURCE))?,
-        &[],
-        Form::MarkedPtx,
-    )
-}
-
-fn no_heap(unit: &TranslationUnit) -> Error {
-    let message = format!(
-        "{} uses `malloc` or `new`, and its PTX could not be rewritten to give each run its own \
-         heap. Pass the kernel a buffer instead",
-        unit.name()
-    );
-    Error::new(ErrorKind::Compile, message)
-}
-
 /// The registers that each thread of such a block may have. A multiprocessor has four banks of
 /// 16,384, and gives them out by eights.
 fn registers_for(block_threads: u32) -> u32 {
     (16_384 / (32 * block_threads.div_ceil(128)) / 8 * 8).min(255)
 }
 
-#[derive(Clone, Copy)]
-struct Builder<'a> {
+struct Loader<'a> {
     driver: &'a Driver,
     compiler: &'a Compiler,
-    unit: &'a TranslationUnit,
     kernels: &'a [String],
 }
 
-impl Builder<'_> {
-    /// `caps` limits the registers of the first kernels. Where the pass cannot read the PTX or the
-    /// driver will not take it, NVRTC's own machine code with the portable probe serves.
-    fn load(&self, caps: &[Option<u32>]) -> Result<(Image, Code)> {
-        let mut image = self
-            .compiler
-            .compile(self.unit, self.kernels, Form::MarkedPtx)?;
-        let caps = caps.iter().copied().chain(std::iter::repeat(None));
-        let kernels: Vec<_> = image
-            .kernels
-            .iter()
-            .zip(caps)
-            .map(|((symbol, parameters), max_registers)| ptx::Kernel {
-                symbol,
-                parameters,
-                max_registers,
-            })
-            .collect();
-        let variables = image.named.iter();
-        let variables = variables.map(|(symbol, declared)| (symbol.as_str(), &declared.layout));
-        let allocator = ptx::uses_heap(image.text()).then(|| allocator(self.compiler));
-        let allocator = allocator.transpose()?;
-        let globals = ptx::globals(image.text()).into_iter();
-        let addressable = globals.filter(ptx::Global::is_addressable);
-        let addressable = addressable.map(|own| own.symbol.to_owned()).collect();
-        let request = Request {
-            places: &image.places,
-            kernels: &kernels,
-            variables: &Vec::from_iter(variables),
-            allocator: allocator.as_ref().map(Image::text),
-            may_batch: image.variables.is_empty(),
-            may_fuse: self.unit.may_fuse,
-            architecture: self.compiler.target(),
-        };
-        let lowered = ptx::lower(image.text(), &request);
-        let loaded = lowered
-            .and_then(|(ptx, countings)| Some((self.driver.load_ptx(&ptx).ok()?, countings)));
-        let (module, countings) = match loaded {
-            Some(loaded) => loaded,
-            None if allocator.is_some() => return Err(no_heap(self.unit)),
-            None => {
-                let form = kernels
-                    .iter()
-                    .filter_map(|kernel| kernel.max_registers)
-                    .min()
-                    .map_or(Form::MachineCode, Form::MachineCodeWithin);
-                image = self.compiler.compile(self.unit, self.kernels, form)?;
-                let kernels = image.kernels.iter();
-                let countings = kernels.map(|(_, own)| Counting::without_pass(&image.places, own));
-                (self.driver.load(&image.code)?, countings.collect())
-            }
-        };
+impl Loader<'_> {
+    /// Probes add registers, which must not cost a kernel a block size that it has without them.
+    fn load_within_limits(&self, unit: &TranslationUnit) -> Result<(Image, Code)> {
+        let (image, code) = self.load(unit, &[])?;
+        let threads = |kernel: &LoadedKernel| kernel.alone.limits.block_threads;
+        let is_limited = |own: &LoadedKernel| threads(own) < 1024 && !own.counting.terms.is_empty();
+        if !code.kernels.iter().any(is_limited) {
+            return Ok((image, code));
+        }
+        let mut unprobed = unit.clone();
+        unprobed.defines.push("BRANCHSTAT_OFF=1".to_owned());
+        let (_, unprobed) = self.load(&unprobed, &[])?;
+        let pairs = code.kernels.iter().zip(&unprobed.kernels);
+        let caps = Vec::from_iter(pairs.map(|(with, without)| {
+            (threads(with) < threads(without)).then(|| registers_for(threads(without)))
+        }));
+        match caps.iter().any(Option::is_some) {
+            true => self.load(unit, &caps),
+            false => Ok((image, code)),
+        }
+    }
 
+    /// `caps` limits the registers of the first kernels. If the pass declines the module or the
+    /// driver rejects its output, the module is compiled again with the portable probe.
+    fn load(&self, unit: &TranslationUnit, caps: &[Option<u32>]) -> Result<(Image, Code)> {
+        let image = self
+            .compiler
+            .compile(unit, self.kernels, ImageKind::MarkedPtx)?;
+        let (reason, detail) = match self.compiler.lower(&image, unit.may_fuse, caps)? {
+            Err(reason) => (reason, String::new()),
+            Ok(lowered) => match self.driver.load_ptx(&lowered.ptx) {
+                Ok(module) => return self.find_kernels(image, module, lowered.kernels, None),
+                Err(fault) if self.driver.is_lost() => return Err(fault),
+                Err(error) => (Declined::OutputRejected, format!(" ({error})")),
+            },
+        };
+        let (name, because) = (unit.name(), format!("because of {reason}{detail}"));
+        if image.uses_heap {
+            let message = format!(
+                "{name} uses `malloc` or `new`, and cannot give each run its own heap, {because}. \
+                 Pass the kernel a buffer instead"
+            );
+            return Err(Error::new(ErrorKind::Compile, message).caused_by(reason));
+        }
+        let cap = caps.iter().flatten().min();
+        let kind = cap.map_or(ImageKind::MachineCode, |&cap| {
+            ImageKind::MachineCodeWithin(cap)
+        });
+        let image = self.compiler.compile(unit, self.kernels, kind)?;
+        let kernels = image.kernels.iter();
+        let countings = kernels.map(|(_, own)| Counting::without_pass(&image.probes, own, reason));
+        let (countings, module) = (countings.collect(), self.driver.load(&image.code)?);
+        let declined = Error::other(format!(
+            "{name} needs the slower, portable probe for every site, and a launch for each run, \
+             {because}"
+        ));
+        self.find_kernels(image, module, countings, Some(declined))
+    }
+
+    /// Looks up each kernel of a loaded module, and the variables that its launches need.
+    fn find_kernels(
+        &self,
+        image: Image,
+        module: CudaModule,
+        countings: Vec<Counting>,
+        declined: Option<Error>,
+    ) -> Result<(Image, Code)> {
         let mut code = Code {
             kernels: Vec::new(),
-            portable_counters: vec![0; image.places.len()],
-            tickets: None,
-            has_heap: allocator.is_some(),
-            addressable,
+            portable_counters: vec![0; image.probes.len()],
+            capture_counts: None,
+            declined,
             module,
         };
+        let global = |symbol| self.driver.global(&code.module, symbol);
+        let function = |symbol: &str, starts| self.driver.function(&code.module, symbol, starts);
         for ((symbol, parameters), counting) in image.kernels.iter().zip(countings) {
-            for &place in &counting.portable {
-                code.portable_counters[place] = self
-                    .driver
-                    .global(&code.module, &image.places[place].0)?
-                    .address;
+            for &(probe, _) in &counting.declines.portable {
+                code.portable_counters[probe] = global(&image.probes[probe].symbol)?.address;
             }
-            if counting.reads_tickets {
-                code.tickets = Some(self.driver.global(&code.module, ptx::TICKETS)?);
+            if counting.reads_capture_counts {
+                code.capture_counts = Some(global(CAPTURE_COUNTS)?);
             }
             let hidden = std::iter::repeat_n(1, if counting.takes_slot { 2 } else { 0 });
             let sizes = parameters.iter().map(Layout::words).chain(hidden);
             let starts = sizes.scan(0, |next, words| {
                 Some(std::mem::replace(next, *next + words))
             });
-            let function = |symbol, starts| self.driver.function(&code.module, symbol, starts);
-            code.kernels.push(Kernel {
+            let batched = counting.batched.as_ref();
+            code.kernels.push(LoadedKernel {
                 alone: function(symbol, starts.collect())?,
-                batched: counting
-                    .batched
-                    .as_ref()
-                    .map(|copy| function(copy, vec![0]))
-                    .transpose()?,
-                counting: Arc::new(counting.clone()),
+                batched: batched.map(|copy| function(copy, vec![0])).transpose()?,
+                counting: Arc::new(counting),
             });
         }
         Ok((image, code))

@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use branchstat_base::{Error, ErrorKind, Result};
+use branchstat_base::{Error, ErrorKind, Result, unavailable};
 use cudarc::driver::sys::{self, CUfunction_attribute, CUresult};
 use cudarc::driver::{CudaContext, CudaEvent, CudaStream, DriverError, result};
 
@@ -27,6 +27,7 @@ pub(super) struct Driver {
     stream: Arc<CudaStream>,
     /// The newest CUDA release that the driver supports.
     pub major: i32,
+    minor: i32,
     /// The fault that ended CUDA for this process, if one has.
     lost: Cell<Option<DriverError>>,
     /// The stack of each thread, and whether a kernel that may overflow it is in flight.
@@ -40,7 +41,7 @@ pub(super) struct CudaModule {
 }
 
 /// A kernel. It is valid while its module is.
-pub(super) struct Function {
+pub(super) struct CudaFunction {
     raw: sys::CUfunction,
     /// The word at which each argument starts.
     starts: Vec<usize>,
@@ -57,7 +58,7 @@ pub(super) struct Scratch {
 // SAFETY: the driver's handles may be used from any thread that has the context bound.
 unsafe impl Send for CudaModule {}
 // SAFETY: as above.
-unsafe impl Send for Function {}
+unsafe impl Send for CudaFunction {}
 
 fn is_installed() -> bool {
     // SAFETY: this only tries to load the driver's library.
@@ -78,21 +79,19 @@ pub(crate) fn is_present() -> bool {
 
 impl Driver {
     pub fn open(number: usize) -> Result<Self> {
-        let unavailable = |message: String| Error::new(ErrorKind::Unavailable, message);
         if !is_installed() {
-            return Err(unavailable(
+            return Err(unavailable!(
                 "NVIDIA's driver (libcuda) is not installed. Install release 525 or later; in a \
                  container, start it with `--gpus all`"
-                    .to_owned(),
             ));
         }
         let failed = |error: DriverError| match HAS_FAULTED.load(Relaxed) {
-            true => unavailable("a kernel has failed, which ends CUDA for this process".to_owned()),
-            false => unavailable(format!(
+            true => unavailable!("a kernel has failed, which ends CUDA for this process"),
+            false => unavailable!(
                 "the GPU cannot be opened: {}. Check `nvidia-smi` and CUDA_VISIBLE_DEVICES; after \
                  a driver update, reboot",
                 describe(error)
-            )),
+            ),
         };
         result::init().map_err(failed)?;
         let mut version = 0;
@@ -102,21 +101,22 @@ impl Driver {
             .map_err(failed)?;
         let major = version / 1000;
         if CUDA_MAJORS.iter().all(|&supported| supported > major) {
-            return Err(unavailable(format!(
+            return Err(unavailable!(
                 "NVIDIA's driver supports only CUDA {major}. Install release 525 or later"
-            )));
+            ));
         }
         let count = CudaContext::device_count().map_err(failed)?;
         if number >= count as usize {
-            return Err(unavailable(format!(
+            return Err(unavailable!(
                 "there is no GPU {number}: they are numbered from 0, and {count} can be seen"
-            )));
+            ));
         }
         let context = CudaContext::new(number).map_err(failed)?;
         Ok(Self {
             stream: context.default_stream(),
             context,
             major,
+            minor: version % 1000 / 10,
             lost: Cell::new(None),
             stack_bytes: Cell::new(0),
             is_stack_suspect: Cell::new(false),
@@ -268,7 +268,7 @@ impl Driver {
         Ok(bytes)
     }
 
-    /// The present point in the queued work.
+    /// Records an event after the work that is queued so far.
     pub fn mark(&self) -> Result<CudaEvent> {
         self.check(
             self.stream
@@ -296,30 +296,10 @@ impl Driver {
         })
     }
 
-    /// A driver refuses PTX from a newer minor release of NVRTC by its version line alone, though
-    /// the instructions are seldom newer.
     pub fn load_ptx(&self, ptx: &str) -> Result<CudaModule> {
-        let version = ptx
-            .split_once(".version ")
-            .and_then(|(_, rest)| rest.lines().next());
-        let (major, minor) = version
-            .and_then(|version| version.split_once('.'))
-            .unwrap_or_default();
-        let mut outcome = self.load(format!("{ptx}\0").as_bytes());
-        for older in (0..minor.parse().unwrap_or(0)).rev() {
-            if outcome
-                .as_ref()
-                .is_err_and(|error| error.to_string().contains("PTX_VERSION"))
-            {
-                let ptx = ptx.replacen(
-                    &format!(".version {major}.{minor}"),
-                    &format!(".version {major}.{older}"),
-                    1,
-                );
-                outcome = self.load(format!("{ptx}\0").as_bytes());
-            }
-        }
-        outcome
+        let mut text = within_version(ptx, newest_ptx_version(self.major, self.minor));
+        text.push('\0');
+        self.load(text.as_bytes())
     }
 
     pub fn global(&self, module: &CudaModule, symbol: &str) -> Result<Region> {
@@ -337,7 +317,7 @@ impl Driver {
         module: &CudaModule,
         symbol: &str,
         starts: Vec<usize>,
-    ) -> Result<Function> {
+    ) -> Result<CudaFunction> {
         use CUfunction_attribute::*;
         use result::function::{get_function_attribute, set_function_attribute};
         let name = CString::new(symbol).map_err(Error::other)?;
@@ -357,7 +337,7 @@ impl Driver {
                 block_threads: get(CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK)? as u32,
                 shared_bytes: dynamic as u32,
             };
-            Ok(Function {
+            Ok(CudaFunction {
                 raw: function,
                 starts,
                 limits,
@@ -372,7 +352,7 @@ impl Driver {
     /// parameters, each padded to whole words.
     pub unsafe fn launch(
         &self,
-        function: &Function,
+        function: &CudaFunction,
         geometry: Geometry,
         words: &[u64],
     ) -> Result<()> {
@@ -407,30 +387,23 @@ impl Driver {
         self.stream.cu_stream()
     }
 
-    fn stack_hint(&self) -> String {
-        let hint = format!(
-            ". A recursion may have overflowed its stack of {} bytes; if so, raise `stack_bytes`",
-            self.stack_bytes.get()
-        );
-        if self.is_stack_suspect.get() {
-            hint
-        } else {
-            String::new()
-        }
-    }
-
+    /// The cause of an error is the driver's own, with its `CUresult`.
     fn check<T>(&self, outcome: Result<T, DriverError>) -> Result<T> {
         outcome.map_err(|error| {
             // Only an error that has ended the context is given again by every later call.
             if let Err(fault) = self.context.synchronize() {
                 self.lost.set(Some(fault));
                 HAS_FAULTED.store(true, Relaxed);
-                return Error::new(ErrorKind::Fault, describe(fault) + &self.stack_hint());
-            }
-            Error::new(
-                ErrorKind::Unavailable,
-                format!("the GPU refused: {}", describe(error)),
-            )
+                let mut message = describe(fault);
+if self.is_stack_suspect.get() {
+    message += &format!(
+        ". A recursion may have overflowed its stack of {} bytes; if so, raise `stack_bytes`",
+        self.stack_bytes.get()
+    );
+}
+return Error::new(ErrorKind::Fault, message).caused_by(fault);
+}
+unavailable!("the GPU refused: {}", describe(error)).caused_by(error)
         })
     }
 }
@@ -443,7 +416,7 @@ impl Scratch {
         }
     }
 
-    /// Its first bytes. If it must grow for that, what it held is lost.
+    /// The first bytes of this memory. If it must grow for that, what it held is lost.
     pub fn first(&mut self, driver: &Driver, bytes: usize) -> Result<Region> {
         let region = match self.region {
             Some(region) if region.bytes >= bytes => region,
@@ -482,4 +455,42 @@ impl Drop for CudaModule {
 fn describe(error: DriverError) -> String {
     let text = error.error_string().unwrap_or(c"an error");
     format!("{} ({:?})", text.to_string_lossy(), error.0)
+}
+
+/// The newest PTX that the driver of a CUDA release from 12.0 on reads, by the release history in
+/// NVIDIA's PTX ISA manual. CUDA 12.6 brought no new version.
+fn newest_ptx_version(major: i32, minor: i32) -> (i32, i32) {
+    (major - 4, minor - i32::from(major == 12 && minor >= 6))
+}
+
+/// Lowers the `.version` line of a module to `newest`, if it is newer. A driver rejects PTX from a
+/// later minor release of NVRTC by that line alone, though the instructions are seldom newer.
+fn within_version(ptx: &str, newest: (i32, i32)) -> String {
+    let lowered = || {
+        let (before, rest) = ptx.split_once("\n.version ")?;
+        let (version, after) = rest.split_once('\n')?;
+        let (major, minor) = version.split_once('.')?;
+        let (major, minor) = newest.min((major.parse().ok()?, minor.parse().ok()?));
+        Some(format!("{before}\n.version {major}.{minor}\n{after}"))
+    };
+    lowered().unwrap_or_else(|| ptx.to_owned())
+}
+
+#[test]
+fn ptx_is_given_no_newer_version_than_the_driver_reads() {
+    let module = |version| format!("//\n\n.version {version}\n.target sm_90\n");
+    for (cuda, written, given) in [
+        ((12, 0), "8.8", "8.0"),
+        ((12, 5), "8.8", "8.5"),
+        ((12, 6), "8.8", "8.5"),
+        ((12, 8), "8.8", "8.7"),
+        ((12, 9), "8.8", "8.8"),
+        ((12, 9), "8.0", "8.0"),
+        ((13, 0), "8.8", "8.8"),
+        ((13, 0), "9.1", "9.0"),
+        ((13, 1), "9.1", "9.1"),
+    ] {
+        let newest = newest_ptx_version(cuda.0, cuda.1);
+        assert_eq!(within_version(&module(written), newest), module(given));
+    }
 }

@@ -6,19 +6,19 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use branchstat_base::{Error, ErrorKind, Result};
+use branchstat_base::{Result, unavailable};
 
 use super::driver::Driver;
 use crate::backend::Region;
 
 /// A stretch of addresses that systems leave empty.
 const ADDRESSES: Range<u64> = 1 << 45..(1 << 45) + (1 << 40);
-/// That of `cudaMalloc`.
+/// The alignment that `cudaMalloc` gives.
 const ALIGNMENT: u64 = 512;
 
 pub(super) struct LastingMemory {
     page: u64,
-    /// By address.
+    /// Each stretch of mapped pages, by its first address.
     mappings: BTreeMap<u64, Mapping>,
     /// The room that is left in the page for small buffers. It counts as a user of that page.
     spare: Range<u64>,
@@ -91,7 +91,7 @@ impl LastingMemory {
         let mut gaps = std::iter::once(ADDRESSES.start).chain(starts).zip(ends);
         let gap = gaps.find(|(start, end)| end - start >= size);
         gap.map(|(start, _)| start)
-            .ok_or_else(|| Error::new(ErrorKind::Unavailable, "the GPU has not enough memory"))
+            .ok_or_else(|| unavailable!("the GPU has not enough memory"))
     }
 
     /// Adds a user to the pages of these addresses, and maps them if it is the first.

@@ -4,29 +4,31 @@
 mod code;
 mod compiler;
 mod driver;
-pub mod journal;
+mod fallback;
 mod lasting;
 mod nvrtc;
 mod service;
 mod setup;
 mod slots;
 mod toolkit;
+mod witness_buffer;
 
 use std::time::Duration;
 
 use branchstat_base::{Error, Result};
-use branchstat_ptx::TABLE_WORDS;
+use branchstat_ptx::abi::{CACHE_LINE_WORDS, PORTABLE_STRIPES, TABLE_WORDS};
 use branchstat_source::TranslationUnit;
 use code::Code;
 use compiler::Compiler;
 use driver::Driver;
 pub(crate) use driver::is_present;
-use journal::Journal;
+pub use fallback::{Fallback, FallbackKind};
 use lasting::LastingMemory;
-use service::{Service, Shards};
+use service::{Service, Stripes};
 pub use setup::GpuSetup;
 use slots::Slots;
 pub use toolkit::Toolkit;
+use witness_buffer::WitnessBuffer;
 
 use crate::DeviceInfo;
 use crate::api::shape::Geometry;
@@ -39,7 +41,7 @@ const MAX_BATCHED_THREADS: u64 = 1 << 22;
 pub(crate) struct Gpu {
     service: Service,
     slots: Slots,
-    /// Only a worker has it, and reserves it when it is first needed.
+    /// Only a worker has lasting memory, and reserves it when it is first needed.
     lasting: Option<LastingMemory>,
     compiler: Compiler,
     driver: Driver,
@@ -54,7 +56,7 @@ impl Gpu {
             name: driver.name()?,
             compiler: compiler.version(),
             headers_hash: Some(crate::headers::hash(crate::headers::for_nvrtc(false))),
-            compiler_options: compiler.options(compiler::Form::MarkedPtx),
+            compiler_options: compiler.options(compiler::ImageKind::MarkedPtx),
         };
         let gpu = Self {
             service: Service::load(&driver, &compiler)?,
@@ -79,19 +81,22 @@ impl Gpu {
         if counting.needs.may_recurse {
             driver.suspect_stack(true);
         }
-        let claim = self
-            .slots
-            .claim(driver, &mut self.service, counting, geometry, slots.len())?;
+        let range =
+            self.slots
+                .allocate(driver, &mut self.service, counting, geometry, slots.len())?;
         let mut table = Vec::with_capacity(TABLE_WORDS);
         for launch in 0..slots.len() {
             table.extend(launches.arguments(launch));
             if counting.takes_slot {
-                table.extend([claim.address(launch), u64::from(claim.shards - 1)]);
+                table.extend([range.address(launch), u64::from(range.stripes - 1)]);
             }
         }
-        if let Some(variable) = code.tickets.filter(|_| counting.reads_tickets) {
-            let tickets = claim.address(0) + 8 * counting.first_ticket() as u64;
-            driver.fill(variable, Fill::Bytes(&tickets.to_le_bytes()))?;
+        if let Some(variable) = code
+            .capture_counts
+            .filter(|_| counting.reads_capture_counts)
+        {
+            let capture_counts = range.address(0) + 8 * counting.first_capture_count() as u64;
+            driver.fill(variable, Fill::Bytes(&capture_counts.to_le_bytes()))?;
         }
         let (function, grid) = match &kernel.batched {
             Some(batched) if slots.len() > 1 => {
@@ -106,19 +111,16 @@ impl Gpu {
         // SAFETY: `code` holds the module, the arguments were checked against the signature, and
         // the hidden ones are those that the pass added.
         unsafe { driver.launch(function, Geometry { grid, ..geometry }, &table)? };
-        self.slots.launched(counting, claim, geometry, slots);
+        self.slots.launched(counting, range, geometry, slots);
 
         // The portable probe counts in the module's own memory, which the next launch will need.
-        let portable = counting
-            .portable
-            .iter()
-            .zip((counting.flushed as u64..).step_by(2));
-        let portable = portable.map(|(&place, counter)| Shards {
-            words: code.portable_counters[place],
-            sums: claim.address(0) + 8 * counter,
-            // As `counters` in `branchstat.cuh` is laid out.
-            count: 256,
-            stride: 16,
+        let portable = counting.declines.portable.iter();
+        let portable = portable.zip((counting.flushed as u64..).step_by(2));
+        let portable = portable.map(|(&(probe, _), counter)| Stripes {
+            words: code.portable_counters[probe],
+            sums: range.address(0) + 8 * counter,
+            count: PORTABLE_STRIPES,
+            stride: CACHE_LINE_WORDS as u32,
             used: 2,
             padding: 0,
         });
@@ -143,7 +145,7 @@ impl Backend for Gpu {
             &self.compiler,
             unit,
             kernels,
-            &mut self.slots.journal,
+            &mut self.slots.witness_buffer,
         )
     }
 
@@ -201,8 +203,8 @@ impl Backend for Gpu {
             });
         // A row has room for the two hidden arguments.
         let at_once = batched.map_or(1, |_| (TABLE_WORDS / (words + 2)).max(1));
-        let journal_words = code.kernels[launches.kernel].counting.journal_words;
-        let at_once = at_once.min(Journal::launches_that_fit(journal_words));
+        let witness_words = code.kernels[launches.kernel].counting.witness_words;
+        let at_once = at_once.min(WitnessBuffer::launches_that_fit(witness_words));
         for (number, slots) in launches.slots.chunks(at_once).enumerate() {
             let words = &launches.words[number * at_once * words..][..slots.len() * words];
             self.launch_as_one(

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::ptr;
 
 use branchstat_base::diagnostics::Diagnostic;
-use branchstat_base::{Error, ErrorKind, Result, invalid};
+use branchstat_base::{Error, ErrorKind, Result, invalid, unavailable};
 use libloading::Library;
 
-type RawProgram = *mut c_void;
+type NvrtcHandle = *mut c_void;
 type Strings = *const *const c_char;
 
 /// Calls an NVRTC function with arguments of the types given, and gives its status.
@@ -20,7 +20,7 @@ macro_rules! call {
         $library
             .get::<unsafe extern "C" fn($($type),*) -> c_int>($name)
             .map(|function| function($($argument),*))
-            .map_err(|cause| Error::new(ErrorKind::Unavailable, format!("NVRTC: {cause}")))?
+            .map_err(|cause| unavailable!("NVRTC: {cause}"))?
     };
 }
 
@@ -34,9 +34,9 @@ pub(super) struct Nvrtc {
     pub architectures: Vec<i32>,
 }
 
-/// One compilation.
+/// What one compilation is given.
 #[derive(Default, serde::Serialize)]
-pub(super) struct Job {
+pub(super) struct NvrtcInput {
     pub main: String,
     pub headers: Vec<(String, String)>,
     pub options: Vec<String>,
@@ -46,7 +46,7 @@ pub(super) struct Job {
     pub variables: Vec<String>,
 }
 
-pub(super) struct Output {
+pub(super) struct NvrtcOutput {
     pub ptx: String,
     /// Empty when compiling for a virtual architecture.
     pub cubin: Vec<u8>,
@@ -84,45 +84,45 @@ impl Nvrtc {
     }
 
     /// A failure has the compiler's log as its message, and the diagnostics in that log.
-    pub fn compile(&self, job: &Job) -> Result<Output> {
-        let main = CStrings::new([job.main.as_str(), "branchstat_launch.cu"])?;
-        let names = CStrings::new(job.headers.iter().map(|(name, _)| name.as_str()))?;
-        let texts = CStrings::new(job.headers.iter().map(|(_, text)| text.as_str()))?;
-        let mut program = ptr::null_mut();
-        // SAFETY: the types are those of nvrtc.h, and the strings outlive the program, which is
+    pub fn compile(&self, input: &NvrtcInput) -> Result<NvrtcOutput> {
+        let main = CStrings::new([input.main.as_str(), "branchstat_launch.cu"])?;
+        let names = CStrings::new(input.headers.iter().map(|(name, _)| name.as_str()))?;
+        let texts = CStrings::new(input.headers.iter().map(|(_, text)| text.as_str()))?;
+        let mut handle = ptr::null_mut();
+        // SAFETY: the types are those of nvrtc.h, and the strings outlive the handle, which is
         // destroyed once.
         unsafe {
             call!(self.library, "nvrtcCreateProgram",
-                &mut program => *mut RawProgram,
+                &mut handle => *mut NvrtcHandle,
                 main.pointers[0] => *const c_char,
                 main.pointers[1] => *const c_char,
-                job.headers.len() as c_int => c_int,
+                input.headers.len() as c_int => c_int,
                 texts.pointers.as_ptr() => Strings,
                 names.pointers.as_ptr() => Strings);
-            let output = self.run(program, job);
-            call!(self.library, "nvrtcDestroyProgram", &mut program => *mut RawProgram);
+            let output = self.run(handle, input);
+            call!(self.library, "nvrtcDestroyProgram", &mut handle => *mut NvrtcHandle);
             output
         }
     }
 
     /// # Safety
     ///
-    /// `program` must be newly created.
-    unsafe fn run(&self, program: RawProgram, job: &Job) -> Result<Output> {
-        let addresses: Vec<_> = job
+    /// `handle` must be newly created.
+    unsafe fn run(&self, handle: NvrtcHandle, input: &NvrtcInput) -> Result<NvrtcOutput> {
+        let addresses: Vec<_> = input
             .variables
             .iter()
             .map(|name| format!("&{name}"))
             .collect();
-        let names = CStrings::new(job.kernels.iter().chain(&addresses).map(String::as_str))?;
-        let options = CStrings::new(job.options.iter().map(String::as_str))?;
+        let names = CStrings::new(input.kernels.iter().chain(&addresses).map(String::as_str))?;
+        let options = CStrings::new(input.options.iter().map(String::as_str))?;
         // SAFETY: the types are those of nvrtc.h, and each buffer has the size that NVRTC gave.
         unsafe {
             let bytes = |what: &str| -> Result<Vec<u8>> {
                 let mut size = 0;
-                call!(self.library, format!("nvrtcGet{what}Size"), program => RawProgram, &mut size => *mut usize);
+                call!(self.library, format!("nvrtcGet{what}Size"), handle => NvrtcHandle, &mut size => *mut usize);
                 let mut bytes = vec![0; size];
-                call!(self.library, format!("nvrtcGet{what}"), program => RawProgram, bytes.as_mut_ptr() => *mut u8);
+                call!(self.library, format!("nvrtcGet{what}"), handle => NvrtcHandle, bytes.as_mut_ptr() => *mut u8);
                 Ok(bytes)
             };
             let text = |what| -> Result<String> {
@@ -132,11 +132,11 @@ impl Nvrtc {
             };
 
             for &name in &names.pointers {
-                call!(self.library, "nvrtcAddNameExpression", program => RawProgram, name => *const c_char);
+                call!(self.library, "nvrtcAddNameExpression", handle => NvrtcHandle, name => *const c_char);
             }
             let status = call!(self.library, "nvrtcCompileProgram",
-                program => RawProgram,
-                job.options.len() as c_int => c_int,
+                handle => NvrtcHandle,
+                input.options.len() as c_int => c_int,
                 options.pointers.as_ptr() => Strings);
             if status != 0 {
                 let log = text("ProgramLog")?;
@@ -148,10 +148,10 @@ impl Nvrtc {
             for &name in &names.pointers {
                 let mut symbol = c"".as_ptr();
                 call!(self.library, "nvrtcGetLoweredName",
-                    program => RawProgram, name => *const c_char, &mut symbol => *mut *const c_char);
+                    handle => NvrtcHandle, name => *const c_char, &mut symbol => *mut *const c_char);
                 symbols.push(CStr::from_ptr(symbol).to_string_lossy().into_owned());
             }
-            Ok(Output {
+            Ok(NvrtcOutput {
                 ptx: text("PTX")?,
                 cubin: bytes("CUBIN")?,
                 symbols,

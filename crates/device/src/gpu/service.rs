@@ -1,25 +1,25 @@
 //! The back end's own kernels, from `branchstat/service.cu`.
 
 use branchstat_base::Result;
-use branchstat_source::{Source, TranslationUnit};
+
 use bytemuck::{Pod, Zeroable};
 
-use super::compiler::{Compiler, Form};
-use super::driver::{CudaModule, Driver, Function, Scratch};
+use super::compiler::{Compiler, ImageKind};
+use super::driver::{CudaFunction, CudaModule, Driver, Scratch};
 use crate::api::shape::Geometry;
 use crate::backend::{Fill, MAX_OVERLAP, Region};
 
 const SOURCE: &str = include_str!("../../include/branchstat/service.cu");
 const BLOCK: u32 = 256;
 
-/// Counters in shards, and where their sums go. Mirrors `Shards` in `service.cu`.
+/// Counters in stripes, and where their sums go. Mirrors `Stripes` in `service.cu`.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
-pub(super) struct Shards {
+pub(super) struct Stripes {
     pub words: u64,
     pub sums: u64,
     pub count: u32,
-    /// The words from one shard to the next, and how many of them are counters.
+    /// The words from one stripe to the next, and how many of them are counters.
     pub stride: u32,
     pub used: u32,
     pub padding: u32,
@@ -29,8 +29,8 @@ pub(super) struct Shards {
 type Transfer = [u64; 3];
 
 pub(super) struct Service {
-    gather: Function,
-    transfer: Function,
+    gather: CudaFunction,
+    transfer: CudaFunction,
     /// What a kernel is to read, on its way from the host.
     staging: Scratch,
     _module: CudaModule,
@@ -38,11 +38,7 @@ pub(super) struct Service {
 
 impl Service {
     pub fn load(driver: &Driver, compiler: &Compiler) -> Result<Self> {
-        let image = compiler.compile(
-            &TranslationUnit::read(&Source::code(SOURCE))?,
-            &[],
-            Form::MachineCode,
-        )?;
+        let image = compiler.compile_own(SOURCE, ImageKind::MachineCode)?;
         let module = driver.load(&image.code)?;
         Ok(Self {
             gather: driver.function(&module, "gather", vec![0])?,
@@ -52,8 +48,8 @@ impl Service {
         })
     }
 
-    /// Adds each set of shards to its sums, and clears it.
-    pub fn gather(&mut self, driver: &Driver, sets: &[Shards]) -> Result<()> {
+    /// Adds each set of stripes to its sums, and clears it.
+    pub fn gather(&mut self, driver: &Driver, sets: &[Stripes]) -> Result<()> {
         if sets.is_empty() {
             return Ok(());
         }

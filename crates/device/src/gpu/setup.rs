@@ -4,7 +4,7 @@ use branchstat_base::{Error, ErrorKind, Result};
 
 use super::compiler::Compiler;
 use super::driver::{Driver, is_present};
-use super::nvrtc::Job;
+use super::nvrtc::NvrtcInput;
 use super::toolkit::{CUDA_MAJORS, has_card};
 
 /// With no card to suit, NVRTC is looked for as if for one that every release supports.
@@ -72,12 +72,12 @@ fn no_card() -> Error {
 /// Only compiling shows that an installation is whole.
 fn tried(compiler: &Compiler) -> Result<String> {
     let found = format!("{}, {}", compiler.version(), compiler.nvrtc.path.display());
-    let job = Job {
+    let input = NvrtcInput {
         main: "__global__ void nothing() {}".to_owned(),
         options: vec![format!("-arch=compute_{}", compiler.target())],
-        ..Job::default()
+        ..NvrtcInput::default()
     };
-    match compiler.nvrtc.compile(&job) {
+    match compiler.nvrtc.compile(&input) {
         Ok(_) => Ok(found),
         Err(log) => Err(unavailable(format!(
             "{found} cannot compile: {}. Install it again",

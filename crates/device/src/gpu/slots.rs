@@ -3,53 +3,54 @@
 use std::sync::Arc;
 
 use branchstat_base::Result;
-use branchstat_ptx::abi::HEADER_WORDS;
-use branchstat_ptx::{Counting, shard_words};
+use branchstat_ptx::Counting;
+use branchstat_ptx::abi::RECORD_HEADER_WORDS;
 
 use super::driver::{Driver, Scratch};
-use super::journal::Journal;
-use super::service::{Service, Shards};
+use super::service::{Service, Stripes};
+use super::witness_buffer::WitnessBuffer;
 use crate::api::shape::Geometry;
 use crate::backend::Fill;
 use crate::protocol::{Collected, Witness};
 
-/// When this much is claimed, the counts so far are fetched and the memory is used again.
+/// When this much is in use, the counts so far are fetched and the memory is used again.
 const ARENA_BYTES: usize = 32 << 20;
 /// About one for each multiprocessor, so that no address is contended.
-const MAX_SHARDS: u64 = 128;
-const WARPS_PER_SHARD: u64 = 128;
+const MAX_STRIPES: u64 = 128;
+const WARPS_PER_STRIPE: u64 = 128;
 const WORD: usize = size_of::<u64>();
 
 pub(super) struct Slots {
-    /// The shards of each launch. Unclaimed words are zero.
+    /// The stripes of each launch. Unused words are zero.
     arena: Scratch,
-    claimed_bytes: usize,
+    used_bytes: usize,
     /// The sum of each counter of each launch, once gathered. Otherwise zero.
     sums: Scratch,
     pending: Vec<Pending>,
-    pub journal: Journal,
+    pub witness_buffer: WitnessBuffer,
     /// Hits and visits, where the executor asked for them, and witnesses.
     fetched: Collected,
 }
 
-/// Launches of one kernel and shape, whose shards lie one after another.
+/// Launches of one kernel and shape, whose stripes lie one after another.
 struct Pending {
     counting: Arc<Counting>,
-    claim: Claim,
+    range: SlotRange,
     threads: u64,
     slots: Vec<usize>,
 }
 
+/// The slots of some launches, one after another.
 #[derive(Clone, Copy)]
-pub(super) struct Claim {
+pub(super) struct SlotRange {
     address: u64,
-    pub shards: u32,
+    pub stripes: u32,
     stride: u32,
 }
 
-impl Claim {
+impl SlotRange {
     pub fn address(&self, launch: usize) -> u64 {
-        self.address + launch as u64 * u64::from(self.shards * self.stride) * WORD as u64
+        self.address + launch as u64 * u64::from(self.stripes * self.stride) * WORD as u64
     }
 }
 
@@ -57,42 +58,43 @@ impl Slots {
     pub fn new(driver: &Driver) -> Self {
         Self {
             arena: Scratch::new(driver),
-            claimed_bytes: 0,
+            used_bytes: 0,
             sums: Scratch::new(driver),
             pending: Vec::new(),
-            journal: Journal::new(driver),
+            witness_buffer: WitnessBuffer::new(driver),
             fetched: Collected::default(),
         }
     }
 
-    /// Shards for each of some launches. Tell [`launched`](Self::launched) once they are queued.
-    pub fn claim(
+    /// Allocates a slot for each of some launches. Tell [`launched`](Self::launched) once they are queued.
+    pub fn allocate(
         &mut self,
         driver: &Driver,
         service: &mut Service,
         counting: &Counting,
         geometry: Geometry,
         launches: usize,
-    ) -> Result<Claim> {
-        let wanted = geometry.threads() / 32 / WARPS_PER_SHARD;
-        let shards = if counting.flushed == 0 {
+    ) -> Result<SlotRange> {
+        let wanted = geometry.threads() / 32 / WARPS_PER_STRIPE;
+        let stripes = if counting.flushed == 0 {
             1
         } else {
-            wanted.clamp(1, MAX_SHARDS).next_power_of_two()
+            wanted.clamp(1, MAX_STRIPES).next_power_of_two()
         };
-        let stride = shard_words(counting.counters());
-        let bytes = launches * shards as usize * stride * WORD;
-        let journal_words = launches * counting.journal_words;
-        if self.claimed_bytes + bytes > ARENA_BYTES || !self.journal.has_room_for(journal_words) {
+        let stride = counting.stripe_words();
+        let bytes = launches * stripes as usize * stride * WORD;
+        let witness_words = launches * counting.witness_words;
+        if self.used_bytes + bytes > ARENA_BYTES || !self.witness_buffer.has_room_for(witness_words)
+        {
             self.fetch(driver, service)?;
         }
-        self.journal.reserve(journal_words);
+        self.witness_buffer.reserve(witness_words);
         let arena = self.arena.first(driver, ARENA_BYTES.max(bytes))?;
-        let address = arena.address + self.claimed_bytes as u64;
-        self.claimed_bytes += bytes;
-        Ok(Claim {
+        let address = arena.address + self.used_bytes as u64;
+        self.used_bytes += bytes;
+        Ok(SlotRange {
             address,
-            shards: shards as u32,
+            stripes: stripes as u32,
             stride: stride as u32,
         })
     }
@@ -100,13 +102,13 @@ impl Slots {
     pub fn launched(
         &mut self,
         counting: &Arc<Counting>,
-        claim: Claim,
+        range: SlotRange,
         geometry: Geometry,
         slots: &[usize],
     ) {
         self.pending.push(Pending {
             counting: counting.clone(),
-            claim,
+            range,
             threads: geometry.threads(),
             slots: slots.to_vec(),
         });
@@ -127,26 +129,21 @@ impl Slots {
     /// Waits for every launch, even if none counted anything, so that its faults show now.
     fn fetch(&mut self, driver: &Driver, service: &mut Service) -> Result<()> {
         let pending = std::mem::take(&mut self.pending);
-        self.claimed_bytes = 0;
+        self.used_bytes = 0;
         let words: usize = pending
             .iter()
             .map(|group| group.slots.len() * group.counting.counters())
             .sum();
         let region = self.sums.first(driver, words * WORD)?;
         let (mut sets, mut next) = (Vec::new(), region.address);
-        for Pending {
-            counting,
-            claim,
-            slots,
-            ..
-        } in pending.iter().filter(|group| group.counting.counters() > 0)
-        {
-            for launch in 0..slots.len() {
-                sets.push(Shards {
-                    words: claim.address(launch),
+        for group in pending.iter().filter(|group| group.counting.counters() > 0) {
+            let (counting, range) = (&group.counting, group.range);
+            for launch in 0..group.slots.len() {
+                sets.push(Stripes {
+                    words: range.address(launch),
                     sums: next,
-                    count: claim.shards,
-                    stride: claim.stride,
+                    count: range.stripes,
+                    stride: range.stride,
                     used: counting.counters() as u32,
                     padding: 0,
                 });
@@ -157,8 +154,8 @@ impl Slots {
         let sums: Vec<u64> = bytemuck::pod_collect_to_vec(&driver.read(region)?);
         driver.fill(region, Fill::Zeros)?;
 
-        let journal = self.journal.take(driver)?;
-        let mut records = journal.as_slice();
+        let witness_buffer = self.witness_buffer.take(driver)?;
+        let mut records = witness_buffer.as_slice();
         self.fetched
             .witnesses
             .extend(std::iter::from_fn(|| next_witness(&mut records, &pending)));
@@ -194,30 +191,31 @@ impl Slots {
     }
 }
 
-/// Takes a record off the front. The address of its tickets tells its launch and its keeper.
+/// Takes a record off the front. The address of its capture count tells its launch and its witness
+/// slot.
 fn next_witness(records: &mut &[u64], pending: &[Pending]) -> Option<Witness> {
-    let [tickets, block, thread] = *records.split_off(..HEADER_WORDS)? else {
+    let [address, block, thread] = *records.split_off(..RECORD_HEADER_WORDS)? else {
         return None;
     };
-    let group = pending.partition_point(|group| group.claim.address <= tickets);
+    let group = pending.partition_point(|group| group.range.address <= address);
     let Pending {
         counting,
-        claim,
+        range,
         slots,
         ..
     } = pending.get(group.checked_sub(1)?)?;
     let (word, launch_words) = (
-        (tickets - claim.address) as usize / WORD,
-        (claim.shards * claim.stride) as usize,
+        (address - range.address) as usize / WORD,
+        (range.stripes * range.stride) as usize,
     );
-    let &(place, keeper) = counting
-        .keepers
-        .get((word % launch_words).checked_sub(counting.first_ticket())?)?;
+    let &(position, witness_slot) = counting
+        .witness_slots
+        .get((word % launch_words).checked_sub(counting.first_capture_count())?)?;
     Some(Witness {
         slot: *slots.get(word / launch_words)?,
-        position: place,
+        position,
         block,
         thread: thread as u32,
-        values: records.split_off(..keeper.values())?.to_vec(),
+        values: records.split_off(..witness_slot.values())?.to_vec(),
     })
 }

@@ -257,6 +257,8 @@ pub struct Interface {
     pub variables: Vec<VariableType>,
     /// Whether it has any variable that a kernel can change.
     pub has_variables: bool,
+    /// Why a GPU has the portable probe for the whole module, if it has.
+    pub declined: Option<Error>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -265,8 +267,8 @@ pub struct Prototype {
     pub limits: Limits,
     /// For each thread, on a GPU.
     pub registers: Option<u32>,
-    /// The places that it counts with the slower, portable probe.
-    pub portable_probes: Vec<usize>,
+    /// What the pass over PTX declined to do for it.
+    pub declines: branchstat_ptx::Declines,
     pub access: Access,
     /// The size of the heap, if it uses one.
     pub heap_bytes: Option<usize>,

@@ -6,9 +6,9 @@
 
 use std::collections::HashSet;
 
-use crate::ir::flow::{Flow, spread};
+use crate::ir::flow::{Flow, reached};
 
-/// Something that happens a number of times in a launch.
+/// Something that threads pass through, and that could be counted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum FlowEdge {
     /// A thread starts. The launch's shape gives this for nothing.
@@ -18,13 +18,13 @@ pub(crate) enum FlowEdge {
     Edge(usize, usize),
 }
 
-/// Passages, each added or subtracted.
+/// Counts of edges, each added or subtracted.
 pub(crate) type Sum = Vec<(FlowEdge, i64)>;
 
 pub(crate) struct FlowSolver {
-    /// Each passage with the nodes that it joins. A block is a passage from its own first node to
+    /// Each edge with the nodes that it joins. A block is an edge from its own first node to
     /// its second, and the last node is the outside.
-    passages: Vec<(FlowEdge, usize, usize)>,
+    edges: Vec<(FlowEdge, usize, usize)>,
     known: HashSet<FlowEdge>,
     outside: usize,
 }
@@ -32,17 +32,17 @@ pub(crate) struct FlowSolver {
 impl FlowSolver {
     pub fn of(flow: &Flow) -> Self {
         let outside = 2 * flow.blocks.len();
-        let mut passages = vec![(FlowEdge::Start, outside, 0)];
+        let mut edges = vec![(FlowEdge::Start, outside, 0)];
         for (number, block) in flow.blocks.iter().enumerate() {
-            passages.push((FlowEdge::Block(number), 2 * number, 2 * number + 1));
+            edges.push((FlowEdge::Block(number), 2 * number, 2 * number + 1));
             for (position, edge) in block.edges.iter().enumerate() {
                 let to = edge.to.map_or(outside, |to| 2 * to);
-                passages.push((FlowEdge::Edge(number, position), 2 * number + 1, to));
+                edges.push((FlowEdge::Edge(number, position), 2 * number + 1, to));
             }
         }
         let known = HashSet::from([FlowEdge::Start]);
         Self {
-            passages,
+            edges,
             known,
             outside,
         }
@@ -53,7 +53,7 @@ impl FlowSolver {
     pub fn require(&mut self, block: usize, rare: &[FlowEdge]) -> Sum {
         let sum = self.derive(block, &[]).or_else(|| self.derive(block, rare));
         let sum = sum.unwrap_or_else(|| vec![(FlowEdge::Block(block), 1)]);
-        self.known.extend(sum.iter().map(|&(passage, _)| passage));
+        self.known.extend(sum.iter().map(|&(edge, _)| edge));
         sum
     }
 
@@ -61,28 +61,25 @@ impl FlowSolver {
         self.known.insert(FlowEdge::Block(block));
     }
 
-    /// `None` unless the `extra` and known passages settle it.
+    /// How often a block ran, if the `extra` edges and the known ones settle that.
     fn derive(&self, block: usize, extra: &[FlowEdge]) -> Option<Sum> {
         let wanted = FlowEdge::Block(block);
         if self.known.contains(&wanted) {
             return Some(vec![(wanted, 1)]);
         }
         let mut neighbours = vec![Vec::new(); self.outside + 1];
-        for &(passage, from, to) in &self.passages {
-            if passage != wanted && !self.known.contains(&passage) && !extra.contains(&passage) {
+        for &(edge, from, to) in &self.edges {
+            if edge != wanted && !self.known.contains(&edge) && !extra.contains(&edge) {
                 neighbours[from].push(to);
                 neighbours[to].push(from);
             }
         }
-        let mut upstream = vec![false; neighbours.len()];
-        spread(vec![2 * block], &neighbours, |node| {
-            !std::mem::replace(&mut upstream[node], true)
-        });
+        let upstream = reached(vec![2 * block], &neighbours);
         let severed = self
-            .passages
+            .edges
             .iter()
-            .filter(|&&(passage, from, to)| passage != wanted && upstream[from] != upstream[to]);
-        let sum = severed.map(|&(passage, _, to)| (passage, if upstream[to] { 1 } else { -1 }));
+            .filter(|&&(edge, from, to)| edge != wanted && upstream[from] != upstream[to]);
+        let sum = severed.map(|&(edge, _, to)| (edge, if upstream[to] { 1 } else { -1 }));
         (!upstream[2 * block + 1]).then(|| sum.collect())
     }
 }

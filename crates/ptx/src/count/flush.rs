@@ -2,9 +2,9 @@
 
 use crate::ir::syntax::{Statement, ptx};
 
-/// The hidden kernel parameters: where the launch's shards are, and one less than their number.
+/// The hidden kernel parameters: where the launch's stripes are, and one less than their number.
 pub(crate) const SLOT: &str = "branchstat_slot";
-pub(crate) const SHARD_MASK: &str = "branchstat_shard_mask";
+pub(crate) const STRIPE_MASK: &str = "branchstat_stripe_mask";
 
 /// Counters as bit fields of 32-bit words. A field is wide enough for the sum over a warp, so a
 /// whole word is summed at once.
@@ -13,25 +13,19 @@ pub(crate) struct Fields {
     pub counters: usize,
     /// 8 or 16.
     pub width: usize,
-    pub shard_bytes: usize,
+}
+
+/// The code that adds a kernel's counters to a stripe of its launch's slot.
+pub(crate) struct Flush {
+    pub fields: Fields,
+    pub stripe_bytes: usize,
     /// Whether the kernel's grid may be taller than it is wide.
     pub has_rows: bool,
-    /// The card, as in 90.
+    /// The compute capability, as in 90.
     pub architecture: u32,
 }
 
 impl Fields {
-    /// For a function that hands its words back.
-    pub fn unflushed(counters: usize) -> Self {
-        Self {
-            counters,
-            width: 16,
-            shard_bytes: 0,
-            has_rows: false,
-            architecture: 0,
-        }
-    }
-
     /// The most that one thread may hold in a field of this width.
     pub fn capacity(width: usize) -> usize {
         (1 << width) / 32 - 1
@@ -56,7 +50,7 @@ impl Fields {
     pub fn declare(&self) -> Vec<Statement> {
         let words = self.words().end.max(1);
         [
-            ptx!(".reg .b32 %tally<{words}>; .reg .b32 %tally_bits; .reg .pred %tally_if;"),
+            ptx!(".reg .b32 %packed<{words}>; .reg .b32 %packed_bits; .reg .pred %packed_if;"),
             self.clear(),
         ]
         .concat()
@@ -64,19 +58,19 @@ impl Fields {
 
     pub fn clear(&self) -> Vec<Statement> {
         self.words()
-            .flat_map(|word| ptx!("mov.b32 %tally{word}, 0;"))
+            .flat_map(|word| ptx!("mov.b32 %packed{word}, 0;"))
             .collect()
     }
 
     pub fn add(&self, counter: usize) -> Vec<Statement> {
         let (word, shift) = self.find(counter);
-        ptx!("add.u32 %tally{word}, %tally{word}, {};", 1 << shift)
+        ptx!("add.u32 %packed{word}, %packed{word}, {};", 1 << shift)
     }
 
     pub fn add_if(&self, counter: usize, hit: &str) -> Vec<Statement> {
         let (word, shift) = self.find(counter);
         ptx!(
-            "setp.ne.u32 %tally_if, {hit}, 0; @%tally_if add.u32 %tally{word}, %tally{word}, {};",
+            "setp.ne.u32 %packed_if, {hit}, 0; @%packed_if add.u32 %packed{word}, %packed{word}, {};",
             1 << shift
         )
     }
@@ -91,37 +85,42 @@ impl Fields {
     pub fn test(&self, counter: usize, limit: usize, predicate: &str) -> Vec<Statement> {
         let (word, shift) = self.find(counter);
         let bits = ((1 << self.width) - limit as u64) << shift;
-        ptx!("and.b32 %tally_bits, %tally{word}, {bits}; setp.ne.u32 {predicate}, %tally_bits, 0;")
+        ptx!(
+            "and.b32 %packed_bits, %packed{word}, {bits}; setp.ne.u32 {predicate}, %packed_bits, 0;"
+        )
     }
+}
 
+impl Flush {
     /// Adds the counters of the lanes that arrive together, and waits for no others. `label` makes
     /// its labels unique. If they `may_be_empty`, lanes that have nothing to add end there.
-    pub fn flush(&self, label: &str, may_be_empty: bool) -> Vec<Statement> {
+    pub fn code(&self, label: &str, may_be_empty: bool) -> Vec<Statement> {
         let mut text = format!(
             "{{ .reg .b32 %lanes, %lane, %offset, %value, %field, %sum<{}>; .reg .b64 %slot, %to, %wide;
              .reg .pred %if;
              activemask.b32 %lanes;",
-            self.words().end
+            self.fields.words().end
         );
         if may_be_empty {
             text += "mov.b32 %value, 0;";
             text.extend(
-                self.words()
-                    .map(|word| format!("or.b32 %value, %value, %tally{word};")),
+                self.fields
+                    .words()
+                    .map(|word| format!("or.b32 %value, %value, %packed{word};")),
             );
             text += "setp.ne.u32 %if, %value, 0; vote.sync.any.pred %if, %if, %lanes; @!%if ret;";
         }
-        // The block chooses the shard: reading `%smid` instead costs a short kernel a fifth of its time.
+        // The block chooses the stripe: reading `%smid` instead costs a short kernel a fifth of its time.
         text += "mov.u32 %offset, %ctaid.x;";
         if self.has_rows {
             text += "mov.u32 %value, %ctaid.y; add.u32 %offset, %offset, %value;";
         }
         text += &format!(
-            "ld.param.u32 %value, [{SHARD_MASK}]; and.b32 %offset, %offset, %value;
+            "ld.param.u32 %value, [{STRIPE_MASK}]; and.b32 %offset, %offset, %value;
              mul.lo.u32 %offset, %offset, {}; ld.param.u64 %slot, [{SLOT}];",
-            self.shard_bytes
+            self.stripe_bytes
         );
-        if self.counters > 2 || self.architecture < 80 {
+        if self.fields.counters > 2 || self.architecture < 80 {
             text += &format!("setp.ne.u32 %if, %lanes, -1; @%if bra {label}_partial;");
             text += &self.by_whole_warp();
             text += &format!("bra {label}_end; {label}_partial:");
@@ -135,30 +134,30 @@ impl Fields {
         let mut text = "mov.u32 %lane, %laneid; mad.lo.u32 %value, %lane, 8, %offset;
                         cvt.u64.u32 %to, %value; add.u64 %to, %to, %slot;"
             .to_owned();
-        for word in self.words() {
+        for word in self.fields.words() {
             if self.architecture >= 80 {
-                text += &format!("redux.sync.add.u32 %sum{word}, %tally{word}, -1;");
+                text += &format!("redux.sync.add.u32 %sum{word}, %packed{word}, -1;");
                 continue;
             }
-            text += &format!("mov.b32 %sum{word}, %tally{word};");
+            text += &format!("mov.b32 %sum{word}, %packed{word};");
             text.extend([16, 8, 4, 2, 1].map(|distance| {
                 format!("shfl.sync.bfly.b32 %value, %sum{word}, {distance}, 31, -1; add.u32 %sum{word}, %sum{word}, %value;")
             }));
         }
         // `prmt` picks bytes from a pair of words, by the digits of its last operand.
-        let per_pair = 2 * self.per_word();
-        text += &match self.counters <= per_pair {
+        let per_pair = 2 * self.fields.per_word();
+        text += &match self.fields.counters <= per_pair {
             true => "mov.b32 %field, %lane;".to_owned(),
             false => format!("and.b32 %field, %lane, {};", per_pair - 1),
         };
-        if self.width == 16 {
+        if self.fields.width == 16 {
             text += "mad.lo.u32 %field, %field, 0x22, 0x10;";
         }
-        for first in (0..self.counters).step_by(32) {
-            let count = 32.min(self.counters - first);
+        for first in (0..self.fields.counters).step_by(32) {
+            let count = 32.min(self.fields.counters - first);
             for lane in (0..count).step_by(per_pair) {
-                let low = (first + lane) / self.per_word();
-                let high = (low + 1).min(self.words().end - 1);
+                let low = (first + lane) / self.fields.per_word();
+                let high = (low + 1).min(self.fields.words().end - 1);
                 if lane > 0 {
                     text += &format!("setp.ge.u32 %if, %lane, {lane}; @%if ");
                 }
@@ -167,7 +166,7 @@ impl Fields {
             text += &format!(
                 "and.b32 %value, %value, {}; cvt.u64.u32 %wide, %value; setp.lt.u32 %if, %lane, {count};
                  @%if red.global.add.u64 [%to+{}], %wide;",
-                (1 << self.width) - 1,
+                (1 << self.fields.width) - 1,
                 8 * first
             );
         }
@@ -177,16 +176,17 @@ impl Fields {
     /// One lane adds the sums. Older cards cannot sum a partial warp cheaply, and each lane adds its own.
     fn by_any_lanes(&self, label: &str) -> String {
         let (mut text, mut source, mut unless_zero) =
-            (String::new(), "%tally", "setp.ne.u32 %if, %value, 0; @%if");
+            (String::new(), "%packed", "setp.ne.u32 %if, %value, 0; @%if");
         if self.architecture >= 80 {
             text.extend(
-                self.words()
-                    .map(|word| format!("redux.sync.add.u32 %sum{word}, %tally{word}, %lanes;")),
+                self.fields
+                    .words()
+                    .map(|word| format!("redux.sync.add.u32 %sum{word}, %packed{word}, %lanes;")),
             );
             text += match self.architecture {
                 90.. => "elect.sync _|%if, %lanes;",
                 // The first lane adds 0 to the offset. An address that is plainly the same in all
-                // lanes would have the assembler add a second reduction.
+                // lanes would have `ptxas` add a second reduction.
                 _ => {
                     "mov.u32 %lane, %lanemask_lt; and.b32 %lane, %lane, %lanes;
                       add.u32 %offset, %offset, %lane; setp.eq.u32 %if, %lane, 0;"
@@ -196,12 +196,12 @@ impl Fields {
             (source, unless_zero) = ("%sum", "");
         }
         text += "cvt.u64.u32 %to, %offset; add.u64 %to, %to, %slot;";
-        for counter in 0..self.counters {
-            let (word, shift) = self.find(counter);
-            let width = if counter + 1 == self.counters {
+        for counter in 0..self.fields.counters {
+            let (word, shift) = self.fields.find(counter);
+            let width = if counter + 1 == self.fields.counters {
                 32 - shift
             } else {
-                self.width
+                self.fields.width
             };
             text += &format!(
                 "bfe.u32 %value, {source}{word}, {shift}, {width}; cvt.u64.u32 %wide, %value;

@@ -1,12 +1,12 @@
 //! Finds how often a loop such as `for (int k = 0; k < 40; ++k)` can go round.
 
 use crate::ir::flow::{Flow, Loop};
-use crate::ir::syntax::{Instruction, Statement};
+use crate::ir::syntax::Instruction;
 
 /// A bound above this would not fit a counter's field anyway.
 const MAX_TRIPS: usize = 2048;
 
-/// The most runs of the header each time that the loop is entered, if constants settle that.
+/// The most times that a loop's header runs each time that the loop is entered, if constants settle that.
 pub(crate) fn most_trips(flow: &Flow, around: &Loop) -> Option<usize> {
     let predecessors = flow.predecessors();
     let is_inside = |block: &usize| around.blocks.contains(block);
@@ -92,7 +92,8 @@ impl<'a> Definitions<'a> {
         Some(values.position(|value| holds(value) == Some(!needed))? + 1)
     }
 
-    /// The start and the step of a register that is set on entry and stepped in the latch, and where.
+    /// The start and the step of a register that is set on entry and stepped in the latch,
+    /// and the position of that step in the latch.
     fn progression(&self, register: &str) -> Option<(i64, i64, usize)> {
         let [a, b] = self.of(register).collect::<Vec<_>>()[..] else {
             return None;
@@ -118,8 +119,7 @@ impl<'a> Definitions<'a> {
     fn of(&self, register: &str) -> impl Iterator<Item = (usize, usize, Instruction<'a>)> {
         let blocks = self.flow.blocks.iter().enumerate();
         let all = blocks.flat_map(|(block, code)| {
-            let instructions = code.statements.iter().filter_map(Statement::instruction);
-            instructions
+            code.instructions()
                 .enumerate()
                 .map(move |(position, instruction)| (block, position, instruction))
         });

@@ -6,12 +6,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::ir::syntax::{Function, Instruction, Module, Statement, ptx, symbols};
+use crate::ir::syntax::{Function, Instruction, PtxModule, Statement, guard_prefix, ptx};
 
 /// A constant that holds 0. The host could change it, so `ptxas` cannot know that.
 pub(crate) const UNKNOWN_ZERO: &str = "branchstat_zero";
 
-pub(crate) fn hide_inputs(module: &mut Module) {
+pub(crate) fn hide_inputs(module: &mut PtxModule) {
     module.declare(&format!(".visible .const .align 8 .b64 {UNKNOWN_ZERO} = 0"));
     let given_constants = given_constants(module);
     for (number, function) in module.functions.iter_mut().enumerate() {
@@ -21,20 +21,16 @@ pub(crate) fn hide_inputs(module: &mut Module) {
         let constants = Constants::of(function, given_constants.contains(&number));
         let literals = literals(function);
         let is_at_risk = |input: &str| constants.has(input) && !is_literal(input, &literals);
-        let hidden = function.body.iter().flat_map(|statement| {
-            let hidden = statement.instruction().and_then(|i| hide(i, &is_at_risk));
-            hidden.unwrap_or_else(|| vec![statement.clone()])
-        });
-        function.body = hidden.collect();
+        function.body = function.replaced(|own| hide(own, &is_at_risk));
     }
 }
 
 fn is_approximate(instruction: Instruction) -> bool {
-    let mut modifiers = instruction.opcode.split('.');
-    modifiers.any(|modifier| modifier == "approx" || modifier == "full")
+    instruction.has_modifier("approx") || instruction.has_modifier("full")
 }
 
-/// The last operand is the one that is approximated: a division multiplies by its reciprocal.
+/// Hides an operation's last operand, which is the one that is approximated:
+/// a division multiplies by its reciprocal.
 fn hide(operation: Instruction, is_at_risk: &impl Fn(&str) -> bool) -> Option<Vec<Statement>> {
     let (others, input) = operation.operands.rsplit_once(',')?;
     (is_approximate(operation) && is_at_risk(input.trim())).then_some(())?;
@@ -43,17 +39,17 @@ fn hide(operation: Instruction, is_at_risk: &impl Fn(&str) -> bool) -> Option<Ve
         "f64" => 64,
         _ => 32,
     };
-    let guard = operation.guard.map(|guard| format!("@{guard} "));
+
     Some(ptx!(
         "{{ .reg .b{bits} %hidden; ld.const.b{bits} %hidden, [{UNKNOWN_ZERO}];
          or.b{bits} %hidden, %hidden, {input}; {}{} {others}, %hidden; }}",
-        guard.unwrap_or_default(),
+        guard_prefix(operation.guard),
         operation.opcode
     ))
 }
 
 /// The functions to which some call may pass a value that `ptxas` knows.
-fn given_constants(module: &Module) -> HashSet<usize> {
+fn given_constants(module: &PtxModule) -> HashSet<usize> {
     let (mut given, mut callers) = (HashSet::new(), Vec::from_iter(0..module.functions.len()));
     while let Some(number) = callers.pop() {
         let (caller, callees) = (&module.functions[number], module.callees(number));
@@ -64,16 +60,12 @@ fn given_constants(module: &Module) -> HashSet<usize> {
         let stores = caller
             .instructions()
             .filter(|i| i.opcode.starts_with("st.param"));
-        let mut arguments = stores.flat_map(|store| symbols(store.operands).skip(1));
+        let mut arguments = stores.flat_map(|store| store.symbols().skip(1));
         if arguments.any(|argument| constants.0.contains(argument)) {
             callers.extend(callees.into_iter().filter(|&callee| given.insert(callee)));
         }
     }
     given
-}
-
-fn inputs<'a>(instruction: Instruction<'a>) -> impl Iterator<Item = &'a str> {
-    symbols(instruction.operands).skip(instruction.targets().count())
 }
 
 fn is_literal(input: &str, literals: &HashSet<&str>) -> bool {
@@ -82,18 +74,20 @@ fn is_literal(input: &str, literals: &HashSet<&str>) -> bool {
 
 /// The registers that hold one value, computed from literals, whichever way the code goes.
 fn literals(function: &Function) -> HashSet<&str> {
-    let code = || {
-        function
-            .instructions()
-            .filter(|i| !i.opcode.starts_with('.'))
-    };
     let mut writes = HashMap::<_, usize>::new();
-    code()
+    function
+        .code()
         .flat_map(Instruction::targets)
         .for_each(|target| *writes.entry(target).or_default() += 1);
     let mut literals = HashSet::new();
-    for instruction in code().filter(|i| i.guard.is_none() && !i.operands.contains('[')) {
-        if inputs(instruction).all(|input| is_literal(input, &literals)) {
+    for instruction in function
+        .code()
+        .filter(|i| i.guard.is_none() && i.address().is_none())
+    {
+        if instruction
+            .inputs()
+            .all(|input| is_literal(input, &literals))
+        {
             literals.extend(instruction.targets().filter(|target| writes[target] == 1));
         }
     }
@@ -105,8 +99,7 @@ struct Constants<'a>(HashSet<&'a str>);
 
 impl<'a> Constants<'a> {
     fn of(function: &'a Function, knows_parameters: bool) -> Self {
-        let code = function.instructions();
-        let mut open = Vec::from_iter(code.filter(|i| !i.opcode.starts_with('.')));
+        let mut open = Vec::from_iter(function.code());
         let mut constants = Self(HashSet::new());
         loop {
             let before = constants.0.len();
@@ -129,12 +122,12 @@ impl<'a> Constants<'a> {
 
     fn may_know_result(&self, instruction: Instruction, knows_parameters: bool) -> bool {
         let is_known_at = |position| instruction.operand(position).is_some_and(|i| self.has(i));
-        match instruction.opcode.split('.').next() {
-            Some("selp") => is_known_at(3) && (is_known_at(1) || is_known_at(2)),
-            Some("ld") if instruction.opcode.contains(".param") => knows_parameters,
-            // It may move a local array to registers.
-            Some("ld") => instruction.opcode.contains(".local"),
-            _ => !instruction.operands.contains('[') && inputs(instruction).all(|i| self.has(i)),
+        match instruction.name() {
+            "selp" => is_known_at(3) && (is_known_at(1) || is_known_at(2)),
+            "ld" if instruction.opcode.contains(".param") => knows_parameters,
+            // `ptxas` may move a local array to registers.
+            "ld" => instruction.opcode.contains(".local"),
+            _ => instruction.address().is_none() && instruction.inputs().all(|i| self.has(i)),
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::ir::syntax::{Function, Instruction, Statement, ptx, symbols};
+use crate::ir::syntax::{Function, Instruction, Statement, guard_prefix, ptx};
 use crate::witness::capture::is_value_register;
 
 /// Each format, with its bits if it can be negated. Only those are fused.
@@ -21,7 +21,7 @@ const FLOATS: [(&str, Option<u32>); 7] = [
 
 /// An operand of an addition, which a multiplication has made.
 struct Product<'a> {
-    /// 1 or 2.
+    /// The operand's position: 1 or 2.
     operand: usize,
     register: &'a str,
     /// The position of the multiplication.
@@ -39,7 +39,7 @@ struct Format<'a> {
 impl<'a> Format<'a> {
     fn of(instruction: Instruction<'a>, names: &[&str]) -> Option<Self> {
         let (name, modifiers) = instruction.opcode.split_once('.')?;
-        let has = |wanted: &str| modifiers.split('.').any(|own| own == wanted);
+        let has = |modifier| instruction.has_modifier(modifier);
         let is_open = names.contains(&name) && !["rn", "rz", "rm", "rp"].into_iter().any(has);
         let (plain, bits) = FLOATS
             .into_iter()
@@ -52,7 +52,7 @@ impl<'a> Format<'a> {
     }
 }
 
-/// The same code, in which every addition and multiplication names its rounding.
+/// A function's body in which every addition and multiplication names its rounding.
 pub(crate) fn settle(function: &Function, may_fuse: bool) -> Vec<Statement> {
     let (products, mentions) = (products(function), mentions(&function.body));
     let additions = counted(products.iter().flatten().map(|product| product.register));
@@ -87,11 +87,11 @@ pub(crate) fn settle(function: &Function, may_fuse: bool) -> Vec<Statement> {
 /// How often the code names each register, apart from handing it to a probe as a value.
 fn mentions(body: &[Statement]) -> HashMap<&str, usize> {
     let instructions = || body.iter().filter_map(Statement::instruction);
-    let mut mentions = counted(instructions().flat_map(|own| symbols(own.operands)));
+    let mut mentions = counted(instructions().flat_map(Instruction::symbols));
     for instruction in instructions().rev().filter(|i| i.is("mov") || i.is("cvt")) {
         let is_unused = |target| is_value_register(target) || mentions.get(target) == Some(&1);
         if instruction.targets().all(is_unused) {
-            for name in symbols(instruction.operands) {
+            for name in instruction.symbols() {
                 mentions.entry(name).and_modify(|count| *count -= 1);
             }
         }
@@ -108,8 +108,7 @@ fn counted<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<&'a str, usize> 
 /// An operation that now names its rounding. `None` if it did already, or needs none.
 fn rounded(operation: Instruction) -> Option<Vec<Statement>> {
     let modifiers = Format::of(operation, &["add", "sub", "mul"])?.modifiers;
-    let guard = operation.guard.map(|guard| format!("@{guard} "));
-    let (guard, name) = (guard.unwrap_or_default(), &operation.opcode[..3]);
+    let (guard, name) = (guard_prefix(operation.guard), operation.name());
     Some(ptx!("{guard}{name}.rn.{modifiers} {};", operation.operands))
 }
 
@@ -146,7 +145,7 @@ fn movable_products(function: &Function) -> HashMap<&str, usize> {
         .filter(|own| function.is_kernel && is_argument(own));
     let arguments = counted(loads.flat_map(Instruction::targets));
     let is_free = |factor: &str| factor.starts_with('0') || arguments.contains_key(factor);
-    let products = code().filter(|(_, own)| own.is("mul") && symbols(own.operands).any(is_free));
+    let products = code().filter(|(_, own)| own.is("mul") && own.symbols().any(is_free));
     let results = products.filter_map(|(position, own)| Some((own.operand(0)?, position)));
     results.collect()
 }

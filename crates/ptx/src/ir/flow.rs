@@ -4,17 +4,18 @@ use std::collections::HashMap;
 
 use indexmap::IndexSet;
 
-use super::syntax::{Instruction, Statement, ptx};
+use super::syntax::{Instruction, Statement, guard_prefix, ptx};
+use crate::Declined;
 
 pub(crate) struct Flow {
-    /// The first is entered once, when the function is.
+    /// The first block is entered once, when the function is.
     pub blocks: Vec<Block>,
 }
 
 #[derive(Default)]
 pub(crate) struct Block {
     pub statements: Vec<Statement>,
-    /// The first whose guard holds is taken. A block that ends in a trap may have none.
+    /// The first edge whose guard holds is taken. A block that ends in a trap may have none.
     pub edges: Vec<Edge>,
 }
 
@@ -34,7 +35,20 @@ pub(crate) struct Loop {
     pub blocks: Vec<usize>,
 }
 
+impl Block {
+    pub fn instructions(&self) -> impl DoubleEndedIterator<Item = Instruction<'_>> {
+        self.statements.iter().filter_map(Statement::instruction)
+    }
+}
+
 impl Edge {
+    pub fn when(guard: &str, to: Option<usize>) -> Self {
+        Self {
+            guard: Some(guard.to_owned()),
+            ..Self::always(to)
+        }
+    }
+
     pub fn always(to: Option<usize>) -> Self {
         Self {
             guard: None,
@@ -45,17 +59,20 @@ impl Edge {
 }
 
 impl Flow {
-    /// `None` for jump tables, and for control flow inside inline PTX's braces.
-    pub fn of(body: &[Statement]) -> Option<Self> {
+    pub fn of(body: &[Statement]) -> Result<Self, Declined> {
         let mut blocks = vec![Block::default()];
         let (mut labels, mut jumps, mut depth) = (HashMap::new(), Vec::new(), 0);
         for statement in body {
             let (current, next) = (blocks.len() - 1, Some(blocks.len()));
-            let transfer = statement.instruction().filter(Instruction::is_transfer);
+            let transfer = statement.instruction().filter(|own| own.is_transfer());
             depth += statement.nesting();
             let edges = match (statement, transfer) {
-                _ if statement.instruction().is_some_and(|i| i.is("brx")) => return None,
-                (Statement::Label(_), _) | (_, Some(_)) if depth > 0 => return None,
+                _ if statement.instruction().is_some_and(|i| i.is("brx")) => {
+                    return Err(Declined::JumpTable);
+                }
+                (Statement::Label(_), _) | (_, Some(_)) if depth > 0 => {
+                    return Err(Declined::InlineBranch);
+                }
                 (Statement::Label(label), _) => {
                     labels.insert(label.as_str(), next);
                     vec![Edge::always(next)]
@@ -81,17 +98,17 @@ impl Flow {
             blocks.push(Block::default());
         }
         for (block, label) in jumps {
-            blocks[block].edges[0].to = *labels.get(label)?;
+            blocks[block].edges[0].to = *labels.get(label).ok_or(Declined::UnreadablePtx)?;
         }
-        let last = blocks.last_mut()?;
+        let last = blocks.last_mut().expect("there is a first block");
         last.edges.push(Edge::always(None));
 
         let mut flow = Self { blocks };
         flow.skip_empty_blocks();
-        Some(flow)
+        Ok(flow)
     }
 
-    /// Afterwards a branch to a bare `ret` is itself an edge out of the function.
+    /// Points edges past empty blocks, so that a branch to a bare `ret` is itself an edge out of the function.
     fn skip_empty_blocks(&mut self) {
         let onward = |to: &Option<usize>| match &self.blocks[(*to)?] {
             Block { statements, edges } if statements.is_empty() && edges.len() == 1 => {
@@ -110,13 +127,9 @@ impl Flow {
         for edge in self.blocks.iter_mut().flat_map(|block| &mut block.edges) {
             edge.to = edge.to.and_then(|to| destinations[to]);
         }
-        let reached = self.reached_from([0], &self.successors());
-        for (block, _) in self
-            .blocks
-            .iter_mut()
-            .zip(reached)
-            .filter(|(_, reached)| !reached)
-        {
+        let is_reached = reached(vec![0], &self.successors());
+        let blocks = self.blocks.iter_mut().zip(is_reached);
+        for (block, _) in blocks.filter(|(_, is_reached)| !is_reached) {
             block.edges.clear();
             // Declarations stay, wherever they are.
             block.statements.retain(|statement| !statement.counts());
@@ -136,18 +149,6 @@ impl Flow {
                 .for_each(|to| predecessors[to].push(from));
         }
         predecessors
-    }
-
-    pub fn reached_from(
-        &self,
-        starts: impl IntoIterator<Item = usize>,
-        neighbours: &[Vec<usize>],
-    ) -> Vec<bool> {
-        let mut reached = vec![false; self.blocks.len()];
-        spread(starts.into_iter().collect(), neighbours, |block| {
-            !std::mem::replace(&mut reached[block], true)
-        });
-        reached
     }
 
     /// The loops that hold any of the blocks `around`, each before its inner loops.
@@ -205,16 +206,11 @@ impl Flow {
         for (number, block) in self.blocks.into_iter().enumerate() {
             body.extend((number > 0).then(|| Statement::Label(format!("$block{number}"))));
             body.extend(block.statements);
-            for Edge {
-                guard,
-                is_uniform,
-                to,
-            } in block.edges
-            {
-                let is_fall_through = guard.is_none() && to == Some(number + 1);
-                let guard = guard.map(|guard| format!("@{guard} ")).unwrap_or_default();
-                let uniform = if is_uniform { ".uni" } else { "" };
-                match to {
+            for edge in block.edges {
+                let is_fall_through = edge.guard.is_none() && edge.to == Some(number + 1);
+                let guard = guard_prefix(edge.guard.as_deref());
+                let uniform = if edge.is_uniform { ".uni" } else { "" };
+                match edge.to {
                     _ if is_fall_through => {}
                     Some(to) => body.extend(ptx!("{guard}bra{uniform} $block{to};")),
                     None => body.extend(ptx!("{guard}ret;")),
@@ -223,6 +219,15 @@ impl Flow {
         }
         body
     }
+}
+
+/// For each node of a graph, whether it is among `starts` or can be reached from one.
+pub(crate) fn reached(starts: Vec<usize>, neighbours: &[Vec<usize>]) -> Vec<bool> {
+    let mut is_reached = vec![false; neighbours.len()];
+    spread(starts, neighbours, |node| {
+        !std::mem::replace(&mut is_reached[node], true)
+    });
+    is_reached
 }
 
 /// Walks a graph from `pending`, going on from each node for which `visit` says so.

@@ -3,15 +3,47 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use branchstat_source::probe_id_of_symbol;
+use branchstat_source::{ProbeId, Role, WitnessSlot, probe_id_of_symbol};
 use regex::Regex;
+use serde::{Deserialize, Serialize};
 
-use crate::abi::JOURNAL;
-use crate::witness::capture::TICKETS;
+use crate::abi::{CAPTURE_COUNTS, WITNESS_BUFFER};
 
 /// Only descriptions of types are read, and none is nearly this long.
 const MAX_BYTES_READ: usize = 1 << 24;
 
+static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
+    let pattern = r"(?m)^(?:\.(?:visible|weak|common) )?\.global (?:\.\S+ |\d+ )+([\w$]+)(?:\[(\d+)\])?([^;]*);";
+    Regex::new(pattern).expect("a valid pattern")
+});
+
+/// The variable that a probe has for its counts, for its divergent warps, or as its witness slot.
+#[derive(Serialize, Deserialize)]
+pub struct ProbeSymbol {
+    pub symbol: String,
+    /// The template arguments in the symbol.
+    pub id: ProbeId,
+}
+
+impl ProbeSymbol {
+    pub(crate) fn witness_slot(&self) -> Option<WitnessSlot> {
+        Role::of(&self.id).witness_slot()
+    }
+}
+
+/// The variables of a module's probes, in the order of their counts.
+pub fn probes(ptx: &str) -> Vec<ProbeSymbol> {
+    let found = DECLARATION.captures_iter(ptx).filter_map(|declaration| {
+        let (symbol, id) = (
+            declaration[1].to_owned(),
+            probe_id_of_symbol(&declaration[1])?,
+        );
+        Some(ProbeSymbol { symbol, id })
+    });
+    found.collect()
+}
+
+/// A variable in a module's global memory.
 pub struct Global<'ptx> {
     pub symbol: &'ptx str,
     /// The declared length of a byte array, as far as it may be read.
@@ -21,11 +53,8 @@ pub struct Global<'ptx> {
     is_used: bool,
 }
 
+/// Every variable that a module declares in global memory.
 pub fn globals(ptx: &str) -> Vec<Global<'_>> {
-    static DECLARATION: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern = r"(?m)^(?:\.(?:visible|weak|common) )?\.global (?:\.\S+ |\d+ )+([\w$]+)(?:\[(\d+)\])?([^;]*);";
-        Regex::new(pattern).expect("a valid pattern")
-    });
     let mut mentions = HashMap::<_, usize>::new();
     let code = ptx
         .lines()
@@ -52,7 +81,8 @@ pub fn globals(ptx: &str) -> Vec<Global<'_>> {
 impl Global<'_> {
     /// The initial contents of a byte array. PTX may leave trailing zeros out.
     pub fn words(&self) -> Vec<u64> {
-        let mut bytes: Vec<u8> = numbers(self.initialiser.split([',', '{', '}'])).collect();
+        let parts = self.initialiser.split([',', '{', '}']);
+        let mut bytes = Vec::<u8>::from_iter(parts.filter_map(|part| part.trim().parse().ok()));
         bytes.resize(self.length, 0);
         bytes
             .as_chunks()
@@ -60,11 +90,6 @@ impl Global<'_> {
             .iter()
             .map(|&word| u64::from_le_bytes(word))
             .collect()
-    }
-
-    /// The template arguments of `branchstat::counters` or `keeper`, if that is what this is.
-    pub fn place(&self) -> Option<Vec<u64>> {
-        probe_id_of_symbol(self.symbol)
     }
 
     /// Whether it is one of the user's variables that the code names.
@@ -78,7 +103,8 @@ impl Global<'_> {
     }
 
     fn is_ours(&self) -> bool {
-        [JOURNAL, TICKETS].contains(&self.symbol) || self.place().is_some()
+        [WITNESS_BUFFER, CAPTURE_COUNTS].contains(&self.symbol)
+            || probe_id_of_symbol(self.symbol).is_some()
     }
 
     /// PTX does not mark what is constant, so this knows only string literals, virtual tables, and
@@ -97,10 +123,4 @@ impl Global<'_> {
         ];
         prefixes.iter().any(|own| self.symbol.starts_with(own)) || tables.contains(&self.symbol)
     }
-}
-
-fn numbers<'a, T: std::str::FromStr>(
-    parts: impl Iterator<Item = &'a str>,
-) -> impl Iterator<Item = T> {
-    parts.filter_map(|part| part.trim().parse().ok())
 }

@@ -1,86 +1,117 @@
-//! The places of a module's probes, and the portable probe for those that the pass leaves.
+//! The table of a module's probes, and the portable probe for the functions that the pass declines.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 
 use branchstat_source::{Role, WitnessSlot};
 
-use super::syntax::{Function, Statement, ptx, symbols};
+use super::globals::{ProbeSymbol, probes};
+use super::syntax::{Function, Instruction, Statement, ptx};
+use crate::Declined;
+use crate::abi::{CACHE_LINE_WORDS, PORTABLE_STRIPES, probe_key};
 
-/// The places of a module, in the order of their counts.
-pub(crate) struct Places<'a> {
-    /// The symbol of each one's portable counters, and its words.
-    list: &'a [(String, Vec<u64>)],
-    numbers: HashMap<u64, usize>,
-    /// These two are by the number of the probe's place.
-    warps_keys: HashMap<usize, u64>,
-    bare_keeper_keys: HashMap<usize, u64>,
+/// The entries of [`probes`], and ways to find their positions.
+pub(crate) struct ProbeTable {
+    pub list: Vec<ProbeSymbol>,
+    by_key: HashMap<u64, usize>,
+    by_symbol: HashMap<String, usize>,
+    /// By a probe's position, the key of the entry that counts its divergent warps.
+    pub warp_keys: HashMap<usize, u64>,
+    /// By a probe's position, the key of a witness slot that notes only which threads hit it.
+    pub bare_slot_keys: HashMap<usize, u64>,
 }
 
-/// Matches `place_hash` in `branchstat.cuh`.
-fn key_of(words: &[u64]) -> u64 {
-    let mix =
-        |hash: u64, word: &u64| (hash ^ hash >> 29 ^ word).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    words.iter().fold(0, mix) >> 1
-}
-
-impl<'a> Places<'a> {
-    /// `None` if two places have one key.
-    pub fn new(list: &'a [(String, Vec<u64>)]) -> Option<Self> {
-        let keys = list.iter().map(|(_, words)| key_of(words));
-        let numbers: HashMap<_, _> = keys.zip(0..).collect();
-        let by_probe = |is_wanted: fn(Role) -> bool| {
-            let wanted = list.iter().filter(|(_, words)| is_wanted(Role::of(words)));
-            let probe = |words| numbers.get(&key_of(&Role::probe_of(words))).copied();
-            HashMap::from_iter(wanted.filter_map(|(_, words)| Some((probe(words)?, key_of(words)))))
-        };
-        (numbers.len() == list.len()).then_some(Self {
+impl ProbeTable {
+    pub fn of(ptx: &str) -> Result<Self, Declined> {
+        let list = probes(ptx);
+        let mut table = Self {
+            by_key: list.iter().map(|own| probe_key(&own.id)).zip(0..).collect(),
+            by_symbol: list.iter().map(|own| own.symbol.clone()).zip(0..).collect(),
+            warp_keys: HashMap::new(),
+            bare_slot_keys: HashMap::new(),
             list,
-            warps_keys: by_probe(|role| role == Role::Warps),
-            bare_keeper_keys: by_probe(|role| {
-                role.witness_slot().is_some_and(|own| own.values() == 0)
-            }),
-            numbers,
-        })
+        };
+        if table.by_key.len() < table.list.len() {
+            return Err(Declined::KeyCollision);
+        }
+        for (position, entry) in table.list.iter().enumerate() {
+            let keyed = table
+                .probe_of(position)
+                .map(|probe| (probe, probe_key(&entry.id)));
+            match Role::of(&entry.id) {
+                Role::Warps => table.warp_keys.extend(keyed),
+                Role::WitnessSlot(slot) if slot.values() == 0 => table.bare_slot_keys.extend(keyed),
+                _ => {}
+            }
+        }
+        Ok(table)
     }
 
-    pub fn number(&self, key: u64) -> Option<usize> {
-        self.numbers.get(&key).copied()
+    /// The position of the entry that a marker names.
+    pub fn position(&self, key: u64) -> Result<usize, Declined> {
+        let found = self.by_key.get(&key);
+        found.copied().ok_or(Declined::UnreadablePtx)
     }
 
-    pub fn is_event(&self, place: usize) -> bool {
-        self.list[place].1.first() == Some(&1)
+    pub fn is_event(&self, probe: usize) -> bool {
+        self.list[probe].id.first() == Some(&1)
     }
 
-    /// Whether a keeper is that of a `COUNT_IF`.
-    pub fn is_named(&self, keeper: usize) -> bool {
-        Role::probe_of(&self.list[keeper].1).first() == Some(&0)
+    /// Whether an entry belongs to a `COUNT_IF`.
+    pub fn is_named(&self, position: usize) -> bool {
+        Role::probe_of(&self.list[position].id).first() == Some(&0)
     }
 
-    /// The key of the place that counts a probe's warps, if they are counted.
-    pub fn warps_key(&self, probe: usize) -> Option<u64> {
-        self.warps_keys.get(&probe).copied()
+    /// The position of the probe that an entry belongs to.
+    pub fn probe_of(&self, position: usize) -> Option<usize> {
+        let id = Role::probe_of(&self.list[position].id);
+        self.position(probe_key(&id)).ok()
     }
 
-    /// The key of the keeper that notes which threads hit a probe with no values, if one does.
-    pub fn bare_keeper_key(&self, probe: usize) -> Option<u64> {
-        self.bare_keeper_keys.get(&probe).copied()
+    /// The position of the probe whose values a capture's marker with this key captures.
+    pub fn captured_probe(&self, key: u64) -> Option<usize> {
+        self.probe_of(self.position(key).ok()?)
     }
 
-    /// The equal of `count_in` in `branchstat.cuh`, in place of each marker.
-    pub fn with_portable_probes(&self, body: &[Statement]) -> Option<Vec<Statement>> {
+    /// The symbol and the description of the witness slot that a marker names.
+    pub fn witness_slot(&self, key: u64) -> Result<(&str, WitnessSlot), Declined> {
+        let entry = &self.list[self.position(key)?];
+        let slot = entry.witness_slot().ok_or(Declined::UnreadablePtx)?;
+        Ok((&entry.symbol, slot))
+    }
+
+    /// The position among the witness slots of the one that has this symbol.
+    pub fn witness_slot_number(&self, symbol: &str) -> Option<usize> {
+        let mut slots = self.list.iter().filter(|own| own.witness_slot().is_some());
+        slots.position(|own| own.symbol == symbol)
+    }
+
+    /// The positions of the witness slots and the portable probes that a function names.
+    pub fn named_in(&self, function: &Function) -> impl Iterator<Item = usize> {
+        let symbols = function.instructions().flat_map(Instruction::symbols);
+        let keys = function.body.iter().filter_map(Statement::capture_key);
+        let named = symbols.filter_map(|symbol| self.by_symbol.get(symbol));
+        named
+            .chain(keys.filter_map(|key| self.by_key.get(&key)))
+            .copied()
+    }
+
+    /// Replaces each marker by the portable probe, which does what `count_in` in `branchstat.cuh` does.
+    pub fn with_portable_probes(&self, body: &[Statement]) -> Result<Vec<Statement>, Declined> {
+        let (mask, stripe_bytes) = (PORTABLE_STRIPES - 1, 8 * CACHE_LINE_WORDS);
         let mut lowered = Vec::new();
         for statement in body {
             let Statement::Marker { key, hit } = statement else {
                 lowered.push(statement.clone());
                 continue;
             };
-            let counters = &self.list[self.number(*key)?].0;
+            let counters = &self.list[self.position(*key)?].symbol;
             lowered.extend(ptx!(
-                "{{ .reg .b32 %visitors, %hitters, %rank, %shard; .reg .b64 %to, %wide; .reg .pred %if;
+                "{{ .reg .b32 %visitors, %hitters, %rank, %stripe; .reg .b64 %to, %wide; .reg .pred %if;
                  activemask.b32 %visitors;
                  setp.ne.u32 %if, {hit}, 0; vote.sync.ballot.b32 %hitters, %if, %visitors;
-                 mov.u32 %shard, %ctaid.x; mov.u32 %rank, %ctaid.y; add.u32 %shard, %shard, %rank;
-                 and.b32 %shard, %shard, 255; mov.u64 %to, {counters}; mad.wide.u32 %to, %shard, 128, %to;
+                 mov.u32 %stripe, %ctaid.x; mov.u32 %rank, %ctaid.y; add.u32 %stripe, %stripe, %rank;
+                 and.b32 %stripe, %stripe, {mask}; mov.u64 %to, {counters};
+                 mad.wide.u32 %to, %stripe, {stripe_bytes}, %to;
                  mov.u32 %rank, %lanemask_lt; and.b32 %rank, %rank, %visitors; popc.b32 %rank, %rank;
                  mad.wide.u32 %to, %rank, 8, %to;
                  popc.b32 %visitors, %visitors; popc.b32 %hitters, %hitters;
@@ -90,46 +121,6 @@ impl<'a> Places<'a> {
                  setp.lt.u32 %if, %rank, 2; @%if red.global.add.u64 [%to], %wide; }}"
             ));
         }
-        Some(lowered)
-    }
-
-    /// The symbol of a place that keeps witnesses, and what it keeps.
-    pub fn keeper(&self, place: usize) -> Option<(&'a str, WitnessSlot)> {
-        let (symbol, words) = &self.list[place];
-        Some((symbol, Role::of(words).witness_slot()?))
-    }
-
-    /// The place that counts the hits which a keeper keeps.
-    pub fn probe_of(&self, keeper: usize) -> Option<usize> {
-        self.number(key_of(&Role::probe_of(&self.list[keeper].1)))
-    }
-
-    /// Its position among the keepers, if this is the symbol of one.
-    pub fn keeper_number(&self, symbol: &str) -> Option<usize> {
-        let mut keepers = self
-            .list
-            .iter()
-            .filter(|(_, words)| Role::of(words).witness_slot().is_some());
-        keepers.position(|(own, _)| own == symbol)
-    }
-
-    /// The places that these functions name: keepers, and those counted with the portable probe.
-    pub fn named_in(&self, functions: &[&Function]) -> Vec<usize> {
-        let numbers: HashMap<_, _> = self
-            .list
-            .iter()
-            .map(|(symbol, _)| symbol.as_str())
-            .zip(0..)
-            .collect();
-        let instructions = functions
-            .iter()
-            .flat_map(|function| function.instructions());
-        let named = instructions.flat_map(|instruction| symbols(instruction.operands));
-        let statements = functions.iter().flat_map(|function| &function.body);
-        let found: BTreeSet<_> = named
-            .filter_map(|symbol| numbers.get(symbol).copied())
-            .chain(statements.filter_map(|statement| self.number(statement.keeper_key()?)))
-            .collect();
-        found.into_iter().collect()
+        Ok(lowered)
     }
 }

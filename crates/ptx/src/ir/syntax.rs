@@ -2,15 +2,16 @@
 
 use std::collections::HashSet;
 use std::fmt::{self, Write};
+use std::sync::LazyLock;
 
 use indexmap::IndexSet;
+use regex::Regex;
 
-/// How a probe's marker begins. It goes on with the key of its place, and the register that holds 1
-/// for a hit. The marker of its values has `keep` first, and says which are wide before the register.
-const MARKER: &str = "// branchstat ";
+use crate::Declined;
+use crate::abi::MARKER;
 
 #[derive(Clone)]
-pub(crate) struct Module {
+pub(crate) struct PtxModule {
     pub functions: Vec<Function>,
     /// The text before each function, and after the last.
     pub between: Vec<String>,
@@ -32,23 +33,29 @@ pub(crate) enum Statement {
     Plain(String),
     Open,
     Close,
+    /// A probe, written as `// branchstat KEY HIT`. The register `hit` holds 1 for a hit.
     Marker {
         key: u64,
         hit: String,
     },
-    /// Keeps the values in the registers that [`keeping`](crate::witness::capture) declares, on a hit.
-    Keep {
+    /// On a hit, captures the [value registers](crate::witness::capture). It is written as
+    /// `// branchstat capture KEY WIDE HIT`, and `wide` has a bit set for each value of 64 bits.
+    Capture {
         key: u64,
         wide: u32,
         hit: String,
     },
-    /// A call of this function has just handed back its counts.
+    /// A call of the function of this name has just handed back its counts.
     Returned(String),
 }
 
-impl Module {
-    /// `None` if the text is not laid out as NVRTC lays it out.
-    pub fn parse(ptx: &str) -> Option<Self> {
+impl PtxModule {
+    /// Reads PTX that is laid out as NVRTC lays it out.
+    pub fn parse(ptx: &str) -> Result<Self, Declined> {
+        Self::read(ptx).ok_or(Declined::UnreadablePtx)
+    }
+
+    fn read(ptx: &str) -> Option<Self> {
         let (mut functions, mut between) = (Vec::new(), Vec::new());
         let mut rest = ptx;
         while let Some(brace) = rest.find("\n{\n") {
@@ -93,7 +100,7 @@ impl Module {
         self.between.push("\n".to_owned());
     }
 
-    /// The functions that one may call. A call through a pointer may reach any.
+    /// The functions that a function may call. A call through a pointer may reach any.
     pub fn callees(&self, number: usize) -> Vec<usize> {
         let instructions = self.functions[number].instructions();
         let named: HashSet<_> = instructions.filter_map(Instruction::callee).collect();
@@ -106,8 +113,30 @@ impl Module {
             .collect()
     }
 
-    pub fn position(&self, name: &str) -> Option<usize> {
-        self.functions.iter().position(|own| own.name == name)
+    pub fn position(&self, name: &str) -> Result<usize, Declined> {
+        let found = self.functions.iter().position(|own| own.name == name);
+        found.ok_or(Declined::UnreadablePtx)
+    }
+
+    /// The instructions of every function that is not a kernel.
+    pub fn called_instructions(&self) -> impl Iterator<Item = Instruction<'_>> {
+        let callable = self.functions.iter().filter(|own| !own.is_kernel);
+        callable.flat_map(Function::instructions)
+    }
+
+    /// The functions in an order that has each after those that it calls. Recursive functions and
+    /// their callers are left out.
+    pub fn callees_first(&self) -> Vec<usize> {
+        let numbers = 0..self.functions.len();
+        let mut waiting = Vec::from_iter(numbers.map(|number| (number, self.callees(number))));
+        let mut order = Vec::new();
+        while let Some(ready) = waiting
+            .iter()
+            .position(|(_, callees)| callees.iter().all(|callee| order.contains(callee)))
+        {
+            order.push(waiting.swap_remove(ready).0);
+        }
+        order
     }
 
     /// Whether some chain of calls from a function comes back to one that it has passed.
@@ -175,7 +204,7 @@ fn statements(mut rest: &str) -> Option<(Vec<Statement>, &str)> {
     }
 }
 
-/// A label before a directive names that directive, and is no place to jump to.
+/// A label before a directive names that directive, and cannot be jumped to.
 fn is_label_end(after: &str) -> bool {
     let directive = after.trim_start().strip_prefix(':').map(str::trim_start);
     directive.is_some_and(|next| !next.starts_with(".call") && !next.starts_with(".branchtargets"))
@@ -205,12 +234,60 @@ impl Function {
         self.body.iter().filter_map(Statement::instruction)
     }
 
+    /// Its instructions without its directives.
+    pub fn code(&self) -> impl Iterator<Item = Instruction<'_>> {
+        self.instructions().filter(|own| !own.is_directive())
+    }
+
+    /// Its body, with other statements in place of each instruction that has a `replacement`.
+    pub fn replaced(
+        &self,
+        replacement: impl Fn(Instruction) -> Option<Vec<Statement>>,
+    ) -> Vec<Statement> {
+        let replace = |old: &Statement| {
+            old.instruction()
+                .and_then(&replacement)
+                .unwrap_or_else(|| vec![old.clone()])
+        };
+        self.body.iter().flat_map(replace).collect()
+    }
+
     pub fn counts(&self) -> bool {
         self.body.iter().any(Statement::counts)
     }
 
-    pub fn keeps(&self) -> bool {
-        self.body.iter().any(|s| s.keeper_key().is_some())
+    pub fn captures(&self) -> bool {
+        self.body.iter().any(|s| s.capture_key().is_some())
+    }
+}
+
+/// A parameter or a result, as a function's header declares it.
+pub(crate) struct Parameter<'a> {
+    pub name: &'a str,
+    /// The alignment, if the header states one.
+    pub alignment: Option<usize>,
+    pub element_bytes: usize,
+    pub bytes: usize,
+}
+
+impl<'a> Parameter<'a> {
+    /// Those that some part of a header declares. `None` if any cannot be read.
+    pub fn all_in(text: &'a str) -> Option<Vec<Self>> {
+        static PARAMETER: LazyLock<Regex> = LazyLock::new(|| {
+            let pattern = r"\.param (?:\.align (\d+) )?\.[a-z](\d+) (?:\.[a-z]+ |\d+ )*([\w$]+)(?:\[(\d+)\])?";
+            Regex::new(pattern).expect("a valid pattern")
+        });
+        let found = PARAMETER.captures_iter(text).filter_map(|parts| {
+            let number = |group| Some(parts.get(group)?.as_str().parse::<u32>().ok()? as usize);
+            let element_bytes = number(2)? / 8;
+            Some(Self {
+                name: parts.get(3)?.as_str(),
+                alignment: number(1),
+                element_bytes,
+                bytes: element_bytes * number(4).unwrap_or(1),
+            })
+        });
+        Some(Vec::from_iter(found)).filter(|all| all.len() == text.matches(".param ").count())
     }
 }
 
@@ -223,17 +300,59 @@ pub(crate) struct Instruction<'a> {
 }
 
 impl<'a> Instruction<'a> {
-    /// Whether its opcode is `name`, with any modifiers.
-    pub fn is(&self, name: &str) -> bool {
-        self.opcode.split('.').next() == Some(name)
+    /// The opcode without its modifiers, such as `ld` for `ld.global.u32`.
+    pub fn name(self) -> &'a str {
+        self.opcode.split('.').next().unwrap_or_default()
     }
 
-    pub fn operand(&self, position: usize) -> Option<&'a str> {
+    pub fn is(self, name: &str) -> bool {
+        self.name() == name
+    }
+
+    pub fn is_any(self, names: &[&str]) -> bool {
+        names.contains(&self.name())
+    }
+
+    pub fn has_modifier(self, modifier: &str) -> bool {
+        self.opcode.split('.').any(|own| own == modifier)
+    }
+
+    /// Whether it is a directive, such as `.reg`, and no code.
+    pub fn is_directive(self) -> bool {
+        self.opcode.starts_with('.')
+    }
+
+    pub fn is_transfer(self) -> bool {
+        self.is_any(&["bra", "ret", "exit"])
+    }
+
+    pub fn operand(self, position: usize) -> Option<&'a str> {
         self.operands.split(',').nth(position).map(str::trim)
     }
 
-    pub fn is_transfer(&self) -> bool {
-        self.is("bra") || self.is("ret") || self.is("exit")
+    /// The registers, variables, labels and literals in its operands.
+    pub fn symbols(self) -> impl Iterator<Item = &'a str> {
+        symbols(self.operands)
+    }
+
+    pub fn mentions(self, symbol: &str) -> bool {
+        self.symbols().any(|own| own == symbol)
+    }
+
+    /// The symbols after its [`targets`](Self::targets).
+    pub fn inputs(self) -> impl Iterator<Item = &'a str> {
+        self.symbols().skip(self.targets().count())
+    }
+
+    /// The operands before its first address, that address without its brackets, and the rest.
+    pub fn around_address(self) -> Option<(&'a str, &'a str, &'a str)> {
+        let (before, rest) = self.operands.split_once('[')?;
+        let (address, after) = rest.split_once(']').unwrap_or((rest, ""));
+        Some((before, address, after))
+    }
+
+    pub fn address(self) -> Option<&'a str> {
+        self.around_address().map(|(_, address, _)| address)
     }
 
     /// The function that it calls, or the register that points to it.
@@ -258,6 +377,11 @@ impl<'a> Instruction<'a> {
     }
 }
 
+/// A guard as it is written before an opcode.
+pub(crate) fn guard_prefix(guard: Option<&str>) -> String {
+    guard.map(|guard| format!("@{guard} ")).unwrap_or_default()
+}
+
 impl Statement {
     fn of_marker(line: &str) -> Option<Self> {
         let register = |name: &str| name.chars().all(is_symbol).then(|| name.to_owned());
@@ -266,7 +390,7 @@ impl Statement {
                 key: key.parse().ok()?,
                 hit: register(hit)?,
             },
-            ["keep", key, wide, hit] => Self::Keep {
+            ["capture", key, wide, hit] => Self::Capture {
                 key: key.parse().ok()?,
                 wide: wide.parse().ok()?,
                 hit: register(hit)?,
@@ -275,9 +399,9 @@ impl Statement {
         })
     }
 
-    pub fn keeper_key(&self) -> Option<u64> {
+    pub fn capture_key(&self) -> Option<u64> {
         match self {
-            Self::Keep { key, .. } => Some(*key),
+            Self::Capture { key, .. } => Some(*key),
             _ => None,
         }
     }
@@ -286,7 +410,7 @@ impl Statement {
         matches!(self, Self::Marker { .. } | Self::Returned(_))
     }
 
-    /// What it adds to the depth of braces.
+    /// What the statement adds to the depth of braces.
     pub fn nesting(&self) -> i32 {
         i32::from(*self == Self::Open) - i32::from(*self == Self::Close)
     }
@@ -326,7 +450,7 @@ pub(crate) fn snippet(text: String) -> Vec<Statement> {
         .0
 }
 
-impl fmt::Display for Module {
+impl fmt::Display for PtxModule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (index, text) in self.between.iter().enumerate() {
             f.write_str(text)?;
@@ -349,8 +473,8 @@ impl fmt::Display for Function {
                 Statement::Close => f.write_str("\t}\n")?,
                 Statement::Returned(callee) => writeln!(f, "\t{MARKER}{callee}")?,
                 Statement::Marker { key, hit } => writeln!(f, "\t{MARKER}{key} {hit}")?,
-                Statement::Keep { key, wide, hit } => {
-                    writeln!(f, "\t{MARKER}keep {key} {wide} {hit}")?;
+                Statement::Capture { key, wide, hit } => {
+                    writeln!(f, "\t{MARKER}capture {key} {wide} {hit}")?;
                 }
             }
         }

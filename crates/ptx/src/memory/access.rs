@@ -8,7 +8,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use branchstat_source::signature::Access;
 use branchstat_source::signature::Layout;
 
-use crate::ir::flow::spread;
+use crate::ir::flow::reached;
 use crate::ir::syntax::{Function, Instruction, symbols};
 use crate::witness::capture::is_value_register;
 
@@ -34,9 +34,9 @@ enum Root {
 
 /// A register or a word of a parameter: its function, its call if it is an argument or a result,
 /// its name, and the word.
-type Name<'a> = (usize, usize, &'a str, usize);
-/// The same without the word.
-type Parameter<'a> = (usize, usize, &'a str);
+type ValueName<'a> = (usize, usize, &'a str, usize);
+/// A [`ValueName`] without the word.
+type ParameterName<'a> = (usize, usize, &'a str);
 
 /// One way in which a value is made.
 enum Definition {
@@ -64,18 +64,19 @@ impl Definition {
 
 #[derive(Default)]
 struct Values<'a> {
-    numbers: HashMap<Name<'a>, usize>,
+    numbers: HashMap<ValueName<'a>, usize>,
     definitions: Vec<(usize, Definition)>,
     /// The addresses of writes, and the values that are put in memory.
     written: Vec<usize>,
     stored: Vec<usize>,
     /// Each argument and result of a call, and what it becomes on the other side.
-    links: Vec<(Parameter<'a>, Parameter<'a>)>,
+    links: Vec<(ParameterName<'a>, ParameterName<'a>)>,
     /// The parameters of functions whose addresses are taken.
-    exposed: HashSet<Parameter<'a>>,
+    exposed: HashSet<ParameterName<'a>>,
 }
 
-/// `functions` are a kernel, then all that it may call. `variables` are those that the host can set.
+/// What a kernel may write and store. `functions` are the kernel, then all that it may call, and
+/// `variables` are those that the host can set.
 pub(crate) fn of(
     functions: &[&Function],
     parameters: &[Layout],
@@ -96,7 +97,7 @@ pub(crate) fn of(
     }
     let mut values = Values::default();
     for function in 0..functions.len() {
-        let mut reader = Reader {
+        let mut reader = DefinitionReader {
             values: &mut values,
             functions,
             roots: &roots,
@@ -120,7 +121,7 @@ fn parameter_names(function: &Function) -> impl Iterator<Item = &str> {
     declarations.filter_map(|own| symbols(own.split([',', ')', '[']).next()?).last())
 }
 
-struct Reader<'a, 'r> {
+struct DefinitionReader<'a, 'r> {
     values: &'r mut Values<'a>,
     functions: &'r [&'a Function],
     roots: &'r HashMap<(&'a str, usize), Root>,
@@ -131,7 +132,7 @@ struct Reader<'a, 'r> {
     call: usize,
 }
 
-impl<'a> Reader<'a, '_> {
+impl<'a> DefinitionReader<'a, '_> {
     fn register(&mut self, name: &'a str) -> usize {
         self.values.number((self.function, 0, name, 0))
     }
@@ -146,13 +147,12 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn add(&mut self, instruction: Instruction<'a>) {
-        if instruction.opcode.starts_with('.') || instruction.targets().any(is_value_register) {
+        if instruction.is_directive() || instruction.targets().any(is_value_register) {
             return;
         }
         if let Some(callee) = instruction.callee() {
             self.add_call(callee, instruction);
-        } else if let Some((_, rest)) = instruction.operands.split_once('[') {
-            let (address, data) = rest.split_once(']').unwrap_or((rest, ""));
+        } else if let Some((_, address, data)) = instruction.around_address() {
             self.add_memory(instruction, address, data);
         } else if !instruction.is("setp") && !instruction.is_transfer() {
             self.add_arithmetic(instruction);
@@ -160,8 +160,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn add_arithmetic(&mut self, instruction: Instruction<'a>) {
-        let names = symbols(instruction.operands).skip(instruction.targets().count());
-        let names = Vec::from_iter(names);
+        let names = Vec::from_iter(instruction.inputs());
         let inputs = Vec::from_iter(names.iter().map(|name| self.register(name)));
         // Through the address of a parameter, the pointers in it are loaded like any others.
         let exposed = self
@@ -184,8 +183,7 @@ impl<'a> Reader<'a, '_> {
             .operand(2)
             .is_some_and(|mask| mask.starts_with('-'));
         for target in instruction.targets() {
-            let name = instruction.opcode.split('.').next();
-            let definition = match (name.unwrap_or_default(), &inputs[..]) {
+            let definition = match (instruction.name(), &inputs[..]) {
                 ("mov" | "cvta", [_]) if variable.is_some() || is_on_chip => {
                     Definition::Pointer(None)
                 }
@@ -236,7 +234,7 @@ impl<'a> Reader<'a, '_> {
             let target = self.register(target);
             self.define(target, definition);
         }
-        if READS.iter().any(|name| instruction.is(name)) || modifiers().any(|own| own == "load") {
+        if instruction.is_any(&READS) || modifiers().any(|own| own == "load") {
             return;
         }
         // A second address is only read from.
@@ -256,7 +254,8 @@ impl<'a> Reader<'a, '_> {
         }
     }
 
-    /// A word of the function's own parameter or result, or else of that of a call so far back.
+    /// The value of a word of the function's own parameter or result. Any other name belongs to
+    /// the next call, or to the last if `calls_back` is 1.
     fn parameter(&mut self, name: &'a str, word: usize, calls_back: usize) -> usize {
         let is_own = parameter_names(self.functions[self.function]).any(|own| own == name);
         let call = if is_own { 0 } else { self.call - calls_back };
@@ -264,7 +263,7 @@ impl<'a> Reader<'a, '_> {
     }
 
     fn add_call(&mut self, callee: &str, call: Instruction<'a>) {
-        let actual = symbols(call.operands).filter(|&name| name != callee);
+        let actual = call.symbols().filter(|&name| name != callee);
         let actual = Vec::from_iter(actual);
         let callees = self.functions.iter().enumerate().skip(1);
         let callees = callees.filter(|(_, own)| own.name == callee || callee.starts_with('%'));
@@ -285,7 +284,7 @@ impl<'a> Reader<'a, '_> {
 }
 
 impl<'a> Values<'a> {
-    fn number(&mut self, name: Name<'a>) -> usize {
+    fn number(&mut self, name: ValueName<'a>) -> usize {
         let next = self.numbers.len();
         *self.numbers.entry(name).or_insert(next)
     }
@@ -322,17 +321,16 @@ impl<'a> Values<'a> {
                 .for_each(|input| users[input].push(number));
         }
         // The distance between two pointers is no pointer.
-        let mut may_point = vec![false; self.numbers.len()];
+
         let made =
             |numbers: &Vec<usize>| numbers.iter().map(|&own| self.definitions[own].0).collect();
         let pointers = self
             .definitions
             .iter()
             .filter(|(_, own)| matches!(own, Definition::Pointer(_)));
-        spread(
+        let may_point = reached(
             pointers.map(|&(value, _)| value).collect(),
             &Vec::from_iter(users.iter().map(made)),
-            |own| !std::mem::replace(&mut may_point[own], true),
         );
 
         let mut pending = Vec::from_iter(0..self.definitions.len());
@@ -360,10 +358,7 @@ impl<'a> Values<'a> {
             inputs[*value].extend(definition.inputs());
         }
         let roots_of = |values: &[usize]| {
-            let mut is_source = vec![false; inputs.len()];
-            spread(values.to_vec(), &inputs, |own| {
-                !std::mem::replace(&mut is_source[own], true)
-            });
+            let is_source = reached(values.to_vec(), &inputs);
             let sources = self
                 .definitions
                 .iter()

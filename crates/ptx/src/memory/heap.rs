@@ -1,7 +1,8 @@
 //! Has a module call the allocator of `branchstat/heap.cuh` in place of CUDA's.
 
+use crate::Declined;
 use crate::abi::HEAP_VARIABLE;
-use crate::ir::syntax::{Function, Instruction, Module, Statement, renamed, symbols};
+use crate::ir::syntax::{Function, Instruction, PtxModule, Statement, renamed, symbols};
 
 /// Each function of the driver that `malloc`, `new` and `free` become, with ours.
 const REPLACEMENTS: [(&str, &str); 3] = [
@@ -15,14 +16,14 @@ fn replacement(name: &str) -> Option<&'static str> {
     found.map(|(_, ours)| *ours)
 }
 
-/// Whether this PTX declares any of the driver's functions.
+/// Whether a module calls CUDA's `malloc` or `free`, as `new` and `delete` do.
 pub fn uses_heap(ptx: &str) -> bool {
     let mut declarations = ptx.lines().filter(|line| line.starts_with(".extern .func"));
     declarations.any(|line| symbols(line).any(|name| replacement(name).is_some()))
 }
 
 /// `allocator` is the PTX of `branchstat/heap.cuh`.
-pub(crate) fn replace_allocator(module: &mut Module, allocator: &str) -> Option<()> {
+pub(crate) fn replace_allocator(module: &mut PtxModule, allocator: &str) -> Result<(), Declined> {
     for statement in module.functions.iter_mut().flat_map(|own| &mut own.body) {
         let theirs = statement.instruction().and_then(Instruction::callee);
         if let (Statement::Plain(call), Some(theirs)) = (&*statement, theirs)
@@ -32,11 +33,11 @@ pub(crate) fn replace_allocator(module: &mut Module, allocator: &str) -> Option<
         }
     }
     module.declare(&format!(".visible .const .align 8 .b8 {HEAP_VARIABLE}[16]"));
-    let functions = Module::parse(allocator)?.functions.into_iter();
+    let functions = PtxModule::parse(allocator)?.functions.into_iter();
     functions
         .filter(|own| !own.is_kernel)
         .for_each(|own| module.add(own));
-    Some(())
+    Ok(())
 }
 
 pub(crate) fn is_allocator(function: &Function) -> bool {

@@ -1,43 +1,48 @@
-//! The code that keeps a hit's values, and the tickets that limit how many are kept.
+//! The code that captures a hit's values, and the counts that limit how many hits are captured.
 //!
-//! Each keeper has a word in its launch's slot. The low half counts the tickets that it has handed
-//! out, and the high half its [claims](super::gate).
+//! Each witness slot has a word in its launch's slot. The low half is its capture count, and the
+//! high half counts its [reservations](super::gate).
 
 use branchstat_base::number::Number;
 use branchstat_source::WitnessSlot;
 use indexmap::IndexMap;
 
-use crate::abi::{CAPACITY, HEADER_WORDS, JOURNAL};
+use crate::Declined;
+use crate::abi::{
+    CAPTURE_COUNTS, MAX_VALUES, RECORD_HEADER_WORDS, WITNESS_BUFFER, WITNESS_BUFFER_WORDS,
+};
 use crate::count::flush::SLOT;
-use crate::ir::probes::Places;
+use crate::ir::probes::ProbeTable;
 use crate::ir::syntax::{Function, Statement, ptx};
 
-/// The variable in `branchstat/witness.cuh` through which a probe finds its launch's tickets.
-pub const TICKETS: &str = "_ZN10branchstat7ticketsE";
-
-/// `Listed` in `branchstat/witness.cuh` moves a probe's values to the first two families. The code
-/// that keeps them works in the other registers.
-pub(crate) const REGISTERS: &str = ".reg .b32 %narrow_value<16>; .reg .b64 %wide_value<16>;
-    .reg .pred %keep_if; .reg .b32 %keep_own, %keep_taken, %keep_layer; .reg .b64 %keep_all, %keep_tickets;";
+/// Declares the value registers, to which `Listed` in `branchstat/witness.cuh` moves a probe's
+/// values, and the registers in which a capture works.
+pub(super) fn declare_registers() -> Vec<Statement> {
+    ptx!(
+        ".reg .b32 %narrow_value<{MAX_VALUES}>; .reg .b64 %wide_value<{MAX_VALUES}>; .reg .pred %capture_if;
+         .reg .b32 %capture_own, %capture_taken, %capture_layer; .reg .b64 %capture_all, %capture_count;"
+    )
+}
 
 pub(crate) fn is_value_register(name: &str) -> bool {
     name.starts_with("%narrow_value") || name.starts_with("%wide_value")
 }
 
-/// The registers that hold some values. `wide` has a bit for each of 64 bits.
-fn value_registers(keeper: WitnessSlot, wide: u32) -> impl Iterator<Item = String> {
-    (0..keeper.values()).map(move |value| match wide >> value & 1 {
+/// The registers that hold a witness's values. `wide` has a bit set for each value of 64 bits.
+fn value_registers(slot: WitnessSlot, wide: u32) -> impl Iterator<Item = String> {
+    (0..slot.values()).map(move |value| match wide >> value & 1 {
         0 => format!("%narrow_value{value}"),
         _ => format!("%wide_value{value}"),
     })
 }
 
-pub(crate) fn reads_tickets(function: &Function) -> bool {
+pub(crate) fn reads_capture_counts(function: &Function) -> bool {
     let mut instructions = function.instructions();
-    function.keeps() || instructions.any(|instruction| instruction.operands.contains(TICKETS))
+    function.captures()
+        || instructions.any(|instruction| instruction.operands.contains(CAPTURE_COUNTS))
 }
 
-/// The functions that append records to the journal: one for each list of types.
+/// The functions that append records to the witness buffer: one for each list of types.
 #[derive(Default)]
 pub(crate) struct Appenders {
     functions: IndexMap<String, Function>,
@@ -46,40 +51,42 @@ pub(crate) struct Appenders {
 }
 
 impl Appenders {
-    /// Replaces each marker of values by the code that keeps them.
-    pub fn lower(&mut self, function: &mut Function, places: &Places) -> Option<()> {
+    /// Replaces each marker of a capture by its code.
+    pub fn lower(&mut self, function: &mut Function, probes: &ProbeTable) -> Result<(), Declined> {
         for statement in std::mem::take(&mut function.body) {
             match statement {
-                Statement::Keep { key, wide, hit } => {
-                    function.body.extend(self.keep(key, wide, &hit, places)?);
+                Statement::Capture { key, wide, hit } => {
+                    function.body.extend(self.capture(key, wide, &hit, probes)?);
                 }
                 other => function.body.push(other),
             }
         }
-        Some(())
+        Ok(())
     }
 
-    /// The equal of `keep` in `branchstat/witness.cuh`.
-    pub fn keep(
+    /// The code of one capture, which does what `capture` in `branchstat/witness.cuh` does.
+    pub fn capture(
         &mut self,
         key: u64,
         wide: u32,
         hit: &str,
-        places: &Places,
-    ) -> Option<Vec<Statement>> {
-        let (symbol, keeper) = places.keeper(places.number(key)?)?;
-        let values = String::from_iter(value_registers(keeper, wide).map(|own| format!(", {own}")));
-        let (append, end) = (self.name_for(keeper, wide), format!("$kept{}", self.calls));
+        probes: &ProbeTable,
+    ) -> Result<Vec<Statement>, Declined> {
+        let (symbol, slot) = probes.witness_slot(key)?;
+        let values = String::from_iter(value_registers(slot, wide).map(|own| format!(", {own}")));
+        let (append, end) = (
+            self.name_for(slot, wide),
+            format!("$captured{}", self.calls),
+        );
         self.calls += 1;
-        Some(ptx!(
-            "setp.eq.u32 %keep_if, {hit}, 0; @%keep_if bra {end};
-             ld.global.u64 %keep_all, [{TICKETS}]; ld.global.u32 %keep_own, [{symbol}];
-             mul.wide.u32 %keep_tickets, %keep_own, 8; add.u64 %keep_tickets, %keep_tickets, %keep_all;
-             ld.global.ca.u32 %keep_taken, [%keep_tickets];
-             setp.ge.u32 %keep_if, %keep_taken, {}; @%keep_if bra {end};
-             mov.u32 %keep_layer, %ctaid.z;
-             call {append}, (%keep_all, %keep_own, %keep_layer{values}); {end}:",
-            keeper.limit
+        Ok(ptx!("setp.eq.u32 %capture_if, {hit}, 0; @%capture_if bra {end};
+             ld.global.u64 %capture_all, [{CAPTURE_COUNTS}]; ld.global.u32 %capture_own, [{symbol}];
+             mul.wide.u32 %capture_count, %capture_own, 8; add.u64 %capture_count, %capture_count, %capture_all;
+             ld.global.ca.u32 %capture_taken, [%capture_count];
+             setp.ge.u32 %capture_if, %capture_taken, {}; @%capture_if bra {end};
+             mov.u32 %capture_layer, %ctaid.z;
+             call {append}, (%capture_all, %capture_own, %capture_layer{values}); {end}:",
+            slot.limit
         ))
     }
 
@@ -87,12 +94,12 @@ impl Appenders {
         self.functions.into_values()
     }
 
-    /// The equal of `append` in `branchstat/witness.cuh`.
-    fn name_for(&mut self, keeper: WitnessSlot, wide: u32) -> String {
-        let mut name = format!("branchstat_append_{}", keeper.limit);
+    /// The name of a function that does what `append` in `branchstat/witness.cuh` does, for these types.
+    fn name_for(&mut self, slot: WitnessSlot, wide: u32) -> String {
+        let mut name = format!("branchstat_append_{}", slot.limit);
         let (mut parameters, mut stores) = (String::new(), String::new());
-        for value in 0..keeper.values() {
-            let (own, widen) = match keeper.decode(value, u64::MAX) {
+        for value in 0..slot.values() {
+            let (own, widen) = match slot.decode(value, u64::MAX) {
                 _ if wide >> value & 1 == 1 => ("b64", "mov"),
                 Number::Real(_) => ("f32", "cvt.f64"),
                 Number::Integer(..0) => ("s32", "cvt.s64"),
@@ -102,21 +109,21 @@ impl Appenders {
             parameters += &format!(", .reg .b{} %value{value}", &own[1..]);
             stores += &format!(
                 "{widen}.{own} %word, %value{value}; st.volatile.global.u64 [%to+{}], %word;",
-                8 * (1 + HEADER_WORDS + value)
+                8 * (1 + RECORD_HEADER_WORDS + value)
             );
         }
-        let size = HEADER_WORDS + keeper.values();
+        let size = RECORD_HEADER_WORDS + slot.values();
         self.functions.entry(name.clone()).or_insert_with(|| Function {
             name: name.clone(),
             is_kernel: false,
             header: format!(".func {name}(.reg .b64 %all, .reg .b32 %own, .reg .b32 %layer{parameters})"),
             body: ptx!(
-                ".reg .pred %if; .reg .b32 %a, %b, %c; .reg .b64 %tickets, %to, %word;
-                 mad.wide.u32 %tickets, %own, 8, %all;
-                 atom.global.inc.u32 %a, [%tickets], -1; setp.ge.u32 %if, %a, {limit}; @%if ret;
-                 ld.global.u64 %to, [{JOURNAL}];
+                ".reg .pred %if; .reg .b32 %a, %b, %c; .reg .b64 %count, %to, %word;
+                 mad.wide.u32 %count, %own, 8, %all;
+                 atom.global.inc.u32 %a, [%count], -1; setp.ge.u32 %if, %a, {limit}; @%if ret;
+                 ld.global.u64 %to, [{WITNESS_BUFFER}];
                  atom.global.add.u32 %a, [%to], {size}; setp.gt.u32 %if, %a, {last}; @%if ret;
-                 mad.wide.u32 %to, %a, 8, %to; st.volatile.global.u64 [%to+8], %tickets;
+                 mad.wide.u32 %to, %a, 8, %to; st.volatile.global.u64 [%to+8], %count;
                  mov.u32 %a, %nctaid.y; mov.u32 %b, %ctaid.y; mad.lo.u32 %a, %a, %layer, %b;
                  mov.u32 %b, %ctaid.x; cvt.u64.u32 %word, %b; mov.u32 %b, %nctaid.x;
                  mad.wide.u32 %word, %a, %b, %word; st.volatile.global.u64 [%to+16], %word;
@@ -124,33 +131,29 @@ impl Appenders {
                  mov.u32 %b, %ntid.x; mov.u32 %c, %tid.x; mad.lo.u32 %a, %a, %b, %c;
                  cvt.u64.u32 %word, %a; st.volatile.global.u64 [%to+24], %word;
                  {stores} ret;",
-                limit = keeper.limit,
-                last = CAPACITY - size
+                limit = slot.limit,
+                last = WITNESS_BUFFER_WORDS - size
             ),
         });
         name
     }
 }
 
-/// Has a kernel find its tickets in its slot, from the word `first` on, and makes each keeper's
-/// number a constant.
-pub(crate) fn take_from_slot(kernel: &mut Function, first: usize, places: &Places) {
-    let replacement = |statement: &Statement| {
-        let load = statement
-            .instruction()
-            .filter(|i| i.is("ld") && i.guard.is_none() && i.operands.contains("branchstat"))?;
-        let (target, symbol) = (load.operand(0)?, load.operand(1)?.trim_matches(['[', ']']));
-        match symbol {
-            TICKETS => Some(ptx!("ld.param.u64 {target}, [{SLOT}];")),
-            _ => Some(ptx!(
+/// Has a kernel find its capture counts in its slot, from the word `first` on, and makes the number
+/// of each witness slot a constant.
+pub(crate) fn read_counts_from_slot(kernel: &mut Function, first: usize, probes: &ProbeTable) {
+    kernel.body = kernel.replaced(|load| {
+        let is_plain_load = load.is("ld") && load.guard.is_none();
+        let symbol = load
+            .address()
+            .filter(|own| is_plain_load && own.contains("branchstat"))?;
+        let target = load.operand(0)?;
+        Some(match symbol {
+            CAPTURE_COUNTS => ptx!("ld.param.u64 {target}, [{SLOT}];"),
+            _ => ptx!(
                 "mov.u32 {target}, {};",
-                first + places.keeper_number(symbol)?
-            )),
-        }
-    };
-    let body = kernel
-        .body
-        .iter()
-        .flat_map(|old| replacement(old).unwrap_or_else(|| vec![old.clone()]));
-    kernel.body = body.collect();
+                first + probes.witness_slot_number(symbol)?
+            ),
+        })
+    });
 }

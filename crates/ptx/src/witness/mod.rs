@@ -1,8 +1,8 @@
 //! Captures the values at a hit, and counts divergent warps.
 
 pub(crate) mod capture;
-pub(crate) mod detail;
-pub(crate) mod gate;
-pub(crate) mod purity;
+mod gate;
+pub(crate) mod options;
+mod purity;
 pub(crate) mod retrace;
 mod slice;

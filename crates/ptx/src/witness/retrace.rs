@@ -1,20 +1,21 @@
-//! Keeps values at no cost to the threads that have none to keep.
+//! Captures values at no cost to the threads that have none to capture.
 //!
 //! A thread runs as if its probes listed nothing, but holds on to what it loads. At its end its
 //! counters tell whether it hit. If it did, and values are still wanted there, it retraces its steps
-//! through a copy of the kernel that keeps them. That copy only computes, from the saved loads, so
+//! through a copy of the kernel that captures them. That copy only computes, from the saved loads, so
 //! it finds the same hits whatever has happened to memory since.
 
 use std::collections::BTreeSet;
 
-use super::gate::{Gate, Listing};
+use super::gate::{Gate, UncapturedMarkers};
 use super::purity::{PureFunctions, Purity};
-use super::slice::{Slice, Step};
-use crate::count::instrument::{Waits, exit_groups};
-use crate::count::tally::Tally;
-use crate::ir::flow::{Block, Edge, Flow};
-use crate::ir::probes::Places;
-use crate::ir::syntax::{Statement, ptx};
+use super::slice::{Operation, Slice};
+use crate::Declined;
+use crate::count::exits::{Waits, exit_groups};
+use crate::count::plan::CounterPlan;
+use crate::ir::flow::{Block, Edge, Flow, reached};
+use crate::ir::probes::ProbeTable;
+use crate::ir::syntax::{PtxModule, Statement, ptx};
 
 /// Saved loads take registers. A kernel may spend these few, and one more for each probe that it
 /// passes, up to the most. A probe in a loop stands for several.
@@ -27,43 +28,80 @@ pub(crate) struct Retrace {
     pub exit_group: usize,
     pub gate: Gate,
     pub copy: Flow,
-    /// Of the registers that hold what was loaded.
+    /// The declarations of the registers that hold what was loaded.
     pub declarations: Vec<Statement>,
 }
 
-impl Retrace {
-    /// Takes the keeping out of a kernel. `None`, with nothing changed, if it cannot be retraced.
-    pub fn plan(
-        tally: &mut Tally,
-        pure: &PureFunctions,
-        places: &Places,
-        listing: &Listing,
-        waits: Waits,
-    ) -> Option<Self> {
-        let statements = tally.flow.blocks.iter().flat_map(|block| &block.statements);
-        let keys: BTreeSet<_> = statements.flat_map(|s| pure.keepers_of(s)).collect();
-        let gate = Gate::of(&keys, tally, places, listing)?;
+/// What retracing needs to know of a whole module.
+pub(crate) struct Retracer<'a> {
+    /// The module with all its markers.
+    marked: &'a PtxModule,
+    probes: &'a ProbeTable,
+    pure: PureFunctions,
+    uncaptured: UncapturedMarkers,
+}
 
-        let flow = &mut tally.flow;
-        let slice = Slice::of(flow, pure)?;
-        let exit_group = only_exit_group(flow, &slice, waits)?;
-        is_affordable(flow, &slice).then_some(())?;
+impl<'a> Retracer<'a> {
+    /// Adds to `counted` the lean functions that retraced kernels call.
+    pub fn prepare(marked: &'a PtxModule, counted: &mut PtxModule, probes: &'a ProbeTable) -> Self {
+        Self {
+            marked,
+            probes,
+            pure: PureFunctions::add_lean_copies(counted),
+            uncaptured: UncapturedMarkers::of(marked, probes),
+        }
+    }
+
+    /// Why some captures in the functions that a kernel calls cannot be retraced, if that is so.
+    pub fn callees_declined(&self, kernel: usize) -> Option<Declined> {
+        let mut callees = self.marked.reachable(kernel).into_iter().skip(1);
+        let is_left = callees.any(|own| own.captures() && !self.pure.has(&own.name));
+        is_left.then_some(Declined::CaptureInCall)
+    }
+
+    /// Moves a kernel's captures into a copy, if it has any. If it declines, it has changed nothing.
+    pub fn retrace(
+        &self,
+        plan: &mut CounterPlan,
+        waits: Waits,
+    ) -> Result<Option<Retrace>, Declined> {
+        let (pure, unusual) = (&self.pure, Declined::UnusualInstruction);
+        let statements = plan.flow.blocks.iter().flat_map(|block| &block.statements);
+        let keys: BTreeSet<_> = statements.flat_map(|s| pure.captures_of(s)).collect();
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let gate = Gate::of(&keys, plan, self.probes, &self.uncaptured)?;
+
+        let flow = &mut plan.flow;
+        let slice = Slice::of(flow, pure).ok_or(unusual)?;
+        let exit_group =
+            only_exit_group(flow, &slice, waits).ok_or(Declined::ReturnBeforeBarrier)?;
+        check_saves(flow, &slice)?;
 
         let mut copy = outline(flow, &slice);
         let (mut declarations, mut saves) = (Vec::new(), Vec::new());
-        for step in &slice.steps {
-            let copied = &mut copy.blocks[step.block].statements;
-            if step.nature == Purity::Pure {
-                copied.extend_from_slice(step.statements);
-                for &(register, kind) in step.writes.iter().filter(|_| step.reads_position()) {
-                    copied.extend(disguised(register, register, kind?)?);
+        for operation in &slice.operations {
+            let copied = &mut copy.blocks[operation.block].statements;
+            if operation.purity == Purity::Pure {
+                copied.extend_from_slice(operation.statements);
+                for &(register, kind) in operation
+                    .writes
+                    .iter()
+                    .filter(|_| operation.reads_position())
+                {
+                    copied.extend(disguised(register, register, kind.ok_or(unusual)?)?);
                 }
                 continue;
             }
-            for &(register, kind) in &step.writes {
-                let (saved, kind) = (format!("%saved_{}", saves.len()), kind?);
+            for &(register, kind) in &operation.writes {
+                let (saved, kind) = (format!("%saved_{}", saves.len()), kind.ok_or(unusual)?);
                 declarations.extend(ptx!(".reg {kind} {saved};"));
-                saves.push((step.block, step.end, ptx!("mov{kind} {saved}, {register};")));
+                saves.push((
+                    operation.block,
+                    operation.end,
+                    ptx!("mov{kind} {saved}, {register};"),
+                ));
                 copied.extend(disguised(register, &saved, kind)?);
             }
         }
@@ -73,59 +111,74 @@ impl Retrace {
         for Block { statements, .. } in &mut flow.blocks {
             *statements = statements
                 .iter()
-                .filter_map(|s| pure.without_keeping(s))
+                .filter_map(|s| pure.without_captures(s))
                 .collect();
         }
-        Some(Self {
+        Ok(Some(Retrace {
             exit_group,
             gate,
             copy,
             declarations,
-        })
+        }))
     }
 }
 
-/// A move that the assembler cannot see through. Otherwise it would notice that the copy computes
+/// A move that `ptxas` cannot see through. Otherwise it would notice that the copy computes
 /// what the kernel has, and hold all of that in registers.
-fn disguised(to: &str, from: &str, kind: &str) -> Option<Vec<Statement>> {
+fn disguised(to: &str, from: &str, kind: &str) -> Result<Vec<Statement>, Declined> {
     match kind.trim_start_matches(['.', 'b', 'f', 's', 'u']) {
-        "pred" => Some(ptx!("and.pred {to}, {from}, %always;")),
-        bits @ ("16" | "32" | "64") => Some(ptx!("selp.b{bits} {to}, {from}, 0, %always;")),
-        _ => None,
+        "pred" => Ok(ptx!("and.pred {to}, {from}, %always;")),
+        bits @ ("16" | "32" | "64") => Ok(ptx!("selp.b{bits} {to}, {from}, 0, %always;")),
+        _ => Err(Declined::UnusualInstruction),
     }
 }
 
-/// Exits that may not share a flush may not share the copy either.
+/// The one group of exits that follows the captures. Exits that may not share a flush may not
+/// share the copy either.
 fn only_exit_group(flow: &Flow, slice: &Slice, waits: Waits) -> Option<usize> {
-    let follows = flow.reached_from(slice.keeping().map(|step| step.block), &flow.successors());
+    let follows = reached(
+        slice.capturing().map(|own| own.block).collect(),
+        &flow.successors(),
+    );
     let groups = exit_groups(flow, waits).into_iter().enumerate();
     let mut groups = groups.filter(|(_, exits)| exits.iter().any(|&(block, _)| follows[block]));
     let (only, _) = groups.next()?;
     groups.next().is_none().then_some(only)
 }
 
-/// Whether registers can hold all that the copy cannot have again. None could for a load in a loop.
-fn is_affordable(flow: &Flow, slice: &Slice) -> bool {
-    let is_saved = |step: &&Step| step.nature != Purity::Pure;
-    let saved = || slice.steps.iter().filter(is_saved);
-    let loops = flow.loops(saved().chain(slice.keeping()).map(|s| s.block).collect());
-    let repeats = |step: &Step| loops.iter().any(|own| own.blocks.contains(&step.block));
+/// Checks that registers can hold every result that the copy cannot compute again.
+fn check_saves(flow: &Flow, slice: &Slice) -> Result<(), Declined> {
+    let is_saved = |operation: &&Operation| operation.purity != Purity::Pure;
+    let saved = || slice.operations.iter().filter(is_saved);
+    let loops = flow.loops(saved().chain(slice.capturing()).map(|s| s.block).collect());
+    let repeats = |operation: &Operation| {
+        loops
+            .iter()
+            .any(|own| own.blocks.contains(&operation.block))
+    };
 
     let weight = |probe| if repeats(probe) { PROBES_IN_A_LOOP } else { 1 };
-    let allowed = FREE_REGISTERS + slice.keeping().map(weight).sum::<usize>();
+    let allowed = FREE_REGISTERS + slice.capturing().map(weight).sum::<usize>();
     let size = |kind: &str| if kind.ends_with("64") { 2 } else { 1 };
-    let kinds = saved().flat_map(|step| &step.writes);
+    let kinds = saved().flat_map(|operation| &operation.writes);
     let needed: usize = kinds.filter_map(|(_, kind)| kind.map(size)).sum();
-    let can_save = |step: &Step| step.nature == Purity::Volatile && !step.keeps && !repeats(step);
-    saved().all(can_save) && needed <= allowed.min(MAX_REGISTERS)
+    if saved().any(|own| own.purity == Purity::Unknown || own.captures) {
+        Err(Declined::UnusualInstruction)
+    } else if saved().any(repeats) {
+        Err(Declined::LoadInLoop)
+    } else if needed > allowed.min(MAX_REGISTERS) {
+        Err(Declined::TooManyLoads)
+    } else {
+        Ok(())
+    }
 }
 
-/// The kernel's blocks with nothing in them, ending wherever nothing more can be kept.
+/// The kernel's blocks with nothing in them, ending wherever nothing more can be captured.
 fn outline(flow: &Flow, slice: &Slice) -> Flow {
     let block = |block: &Block| {
         let mut edges = block.edges.clone();
         for edge in &mut edges {
-            edge.to = edge.to.filter(|&to| slice.leads_to_keeping[to]);
+            edge.to = edge.to.filter(|&to| slice.leads_to_capture[to]);
             edge.is_uniform = false;
         }
         if edges.iter().all(|edge| edge.to.is_none()) {

@@ -1,30 +1,30 @@
-//! The part of a kernel that decides what its probes keep.
+//! The part of a kernel that decides what its probes capture.
 
 use std::collections::{HashMap, HashSet};
 
 use super::capture::is_value_register;
 use super::purity::{PureFunctions, Purity};
-use crate::ir::flow::Flow;
+use crate::ir::flow::{Flow, reached};
 use crate::ir::syntax::{Instruction, Statement, symbols};
 
 /// Stands for all of a thread's local memory, as if it were a register.
 const LOCAL: &str = "local memory";
 
 /// A statement, or the statements between a pair of braces.
-pub(crate) struct Step<'a> {
+pub(crate) struct Operation<'a> {
     pub block: usize,
     /// The position in its block of the statement after it.
     pub end: usize,
     pub statements: &'a [Statement],
-    pub nature: Purity,
-    pub keeps: bool,
+    pub purity: Purity,
+    pub captures: bool,
     /// Each register with its type. Local memory has none.
     pub writes: Vec<(&'a str, Option<&'a str>)>,
     reads: Vec<&'a str>,
 }
 
-impl Step<'_> {
-    /// Whether it asks where the thread is.
+impl Operation<'_> {
+    /// Whether the operation reads the thread's position in the grid.
     pub fn reads_position(&self) -> bool {
         let is_position = |name: &&str| ["%tid", "%ctaid", "%laneid"].contains(name);
         self.reads.iter().any(is_position)
@@ -32,30 +32,38 @@ impl Step<'_> {
 }
 
 pub(crate) struct Slice<'a> {
-    /// Whether a thread in each block may yet keep a value.
-    pub leads_to_keeping: Vec<bool>,
-    /// In the order of the code. Only the results that matter are among their writes.
-    pub steps: Vec<Step<'a>>,
+    /// Whether a thread in each block may yet capture a value.
+    pub leads_to_capture: Vec<bool>,
+    /// The operations in the order of the code. Their `writes` have only the results that matter.
+    pub operations: Vec<Operation<'a>>,
 }
 
 impl<'a> Slice<'a> {
-    /// It takes a register to matter everywhere if it matters anywhere. That loses little, since the
-    /// compiler writes most in one place. `None` if there are registers that it cannot follow.
+    /// A register that matters anywhere is taken to matter everywhere. That loses little, since the
+    /// compiler writes most registers once. `None` if some register cannot be followed.
     pub fn of(flow: &'a Flow, pure: &PureFunctions) -> Option<Self> {
-        let mut steps = Reader::new(flow, pure)?.steps(flow);
-        let keeping = steps.iter().filter(|step| step.keeps);
-        let leads = flow.reached_from(keeping.map(|step| step.block), &flow.predecessors());
-        steps.retain(|step| leads[step.block]);
+        let mut operations = OperationReader::new(flow, pure)?.operations(flow);
+        let capturing = operations.iter().filter(|operation| operation.captures);
+        let leads = reached(
+            capturing.map(|own| own.block).collect(),
+            &flow.predecessors(),
+        );
+        operations.retain(|operation| leads[operation.block]);
 
         let (mut pending, mut writers) = (Vec::new(), HashMap::<_, Vec<_>>::new());
-        for step in &steps {
+        for operation in &operations {
             pending.extend(
-                step.reads
+                operation
+                    .reads
                     .iter()
-                    .filter(|name| step.keeps || is_value_register(name)),
+                    .filter(|name| operation.captures || is_value_register(name)),
             );
-            for &(register, _) in step.writes.iter().filter(|_| step.nature == Purity::Pure) {
-                writers.entry(register).or_default().push(step);
+            for &(register, _) in operation
+                .writes
+                .iter()
+                .filter(|_| operation.purity == Purity::Pure)
+            {
+                writers.entry(register).or_default().push(operation);
             }
         }
         for (block, successors) in flow.blocks.iter().zip(flow.successors()) {
@@ -68,26 +76,29 @@ impl<'a> Slice<'a> {
         while let Some(register) = pending.pop() {
             needed.insert(register);
             let own = writers.remove(register).unwrap_or_default();
-            pending.extend(own.iter().flat_map(|step| &step.reads));
+            pending.extend(own.iter().flat_map(|operation| &operation.reads));
         }
 
-        steps.retain_mut(|step| {
-            step.writes
+        operations.retain_mut(|operation| {
+            operation
+                .writes
                 .retain(|(register, _)| needed.contains(register));
-            step.keeps || !step.writes.is_empty()
+            operation.captures || !operation.writes.is_empty()
         });
         Some(Self {
-            leads_to_keeping: leads,
-            steps,
+            leads_to_capture: leads,
+            operations,
         })
     }
 
-    pub fn keeping(&self) -> impl Iterator<Item = &Step<'a>> {
-        self.steps.iter().filter(|step| step.keeps)
+    pub fn capturing(&self) -> impl Iterator<Item = &Operation<'a>> {
+        self.operations
+            .iter()
+            .filter(|operation| operation.captures)
     }
 }
 
-struct Reader<'a, 'p> {
+struct OperationReader<'a, 'p> {
     pure: &'p PureFunctions,
     /// The type of each register of the whole kernel. A family such as `%r<9>` is under `%r<`.
     types: HashMap<&'a str, &'a str>,
@@ -97,7 +108,7 @@ struct Reader<'a, 'p> {
     tables: HashSet<&'a str>,
 }
 
-impl<'a, 'p> Reader<'a, 'p> {
+impl<'a, 'p> OperationReader<'a, 'p> {
     fn new(flow: &'a Flow, pure: &'p PureFunctions) -> Option<Self> {
         let statements = || flow.blocks.iter().flat_map(|block| &block.statements);
         let mut reader = Self {
@@ -116,9 +127,7 @@ impl<'a, 'p> Reader<'a, 'p> {
                 reader.declare(instruction)?;
             }
             reader.owns_local &= !instruction.opcode.starts_with("cvta.local");
-            let moves = ["mov", "add", "cvta"]
-                .iter()
-                .any(|name| instruction.is(name));
+            let moves = instruction.is_any(&["mov", "add", "cvta"]);
             if moves && reader.is_in_table(instruction.operand(1)) {
                 reader.tables.extend(instruction.targets());
             }
@@ -126,7 +135,7 @@ impl<'a, 'p> Reader<'a, 'p> {
         Some(reader)
     }
 
-    /// `None` unless it is as plain as the compiler's own: inline PTX may declare vectors, say.
+    /// `None` unless the declaration is as plain as the compiler's own: inline PTX may declare vectors, say.
     fn declare(&mut self, declaration: Instruction<'a>) -> Option<()> {
         let (kind, names) = declaration.operands.split_once(' ')?;
         let is_plain =
@@ -149,8 +158,8 @@ impl<'a, 'p> Reader<'a, 'p> {
         self.types.get(register).or_else(in_family).copied()
     }
 
-    fn steps(&self, flow: &'a Flow) -> Vec<Step<'a>> {
-        let mut steps = Vec::new();
+    fn operations(&self, flow: &'a Flow) -> Vec<Operation<'a>> {
+        let mut operations = Vec::new();
         for (block, code) in flow.blocks.iter().enumerate() {
             let (mut depth, mut end) = (0, 0);
             let is_last = |statement: &Statement| {
@@ -159,46 +168,49 @@ impl<'a, 'p> Reader<'a, 'p> {
             };
             for statements in code.statements.split_inclusive(is_last) {
                 end += statements.len();
-                let mut step = Step {
+                let mut operation = Operation {
                     block,
                     end,
                     statements,
-                    nature: Purity::Pure,
-                    keeps: false,
+                    purity: Purity::Pure,
+                    captures: false,
                     writes: Vec::new(),
                     reads: Vec::new(),
                 };
-                statements.iter().for_each(|s| self.add(s, &mut step));
-                steps.push(step);
+                statements.iter().for_each(|s| self.add(s, &mut operation));
+                operations.push(operation);
             }
         }
-        steps
+        operations
     }
 
-    fn add(&self, statement: &'a Statement, step: &mut Step<'a>) {
-        step.keeps |= self.pure.keepers_of(statement).next().is_some();
-        if let Statement::Keep { hit, .. } = statement {
-            step.reads.push(hit);
+    fn add(&self, statement: &'a Statement, operation: &mut Operation<'a>) {
+        operation.captures |= self.pure.captures_of(statement).next().is_some();
+        if let Statement::Capture { hit, .. } = statement {
+            operation.reads.push(hit);
         }
-        let is_declaration = |instruction: &Instruction| instruction.opcode.starts_with('.');
-        let Some(instruction) = statement.instruction().filter(|i| !is_declaration(i)) else {
+
+        let Some(instruction) = statement.instruction().filter(|i| !i.is_directive()) else {
             return;
         };
-        step.reads
+        operation
+            .reads
             .extend(instruction.guard.into_iter().flat_map(symbols));
-        step.reads.extend(symbols(instruction.operands));
+        operation.reads.extend(instruction.symbols());
         let typed = |target| Some((target, Some(self.type_of(target)?)));
-        step.writes.extend(instruction.targets().filter_map(typed));
+        operation
+            .writes
+            .extend(instruction.targets().filter_map(typed));
 
         let is_local = self.owns_local && instruction.opcode.contains(".local");
-        let address = instruction.operands.split_once('[').map(|(_, rest)| rest);
+
         if is_local && instruction.is("st") {
-            step.writes.push((LOCAL, None));
+            operation.writes.push((LOCAL, None));
         } else if is_local && instruction.is("ld") {
-            step.reads.push(LOCAL);
-        } else if !(instruction.is("ld") && self.is_in_table(address)) {
-            let nature = self.pure.nature_of(instruction);
-            step.nature = step.nature.max(nature);
+            operation.reads.push(LOCAL);
+        } else if !(instruction.is("ld") && self.is_in_table(instruction.address())) {
+            let purity = self.pure.purity_of(instruction);
+            operation.purity = operation.purity.max(purity);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Builds a program for one kind of card. It needs no GPU.
+//! Compiles a translation unit for one kind of card, with NVRTC and the pass. It needs no GPU.
 
 #[cfg(test)]
 mod input_tests;
@@ -10,15 +10,16 @@ use std::path::{Path, PathBuf};
 use branchstat_base::diagnostics::Diagnostic;
 use branchstat_base::{Error, ErrorKind, Result};
 use branchstat_ptx as ptx;
-use branchstat_ptx::Global;
+use branchstat_ptx::{Declined, Global, KernelSpec, Lowered, PassOptions, ProbeSymbol};
 use branchstat_source::signature::{Layout, VariableType};
-use branchstat_source::{DeviceCode, Environment, TranslationUnit, is_known, signature};
+use branchstat_source::{DeviceCode, Environment, Source, TranslationUnit, is_known, signature};
 use serde::{Deserialize, Serialize};
 
-use super::nvrtc::{Job, Nvrtc};
+use super::nvrtc::{Nvrtc, NvrtcInput};
 use super::toolkit::{CUDA_MAJORS, Toolkit};
 use crate::cache::dependency::{Dependency, Stamp};
 use crate::cache::{Entry, cached, dependency};
+use crate::client::heap::HEAP_SOURCE;
 use crate::headers;
 
 pub(super) struct Compiler {
@@ -27,28 +28,32 @@ pub(super) struct Compiler {
     architecture: i32,
 }
 
-/// What to compile a program to.
+/// What to compile a translation unit to.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Form {
+pub(super) enum ImageKind {
     /// PTX with a marker for each probe, for the pass.
     MarkedPtx,
     /// Code that is ready to load, with the portable probe.
     MachineCode,
-    /// The same, in at most this many registers.
+    /// Machine code in at most this many registers.
     MachineCodeWithin(u32),
 }
 
-/// A compiled program, and the symbols that the host needs in it.
+/// A compiled translation unit, and the symbols that the host needs in it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Image {
     /// A cubin, or PTX that ends in a NUL.
     #[serde(skip)]
     pub code: Vec<u8>,
+    /// The symbol and the parameters of each kernel.
     pub kernels: Vec<(String, Vec<Layout>)>,
-    /// The symbol of each place's counters, and the words of that place.
-    pub places: Vec<(String, Vec<u64>)>,
+    pub probes: Vec<ProbeSymbol>,
     /// The symbols of the variables that kernels may change.
     pub variables: Vec<String>,
+    /// The symbols of the variables and constants whose addresses a kernel may store.
+    pub addressable: Vec<String>,
+    /// Whether it calls `malloc` or `free`.
+    pub uses_heap: bool,
     /// The symbol and type of each of `TranslationUnit::variables`.
     pub named: Vec<(String, VariableType)>,
     #[serde(skip)]
@@ -125,30 +130,35 @@ impl Compiler {
             .unwrap_or(self.architecture) as u32
     }
 
-    pub fn options(&self, form: Form) -> Vec<String> {
+    pub fn options(&self, kind: ImageKind) -> Vec<String> {
         let target = self.target();
-        let is_real = form != Form::MarkedPtx && target == self.architecture as u32;
+        let is_real = kind != ImageKind::MarkedPtx && target == self.architecture as u32;
         let architecture = format!("-arch={}_{target}", if is_real { "sm" } else { "compute" });
         let mut options = vec![
             architecture,
             "-std=c++17".to_owned(),
             "-default-device".to_owned(),
         ];
-        options.extend(match form {
-            Form::MarkedPtx => Some("-DBRANCHSTAT_MARKERS".to_owned()),
-            Form::MachineCode => None,
-            Form::MachineCodeWithin(registers) => Some(format!("-maxrregcount={registers}")),
+        options.extend(match kind {
+            ImageKind::MarkedPtx => Some("-DBRANCHSTAT_MARKERS".to_owned()),
+            ImageKind::MachineCode => None,
+            ImageKind::MachineCodeWithin(registers) => Some(format!("-maxrregcount={registers}")),
         });
         options
     }
 
-    pub fn compile(&self, unit: &TranslationUnit, kernels: &[String], form: Form) -> Result<Image> {
+    pub fn compile(
+        &self,
+        unit: &TranslationUnit,
+        kernels: &[String],
+        kind: ImageKind,
+    ) -> Result<Image> {
         let code = DeviceCode::of(unit, kernels)?;
         let prelude = prelude(&code);
         let own = headers::for_nvrtc(prelude.contains(LIBCU));
         let mut headers = code.files.clone();
         headers.extend(own.map(|(name, text)| (name.to_owned(), text.to_owned())));
-        let mut options = self.options(form);
+        let mut options = self.options(kind);
         options.push("-w".to_owned());
         options.extend((!unit.may_fuse).then(|| "--fmad=false".to_owned()));
         options.extend(unit.define_options());
@@ -157,7 +167,7 @@ impl Compiler {
                 .iter()
                 .map(|folder| format!("-I{}", folder.display())),
         );
-        let job = Job {
+        let input = NvrtcInput {
             main: prelude.clone() + &main_file(unit, &code, kernels),
             headers,
             options,
@@ -168,15 +178,15 @@ impl Compiler {
         // The version leaves out NVRTC's patch level, which its file shows.
         let nvrtc = (self.nvrtc.version, Stamp::of(&self.nvrtc.path).ok());
         let found = dependency::locations(&code, &self.include_folders);
-        let entry = cached(&(nvrtc, &job, found), || {
+        let entry = cached(&(nvrtc, &input, found), || {
             let image = self
-                .build(&job)
+                .build(&input)
                 .map_err(|error| explain(error, unit, &code))?;
             // The entry's code is one line of JSON, and then the image's.
             let symbols = serde_json::to_vec(&image).map_err(Error::other)?;
             Ok(Entry {
                 code: [symbols, image.code].join(&b'\n'),
-                dependencies: self.dependencies(&code, &prelude, &job)?,
+                dependencies: self.dependencies(&code, &prelude, &input)?,
             })
         })?;
         let mut parts = entry.code.splitn(2, |&byte| byte == b'\n');
@@ -188,10 +198,51 @@ impl Compiler {
         })
     }
 
+    /// Takes marked PTX through the pass. `caps` limits the registers of the first kernels.
+    pub fn lower(
+        &self,
+        image: &Image,
+        may_fuse: bool,
+        caps: &[Option<u32>],
+    ) -> Result<Result<Lowered, Declined>> {
+        let caps = caps.iter().copied().chain(std::iter::repeat(None));
+        let kernels = image.kernels.iter().zip(caps);
+        let kernels = kernels.map(|((symbol, parameters), max_registers)| KernelSpec {
+            symbol,
+            parameters,
+            max_registers,
+        });
+        let variables = image.named.iter();
+        let variables = variables.map(|(symbol, declared)| (symbol.as_str(), &declared.layout));
+        let allocator = image
+            .uses_heap
+            .then(|| self.compile_own(HEAP_SOURCE, ImageKind::MarkedPtx));
+        let allocator = allocator.transpose()?;
+        let options = PassOptions {
+            kernels: &Vec::from_iter(kernels),
+            architecture: self.target(),
+            variables: &Vec::from_iter(variables),
+            allocator: allocator.as_ref().map(Image::text),
+            may_batch: image.variables.is_empty(),
+            may_fuse,
+        };
+        Ok(ptx::lower(image.text(), &options))
+    }
+
+    /// Compiles one of the back end's own files.
+    pub fn compile_own(&self, text: &str, kind: ImageKind) -> Result<Image> {
+        self.compile(&TranslationUnit::read(&Source::code(text))?, &[], kind)
+    }
+
     /// The headers that NVRTC may have read from its include folders.
-    fn dependencies(&self, code: &DeviceCode, prelude: &str, job: &Job) -> Result<Vec<Dependency>> {
+    fn dependencies(
+        &self,
+        code: &DeviceCode,
+        prelude: &str,
+        input: &NvrtcInput,
+    ) -> Result<Vec<Dependency>> {
         let reachable = |names: Vec<&str>| {
-            dependency::reachable(names.into_iter(), &job.headers, &self.include_folders)
+            dependency::reachable(names.into_iter(), &input.headers, &self.include_folders)
         };
         let lines = prelude.lines().filter(|_| prelude.contains(LIBCU));
         let standard = lines.filter_map(|line| line.strip_prefix("#include <")?.strip_suffix('>'));
@@ -202,8 +253,8 @@ impl Compiler {
             .collect()
     }
 
-    fn build(&self, job: &Job) -> Result<Image> {
-        let output = self.nvrtc.compile(job)?;
+    fn build(&self, input: &NvrtcInput) -> Result<Image> {
+        let output = self.nvrtc.compile(input)?;
         let globals = ptx::globals(&output.ptx);
         let description = |symbol: String| {
             let found = globals.iter().find(|global| global.symbol == symbol);
@@ -212,22 +263,27 @@ impl Compiler {
         };
         let signature = |number| Layout::decode_all(&description(format!("{SIGNATURE}{number}")));
         let mut symbols = output.symbols;
-        let named = symbols.split_off(job.kernels.len()).into_iter().enumerate();
+        let named = symbols
+            .split_off(input.kernels.len())
+            .into_iter()
+            .enumerate();
         let named = named.map(|(number, symbol)| {
             let declared = VariableType::decode(&description(format!("{TYPE}{number}")));
             Ok((symbol, declared.ok_or("a variable has no description")?))
         });
         let kernels = symbols.into_iter().enumerate();
-        let places = globals
-            .iter()
-            .filter_map(|g| Some((g.symbol.to_owned(), g.place()?)));
-        let variables = globals.iter().filter(|global| global.may_change());
+        let symbols_of = |is_wanted: &dyn Fn(&Global) -> bool| {
+            let wanted = globals.iter().filter(|global| is_wanted(global));
+            wanted.map(|global| global.symbol.to_owned()).collect()
+        };
         Ok(Image {
             kernels: kernels
                 .map(|(number, symbol)| (symbol, signature(number)))
                 .collect(),
-            places: places.collect(),
-            variables: variables.map(|global| global.symbol.to_owned()).collect(),
+            probes: ptx::probes(&output.ptx),
+            variables: symbols_of(&|global| global.may_change()),
+            addressable: symbols_of(&|global| global.is_addressable()),
+            uses_heap: ptx::uses_heap(&output.ptx),
             named: named.collect::<Result<_>>()?,
             environment: Environment::default(),
             code: match output.cubin.is_empty() {
@@ -244,7 +300,8 @@ const TYPE: &str = "branchstat_type_";
 /// Tells `nvrtc/standard.h` that libcu++ will declare the integer types.
 const LIBCU: &str = "#define BRANCHSTAT_LIBCU\n";
 
-/// NVRTC has no standard library. Ours has the C headers, and libcu++ the rest, where it is needed.
+/// The lines that go before a source in place of the standard library, which NVRTC lacks. The C
+/// headers are ours, and the rest comes from libcu++ where it is needed.
 fn prelude(code: &DeviceCode) -> String {
     let mut standard = String::new();
     for (header, names) in headers::standard_library(code) {

@@ -1,15 +1,16 @@
 //! Every kernel of the project goes through each NVRTC that is installed. No GPU is needed.
 
+use std::collections::HashSet;
 use std::io::Write;
 use std::process::Command;
 
 use branchstat_source::Source;
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
 
 use super::*;
 
-const MUTATIONS: usize = 100;
+const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
+/// The project's only kernels that have the portable probe anywhere.
+const DECLINED: &[(&str, &str, Declined)] = &[];
 const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
     ("nist_fit.cu", "fit<Rat43>"),
     ("counting.cu", "sieve::mark<int, 5>"),
@@ -39,6 +40,12 @@ pub(super) fn compilers() -> Vec<Compiler> {
     compilers
 }
 
+fn cuda_files(folder: &str) -> impl Iterator<Item = PathBuf> {
+    let entries = std::fs::read_dir(Path::new(ROOT).join(folder)).unwrap();
+    let files = entries.map(|entry| entry.unwrap().path());
+    files.filter(|path| path.extension().is_some_and(|own| own == "cu"))
+}
+
 #[test]
 fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
     let folders = [
@@ -48,13 +55,7 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
         "tests/kernels",
         "benches/kernels",
     ];
-    let files = folders
-        .into_iter()
-        .flat_map(|folder| std::fs::read_dir(folder).unwrap());
-    let files = files.map(|entry| entry.unwrap().path());
-    let files: Vec<_> = files
-        .filter(|path| path.extension().is_some_and(|e| e == "cu"))
-        .collect();
+    let files = Vec::from_iter(folders.into_iter().flat_map(cuda_files));
     assert!(files.len() > 8);
 
     for compiler in compilers() {
@@ -74,12 +75,23 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
                 compiler.target(),
                 compiler.version()
             );
-            let compile = |form| compiler.compile(&unit, &kernels, form).expect(&context);
+            let compile = |kind| compiler.compile(&unit, &kernels, kind).expect(&context);
             assert!(
-                compile(Form::MachineCode).code.starts_with(b"\x7fELF"),
+                compile(ImageKind::MachineCode).code.starts_with(b"\x7fELF"),
                 "{context}"
             );
-            let (ptx, _) = lower(&compile(Form::MarkedPtx), &compiler);
+            let (ptx, countings) = lower(&compile(ImageKind::MarkedPtx), &compiler);
+            for (kernel, counting) in kernels.iter().zip(countings) {
+                let listed = DECLINED
+                    .iter()
+                    .filter(|own| file.ends_with(own.0) && own.1 == kernel);
+                let found = counting.declines.portable.iter().map(|&(_, reason)| reason);
+                assert_eq!(
+                    HashSet::<_>::from_iter(found),
+                    listed.map(|own| own.2).collect(),
+                    "`{kernel}` of {context}"
+                );
+            }
             assert!(!ptx.contains("// branchstat"), "{context}");
             assemble(&ptx, &compiler, &context);
         }
@@ -87,38 +99,8 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
 }
 
 fn lower(image: &Image, compiler: &Compiler) -> (String, Vec<ptx::Counting>) {
-    try_lower(image.text(), image, compiler).unwrap()
-}
-
-fn try_lower(
-    text: &str,
-    image: &Image,
-    compiler: &Compiler,
-) -> Option<(String, Vec<ptx::Counting>)> {
-    let kernels: Vec<_> = image
-        .kernels
-        .iter()
-        .map(|(symbol, parameters)| ptx::Kernel {
-            symbol,
-            parameters,
-            max_registers: None,
-        })
-        .collect();
-    let variables = image
-        .named
-        .iter()
-        .map(|(symbol, own)| (symbol.as_str(), &own.layout));
-    let allocator = ptx::uses_heap(text).then(|| crate::gpu::code::allocator(compiler).unwrap());
-    let request = ptx::Request {
-        variables: &Vec::from_iter(variables),
-        allocator: allocator.as_ref().map(Image::text),
-        places: &image.places,
-        kernels: &kernels,
-        may_batch: true,
-        may_fuse: true,
-        architecture: compiler.target(),
-    };
-    ptx::lower(text, &request)
+    let lowered = compiler.lower(image, true, &[]).unwrap().unwrap();
+    (lowered.ptx, lowered.kernels)
 }
 
 /// Has `ptxas` check what the driver would be given. That of CUDA 13 lacks the older cards, but
@@ -154,7 +136,7 @@ fn skip(what: &str) {
 
 #[test]
 fn the_pass_counts_only_what_it_cannot_derive() {
-    // Each kernel, with the counters that it should flush and the places left to the portable probe.
+    // Each kernel, with the counters that it should flush and the probes left to the portable probe.
     let cases = [
         ("if (A) x[1] = 0; B;", 2, 0),
         ("if (threadIdx.x >= n) return; A; B;", 3, 0),
@@ -179,22 +161,24 @@ fn the_pass_counts_only_what_it_cannot_derive() {
             let image = compiler.compile(
                 &TranslationUnit::read(&source).unwrap(),
                 &["k".into()],
-                Form::MarkedPtx,
+                ImageKind::MarkedPtx,
             );
             let (_, countings) = lower(&image.unwrap(), &compiler);
             let counting = &countings[0];
             assert_eq!(
-                (counting.flushed, counting.portable.len()),
+                (counting.flushed, counting.declines.portable.len()),
                 (flushed, portable),
                 "{body}"
             );
             assert_eq!(counting.batched.is_some(), portable == 0, "{body}");
+            let mut reasons = counting.declines.portable.iter();
+            assert!(reasons.all(|own| own.1 == Declined::LoopInCall), "{body}");
         }
     }
 }
 
 /// A kernel `k` of `float* x` and `int n`, compiled to keep witnesses.
-fn keeping(compiler: &Compiler, body: &str) -> Image {
+fn with_witnesses(compiler: &Compiler, body: &str) -> Image {
     let source = Source::code(format!(
         r#"#include <branchstat.cuh>
         #define A(value) COUNT_IF("a", (value) > 1, value, n, 0.5)
@@ -204,107 +188,85 @@ fn keeping(compiler: &Compiler, body: &str) -> Image {
     ));
     let unit = TranslationUnit::read(&source.define("BRANCHSTAT_WITNESSES", 8)).unwrap();
     compiler
-        .compile(&unit, &["k".into()], Form::MarkedPtx)
+        .compile(&unit, &["k".into()], ImageKind::MarkedPtx)
         .unwrap()
 }
 
 #[test]
 fn a_kernel_is_retraced_if_registers_can_hold_what_it_loads() {
     let cases = [
-        ("v += A(v); __syncthreads(); v += A(x[n]);", true),
-        ("while (n--) { v = sinf(v) + A(v); x[n] = v; }", true),
-        ("while (n--) v = pure(v, n);", true),
-        ("while (n--) v += A(x[n]);", false),
-        ("while (n--) v += A(clock());", false),
-        ("A(v + x[1] + x[2] + x[3] + x[4] + x[5] + x[6]);", false),
-        ("if (A(v)) return; __syncthreads(); A(x[n]);", false),
-        ("v = loading(x, n);", false),
-        (r#"COUNT_IF("a", n); A(v);"#, false),
-        (r#"asm volatile(".reg.u32 t;"); A(v);"#, false),
-        (r#"asm volatile(".reg .v2 .u32 t;"); A(v);"#, false),
-        ("for (int k = 0; k < n; ++k) v += A(__expf(k));", true),
-        ("for (int k = 0; k < n; ++k) v += A(__expf(k * v));", true),
+        ("v += A(v); __syncthreads(); v += A(x[n]);", None),
+        ("while (n--) { v = sinf(v) + A(v); x[n] = v; }", None),
+        ("while (n--) v = pure(v, n);", None),
+        ("while (n--) v += A(x[n]);", Some(Declined::LoadInLoop)),
+        ("while (n--) v += A(clock());", Some(Declined::LoadInLoop)),
+        (
+            "A(v + x[1] + x[2] + x[3] + x[4] + x[5] + x[6]);",
+            Some(Declined::TooManyLoads),
+        ),
+        (
+            "if (A(v)) return; __syncthreads(); A(x[n]);",
+            Some(Declined::ReturnBeforeBarrier),
+        ),
+        ("v = loading(x, n);", Some(Declined::CaptureInCall)),
+        (r#"COUNT_IF("a", n); A(v);"#, Some(Declined::SharedLine)),
+        (
+            r#"asm volatile(".reg.u32 t;"); A(v);"#,
+            Some(Declined::UnusualInstruction),
+        ),
+        (
+            r#"asm volatile(".reg .v2 .u32 t;"); A(v);"#,
+            Some(Declined::UnusualInstruction),
+        ),
+        ("for (int k = 0; k < n; ++k) v += A(__expf(k));", None),
+        ("for (int k = 0; k < n; ++k) v += A(__expf(k * v));", None),
         (
             "for (int k = 0; k < n; ++k) A(__expf(k % 3 ? v : 1));",
-            true,
+            None,
         ),
     ];
     for compiler in compilers() {
-        for (body, is_retraced) in cases {
-            let (ptx, countings) = lower(&keeping(&compiler, body), &compiler);
-            assert_eq!(ptx.contains("%is_wanted"), is_retraced, "{body}");
-            assert!(countings[0].journal_words > 0, "{body}");
+        for (body, reason) in cases {
+            let (ptx, countings) = lower(&with_witnesses(&compiler, body), &compiler);
+            assert_eq!(ptx.contains("%is_wanted"), reason.is_none(), "{body}");
+            assert_eq!(countings[0].declines.retracing, reason, "{body}");
+            assert!(countings[0].witness_words > 0, "{body}");
             assemble(&ptx, &compiler, body);
         }
     }
 }
 
+/// The tests of `crates/ptx` need no NVRTC, because they read this output of it.
 #[test]
-fn the_pass_survives_damaged_ptx() {
-    let body =
-        "while (n--) { v = pure(sinf(v), n); if (A(v)) break; } __syncthreads(); loading(x, n);";
-    let mut random = Xoshiro256PlusPlus::seed_from_u64(0);
-    for compiler in compilers() {
-        let image = keeping(&compiler, body);
-        let mut lowered = 0;
-        for _ in 0..MUTATIONS {
-            let text = damaged(image.text(), &mut random);
-            ptx::globals(&text)
-                .iter()
-                .for_each(|global| drop(global.words()));
-            lowered += usize::from(try_lower(&text, &image, &compiler).is_some());
-        }
-        // Damage that is refused at once would try little of the pass.
-        assert!(lowered > MUTATIONS / 2);
-    }
-}
-
-/// The text with a few lines, or parts of them, cut, copied or replaced.
-fn damaged(text: &str, random: &mut impl RngExt) -> String {
-    let oddities = [
-        "",
-        "{",
-        "}",
-        "(",
-        ")",
-        "[",
-        ";",
-        ":",
-        ",",
-        "@",
-        "//",
-        "/*",
-        "é",
-        "-1",
-        "18446744073709551615",
-    ];
-    let lines = text.lines().filter(|line| !line.contains("inline asm"));
-    let mut lines: Vec<_> = lines.map(str::to_owned).collect();
-    for _ in 0..random.random_range(1..4) {
-        let [at, other] = [(); 2].map(|()| random.random_range(0..lines.len()));
-        match random.random_range(0..6) {
-            0 => drop(lines.remove(at)),
-            1 => lines.swap(at, other),
-            2 => lines.insert(at, lines[other].clone()),
-            _ => {
-                let mut parts: Vec<_> = lines[at]
-                    .split_inclusive(|c: char| !c.is_alphanumeric())
-                    .collect();
-                parts.push("");
-                let part = random.random_range(0..parts.len());
-                let end = parts[part].trim_start_matches(char::is_alphanumeric);
-                let end = if random.random() { end } else { "" };
-                let odd = format!("{}{end}", oddities[random.random_range(0..oddities.len())]);
-                parts[part] = &odd;
-                lines[at] = parts.concat();
-            }
+fn the_stored_inputs_of_the_pass_are_what_nvrtc_makes() {
+    let Some(compiler) = compilers()
+        .into_iter()
+        .rfind(|own| own.nvrtc.version == (12, 0))
+    else {
+        return skip("checking the pass's stored inputs: NVRTC 12.0 is not installed");
+    };
+    let mut stale = Vec::new();
+    for file in cuda_files("crates/ptx/src/tests") {
+        let source = Source::file(&file).define("BRANCHSTAT_WITNESSES", 8);
+        let unit = TranslationUnit::read(&source).unwrap();
+        let image = compiler
+            .compile(&unit, &["k".into()], ImageKind::MarkedPtx)
+            .unwrap();
+        if std::fs::read_to_string(file.with_extension("ptx"))
+            .ok()
+            .as_deref()
+            != Some(image.text())
+        {
+            let new = file.with_extension("ptx.new");
+            std::fs::write(&new, image.text()).unwrap();
+            stale.push(new);
         }
     }
-    lines.join("\n")
+    assert!(stale.is_empty(), "rename these to .ptx: {stale:?}");
 }
 
 #[test]
-fn an_image_lists_its_places_and_the_variables_that_can_change() {
+fn an_image_lists_its_probes_and_the_variables_that_can_change() {
     let source = Source::code(
         r#"
         #include <branchstat.cuh>
@@ -323,13 +285,13 @@ fn an_image_lists_its_places_and_the_variables_that_can_change() {
             .compile(
                 &TranslationUnit::read(&source).unwrap(),
                 &["kernel".into()],
-                Form::MarkedPtx,
+                ImageKind::MarkedPtx,
             )
             .unwrap();
         assert_eq!(image.variables, ["changed"]);
-        assert_eq!(image.places.len(), 1);
+        assert_eq!(image.probes.len(), 1);
         assert_eq!(
-            image.places[0].1[2..5],
+            image.probes[0].id[2..5],
             [9, 4, u64::from_le_bytes(*b"site\0\0\0\0")]
         );
         let parameters = image.kernels[0].1.iter().map(Layout::to_string);
@@ -339,12 +301,13 @@ fn an_image_lists_its_places_and_the_variables_that_can_change() {
 
 #[test]
 fn an_image_describes_structs_and_the_variables_asked_for() {
-    let mut unit = TranslationUnit::read(&Source::file("tests/kernels/structs.cu")).unwrap();
+    let mut unit =
+        TranslationUnit::read(&Source::file(format!("{ROOT}/tests/kernels/structs.cu"))).unwrap();
     unit.variables = ["weights", "tuning::gain", "primes"]
         .map(String::from)
         .into();
     for compiler in compilers() {
-        let image = compiler.compile(&unit, &["advance".into()], Form::MarkedPtx);
+        let image = compiler.compile(&unit, &["advance".into()], ImageKind::MarkedPtx);
         let image = image.unwrap();
         let (offset, spacing) = image.kernels[0].1[0].part(".grid.spacing").unwrap();
         assert_eq!((offset, spacing.to_string().as_str()), (32, "one f64"));
@@ -384,7 +347,7 @@ fn the_compiler_and_ptxas_are_left_no_choice_of_rounding() {
                     .unwrap();
             let defines = macros.iter().map(|name| format!("BRANCHSTAT_{name}=1"));
             unit.defines.extend(defines);
-            let image = compiler.compile(&unit, &["k".into()], Form::MarkedPtx);
+            let image = compiler.compile(&unit, &["k".into()], ImageKind::MarkedPtx);
             let image = image.unwrap();
             let (ptx, _) = lower(&image, compiler);
             assemble(&ptx, compiler, &format!("{macros:?}"));
@@ -394,7 +357,7 @@ fn the_compiler_and_ptxas_are_left_no_choice_of_rounding() {
                 .text()
                 .lines()
                 .skip_while(|line| !line.contains(".entry"));
-            String::from_iter(code.filter(|line| !line.contains("// branchstat keep")))
+            String::from_iter(code.filter(|line| !line.contains("// branchstat capture")))
         });
         assert!(bodies.iter().all(|body| *body == bodies[0]));
     }
@@ -441,7 +404,7 @@ fn the_pass_finds_what_a_kernel_does_with_its_pointers() {
     kernels.push("allocate".to_owned());
     let unit = TranslationUnit::read(&Source::code(source)).unwrap();
     for compiler in compilers() {
-        let image = compiler.compile(&unit, &kernels, Form::MarkedPtx);
+        let image = compiler.compile(&unit, &kernels, ImageKind::MarkedPtx);
         let (ptx, countings) = lower(&image.unwrap(), &compiler);
         assemble(&ptx, &compiler, "with the allocator");
         for (counting, (body, written, stored, is_wild)) in countings.iter().zip(cases) {
@@ -473,7 +436,7 @@ fn only_a_real_cluster_keeps_a_kernel_from_being_batched() {
         let image = compiler.compile(
             &TranslationUnit::read(&source).unwrap(),
             &kernels,
-            Form::MarkedPtx,
+            ImageKind::MarkedPtx,
         );
         let (_, countings) = lower(&image.unwrap(), &compiler);
         assert!(

@@ -1,23 +1,25 @@
 //! Adds or drops what probes note besides their counts: witnesses, and divergent warps.
 //!
 //! The compiler is given the same code whatever is to be noted, so that a replay computes what its
-//! run did. Only the module's places differ, and they tell this step what is wanted.
+//! run did. Only the probes' variables differ, and they tell this step what is wanted.
 
-use super::capture::{Appenders, REGISTERS, is_value_register};
-use crate::ir::probes::Places;
+use super::capture::{Appenders, declare_registers, is_value_register};
+use crate::Declined;
+use crate::ir::probes::ProbeTable;
 use crate::ir::syntax::{Function, Statement, ptx};
 
 const WARP_REGISTERS: &str =
     ".reg .pred %warp_if; .reg .b32 %warp_visitors, %warp_hitters, %warp_lower, %warp_diverges;";
 
-/// Afterwards only the values of named conditions are still markers, which may be retraced.
+/// Adds divergence counts and captures to a function. Only the captures of a `COUNT_IF` stay
+/// markers, since they may be retraced.
 pub(crate) fn apply(
     function: &mut Function,
-    places: &Places,
+    probes: &ProbeTable,
     appenders: &mut Appenders,
-) -> Option<()> {
-    if !function.counts() && !function.keeps() {
-        return Some(());
+) -> Result<(), Declined> {
+    if !function.counts() && !function.captures() {
+        return Ok(());
     }
     let (old, mut counts_warps) = (std::mem::take(&mut function.body), false);
     let body = &mut function.body;
@@ -25,22 +27,21 @@ pub(crate) fn apply(
         match *statement {
             Statement::Marker { key, ref hit } => {
                 body.push(statement.clone());
-                let probe = places.number(key)?;
-                if let Some(key) = places.warps_key(probe) {
+                let probe = probes.position(key)?;
+                if let Some(&key) = probes.warp_keys.get(&probe) {
                     body.extend(count_warp(key, hit, position));
                     counts_warps = true;
                 }
-                let bare = places.bare_keeper_key(probe);
-                if let Some(key) =
-                    bare.filter(|_| !lists_values(probe, &old[position + 1..], places))
+                if let Some(&key) = probes.bare_slot_keys.get(&probe)
+                    && !lists_values(probe, &old[position + 1..], probes)
                 {
-                    body.extend(appenders.keep(key, 0, hit, places)?);
+                    body.extend(appenders.capture(key, 0, hit, probes)?);
                 }
             }
-            Statement::Keep { key, wide, ref hit } => match places.number(key) {
-                None => drop_values(body),
-                Some(keeper) if places.is_named(keeper) => body.push(statement.clone()),
-                Some(_) => body.extend(appenders.keep(key, wide, hit, places)?),
+            Statement::Capture { key, wide, ref hit } => match probes.position(key) {
+                Err(_) => drop_values(body),
+                Ok(slot) if probes.is_named(slot) => body.push(statement.clone()),
+                Ok(_) => body.extend(appenders.capture(key, wide, hit, probes)?),
             },
             _ => body.push(statement.clone()),
         }
@@ -48,18 +49,18 @@ pub(crate) fn apply(
     if counts_warps {
         body.splice(..0, ptx!("{WARP_REGISTERS}"));
     }
-    body.splice(..0, ptx!("{REGISTERS}"));
-    Some(())
+    body.splice(..0, declare_registers());
+    Ok(())
 }
 
-/// Whether a probe's own values follow its marker. Probes of one name on one line share a place.
-fn lists_values(probe: usize, after_marker: &[Statement], places: &Places) -> bool {
+/// Whether a probe's own values follow its marker. Probes of one name on one line share an id.
+fn lists_values(probe: usize, after_marker: &[Statement], probes: &ProbeTable) -> bool {
     let mut own = after_marker.iter().take_while(|next| !next.counts());
-    let key = own.find_map(Statement::keeper_key);
-    key.and_then(|key| places.probe_of(places.number(key)?)) == Some(probe)
+    let key = own.find_map(Statement::capture_key);
+    key.and_then(|key| probes.captured_probe(key)) == Some(probe)
 }
 
-/// The equal of `count_warp` in `branchstat.cuh`.
+/// Counts a visit for the warp, and a hit if it diverges, as `count_warp` in `branchstat.cuh` does.
 fn count_warp(key: u64, hit: &str, position: usize) -> Vec<Statement> {
     let mut code = ptx!(
         "activemask.b32 %warp_visitors; setp.ne.u32 %warp_if, {hit}, 0;
@@ -76,7 +77,7 @@ fn count_warp(key: u64, hit: &str, position: usize) -> Vec<Statement> {
     code
 }
 
-/// Takes out the moves that led up to a marker of values. One in an earlier block stays, because
+/// Takes out the moves that led up to a capture's marker. A move in an earlier block stays, because
 /// the compiler may have shared it with another probe.
 fn drop_values(body: &mut Vec<Statement>) {
     let ends_block = |statement: &Statement| match statement.instruction() {

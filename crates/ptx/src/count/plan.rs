@@ -5,21 +5,28 @@ use std::collections::{BTreeMap, HashMap};
 use indexmap::{IndexMap, IndexSet};
 
 use super::derive::{FlowEdge, FlowSolver, Sum};
+use super::exits::{Waits, exit_groups};
 use super::flush::Fields;
 use super::trips;
-use crate::Term;
 use crate::ir::flow::{Flow, Loop};
-use crate::ir::probes::Places;
-use crate::ir::syntax::Statement;
+use crate::ir::probes::ProbeTable;
+use crate::ir::syntax::{Function, Statement};
+use crate::{Declined, Term};
+
+/// Beyond these, a kernel's registers and code would cost more than the portable probe.
+const MAX_COUNTERS: usize = 256;
+const MAX_COUNTERS_IN_LOOPS: usize = 96;
+const MAX_EXIT_GROUPS: usize = 16;
 
 /// A loop that had to flush more often than this would be better off with the portable probe.
-const MIN_LAPS: usize = 8;
+const MIN_FLUSH_INTERVAL: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Counter {
+    /// The hits of the probe at this position.
     Hits(usize),
-    Passages(FlowEdge),
-    /// A counter of a function that hands its own back, by that function's position in [`Callees`].
+    Flow(FlowEdge),
+    /// A counter that a function hands back: the function's position in [`Callees`], and the counter's.
     Returned(usize, usize),
 }
 
@@ -34,41 +41,41 @@ pub(crate) struct Returns {
 
 pub(crate) type Callees = IndexMap<String, Returns>;
 
-pub(crate) struct Tally {
+/// What one function counts in registers.
+pub(crate) struct CounterPlan {
     pub flow: Flow,
     pub counters: IndexSet<Counter>,
-    /// How each place's hits and visits follow from the counters.
+    /// How each probe's hits and visits follow from the counters.
     pub terms: Vec<Term>,
     /// The loops that count anything, each with its most trips if that is known. The others must
-    /// flush after `laps`.
+    /// flush after `flush_interval` trips.
     pub loops: Vec<(Loop, Option<usize>)>,
-    pub laps: usize,
+    pub flush_interval: usize,
     /// The bits of a field, and the most that a thread puts in one.
     pub width: usize,
     pub most: usize,
-    /// The block and the place of each marker.
+    /// The block and the probe of each marker.
     markers: Vec<(usize, usize)>,
     /// The block of each call that hands back counts, and the function called.
     calls: Vec<(usize, usize)>,
 }
 
-impl Tally {
-    /// `None` if the function is better left to the portable probe.
-    pub fn plan(
-        body: &[Statement],
-        is_kernel: bool,
-        places: &Places,
+impl CounterPlan {
+    pub fn of(
+        function: &Function,
+        probes: &ProbeTable,
         callees: &Callees,
-    ) -> Option<Self> {
-        let flow = Flow::of(body)?;
+    ) -> Result<Self, Declined> {
+        let (flow, is_kernel) = (Flow::of(&function.body)?, function.is_kernel);
         let (mut markers, mut calls) = (Vec::new(), Vec::new());
         for (block, code) in flow.blocks.iter().enumerate() {
             for statement in &code.statements {
                 match statement {
-                    Statement::Marker { key, .. } => markers.push((block, places.number(*key)?)),
-                    Statement::Returned(callee) => {
-                        calls.push((block, callees.get_index_of(callee)?))
-                    }
+                    Statement::Marker { key, .. } => markers.push((block, probes.position(*key)?)),
+                    Statement::Returned(callee) => calls.push((
+                        block,
+                        callees.get_index_of(callee).ok_or(Declined::UnusualCall)?,
+                    )),
                     _ => {}
                 }
             }
@@ -82,74 +89,86 @@ impl Tally {
             let trips = trips::most_trips(&flow, &around);
             (around, trips)
         });
-        let mut tally = Self {
+        let mut plan = Self {
             loops: loops.collect(),
             flow,
             counters: IndexSet::new(),
             terms: Vec::new(),
-            laps: 0,
+            flush_interval: 0,
             width: 0,
             most: 0,
             markers,
             calls,
         };
-        tally.choose_counters(is_kernel, places, callees);
+        plan.choose_counters(is_kernel, probes, callees);
         // Words pass between functions whole, so all of those use the one width.
-        let widths = if is_kernel && tally.calls.is_empty() {
+        let widths = if is_kernel && plan.calls.is_empty() {
             &[8, 16][..]
         } else {
             &[16]
         };
-        if !tally.fit(widths, callees) {
-            tally.loops.iter_mut().for_each(|(_, trips)| *trips = None);
-            tally.fit(widths, callees).then_some(())?;
+        if !plan.fit(widths, callees) {
+            plan.loops.iter_mut().for_each(|(_, trips)| *trips = None);
+            if !plan.fit(widths, callees) {
+                return Err(Declined::CounterOverflow);
+            }
         }
-        Some(tally)
+        Ok(plan)
     }
 
-    fn choose_counters(&mut self, is_kernel: bool, places: &Places, callees: &Callees) {
+    pub fn within_kernel_limits(self, waits: Waits) -> Result<Self, Declined> {
+        let most = match self.loops.is_empty() {
+            true => MAX_COUNTERS,
+            false => MAX_COUNTERS_IN_LOOPS,
+        };
+        if self.counters.len() > most {
+            Err(Declined::TooManyCounters)
+        } else if exit_groups(&self.flow, waits).len() > MAX_EXIT_GROUPS {
+            Err(Declined::TooManyExits)
+        } else {
+            Ok(self)
+        }
+    }
+
+    pub fn fields(&self) -> Fields {
+        Fields {
+            counters: self.counters.len(),
+            width: self.width,
+        }
+    }
+
+    fn choose_counters(&mut self, is_kernel: bool, probes: &ProbeTable, callees: &Callees) {
         let counters = &mut self.counters;
         // The weight of each counter, or else of each start of the function, in each word of counts.
         let mut weights = BTreeMap::<(usize, Option<usize>), i64>::new();
-        // These come first, so that they fill whole words.
-        for callee in self
-            .calls
-            .iter()
-            .map(|&(_, callee)| callee)
-            .collect::<IndexSet<_>>()
-        {
+        // The counters of callees come first, so that they fill whole words.
+        let called = IndexSet::<_>::from_iter(self.calls.iter().map(|&(_, callee)| callee));
+        for callee in called {
             let first = counters.len();
             counters
                 .extend((0..2 * callees[callee].words).map(|own| Counter::Returned(callee, own)));
-            for &Term {
-                word,
-                counter,
-                weight,
-            } in &callees[callee].terms
-            {
-                weights.extend(counter.map(|own| ((word, Some(first + own)), weight)));
+            for term in &callees[callee].terms {
+                weights.extend(
+                    term.counter
+                        .map(|own| ((term.word, Some(first + own)), term.weight)),
+                );
             }
         }
-        let mut traffic = FlowSolver::of(&self.flow);
+        let mut solver = FlowSolver::of(&self.flow);
         for (Loop { header, .. }, _) in &self.loops {
-            traffic.count(*header);
-            counters.insert(Counter::Passages(FlowEdge::Block(*header)));
+            solver.count(*header);
+            counters.insert(Counter::Flow(FlowEdge::Block(*header)));
         }
 
         // What each run of a block adds to a word, and whether the block is likely to be reached.
         let mut additions = Vec::new();
-        for &(block, place) in &self.markers {
-            additions.push((block, 2 * place + 1, 1, !places.is_event(place)));
-            if places.is_event(place) {
-                additions.push((block, 2 * place, 1, false));
+        for &(block, probe) in &self.markers {
+            additions.push((block, 2 * probe + 1, 1, !probes.is_event(probe)));
+            if probes.is_event(probe) {
+                additions.push((block, 2 * probe, 1, false));
             } else {
-                weights.insert(
-                    (
-                        2 * place,
-                        Some(counters.insert_full(Counter::Hits(place)).0),
-                    ),
-                    1,
-                );
+                let (hits, _) = counters.insert_full(Counter::Hits(probe));
+                weights.insert((2 * probe, Some(hits)), 1);
             }
         }
         for &(block, callee) in &self.calls {
@@ -167,12 +186,12 @@ impl Tally {
         let mut runs_of = HashMap::<usize, Sum>::new();
         for (block, word, weight, is_likely) in additions {
             let rare = if is_likely { &guards[..] } else { &[] };
-            for &(passage, sign) in &*runs_of
+            for &(edge, sign) in &*runs_of
                 .entry(block)
-                .or_insert_with(|| traffic.require(block, rare))
+                .or_insert_with(|| solver.require(block, rare))
             {
-                let counter = (passage != FlowEdge::Start)
-                    .then(|| counters.insert_full(Counter::Passages(passage)).0);
+                let counter =
+                    (edge != FlowEdge::Start).then(|| counters.insert_full(Counter::Flow(edge)).0);
                 *weights.entry((word, counter)).or_default() += sign * weight;
             }
         }
@@ -184,16 +203,20 @@ impl Tally {
         self.terms = terms.collect();
     }
 
-    /// Settles on the narrowest field and the most laps that cannot overflow, if any.
+    /// Settles on the narrowest field and the longest flush interval that cannot overflow, if any.
     fn fit(&mut self, widths: &[usize], callees: &Callees) -> bool {
         for &width in widths {
-            for laps in (MIN_LAPS.ilog2()..=10).rev().map(|power| 1 << power) {
+            for flush_interval in (MIN_FLUSH_INTERVAL.ilog2()..=10)
+                .rev()
+                .map(|power| 1 << power)
+            {
                 let most = self
                     .counters
                     .iter()
-                    .map(|&counter| self.most_in(counter, laps, callees))
+                    .map(|&counter| self.most_in(counter, flush_interval, callees))
                     .max();
-                (self.width, self.laps, self.most) = (width, laps, most.unwrap_or(0));
+                (self.width, self.flush_interval, self.most) =
+                    (width, flush_interval, most.unwrap_or(0));
                 if self.most <= Fields::capacity(width) {
                     return true;
                 }
@@ -202,7 +225,7 @@ impl Tally {
         false
     }
 
-    fn most_in(&self, counter: Counter, laps: usize, callees: &Callees) -> usize {
+    fn most_in(&self, counter: Counter, flush_interval: usize, callees: &Callees) -> usize {
         // Between two runs of a block, the header of some loop around it runs.
         let most_runs = |block: usize| {
             let around = self
@@ -212,7 +235,7 @@ impl Tally {
             let flushing = around.clone().filter(|(_, trips)| trips.is_none()).count();
             around
                 .filter_map(|(_, trips)| *trips)
-                .fold(1 + laps * flushing, usize::saturating_mul)
+                .fold(1 + flush_interval * flushing, usize::saturating_mul)
         };
         let over_all = |points: &[(usize, usize)], wanted: usize| {
             let own = points.iter().filter(|&&(_, which)| which == wanted);
@@ -220,12 +243,12 @@ impl Tally {
                 .fold(0, usize::saturating_add)
         };
         match counter {
-            Counter::Hits(place) => over_all(&self.markers, place),
+            Counter::Hits(probe) => over_all(&self.markers, probe),
             Counter::Returned(callee, _) => {
                 over_all(&self.calls, callee).saturating_mul(callees[callee].most)
             }
-            Counter::Passages(FlowEdge::Block(block)) => most_runs(block),
-            Counter::Passages(_) => 1,
+            Counter::Flow(FlowEdge::Block(block)) => most_runs(block),
+            Counter::Flow(_) => 1,
         }
     }
 }
@@ -241,12 +264,11 @@ fn guards(flow: &Flow, loops: &[(Loop, Option<usize>)]) -> Vec<FlowEdge> {
         .filter_map(|(number, block)| {
             let exit = block.edges.iter().position(|edge| edge.to.is_none())?;
             let predicate = block.edges[0].guard.as_ref()?.trim_start_matches('!');
-            let mut instructions = block.statements.iter().filter_map(Statement::instruction);
-            let test = instructions.rfind(|instruction| instruction.operand(0) == Some(predicate));
+            let test = block
+                .instructions()
+                .rfind(|own| own.operand(0) == Some(predicate));
             let is_equality = test.is_some_and(|test| {
-                ["setp.eq.", "setp.ne."]
-                    .iter()
-                    .any(|t| test.opcode.starts_with(t))
+                test.is("setp") && (test.has_modifier("eq") || test.has_modifier("ne"))
             });
             let is_in_loop = loops
                 .iter()
