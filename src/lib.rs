@@ -30,11 +30,11 @@
 mod analysis;
 mod device;
 mod experiment;
+mod input;
 mod plot;
 mod program;
 mod report;
 mod results;
-mod sheet;
 
 pub use analysis::budget::{Budget, Verdict};
 pub use analysis::check::Check;

@@ -1,10 +1,12 @@
 //! Reading results: each command beside polars doing the least that it could with the same file.
+//!
+//! The baselines run in Python polars (`baseline.py`), which has the lazy file scans that our build
+//! of polars leaves out. The `python3` on the `PATH` needs `pip install polars`.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-use branchstat::polars::prelude::{CsvWriter, ParquetWriter, SerWriter};
 use branchstat::prelude::*;
 use branchstat::{Result, export};
 
@@ -65,27 +67,32 @@ impl Input {
         self.root.join(name)
     }
 
-    fn scan(&self, name: &str) -> Result<LazyFrame> {
-        let read = |file: PathBuf| -> Result<DataFrame> {
-            Ok(ParquetReader::new(std::fs::File::open(file)?).finish()?)
+    /// Times polars as it sums a table by group, or exports it to `target`. Its counts are checked.
+    fn baseline(&self, name: &str, target: Option<&str>) -> Result<Seconds> {
+        let source = match name {
+            "folder" => "folder/parts/*/counts.parquet",
+            file => file,
         };
-        let table = match name {
-            "counts.csv" => CsvReadOptions::default()
-                .try_into_reader_with_file_path(Some(self.path(name)))?
-                .finish()?,
-            _ => read(self.path("counts.parquet"))?,
-        };
-        Ok(table.lazy())
-    }
-
-    /// The baseline of everything that summarises.
-    fn sum_by_group(&self, name: &str) -> Result<()> {
-        let groups = self.scan(name)?.group_by([col("x"), col("site")]);
-        self.check(
-            groups
-                .agg([col("hits").sum(), col("visits").sum()])
-                .collect()?,
-        )
+        let output = Command::new("python3")
+            .args(["-c", include_str!("baseline.py"), &REPEATS.to_string()])
+            .args([source].into_iter().chain(target).map(|it| self.path(it)))
+            .stderr(Stdio::inherit())
+            .output()?;
+        if !output.status.success() {
+            return Err("the baseline failed; it needs `pip install polars`".into());
+        }
+        let totals = [self.hits, self.rows * VISITS].map(|total| total.to_string());
+        let mut best = Seconds::NEVER;
+        for line in String::from_utf8_lossy(&output.stdout).lines() {
+            let seconds = |word: &str| word.parse::<f64>().map_err(Error::other);
+            match Vec::from_iter(line.split(' '))[..] {
+                [wall, cpu, hits, visits] if totals == [hits, visits] => {
+                    best.keep_least(seconds(wall)?, seconds(cpu)?);
+                }
+                _ => return Err(format!("wrong counts in the baseline: {line}").into()),
+            }
+        }
+        Ok(best)
     }
 
     fn check(&self, table: DataFrame) -> Result<()> {
@@ -104,7 +111,7 @@ fn summary(input: &Input) -> Result<()> {
             input,
             &format!("summary of {name}"),
             ours,
-            time(|| input.sum_by_group(name))?,
+            input.baseline(name, None)?,
         );
     }
     Ok(())
@@ -113,26 +120,17 @@ fn summary(input: &Input) -> Result<()> {
 fn exports(input: &Input) -> Result<()> {
     for name in ["out.csv", "out.parquet"] {
         let file = input.path(name);
-        let baseline = time(|| {
-            let (mut table, file) = (
-                input.scan("folder")?.collect()?,
-                std::fs::File::create(&file)?,
-            );
-            match name {
-                "out.csv" => CsvWriter::new(file).finish(&mut table)?,
-                _ => ParquetWriter::new(file).finish(&mut table).map(drop)?,
-            }
-            Ok(())
-        })?;
+        let baseline = input.baseline("folder", Some(name))?;
         let ours = time(|| Results::load(input.path("folder"))?.export(Table::Counts, &file))?;
-        input.sum_by_group(name)?;
+        // This checks the counts in our export.
+        input.baseline(name, None)?;
         print(input, &format!("export to {name}"), ours, baseline);
     }
     Ok(())
 }
 
 fn figures(input: &Input) -> Result<()> {
-    let baseline = time(|| input.sum_by_group("folder"))?;
+    let baseline = input.baseline("folder", None)?;
     let load = || Results::load(input.path("folder"))?.by(&["x"]);
     for format in ["svg", "png"] {
         let save =
@@ -185,17 +183,24 @@ struct Seconds {
     cpu: f64,
 }
 
-/// The best of a few tries.
-fn time(work: impl Fn() -> Result<()>) -> Result<Seconds> {
-    let mut best = Seconds {
+impl Seconds {
+    const NEVER: Self = Self {
         wall: f64::MAX,
         cpu: f64::MAX,
     };
+
+    fn keep_least(&mut self, wall: f64, cpu: f64) {
+        (self.wall, self.cpu) = (self.wall.min(wall), self.cpu.min(cpu));
+    }
+}
+
+/// The best of a few tries.
+fn time(work: impl Fn() -> Result<()>) -> Result<Seconds> {
+    let mut best = Seconds::NEVER;
     for _ in 0..REPEATS {
         let (began, used) = (Instant::now(), cpu_seconds());
         work()?;
-        best.wall = best.wall.min(began.elapsed().as_secs_f64());
-        best.cpu = best.cpu.min(cpu_seconds() - used);
+        best.keep_least(began.elapsed().as_secs_f64(), cpu_seconds() - used);
     }
     Ok(best)
 }

@@ -13,6 +13,7 @@ use crate::report::text::format::between;
 use crate::report::text::overview::Align::{Left, Right};
 use crate::report::text::overview::{Findings, print_as};
 use crate::results::Results;
+use crate::results::RunStatus;
 use crate::results::group::tallies::Tallies;
 
 /// Whether results keep to their budgets. Printing it gives the reasons.
@@ -117,11 +118,11 @@ impl Results {
             .is_some_and(|device| device.kind == crate::DeviceKind::Cpu);
         // Of counts from elsewhere, nothing is known.
         let is_imported = !self.manifest.says_what_was_run();
-        let loses_counts = |status: &str| match status {
-            "ok" => false,
-            "error" => is_imported,
-            "fault" => !is_on_cpu,
-            _ => true,
+        let loses_counts = |status: &str| match RunStatus::of_name(status) {
+            Some(RunStatus::Ok) => false,
+            Some(RunStatus::Error) => is_imported,
+            Some(RunStatus::Fault) => !is_on_cpu,
+            Some(RunStatus::Timeout) | None => true,
         };
         let mut lost_counts = false;
         for piece in self.runs.pieces(&["status"]) {

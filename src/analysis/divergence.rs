@@ -48,7 +48,9 @@ impl Results {
 
         let mut counts = self
             .counts
-            .filtered(|piece| Ok(piece["divergent_warps"].is_not_null()))?;
+            .filtered(|piece| Ok(piece["divergent_warps"].is_not_null()))?
+            .whole()?
+            .clone();
         for (from, to) in [("divergent_warps", "hits"), ("warp_visits", "visits")] {
             let column = counts.drop_in_place(from)?;
             counts.with_column(column.with_name(to.into()))?;
@@ -63,7 +65,7 @@ impl Results {
         let mut warps = Self {
             sites,
             witnesses: self.witnesses.layout().clear().into(),
-            counts,
+            counts: counts.into(),
             runs,
             records,
             ..self.clone()
@@ -75,8 +77,7 @@ impl Results {
                 .notes
                 .push(format!("Left out {runs} that counted no warps."));
         }
-        warps.manifest.name += " (split warps)";
-        warps.manifest.is_of_warps = true;
+        warps.manifest.count_warps();
         Ok(warps)
     }
 }

@@ -9,7 +9,7 @@ use super::summary::Summary;
 use crate::Result;
 use crate::report::text::overview::{Align, Overview};
 use crate::results::Results;
-use crate::results::tables::sites::Place;
+use crate::results::tables::sites::SiteRow;
 
 /// What a site's counts say, the most telling first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -24,7 +24,7 @@ pub(crate) enum SiteRank {
 }
 
 impl SiteRank {
-    pub fn of(place: &Place, estimate: &Estimate) -> Self {
+    pub fn of(place: &SiteRow, estimate: &Estimate) -> Self {
         let (hits, visits) = with_failed_runs(estimate);
         match (place.kind, hits, visits) {
             (_, _, Some(0)) => Self::Unreached,
@@ -56,8 +56,8 @@ pub(crate) fn with_failed_runs(estimate: &Estimate) -> (u128, Option<u128>) {
 impl Summary {
     /// With automatic sites, orders each group's sites by their standing and then their rarer side.
     pub(crate) fn ranked(mut self, results: &Results) -> Result<Self> {
-        let places = results.places()?;
-        if places.iter().any(Place::is_automatic) {
+        let places = results.site_rows()?;
+        if places.iter().any(SiteRow::is_automatic) {
             self.lines.sort_by_cached_key(|line| {
                 let estimate = &line.answer.estimate;
                 // The bits of numbers from 0 up are in their order.
@@ -74,15 +74,15 @@ impl Summary {
 
     /// An automatic site's name has no line, so that it survives edits. A reader wants one.
     pub(crate) fn add_lines(&self, results: &Results, overview: &mut Overview) -> Result<()> {
-        let (places, after_site) = (results.places()?, self.groups.keys.len() + 1);
-        if places.iter().any(Place::is_automatic) {
+        let (places, after_site) = (results.site_rows()?, self.groups.keys.len() + 1);
+        if places.iter().any(SiteRow::is_automatic) {
             let columns = [
                 ("line".to_owned(), Align::Right),
                 ("kind".to_owned(), Align::Left),
             ];
             overview.columns.splice(after_site..after_site, columns);
             for (row, line) in overview.rows.iter_mut().zip(&self.lines) {
-                let Place { line, kind, .. } = places[line.site];
+                let SiteRow { line, kind, .. } = places[line.site];
                 let line = or_blank((line > 0).then_some(line), |line| line.to_string());
                 row.splice(after_site..after_site, [line, kind.to_owned()]);
             }
@@ -92,7 +92,7 @@ impl Summary {
 
     /// Takes out the automatic sites that have nothing to show in any group, and says what they were.
     pub(crate) fn fold(&mut self, results: &Results) -> Result<Vec<String>> {
-        let places = results.places()?;
+        let places = results.site_rows()?;
         let mut best = vec![SiteRank::Unreached; places.len()];
         for line in &self.lines {
             let standing = SiteRank::of(&places[line.site], &line.answer.estimate);
@@ -109,7 +109,7 @@ impl Summary {
             Some(Vec::from_iter(sites.map(|site| &places[site])))
                 .filter(|places| !places.is_empty())
         };
-        let so_many = |places: &[&Place], noun| counted(places.len() as u64, noun);
+        let so_many = |places: &[&SiteRow], noun| counted(places.len() as u64, noun);
         let unfinished = results.failures()?.0 + results.missing_runs();
         let doubt = (unfinished > 0).then(|| counted(unfinished, "failed or missing run"));
         let remarks = [
@@ -173,7 +173,7 @@ impl Results {
 }
 
 /// As in `heat.cu:step (12, 15)`.
-fn by_function(places: &[&Place]) -> String {
+fn by_function(places: &[&SiteRow]) -> String {
     let mut functions = IndexMap::<_, IndexSet<_>>::new();
     for place in places {
         let lines = functions.entry((place.file, place.function)).or_default();

@@ -15,6 +15,7 @@ use crate::report::text::format::between;
 use crate::report::text::overview::Align::{Left, Right};
 use crate::report::text::overview::{Overview, print_as};
 use crate::report::text::reading::{draw_noun, reading, share};
+use crate::results::RunStatus;
 use crate::results::group::cell::Cell;
 use crate::results::group::key::Key;
 use crate::results::group::tallies::Tallies;
@@ -177,7 +178,10 @@ impl Results {
     /// shards are not in run order, and a query fails if a writer has since merged its files.
     #[cfg(feature = "lazy")]
     pub fn scan(path: impl AsRef<Path>, table: Table) -> Result<LazyFrame> {
-        Ok(Self::load(path)?.table(table)?.lazy())
+        match crate::results::scan::of_parts(path.as_ref(), table)? {
+            Some(query) => Ok(query),
+            None => Ok(Self::load(path)?.table(table)?.lazy()),
+        }
     }
 
     /// The summary for a person, as text. Printing the results gives the same.
@@ -282,7 +286,13 @@ impl Results {
         let (mut failed, mut firsts) = (0, Vec::new());
         for piece in self.runs.pieces(&["run", "status", "message"]) {
             let piece = piece?;
-            failed += u64::from(piece["status"].str()?.not_equal("ok").sum().unwrap_or(0));
+            failed += u64::from(
+                piece["status"]
+                    .str()?
+                    .not_equal(RunStatus::Ok.name())
+                    .sum()
+                    .unwrap_or(0),
+            );
             let messages = piece["message"].str()?;
             if let Some(row) = messages.first_non_null() {
                 let message = messages.get(row).map(str::to_owned);

@@ -10,7 +10,7 @@ use indexmap::IndexMap;
 use crate::Result;
 use crate::results::Results;
 use crate::results::group::tallies::find_site;
-use crate::results::tables::sites::Place;
+use crate::results::tables::sites::SiteRow;
 
 #[derive(Clone)]
 pub(crate) struct Twin {
@@ -50,7 +50,7 @@ impl Results {
     /// The automatic sites by the name that they share, each family in the order of the source.
     fn families(&self) -> Result<IndexMap<String, Vec<Twin>>> {
         let mut families = IndexMap::<String, Vec<Twin>>::new();
-        let sites = self.site_names()?.into_iter().zip(self.places()?);
+        let sites = self.site_names()?.into_iter().zip(self.site_rows()?);
         for (site, (named, place)) in sites.enumerate().filter(|(_, (_, it))| it.is_automatic()) {
             let (stem, number) = split_number(&named.name);
             let (name, line) = (named.name.to_string(), place.line);
@@ -122,7 +122,7 @@ impl Results {
 
 /// What results record of the source around their sites.
 struct Surroundings<'a> {
-    places: Vec<Place<'a>>,
+    places: Vec<SiteRow<'a>>,
     /// By file and line. `None` where modules disagree.
     contexts: BTreeMap<(&'a str, u32), Option<Context>>,
     /// The hash of each file, likewise.
@@ -147,7 +147,7 @@ impl<'a> Surroundings<'a> {
         let candidates = sources().flat_map(|source| &source.candidates);
         let files = sources().flat_map(|source| &source.files);
         Ok(Self {
-            places: results.places()?,
+            places: results.site_rows()?,
             contexts: agreed(
                 candidates.filter_map(|it| Some(((it.file.as_str(), it.line), it.context?))),
             ),

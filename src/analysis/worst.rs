@@ -80,9 +80,10 @@ impl Results {
 
         let has_failures = self.failures()?.0 > 0;
         let described = [vec!["run"], self.parameters(), vec!["seed", "origin_run"]].concat();
+        let runs = self.runs.whole()?;
         let described: Vec<_> = described
             .iter()
-            .filter_map(|name| self.runs.column(name).ok())
+            .filter_map(|name| runs.column(name).ok())
             .collect();
         let rows: Vec<_> = listing.answers().map(|run| run.row as IdxSize).collect();
         let columns = described.iter().map(|column| column.take_slice(&rows));
@@ -93,13 +94,13 @@ impl Results {
             listing.column("rate", WorstRun::rate),
             listing.column("share_of_hits", |run| run.share),
             listing.column("cumulative_share", |run| run.cumulative_share),
-            self.runs.column("status")?.take_slice(&rows)?,
+            runs.column("status")?.take_slice(&rows)?,
         ]);
 
         let known = described
             .into_iter()
             .filter(|column| column.null_count() < column.len());
-        let status = self.runs.column("status").ok().filter(|_| has_failures);
+        let status = runs.column("status").ok().filter(|_| has_failures);
         let labels = known
             .chain(status)
             .map(|column| (column.name(), move |run: &WorstRun| label(column, run.row)));

@@ -9,8 +9,9 @@ use branchstat_stats::Tally;
 use polars::prelude::{DataFrame, IdxSize};
 
 use super::witnesses::WitnessLimiter;
-use crate::results::Compiled;
-use crate::results::tables::rows::{CountRow, Failure, Rows, RunRow, intern};
+use crate::results::tables::rows::{CountRow, Rows, RunRow, intern};
+use crate::results::tables::runs::Failure;
+use crate::results::{Compiled, RunStatus};
 use crate::{Error, ErrorKind, Result};
 
 /// The `kernel` of counts that host code added.
@@ -207,9 +208,9 @@ impl RowCollector {
     /// Marks a run as failed. Its first failure is the cause, and is kept.
     pub fn fail_with(&mut self, run: usize, error: &Error) {
         let status = match error.kind() {
-            ErrorKind::Fault => "fault",
-            ErrorKind::Timeout => "timeout",
-            _ => "error",
+            ErrorKind::Fault => RunStatus::Fault,
+            ErrorKind::Timeout => RunStatus::Timeout,
+            _ => RunStatus::Error,
         };
         let message = error.to_string();
         self.rows.runs[run]

@@ -78,7 +78,7 @@ pub struct Experiment {
     store: Option<(PathBuf, IfExists)>,
     shard: Option<(u32, u32)>,
     retries_failed: bool,
-    progress: Option<progress::Report>,
+    progress: Option<progress::ProgressCallback>,
 }
 
 impl Experiment {
@@ -253,7 +253,7 @@ impl Experiment {
         let mut plan = self.plan()?;
         plan.manifest.device = Some(device.info().clone());
         let loaded = self.store.as_ref().map(|_| loaded_on(device)).transpose()?;
-        self.conduct(plan, loaded, |plan| {
+        self.execute(plan, loaded, |plan| {
             Simulation::new(plan, self, device, simulate)
         })
     }

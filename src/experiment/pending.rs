@@ -3,10 +3,10 @@
 use crate::Shard;
 use crate::results::{Manifest, ShardMap, StoredRuns};
 
-/// The runs of a shard that the folder lacks, or has as failed if those are tried again, in order.
+/// The runs of a shard that are not stored yet, in order. Failed runs count if they are tried again.
 pub(super) struct PendingRuns {
     pub earlier: StoredRuns,
-    deal: ShardMap,
+    map: ShardMap,
     shard: u32,
     retries_failed: bool,
     /// No run before this is left.
@@ -25,8 +25,8 @@ impl PendingRuns {
         earlier: StoredRuns,
         retries_failed: bool,
     ) -> Self {
-        let deal = ShardMap::new(manifest, shard.count());
-        let is_own = |&run: &u64| run < runs.into() && deal.shard_of(run) == shard.index();
+        let map = ShardMap::new(manifest, shard.count());
+        let is_own = |&run: &u64| run < runs.into() && map.shard_of(run) == shard.index();
         let [stored, failed] =
             [&earlier.runs, &earlier.failed].map(|it| it.iter().filter(is_own).count() as u64);
         Self {
@@ -36,19 +36,19 @@ impl PendingRuns {
                 stored
             },
             failed_earlier: failed,
-            share: deal.share(shard.index()),
+            share: map.share(shard.index()),
             shard: shard.index(),
             next: 0,
             retries_failed,
             earlier,
-            deal,
+            map,
         }
     }
 
     /// Whether this process is to do a run, or has done it.
     pub fn includes(&self, run: u32) -> bool {
         let (run, StoredRuns { runs, failed, .. }) = (run.into(), &self.earlier);
-        self.deal.shard_of(run) == self.shard
+        self.map.shard_of(run) == self.shard
             && (!runs.has(run) || (self.retries_failed && failed.has(run)))
     }
 

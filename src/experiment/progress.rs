@@ -14,7 +14,7 @@ const FIRST_LINE: Duration = Duration::from_secs(5);
 /// Each line comes after twice the time of the one before, or after this much more.
 const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
-pub(super) type Report = Arc<dyn Fn(u64, u64) + Send + Sync>;
+pub(super) type ProgressCallback = Arc<dyn Fn(u64, u64) + Send + Sync>;
 
 pub(super) struct Progress {
     audience: Audience,
@@ -26,14 +26,19 @@ pub(super) struct Progress {
 }
 
 enum Audience {
-    Caller(Report),
+    Caller(ProgressCallback),
     Terminal(Option<ProgressBar>),
     Notebook { next_line: Duration },
     Nobody,
 }
 
 impl Progress {
-    pub fn new(report: Option<Report>, done_earlier: u64, all: u64, may_stop_early: bool) -> Self {
+    pub fn new(
+        report: Option<ProgressCallback>,
+        done_earlier: u64,
+        all: u64,
+        may_stop_early: bool,
+    ) -> Self {
         let audience = match report {
             Some(report) => Audience::Caller(report),
             None if branchstat_base::settings::IN_NOTEBOOK.is_set() => Audience::Notebook {

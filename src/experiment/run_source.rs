@@ -7,11 +7,11 @@ use crate::{Device, Error, Result};
 
 const MAX_BATCH: u64 = 16_384;
 
-/// Performs the runs that the runner asks for, and enters their counts in a ledger.
+/// Performs the runs that the runner asks for, and enters their counts in a collector.
 pub(crate) trait RunSource {
     fn parts_mut(&mut self) -> (&mut Plan, &mut RowCollector);
 
-    /// Performs or queues the run at this position, which is the last in the ledger.
+    /// Performs or queues the run at this position, which is the last in the collector.
     fn perform(&mut self, run: u32, seed: u64) -> Result<()>;
 
     /// Waits for the queued runs, and gives the last of them that failed.

@@ -10,8 +10,8 @@ use super::pending::PendingRuns;
 use super::plan::Plan;
 use super::progress::Progress;
 use super::{Experiment, RunSource, seed, until};
-use crate::results::{BackgroundWriter, Provenance, RunSet, STOPPED, StoredRuns};
-use crate::{DeviceInfo, Error, Result, Results, Shard};
+use crate::results::{BackgroundWriter, Provenance, RunSet, StatusNote, StoredRuns};
+use crate::{Error, Result, Results, Shard};
 
 /// Runs are collected in batches that take about this long: enough to hide the cost of waiting,
 /// and soon enough for progress and errors to show.
@@ -23,15 +23,14 @@ const MIN_TRIES: u32 = 8;
 
 pub(super) struct Runner<'a, S> {
     experiment: &'a Experiment,
-    subject: S,
-    agenda: PendingRuns,
+    source: S,
+    pending: PendingRuns,
     progress: Progress,
-    /// Without one, all rows stay in the ledger.
-    stream: Option<BackgroundWriter>,
-    /// What the stream was last told: the numbers of sources, notes and named files, whether the
-    /// seed is ignored, and the device.
-    described: ([usize; 4], Option<DeviceInfo>),
-    /// The runs whose counts have all been collected, and how many of them are in the ledger.
+    /// The writer of the results folder. Without one, all rows stay in the collector.
+    writer: Option<BackgroundWriter>,
+    /// What the writer was last told about the experiment.
+    sent: Provenance,
+    /// The runs whose counts have all been collected, and how many of them are in the collector.
     finished: u64,
     held: usize,
     batch: u64,
@@ -45,15 +44,15 @@ pub(super) struct Runner<'a, S> {
 impl<'a, S: RunSource> Runner<'a, S> {
     pub fn new(
         experiment: &'a Experiment,
-        mut subject: S,
+        mut source: S,
         shard: Shard,
         earlier: StoredRuns,
-        stream: Option<BackgroundWriter>,
+        writer: Option<BackgroundWriter>,
     ) -> Self {
-        let (plan, collector) = subject.parts_mut();
+        let (plan, collector) = source.parts_mut();
         // Every part has the same columns, whichever kernels its runs reached.
         collector.rows.warps = plan.manifest.divergence.then(Vec::new);
-        let agenda = PendingRuns::new(
+        let pending = PendingRuns::new(
             &plan.manifest,
             plan.runs,
             shard,
@@ -62,13 +61,13 @@ impl<'a, S: RunSource> Runner<'a, S> {
         );
         let (report, may_stop_early) = (experiment.progress.clone(), experiment.until.is_some());
         Self {
-            progress: Progress::new(report, agenda.done_earlier, agenda.share, may_stop_early),
-            batch: subject.width(),
+            progress: Progress::new(report, pending.done_earlier, pending.share, may_stop_early),
+            batch: source.width(),
             experiment,
-            subject,
-            agenda,
-            stream,
-            described: Default::default(),
+            source,
+            pending,
+            writer,
+            sent: Provenance::default(),
             finished: 0,
             held: 0,
             is_sound: false,
@@ -77,14 +76,14 @@ impl<'a, S: RunSource> Runner<'a, S> {
         }
     }
 
-    /// How many of its runs were there before, if any were.
+    /// Says how many of the runs were stored before, if any were.
     pub fn standing(&self) -> Option<String> {
         let PendingRuns {
             done_earlier,
             failed_earlier,
             share,
             ..
-        } = self.agenda;
+        } = self.pending;
         let (done, failed) = (count(done_earlier), count(failed_earlier));
         let standing = format!("{done} of the {} asked for", counted(share, "run"));
         match (failed_earlier, self.experiment.retries_failed) {
@@ -99,14 +98,14 @@ impl<'a, S: RunSource> Runner<'a, S> {
     }
 
     fn plan(&mut self) -> &mut Plan {
-        self.subject.parts_mut().0
+        self.source.parts_mut().0
     }
 
     fn collector(&mut self) -> &mut RowCollector {
-        self.subject.parts_mut().1
+        self.source.parts_mut().1
     }
 
-    /// An error that ends the experiment early carries the runs that had finished.
+    /// Does all the runs. An error that ends the experiment early carries the runs that had finished.
     pub fn run(mut self) -> Result<Results> {
         let outcome = self.run_all();
         self.progress.end();
@@ -115,17 +114,17 @@ impl<'a, S: RunSource> Runner<'a, S> {
             Err(error) if !self.is_sound => return Err(error),
             Err(error) => error,
         };
-        let (done, all) = (self.agenda.done_earlier + self.finished, self.agenda.share);
-        let note = format!("{STOPPED} after {done} of {all} runs: {error}.");
+        let (done, all) = (
+            self.pending.done_earlier + self.finished,
+            self.pending.share,
+        );
+        let note = format!("The experiment stopped after {done} of {all} runs: {error}.");
         let error = error.within(format!("stopped after {done} of {all} runs"));
-        self.plan().manifest.notes.push(note);
-        let place = self
-            .stream
-            .as_ref()
-            .map(|it| it.root().display().to_string());
+        self.plan().manifest.set_note(StatusNote::Stopped, note);
+        let root = self.writer.as_ref().map(|it| it.root().to_owned());
         let error = error.with_attachment(self.into_results()?);
-        Err(match place {
-            Some(place) => error.within(format!("the finished runs are in {place}")),
+        Err(match root {
+            Some(root) => error.within(format!("the finished runs are in {}", root.display())),
             None => error,
         })
     }
@@ -135,7 +134,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
         let Some(precision) = &self.experiment.until else {
             return self.run_up_to(total);
         };
-        let last_earlier = self.agenda.earlier.runs.iter().next_back().unwrap_or(0);
+        let last_earlier = self.pending.earlier.runs.iter().next_back().unwrap_or(0);
         let mut target = 0;
         loop {
             target = until::next_check(precision, self.plan(), target);
@@ -148,29 +147,29 @@ impl<'a, S: RunSource> Runner<'a, S> {
             if is_precise || target == total {
                 let manifest = &mut self.plan().manifest;
                 manifest.is_precise = is_precise;
-                manifest.notes.push(note);
+                manifest.set_note(StatusNote::Precision, note);
                 return Ok(());
             }
         }
     }
 
-    /// Does its runs with ids below `end`.
+    /// Does the pending runs with ids below `end`.
     fn run_up_to(&mut self, end: u32) -> Result<()> {
-        let width = self.subject.width();
-        while self.agenda.peek(end).is_some() {
-            // Only now that another run is to follow, since the last may yet be marked as failed.
+        let width = self.source.width();
+        while self.pending.peek(end).is_some() {
+            // Runs are handed over only when another follows, since the last may yet be marked as failed.
             self.hand_over()?;
             let (began, mut runs) = (Instant::now(), 0);
             while runs < self.batch
                 && (runs < width || began.elapsed() < 2 * BATCH_TIME)
-                && let Some(run) = self.agenda.take(end)
+                && let Some(run) = self.pending.take(end)
             {
                 self.run_one(run)?;
                 runs += 1;
             }
             self.collect()?;
 
-            let new = &self.subject.parts_mut().1.rows.runs[self.held..];
+            let new = &self.source.parts_mut().1.rows.runs[self.held..];
             self.is_sound |= new.iter().any(|run| run.failure.is_none());
             self.held += new.len();
             self.finished += runs;
@@ -183,22 +182,22 @@ impl<'a, S: RunSource> Runner<'a, S> {
 
     fn next_batch(&self, runs: u64, took: Duration) -> u64 {
         let in_time = (runs as f64 * BATCH_TIME.div_duration_f64(took)) as u64;
-        let most = match self.stream {
+        let most = match self.writer {
             Some(_) => self.finished / STORED_BATCH_PART,
             None => u64::MAX,
         };
         let batch = in_time
             .min(2 * self.batch)
             .min(most)
-            .min(self.subject.longest_batch());
-        batch.max(1).next_multiple_of(self.subject.width())
+            .min(self.source.longest_batch());
+        batch.max(1).next_multiple_of(self.source.width())
     }
 
     fn run_one(&mut self, run: u32) -> Result<()> {
-        let (plan, collector) = self.subject.parts_mut();
+        let (plan, collector) = self.source.parts_mut();
         let (seed, point) = (seed::of_run(plan.manifest.seed, run), run % plan.points);
         let position = collector.begin_run(run.into(), seed, point);
-        let outcome = self.subject.perform(position, seed);
+        let outcome = self.source.perform(position, seed);
         // A mistake in the first run at a point of the grid ends the experiment. In a later run it
         // depends on that run's own data.
         let first = run % self.plan().grid_points;
@@ -218,21 +217,22 @@ impl<'a, S: RunSource> Runner<'a, S> {
         self.latest_error = Some((position.into(), error));
         // The first run may be another shard's, and must decide here as it does there.
         let is_known = |runs: &RunSet| runs.has(first.into());
-        if is_mistake && !is_known(&self.sound_points) && !is_known(&self.agenda.earlier.runs) {
+        if is_mistake && !is_known(&self.sound_points) && !is_known(&self.pending.earlier.runs) {
             self.succeeds_in_trial(first)?;
         }
         Ok(())
     }
 
     fn collect(&mut self) -> Result<()> {
-        self.latest_error = self.subject.collect()?.or(self.latest_error.take());
+        self.latest_error = self.source.collect()?.or(self.latest_error.take());
         Ok(())
     }
 
-    /// Nothing has left the ledger yet, as long as every run has failed.
+    /// Ends the experiment if its first runs have all failed. Until one succeeds, all of them are
+    /// still in the collector.
     fn check_for_success(&mut self) -> Result<()> {
         let (tries, total) = (MIN_TRIES.max(self.plan().grid_points), self.plan().runs);
-        let is_last = self.finished + self.agenda.done_earlier == self.agenda.share;
+        let is_last = self.finished + self.pending.done_earlier == self.pending.share;
         let enough = if is_last { MIN_TRIES } else { tries };
         let has_tried = self.finished >= u64::from(enough.min(total));
         if self.is_sound || !(has_tried || is_last) {
@@ -240,7 +240,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
         }
         let unknown = || (0, Error::other("see its message"));
         let (position, error) = self.latest_error.take().unwrap_or_else(unknown);
-        self.is_sound = match self.agenda.earlier.good_run {
+        self.is_sound = match self.pending.earlier.good_run {
             None if error.is_mistake() => self.another_succeeds(tries.min(total))?,
             // The few that were left, or that a shard has, may well all be bad ones.
             _ if !has_tried => true,
@@ -260,7 +260,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
     /// Whether any run before `end` succeeds that is not this shard's, as one straight go would find.
     fn another_succeeds(&mut self, end: u32) -> Result<bool> {
         for run in 0..end {
-            if !self.agenda.includes(run) && self.succeeds_in_trial(run)? {
+            if !self.pending.includes(run) && self.succeeds_in_trial(run)? {
                 return Ok(true);
             }
         }
@@ -279,32 +279,22 @@ impl<'a, S: RunSource> Runner<'a, S> {
 
     /// Sends the finished runs to be stored, once it is known that they are worth it.
     fn hand_over(&mut self) -> Result<()> {
-        let Some(stream) = self.stream.as_ref().filter(|_| self.is_sound) else {
+        let Some(writer) = self.writer.as_ref().filter(|_| self.is_sound) else {
             return Ok(());
         };
-        let (plan, collector) = self.subject.parts_mut();
-        let (items, device) = (
-            [
-                (collector.sources.iter().map(|it| 1 + it.fallbacks.len())).sum(),
-                collector.notes.len(),
-                plan.manifest.named_files.len(),
-                plan.manifest.ignores_seed.into(),
-            ],
-            &plan.manifest.device,
-        );
-        let is_news = (items, device) != (self.described.0, &self.described.1);
-        let news = is_news.then(|| {
-            self.described = (items, device.clone());
-            provenance(plan, collector)
-        });
-        collector.hand_over(|rows| stream.send(rows, take(&mut self.held), news))
+        let (plan, collector) = self.source.parts_mut();
+        let news = Some(provenance(plan, collector)).filter(|now| *now != self.sent);
+        if let Some(news) = &news {
+            self.sent.clone_from(news);
+        }
+        collector.hand_over(|rows| writer.send(rows, take(&mut self.held), news))
     }
 
     fn so_far(&mut self) -> Result<Results> {
         self.hand_over()?;
-        let (plan, collector) = self.subject.parts_mut();
-        match &self.stream {
-            Some(stream) => stream.so_far(),
+        let (plan, collector) = self.source.parts_mut();
+        match &self.writer {
+            Some(writer) => writer.so_far(),
             None => collector
                 .rows
                 .to_results(plan.manifest.clone(), &plan.varying),
@@ -315,10 +305,10 @@ impl<'a, S: RunSource> Runner<'a, S> {
         let held = self.held;
         self.collector().truncate(held);
         if self.finished > 0 {
-            self.subject.finish();
+            self.source.finish();
         }
-        let (plan, collector) = self.subject.parts_mut();
-        let Some(stream) = self.stream else {
+        let (plan, collector) = self.source.parts_mut();
+        let Some(writer) = self.writer else {
             let mut manifest = take(&mut plan.manifest);
             manifest.sources = take(&mut collector.sources);
             let mut results = collector.rows.to_results(manifest, &plan.varying)?;
@@ -326,9 +316,9 @@ impl<'a, S: RunSource> Runner<'a, S> {
         };
         let mut learnt = provenance(plan, collector);
         learnt.device.take_if(|_| self.finished == 0);
-        // A stream that has failed says so again when it is finished.
-        _ = stream.send(&mut collector.rows, held, Some(learnt));
-        stream.finish()
+        // A writer that has failed says so again when it is finished.
+        _ = writer.send(&mut collector.rows, held, Some(learnt));
+        writer.finish()
     }
 }
 
@@ -338,6 +328,7 @@ fn provenance(plan: &Plan, collector: &RowCollector) -> Provenance {
         device: plan.manifest.device.clone(),
         named_files: plan.manifest.named_files.clone(),
         notes: [&plan.manifest.notes[..], &collector.notes].concat(),
+        status_notes: plan.manifest.status_notes.clone(),
         is_precise: plan.manifest.is_precise,
         ignores_seed: plan.manifest.ignores_seed,
     }

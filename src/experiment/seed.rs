@@ -1,13 +1,13 @@
 //! Seeds. Stored results depend on these exact functions, so they never change.
 
-/// The seed of an experiment that was given none, or of a stream named within a run.
+/// The seed of an experiment that was given none, or of a named buffer within a run.
 pub(super) fn of_name(name: &str) -> u64 {
     let hash = blake3::hash(name.as_bytes());
     u64::from_le_bytes(hash.as_bytes().as_chunks().0[0])
 }
 
-/// The low half is a permutation of the run id, so no two runs share it, even in a kernel that
-/// takes a 32-bit seed.
+/// A run's seed. Its low half is a permutation of the run id, so no two runs share a seed even in
+/// a kernel that takes only 32 bits.
 pub(super) fn of_run(experiment: u64, run: u32) -> u64 {
     let key = mix64(experiment);
     let low = mix32(mix32(mix32(run ^ key as u32) ^ (key >> 32) as u32) ^ mix64(key) as u32);

@@ -24,7 +24,7 @@ pub struct Sim {
     pub(super) collector: RefCell<RowCollector>,
     pub(super) plan: Plan,
     pub(super) watch: Option<RefCell<Watch>>,
-    /// The position of this run in the ledger.
+    /// The position of this run in the collector.
     pub(super) run: u32,
     pub(super) point: u32,
     pub(super) seed: u64,
@@ -40,7 +40,7 @@ impl Sim {
         self.collector.borrow().rows.runs[self.run as usize].id
     }
 
-    /// This run's seed. As an argument it may be cut to its low 32 bits, which no other run shares.
+    /// This run's seed. As an argument it may be truncated to its low 32 bits, which no other run shares.
     pub fn seed(&self) -> u64 {
         self.asked_identity.set(true);
         self.seed
@@ -54,7 +54,7 @@ impl Sim {
         number.exact_real().ok_or_else(inexact)
     }
 
-    /// A whole-number parameter, as in `sim.integer::<usize>("n")?`.
+    /// An integer parameter, as in `sim.integer::<usize>("n")?`.
     pub fn integer<T: TryFrom<i128>>(&self, name: &str) -> Result<T> {
         let (number, wanted) = (self.number(name)?, std::any::type_name::<T>());
         let integer = number.whole().and_then(|whole| whole.try_into().ok());

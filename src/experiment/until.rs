@@ -9,7 +9,7 @@ use indexmap::IndexSet;
 use super::plan::Plan;
 use crate::analysis::summary::Summary;
 use crate::report::text::reading::draw_noun;
-use crate::results::{PRECISION, find_site};
+use crate::results::find_site;
 use crate::{Error, Result, Results};
 
 pub(super) fn validate(precision: &Precision) -> Result<()> {
@@ -72,14 +72,9 @@ pub(super) fn assess(precision: &Precision, results: &Results) -> Result<(bool, 
     } else {
         sites_where(&|it| !precision.is_met(it)).map(|sites| format!("{sites} fell short"))
     };
-    let failed = match results
-        .is_finished()?
-        .iter()
-        .filter(|&&finished| !finished)
-        .count()
-    {
+    let failed = match results.failures()?.0 {
         0 => String::new(),
-        failed => format!(", leaving out {} that failed", count(failed as u64)),
+        failed => format!(", leaving out {} that failed", count(failed)),
     };
     let (within, runs) = (
         percent(precision.within),
@@ -88,11 +83,11 @@ pub(super) fn assess(precision: &Precision, results: &Results) -> Result<(bool, 
     Ok(match shortfall {
         None => (
             true,
-            format!("{PRECISION} of {within} reached after {runs}{failed}."),
+            format!("Precision of {within} reached after {runs}{failed}."),
         ),
         Some(cause) => (
             false,
-            format!("{PRECISION} not reached: the target was {within}, and after {runs} {cause}."),
+            format!("Precision not reached: the target was {within}, and after {runs} {cause}."),
         ),
     })
 }

@@ -3,6 +3,8 @@
 use branchstat_base::number::Number;
 use polars::prelude::*;
 
+use crate::input::narrowest;
+
 /// A parameter's value: any number, a `bool` or text.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Value(pub(super) Kind);
@@ -91,38 +93,22 @@ impl Value {
 
     /// A column of the narrowest type that holds all the values exactly, if there is one.
     pub(super) fn column(name: &str, values: &[Self]) -> Option<Column> {
-        fn all<'a, T>(values: &'a [Value], get: impl Fn(&'a Kind) -> Option<T>) -> Option<Vec<T>> {
-            values.iter().map(|value| get(&value.0)).collect()
-        }
-        let integer = |kind: &Kind| match *kind {
-            Kind::Number(Number::Integer(integer)) => Some(integer),
+        let number = |value: &Self| match value.0 {
+            Kind::Number(number) => Some(Some(number)),
             _ => None,
         };
-        let flag = |kind: &Kind| match *kind {
+        let flag = |value: &Self| match value.0 {
             Kind::Flag(flag) => Some(flag),
             _ => None,
         };
-        let real = |kind: &Kind| match *kind {
-            Kind::Number(number) => number.exact_real(),
-            _ => None,
-        };
-        let name = || PlSmallStr::from(name);
-        let texts = || values.iter().map(Self::text).collect::<Option<Vec<_>>>();
-        None.or_else(|| {
-            Some(Column::new(
-                name(),
-                all(values, |k| i64::try_from(integer(k)?).ok())?,
-            ))
-        })
-        .or_else(|| {
-            Some(Column::new(
-                name(),
-                all(values, |k| u64::try_from(integer(k)?).ok())?,
-            ))
-        })
-        .or_else(|| Some(Column::new(name(), all(values, real)?)))
-        .or_else(|| Some(Column::new(name(), all(values, flag)?)))
-        .or_else(|| Some(Column::new(name(), texts()?)))
+        if let Some(numbers) = values.iter().map(number).collect::<Option<Vec<_>>>() {
+            narrowest(name, &numbers)
+        } else if let Some(flags) = values.iter().map(flag).collect::<Option<Vec<_>>>() {
+            Some(Column::new(name.into(), flags))
+        } else {
+            let texts: Option<Vec<_>> = values.iter().map(Self::text).collect();
+            Some(Column::new(name.into(), texts?))
+        }
     }
 }
 
@@ -136,7 +122,7 @@ fn nonfinite(text: &str) -> Option<f64> {
     }
 }
 
-/// A real number has the fewest digits that give it back exactly.
+/// A float has the fewest digits that give it back exactly.
 impl std::fmt::Display for Value {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match &self.0 {
@@ -158,7 +144,7 @@ macro_rules! values {
 }
 values!(i8, i16, i32, i64, isize, u8, u16, u32, u64, usize => |n| Kind::Number(Number::Integer(n as i128)));
 values!(f64 => |real| Kind::Number(Number::Real(real)));
-// Through its digits, so that 0.1 is stored as 0.1. It still converts back to the same `f32`.
+// An `f32` goes through its digits, so that 0.1 is stored as 0.1. It still converts back to the same `f32`.
 values!(f32 => |real| Kind::Number(Number::Real(real.to_string().parse().unwrap_or(real.into()))));
 values!(bool => |flag| Kind::Flag(flag));
 values!(&str, String => |text| Kind::Text(text.to_owned()));

@@ -1,9 +1,13 @@
-//! The tables of an experiment, their statistics and their storage.
+//! The tables of an experiment: their storage, import, merging and grouping.
 
 pub(crate) mod group;
 mod import;
 pub(crate) mod manifest;
 pub(crate) mod merge;
+mod run_set;
+#[cfg(feature = "lazy")]
+pub(crate) mod scan;
+mod shard;
 mod sharing;
 pub(crate) mod store;
 pub(crate) mod tables;
@@ -15,30 +19,30 @@ pub(crate) use group::key::Key;
 pub(crate) use group::levels::{Bins, Levels};
 pub(crate) use group::tallies::{SiteName, Tallies, find_site};
 pub use manifest::{Compiled, Manifest, Samples};
-pub(crate) use manifest::{PRECISION, STOPPED};
+pub(crate) use manifest::{StatusNote, Unit};
 use polars::prelude::*;
+pub(crate) use run_set::RunSet;
+pub use shard::Shard;
+pub(crate) use shard::ShardMap;
 pub(crate) use sharing::{Aliases, LAST_OUTPUT};
 pub use store::IfExists;
 pub(crate) use store::{
-    BackgroundWriter, Provenance, Request, StoreWriter, StoredRuns, holds_runs,
+    BackgroundWriter, Provenance, StoreWriter, StoredRuns, WriteRequest, holds_runs,
 };
 pub use tables::Table;
 pub use tables::export::{export, write_csv};
 use tables::frame::Frame;
 pub(crate) use tables::is_column_name;
-pub(crate) use tables::points::Points;
-pub(crate) use tables::run_set::RunSet;
-pub use tables::shard::Shard;
-pub(crate) use tables::shard::ShardMap;
+pub(crate) use tables::rows::Points;
+pub(crate) use tables::runs::RunStatus;
 
 use crate::Result;
-use crate::sheet::files_in;
+use crate::input::files_in;
 
 /// What an experiment counted. Cloning is cheap, and printing gives the summary for a person.
 ///
-/// Large results stay in their folder, and a table is read when it is first asked for. Should a
-/// file change in the meantime, [`table`](Self::table) gives an error, and [`counts`](Self::counts)
-/// and its like panic.
+/// Loaded results no longer depend on their folder. Large tables are held compressed until they are
+/// first asked for: up to 64 MiB in memory, and the rest in a nameless file in `TMPDIR`.
 ///
 /// ```
 /// # use branchstat::prelude::*;
@@ -53,13 +57,13 @@ use crate::sheet::files_in;
 #[derive(Clone)]
 pub struct Results {
     pub(crate) manifest: Manifest,
-    /// What was asked for in place of the sweep.
+    /// The keys that [`by`](Self::by) chose in place of the sweep.
     pub(crate) grouping: Option<Vec<String>>,
     /// How many failed runs a verdict may pass over.
     pub(crate) failures_allowed: u64,
     /// Whether their folder holds newer runs that are to take their place.
     pub(crate) is_being_replaced: bool,
-    /// In run order, as are `runs` and `records`.
+    /// The counts are in run order, as are `runs` and `records`.
     pub(crate) counts: Frame,
     pub(crate) runs: Frame,
     pub(crate) records: Frame,
@@ -97,20 +101,20 @@ impl Results {
 
     /// A row for each run, step, kernel and site, zeros included.
     pub fn counts(&self) -> DataFrame {
-        DataFrame::clone(&self.counts)
+        self.counts.whole_or_warn()
     }
 
     /// A row for each run, with its parameters, its seed and how it ended.
     pub fn runs(&self) -> DataFrame {
-        DataFrame::clone(&self.runs)
+        self.runs.whole_or_warn()
     }
 
     /// A row for each number that a run recorded.
     pub fn records(&self) -> DataFrame {
-        DataFrame::clone(&self.records)
+        self.records.whole_or_warn()
     }
 
-    /// A row for each site, with its first place in the source.
+    /// A row for each site, with the location of its first probe.
     pub fn sites(&self) -> DataFrame {
         self.sites.clone()
     }
@@ -180,46 +184,97 @@ impl Results {
     /// The results of these rows of `runs`.
     fn with_runs(&self, runs: DataFrame) -> Result<Self> {
         let kept: PlHashSet<_> = runs["run"].u64()?.iter().collect();
-        let of_kept_runs = |table: &Frame| {
-            table.filtered(|piece| {
-                Ok(piece["run"]
-                    .u64()?
-                    .iter()
-                    .map(|run| kept.contains(&run))
-                    .collect())
-            })
+        let is_kept = |piece: &DataFrame| {
+            let runs = piece["run"].u64()?.iter();
+            Ok(runs.map(|run| kept.contains(&run)).collect())
         };
-        Ok(Self {
-            counts: of_kept_runs(&self.counts)?,
-            records: of_kept_runs(&self.records)?,
-            witnesses: of_kept_runs(&self.witnesses)?,
-            runs: runs.into(),
-            ..self.clone()
-        })
-    }
-
-    /// Reads every table now, and lets go of the files.
-    fn read_all(&mut self) -> Result<()> {
-        for table in [
-            &mut self.counts,
-            &mut self.runs,
-            &mut self.records,
-            &mut self.witnesses,
-        ] {
-            *table = table.whole()?.clone().into();
+        let mut results = self.clone();
+        for (table, frame) in results.frames_of_runs() {
+            *frame = match table {
+                Table::Runs => runs.clone().into(),
+                _ => frame.filtered(is_kept)?,
+            };
         }
-        Ok(())
+        Ok(results)
     }
 
-    /// The number of runs, failed ones included. Unlike [`runs`](Self::runs), it reads nothing.
+    /// The stored tables whose rows each belong to a run, which is all but `sites`. Loading,
+    /// filtering, merging and sharing go by this list.
+    fn frames_of_runs(&mut self) -> [(Table, &mut Frame); 4] {
+        [
+            (Table::Runs, &mut self.runs),
+            (Table::Counts, &mut self.counts),
+            (Table::Records, &mut self.records),
+            (Table::Witnesses, &mut self.witnesses),
+        ]
+    }
+
+    /// The same tables, read into memory so that they can be changed.
+    fn tables_of_runs(&mut self) -> Result<Vec<&mut DataFrame>> {
+        let frames = self.frames_of_runs().into_iter();
+        frames.map(|(_, frame)| frame.whole_mut()).collect()
+    }
+
+    /// The number of runs, failed ones included. Unlike [`runs`](Self::runs), it decodes nothing.
     pub fn run_count(&self) -> u64 {
         self.runs.height() as u64
     }
 
-    /// The number of rows that [`counts`](Self::counts) has, likewise.
+    /// The number of rows that [`counts`](Self::counts) has. It too decodes nothing.
     pub fn count_rows(&self) -> u64 {
         self.counts.height() as u64
     }
+}
+
+/// What the analyses ask about the columns of results. None of it decodes a table whole.
+impl Results {
+    pub(crate) fn chosen_grouping(&self) -> Option<&[String]> {
+        self.grouping.as_deref()
+    }
+
+    /// Whether a key holds text, which has no order.
+    pub(crate) fn is_text(&self, name: &str) -> bool {
+        let column = self
+            .runs
+            .layout()
+            .column(name)
+            .or(self.counts.layout().column(name));
+        column.is_ok_and(|column| column.dtype().is_string())
+    }
+
+    pub(crate) fn grouping(&self) -> Vec<&str> {
+        match &self.grouping {
+            Some(keys) => keys.iter().map(String::as_str).collect(),
+            None => self.manifest.swept.keys().map(String::as_str).collect(),
+        }
+    }
+
+    /// The columns that have one value in a run: swept parameters, then sampled ones.
+    pub(crate) fn parameters(&self) -> Vec<&str> {
+        further_columns(self.runs.layout()).collect()
+    }
+
+    /// The columns of `counts` that can vary within a run.
+    pub(crate) fn labels(&self) -> Vec<&str> {
+        let further = further_columns(self.counts.layout())
+            .filter(|name| self.runs.layout().column(name).is_err());
+        ["step", "kernel"].into_iter().chain(further).collect()
+    }
+
+    pub(crate) fn has_steps(&self) -> Result<bool> {
+        let mut ends = PlHashSet::default();
+        for piece in self.counts.pieces(&["step"]) {
+            let piece = piece?;
+            let steps = piece["step"].u32()?;
+            ends.extend(steps.min().into_iter().chain(steps.max()));
+        }
+        Ok(ends.len() > 1)
+    }
+}
+
+fn further_columns(table: &DataFrame) -> impl Iterator<Item = &str> {
+    let names = table.columns().iter().map(|column| column.name().as_str());
+    names.filter(|name| !is_column_name(name))
 }
 
 /// Whether a path is to be read as a results folder, and not as counts from elsewhere.

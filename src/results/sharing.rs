@@ -107,13 +107,8 @@ impl Aliases {
         if !self.are_in_tables {
             return Ok(renamed);
         }
-        for table in [
-            &mut renamed.runs,
-            &mut renamed.counts,
-            &mut renamed.records,
-            &mut renamed.witnesses,
-        ] {
-            *table = rename(table.whole()?)?.into();
+        for table in renamed.tables_of_runs()? {
+            *table = rename(table)?;
         }
         Ok(renamed)
     }
@@ -188,7 +183,11 @@ impl Aliases {
                 *value = without_folders(self.get(text)).into();
             }
         }
-        for text in shown.notes.iter_mut().chain(&mut shown.filters) {
+        let notes = shown
+            .notes
+            .iter_mut()
+            .chain(shown.status_notes.values_mut());
+        for text in notes.chain(&mut shown.filters) {
             *text = self.message(text, settings);
         }
         let origins = whole.origins.iter();
@@ -219,7 +218,10 @@ impl Results {
         shared.manifest = aliases.manifest(&self.manifest, &settings);
         let messages = self.runs.whole()?["message"].str()?;
         let messages = messages.apply_values(|text| aliases.message(text, &settings).into());
-        shared.runs.with_column(messages.into_column())?;
+        shared
+            .runs
+            .whole_mut()?
+            .with_column(messages.into_column())?;
         Ok(shared)
     }
 }

@@ -172,6 +172,7 @@ fn a_writer_killed_in_the_middle_of_a_commit_has_lost_nothing() -> Outcome {
     fs::create_dir_all(folder.join(".draft-dead/parts"))?;
     fs::rename(folder.join(part), folder.join(".draft-dead").join(part))?;
     scratch.write("out/.claim-dead", "");
+    scratch.write("out/.experiment.json.nextAbC123", "{");
     scratch.write("out/parts/merged-away/runs.parquet", "");
     let manifest = fs::read_to_string(folder.join("experiment.json"))?;
     let pending = |retired: &str| {

@@ -256,6 +256,15 @@ fn parquet_columns_of_any_type_read_or_are_named() -> Outcome {
     assert_eq!(texts(&runs, "day"), ["2024-03-01"; 3]);
     assert_eq!(reals(&runs, "wide"), [2.5, -0.05, 7.0, 0.0]);
 
+    // This file also has the Arrow schema, with types that our build of polars lacks.
+    let runs = load("pyarrow_schema.parquet", &["options", "labels", "nested"])?.runs();
+    assert_eq!(texts(&runs, "mesh"), ["fine", "coarse", "fine", "fine"]);
+    assert_eq!(texts(&runs, "started")[0], "2024-03-01 12:00:00");
+    assert_eq!(texts(&runs, "day")[0], "2024-03-01");
+    assert_eq!(texts(&runs, "hour")[0], "12:30:00");
+    assert_eq!(integers(&runs, "took"), [1500; 4]);
+    assert_eq!(runs["nothing"].null_count(), 4);
+
     let runs = load("duckdb_decimal.parquet", &["took", "due", "anything"])?.runs();
     assert_eq!(reals(&runs, "dt"), [0.1; 4]);
     assert_eq!(integers(&runs, "id"), [1, 2, 3, 4].map(|n| (1 << 53) + n));

@@ -178,3 +178,140 @@ fn the_results_of_a_kernel_that_was_edited_are_not_loaded() -> Outcome {
     assert_refused(run(2), &["k.cu", "IfExists::Replace"]);
     Ok(())
 }
+
+#[test]
+fn large_results_outlast_their_files() -> Outcome {
+    // Past a million rows, a table is decoded only when it is asked for.
+    let (scratch, rows) = (Scratch::new(), 0..1_100_000_u64);
+    let counts = df!(
+        "run" => Vec::from_iter(rows.clone().map(|row| row / 1000)),
+        "site" => vec!["a"; rows.clone().count()],
+        "hits" => Vec::from_iter(rows.map(|row| row % 2)),
+    )?;
+    branchstat::export(&counts, scratch.path("counts.parquet"))?;
+    Results::load(scratch.path("counts.parquet"))?.save(scratch.path("out"))?;
+    let load = || Results::load(scratch.path("out"));
+    let [overwritten, truncated, deleted] = [load()?, load()?, load()?];
+    let assert_whole = |results: Results| {
+        let hits: u64 = integers(&results.counts(), "hits").iter().sum();
+        assert_eq!((hits, results.runs().height()), (550_000, 1100));
+        assert_eq!(results.records().shape(), (0, 4));
+        assert_eq!(results.witnesses().shape(), (0, 10));
+    };
+    let write_each_file = |bytes: &[u8]| {
+        let mut files = fs::read_dir(scratch.path("out/parts/000000000000-000000001099"))?;
+        files.try_for_each(|file| fs::write(file?.path(), bytes))
+    };
+    write_each_file(&[7; 100_000])?;
+    assert_whole(overwritten);
+    write_each_file(&[])?;
+    assert_whole(truncated);
+    fs::remove_dir_all(scratch.path("out"))?;
+    assert_whole(deleted);
+    Ok(())
+}
+
+/// Results in two parts, of runs 0 to 11 and 12 to 23.
+fn in_two_parts(folder: &std::path::Path) -> branchstat::Result<Results> {
+    let stored = |runs| experiment().runs(runs).save_to(folder, IfExists::Resume);
+    stored(6).run(&Device::cpu()?, simulate)?;
+    stored(12).run(&Device::cpu()?, simulate)
+}
+
+#[test]
+fn a_scan_answers_as_the_whole_table_does() -> Outcome {
+    let scratch = Scratch::new();
+    let counts = in_two_parts(&scratch.path("out"))?.counts();
+    fn is_large() -> Expr {
+        col("hits").gt(lit(20))
+    }
+    let queries: [fn(LazyFrame) -> LazyFrame; _] = [
+        |all| all.select([col("site"), col("run")]),
+        |all| all.select([len()]),
+        |all| all.filter(is_large()).select([col("x"), col("run")]),
+        |all| all.filter(is_large()).select([len()]),
+        |all| all.filter(is_large()).limit(7),
+        |all| all.limit(30).filter(is_large()),
+        |all| all.limit(0),
+        |all| all.slice(20, 10),
+        |all| all.tail(3),
+        |all| all.filter(col("hits").gt(lit(1000))),
+        |all| all.filter(col("complete")).filter(col("visits").is_null()),
+        |all| all.filter(col("hits").gt(col("hits").mean())),
+        |all| all.filter(col("hits").eq(col("hits").max().over([col("x")]).unwrap())),
+        |all| {
+            all.select([col("hits")])
+                .sort(["hits"], Default::default())
+                .limit(30)
+        },
+        |all| {
+            all.filter(is_large())
+                .select([col("hits")])
+                .sort(["hits"], Default::default())
+                .limit(3)
+        },
+        |all| all.group_by_stable([col("site")]).agg([col("hits").sum()]),
+    ];
+    for (number, query) in queries.into_iter().enumerate() {
+        let scanned = query(Results::scan(scratch.path("out"), Table::Counts)?).collect()?;
+        let expected = query(counts.clone().lazy()).collect()?;
+        assert!(
+            scanned.equals_missing(&expected),
+            "{number}: {scanned} {expected}"
+        );
+    }
+    Ok(())
+}
+
+#[test]
+fn a_scan_reads_only_what_it_needs() -> Outcome {
+    let scratch = Scratch::new();
+    in_two_parts(&scratch.path("out"))?;
+    let mut parts = Vec::from_iter(fs::read_dir(scratch.path("out/parts"))?.flatten());
+    parts.sort_by_key(|part| part.file_name());
+    fs::write(parts[0].path().join("runs.parquet"), "damaged")?;
+    fs::write(
+        parts[parts.len() - 1].path().join("counts.parquet"),
+        "damaged",
+    )?;
+
+    let scan = Results::scan(scratch.path("out"), Table::Counts)?;
+    assert_eq!(scan.clone().limit(2).collect()?.height(), 2);
+    let narrow = scan.filter(col("hits").gt(lit(0))).select([col("run")]);
+    let plan = narrow.explain(true)?;
+    assert!(
+        plan.contains("PROJECT 2/") && plan.contains("SELECTION"),
+        "{plan}"
+    );
+    assert_refused(
+        narrow.collect().map_err(Error::from),
+        &["counts.parquet is damaged"],
+    );
+    Ok(())
+}
+
+#[test]
+fn status_notes_are_known_by_their_kind_and_in_old_folders_by_their_words() -> Outcome {
+    let (scratch, own) = (Scratch::new(), "Precision is single here.");
+    let stopped = "The experiment stopped after 12 of 24 runs: no.";
+    for (folder, lists_kinds, note, is_kept) in
+        [("new", true, own, true), ("old", false, stopped, false)]
+    {
+        let stored = experiment().save_to(scratch.path(folder), IfExists::Resume);
+        stored.clone().runs(6).run(&Device::cpu()?, simulate)?;
+        let file = scratch.path(folder).join("experiment.json");
+        let text = fs::read_to_string(&file)?;
+        let mut text = text.replace(r#""notes": []"#, &format!(r#""notes": ["{note}"]"#));
+        if !lists_kinds {
+            text = text.replace("status_notes", "unknown");
+        }
+        fs::write(file, text)?;
+        assert_eq!(
+            Results::load(scratch.path(folder))?.manifest().notes,
+            [note]
+        );
+        let resumed = stored.run(&Device::cpu()?, simulate)?;
+        assert_eq!(resumed.manifest().notes.len(), usize::from(is_kept));
+    }
+    Ok(())
+}

@@ -143,6 +143,7 @@ fn a_merge_by_an_earlier_release_lacks_what_its_tables_lack() -> Outcome {
             .save(scratch.path("out"))?;
         let text = std::fs::read_to_string(scratch.path("out/experiment.json"))?;
         let text = text.replace(r#""completion""#, r#""unknown""#);
+        let text = text.replace(r#""status_notes""#, r#""unlisted""#);
         let mut index: branchstat::serde_json::Value = text.parse().map_err(Error::other)?;
         index["notes"] = ["In `a`: Unfinished: 16 of 24 runs are missing."].into();
         scratch.write("out/experiment.json", index.to_string());

@@ -35,7 +35,7 @@ impl Pairing {
             *name != ORIGIN && (both.manifest.swept.contains_key(*name) || sampled.contains(name))
         };
         let inputs = Vec::from_iter(shared.iter().copied().filter(is_input));
-        let seeds = both.runs["seed"].u64()?;
+        let seeds = both.runs.whole()?["seed"].u64()?;
         let mut firsts = both.first_alike(seeds.iter(), &inputs)?;
         let mut is_repeated = repeated(&firsts, start_of_b);
         if is_repeated.contains(&true) && seeds.null_count() < seeds.len() {

@@ -43,7 +43,7 @@ pub(super) struct Sides<'a> {
 
 impl<'a> Sides<'a> {
     pub fn of(a: &'a Results, b: &'a Results) -> Result<Self> {
-        if a.manifest.is_of_warps != b.manifest.is_of_warps {
+        if a.manifest.unit != b.manifest.unit {
             return Err(invalid!(
                 "one side counts warps and the other threads; call `divergence` on both or neither"
             ));
@@ -189,7 +189,7 @@ fn name_twins_as_in(a: &Results, b: &mut Results) -> Result<PlHashSet<String>> {
         }
     }
     if !renamed.is_empty() {
-        for table in [&mut *b.counts, &mut b.sites] {
+        for table in [b.counts.whole_mut()?, &mut b.sites] {
             let names = table["site"].str()?.iter().flatten();
             let names = names.map(|name| renamed.get(name).map_or(name, String::as_str));
             let column = StringChunked::from_iter_values("site".into(), names).into_column();

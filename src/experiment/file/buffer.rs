@@ -14,23 +14,23 @@ use serde::Deserialize;
 
 use super::term::Term;
 use crate::experiment::seed;
-use crate::sheet::{InputTable, Numbers};
+use crate::input::{InputTable, Numbers};
 use crate::{Error, Result, Sim};
 
 const MAX_BUFFER_BYTES: u64 = 256 << 30;
 const MAX_FILE_BYTES: u64 = 4 << 30;
 
 #[derive(Debug, Deserialize)]
-#[serde(try_from = "Form")]
+#[serde(try_from = "BufferToml")]
 pub(super) struct BufferSpec {
     element: Scalar,
     /// Optional where the contents give it, and then checked.
     len: Option<Term>,
-    contents: Contents,
+    contents: BufferContents,
 }
 
 #[derive(Debug)]
-enum Contents {
+enum BufferContents {
     Zeros,
     Uniform([Term; 2]),
     Normal([Term; 2]),
@@ -40,7 +40,7 @@ enum Contents {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Form {
+struct BufferToml {
     r#type: Scalar,
     len: Option<Term>,
     values: Option<Vec<Term>>,
@@ -50,25 +50,25 @@ struct Form {
     column: Option<String>,
 }
 
-impl TryFrom<Form> for BufferSpec {
+impl TryFrom<BufferToml> for BufferSpec {
     type Error = &'static str;
 
-    fn try_from(form: Form) -> Result<Self, Self::Error> {
-        let has_len = form.len.is_some();
+    fn try_from(toml: BufferToml) -> Result<Self, Self::Error> {
+        let has_len = toml.len.is_some();
         let contents = match (
-            form.values,
-            form.uniform,
-            form.normal,
-            form.file,
-            form.column,
+            toml.values,
+            toml.uniform,
+            toml.normal,
+            toml.file,
+            toml.column,
         ) {
-            (None, None, None, None, None) if has_len => Contents::Zeros,
-            (None, Some(range), None, None, None) if has_len => Contents::Uniform(range),
-            (None, None, Some(moments), None, None) if has_len => Contents::Normal(moments),
-            (None, None, None, Some(file), Some(column)) => Contents::Column { file, column },
+            (None, None, None, None, None) if has_len => BufferContents::Zeros,
+            (None, Some(range), None, None, None) if has_len => BufferContents::Uniform(range),
+            (None, None, Some(moments), None, None) if has_len => BufferContents::Normal(moments),
+            (None, None, None, Some(file), Some(column)) => BufferContents::Column { file, column },
             (Some(values), None, None, None, None) => {
                 let numbers: Option<_> = values.iter().map(Term::literal).collect();
-                Contents::Values(numbers.ok_or("`values` must be numbers")?)
+                BufferContents::Values(numbers.ok_or("`values` must be numbers")?)
             }
             _ => {
                 return Err(
@@ -78,8 +78,8 @@ impl TryFrom<Form> for BufferSpec {
             }
         };
         Ok(Self {
-            element: form.r#type,
-            len: form.len,
+            element: toml.r#type,
+            len: toml.len,
             contents,
         })
     }
@@ -88,14 +88,14 @@ impl TryFrom<Form> for BufferSpec {
 impl BufferSpec {
     pub fn file(&self) -> Option<&Path> {
         match &self.contents {
-            Contents::Column { file, .. } => Some(file),
+            BufferContents::Column { file, .. } => Some(file),
             _ => None,
         }
     }
 
     pub fn terms(&self) -> impl Iterator<Item = &Term> {
         let drawn_with = match &self.contents {
-            Contents::Uniform(pair) | Contents::Normal(pair) => &pair[..],
+            BufferContents::Uniform(pair) | BufferContents::Normal(pair) => &pair[..],
             _ => &[],
         };
         self.len.iter().chain(drawn_with)
@@ -125,8 +125,10 @@ impl BufferSpec {
     /// Uploads contents that are the same in every run.
     pub fn upload_if_fixed(&self, client: &mut Client, folder: &Path) -> Result<Option<RawBuffer>> {
         let bytes = match &self.contents {
-            Contents::Values(numbers) => self.encode(numbers.iter().copied())?,
-            Contents::Column { file, column } => self.read_column(&folder.join(file), column)?,
+            BufferContents::Values(numbers) => self.encode(numbers.iter().copied())?,
+            BufferContents::Column { file, column } => {
+                self.read_column(&folder.join(file), column)?
+            }
             _ => return Ok(None),
         };
         client
@@ -156,12 +158,12 @@ impl BufferSpec {
                 false => Err(invalid!("it has {} values, but `len` is {len}", shared.len)),
             };
         }
-        // Each buffer has its own stream, so adding one leaves the others as they were.
+        // Each buffer has its own generator, so adding one leaves the others as they were.
         let random = || Xoshiro256PlusPlus::seed_from_u64(sim.seed() ^ seed::of_name(name));
         let pair = |[a, b]: &[Term; 2]| Ok::<_, Error>((a.number(sim)?, b.number(sim)?));
         let contents = match &self.contents {
-            Contents::Uniform(range) => Some(self.uniform(pair(range)?, len, random())?),
-            Contents::Normal(moments) => Some(self.normal(pair(moments)?, len, random())?),
+            BufferContents::Uniform(range) => Some(self.uniform(pair(range)?, len, random())?),
+            BufferContents::Normal(moments) => Some(self.normal(pair(moments)?, len, random())?),
             _ => None,
         };
         sim.client
@@ -189,20 +191,13 @@ impl BufferSpec {
                 self.encode(random.sample_iter(range).take(len).map(Number::Real))
             }
             Scalar::F32 => {
-                let range =
-                    Uniform::new(low.real() as f32, high.real() as f32).map_err(|_| refused())?;
-                self.encode(
-                    random
-                        .sample_iter(range)
-                        .take(len)
-                        .map(|x| Number::Real(x.into())),
-                )
+                let range = Uniform::new(low.real() as f32, high.real() as f32);
+                let floats = random.sample_iter(range.map_err(|_| refused())?).take(len);
+                self.encode(floats.map(|x| Number::Real(x.into())))
             }
             _ => {
-                let ends = low.whole().zip(high.whole());
-                let range = ends
-                    .and_then(|(low, high)| Uniform::new(low, high).ok())
-                    .ok_or_else(refused)?;
+                let (low, high) = low.whole().zip(high.whole()).ok_or_else(refused)?;
+                let range = Uniform::new(low, high).map_err(|_| refused())?;
                 self.encode(random.sample_iter(range).take(len).map(Number::Integer))
             }
         }
@@ -227,20 +222,20 @@ impl BufferSpec {
     }
 
     fn read_column(&self, path: &Path, column: &str) -> Result<Vec<u8>> {
-        let sheet = InputTable::read_column(path, column)?;
+        let input = InputTable::read_column(path, column)?;
         let kind = if self.element.is_real() {
             Numbers::Real
         } else {
             Numbers::Whole
         };
         let mut bytes = Vec::new();
-        for (row, cell) in sheet.numbers(column, kind)?.into_iter().enumerate() {
+        for (row, cell) in input.numbers(column, kind)?.into_iter().enumerate() {
             let number =
-                cell.ok_or_else(|| sheet.error(row, format_args!("`{column}` is empty")))?;
+                cell.ok_or_else(|| input.error(row, format_args!("`{column}` is empty")))?;
             self.append(number, &mut bytes)
-                .map_err(|cause| sheet.error(row, cause))?;
+                .map_err(|cause| input.error(row, cause))?;
         }
-        sheet.refuse_gap(column)?;
+        input.refuse_gap(column)?;
         Ok(bytes)
     }
 

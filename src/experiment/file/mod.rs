@@ -5,14 +5,14 @@ mod check;
 mod launch;
 mod ready;
 mod term;
-mod unused;
+
 mod variables;
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use branchstat_base::files::{check_size, content_hash, folder_of, read_text};
 use branchstat_base::invalid;
+use branchstat_base::seconds::time_limit;
 use branchstat_stats::Precision;
 use buffer::BufferSpec;
 use indexmap::IndexMap;
@@ -22,7 +22,7 @@ use term::Term;
 use variables::Variables;
 
 use super::{Experiment, Value};
-use crate::{Auto, Error, Result, Source, sheet};
+use crate::{Auto, Error, Result, Source, input};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
 
@@ -50,7 +50,7 @@ pub struct ExperimentFile {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Form {
+struct FileToml {
     source: PathBuf,
     runs: u64,
     seed: Option<u64>,
@@ -79,7 +79,7 @@ struct Form {
 
 /// The parts of a file that decide what a run does. Unlike `toml::Value`, JSON holds any `u64`.
 #[derive(Deserialize)]
-struct Simulation {
+struct HashedToml {
     buffers: Option<serde_json::Value>,
     variables: Option<serde_json::Value>,
     launch: Option<serde_json::Value>,
@@ -95,7 +95,7 @@ impl ExperimentFile {
         let file = form.and_then(|form| Self::of(form, path));
         let mut file = file.map_err(|error| error.within(path.display()))?;
         // The rest of the file is recorded as it is, and may change without changing a run.
-        let Simulation {
+        let HashedToml {
             buffers,
             variables,
             launch,
@@ -106,7 +106,7 @@ impl ExperimentFile {
         Ok(file)
     }
 
-    fn of(form: Form, path: &Path) -> Result<Self> {
+    fn of(form: FileToml, path: &Path) -> Result<Self> {
         if form.launch.is_empty() {
             return Err(invalid!("there is no [[launch]]"));
         }
@@ -150,13 +150,8 @@ impl ExperimentFile {
         experiment.file = path.canonicalize().ok();
         experiment.detail.witnesses = form.witnesses.unwrap_or(experiment.detail.witnesses);
         experiment.detail.divergence = form.divergence;
-        if let Some(seconds) = form.timeout_s {
-            let limit = Duration::try_from_secs_f64(seconds)
-                .ok()
-                .filter(|limit| !limit.is_zero());
-            experiment.timeout =
-                Some(limit.ok_or_else(|| invalid!("`timeout_s` must be above 0"))?);
-        }
+        let limit = form.timeout_s.map(time_limit).transpose();
+        experiment.timeout = limit.map_err(|error| error.within("`timeout_s`"))?;
         for (name, given) in &form.params {
             experiment = match given {
                 Term::List(list) => {
@@ -190,7 +185,7 @@ fn with_input(mut experiment: Experiment, path: &Path) -> Result<Experiment> {
     if !path.is_dir() {
         return Ok(experiment.input(path));
     }
-    for file in sheet::files_in(path)? {
+    for file in input::files_in(path)? {
         let name = file.strip_prefix(folder_of(path)).unwrap_or(&file);
         experiment.inputs.push((name.display().to_string(), file));
     }

@@ -15,7 +15,7 @@ pub(super) use watch::Watch;
 
 use super::run_source::{RunSource, Simulation};
 use super::{Experiment, Plan, Sim, Value};
-use crate::results::find_site;
+use crate::results::{RunStatus, find_site};
 use crate::{Auto, Device, Manifest, Result, Results, Table};
 
 /// A run to run again from its seed and parameters, with witnesses and divergence at every site.
@@ -38,7 +38,7 @@ pub struct Replay {
     manifest: Manifest,
     id: u64,
     seed: u64,
-    /// Has the run's parameters as its only point.
+    /// An experiment that has the run's parameters as its only point.
     pub(super) experiment: Experiment,
     repeats: u32,
     /// Whether to keep a launch's buffers, and for which site's hit if not any.
@@ -49,12 +49,9 @@ impl Results {
     /// Prepares to run one of these runs again.
     pub fn replay(&self, run: u64) -> Result<Replay> {
         let runs = self.table(Table::Runs)?;
-        let row = runs.filter(&runs["run"].u64()?.equal(run))?;
-        let stored = self.filtered(row, format!("run {run}"))?;
-        let row = stored.runs();
+        let ids = runs["run"].u64()?;
+        let row = runs.filter(&ids.equal(run))?;
         if row.height() == 0 {
-            let runs = self.runs();
-            let ids = runs["run"].u64()?;
             let (first, last) = (ids.min().unwrap_or(0), ids.max().unwrap_or(0));
             return Err(invalid!(
                 "there is no run {run}; the runs go from {first} to {last}"
@@ -79,7 +76,7 @@ impl Results {
             id,
             seed: seed.ok_or_else(|| invalid!("counts from elsewhere do not say what was run"))?,
             experiment: point_of(&manifest, id, &row)?,
-            stored,
+            stored: self.filtered(row, format!("run {run}"))?,
             manifest,
             repeats: 1,
             snapshot_at: None,
@@ -91,7 +88,7 @@ fn point_of(manifest: &Manifest, id: u64, run: &DataFrame) -> Result<Experiment>
     let mut experiment = Experiment::new(&manifest.name).seed(manifest.seed);
     experiment.detail.every_site = true;
     // A replay is slower, so only a run that was too slow already is held to the limit.
-    if run["status"].str()?.get(0) == Some("timeout") {
+    if run["status"].str()?.get(0) == Some(RunStatus::Timeout.name()) {
         let limit = manifest.timeout_of(id).map(Duration::try_from_secs_f64);
         experiment.timeout = limit.and_then(Result::ok);
     }

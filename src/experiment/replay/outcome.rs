@@ -12,6 +12,7 @@ use polars::prelude::*;
 
 use super::{Replay, Snapshot, Watch};
 use crate::report::text::overview::{Align, Overview};
+use crate::results::RunStatus;
 use crate::{Result, Results};
 
 pub(super) struct Repeat {
@@ -148,7 +149,7 @@ impl Replayed {
             });
             [site.clone()].into_iter().chain(cells).collect()
         };
-        let run = self.stored.runs()["run"].u64()?.get(0).unwrap_or(0);
+        let run = self.stored.runs.whole()?["run"].u64()?.get(0).unwrap_or(0);
         let header =
             ["hits", "stored hits", "split warps"].map(|name| (name.to_owned(), Align::Right));
         Ok(Overview {
@@ -208,7 +209,13 @@ impl Replayed {
 }
 
 fn ending(results: &Results, column: &str) -> Option<String> {
-    Some(results.runs()[column].str().ok()?.get(0)?.to_owned())
+    Some(
+        results.runs.whole().ok()?[column]
+            .str()
+            .ok()?
+            .get(0)?
+            .to_owned(),
+    )
 }
 
 /// A hash of the counts of each site, of each record, and of how the run ended.
@@ -226,7 +233,7 @@ fn traces(run: &Results) -> Result<IndexMap<Trace, blake3::Hash>> {
             .or_default()
             .update(bytemuck::cast_slice(&numbers));
     };
-    let (counts, records) = (run.counts(), run.records());
+    let (counts, records) = (run.counts.whole()?, run.records.whole()?);
     for row in 0..counts.height() {
         let (hits, visits) = (
             counts["hits"].u64()?.get(row),
@@ -247,7 +254,7 @@ fn traces(run: &Results) -> Result<IndexMap<Trace, blake3::Hash>> {
     {
         add("record", None, name, &[value.map(f64::to_bits)]);
     }
-    if let Some(status) = ending(run, "status").filter(|status| status != "ok") {
+    if let Some(status) = ending(run, "status").filter(|status| status != RunStatus::Ok.name()) {
         add("status", None, Some(&status), &[]);
     }
     Ok(hashes
@@ -258,7 +265,7 @@ fn traces(run: &Results) -> Result<IndexMap<Trace, blake3::Hash>> {
 
 /// Each site's sum over steps and kernels, and whether it has visits.
 fn totals(run: &Results) -> Result<IndexMap<String, (Tally, bool)>> {
-    let (counts, mut totals) = (run.counts(), IndexMap::<_, (Tally, bool)>::new());
+    let (counts, mut totals) = (run.counts.whole()?, IndexMap::<_, (Tally, bool)>::new());
     let tallies = counts["hits"]
         .u64()?
         .iter()

@@ -108,7 +108,7 @@ impl Executable {
         (files, plan.manifest.named_files) = NamedFiles::of(&self.arguments);
         // The rest is known once the program has run.
         plan.manifest.device = Some(DeviceInfo::unused_gpu());
-        experiment.conduct(plan, None, |plan| {
+        experiment.execute(plan, None, |plan| {
             Ok(ProgramRunner::new(
                 self,
                 experiment.time_limit(),

@@ -11,6 +11,7 @@ use polars::prelude::*;
 
 use super::element;
 use crate::report::html;
+use crate::results::RunStatus;
 use crate::{Manifest, Result, Results, Table};
 
 const MAX_ROWS: usize = 1000;
@@ -30,7 +31,7 @@ impl Results {
 
     fn report_of_everything(&self) -> Result<String> {
         let runs = self.table(Table::Runs)?;
-        let failed = runs.filter(&runs["status"].str()?.not_equal("ok"))?;
+        let failed = runs.filter(&runs["status"].str()?.not_equal(RunStatus::Ok.name()))?;
         let sections = [
             (
                 "Summary",

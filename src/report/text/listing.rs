@@ -15,7 +15,7 @@ use super::overview::{Findings, Overview};
 use crate::analysis::ranking::{SiteRank, rarer_side, with_failed_runs};
 use crate::analysis::summary::Summary;
 use crate::results::Results;
-use crate::results::tables::sites::{Place, reason};
+use crate::results::tables::sites::{SiteRow, reason};
 use crate::{Result, Source};
 
 /// The lines shown before and after each site.
@@ -35,7 +35,7 @@ impl Results {
     /// its headers, a header for that alone, or the folder that the names in `sites` start from. A
     /// file that has changed is refused.
     pub fn listing(&self, source: impl Into<Source>) -> Result<Findings> {
-        let (places, summary) = (self.places()?, Summary::of(&self.by(&[])?)?);
+        let (places, summary) = (self.site_rows()?, Summary::of(&self.by(&[])?)?);
         let mut files = BTreeMap::<&str, BTreeMap<u32, Vec<Note>>>::new();
         let mut add = |file, line, note| {
             files
@@ -173,7 +173,7 @@ impl Results {
     }
 }
 
-fn note(place: &Place, estimate: &Estimate) -> Note {
+fn note(place: &SiteRow, estimate: &Estimate) -> Note {
     let is_notable = match SiteRank::of(place, estimate) {
         SiteRank::Nonfinite => true,
         SiteRank::BothSides => rarer_side(estimate) < RARE,

@@ -8,8 +8,8 @@ use polars::prelude::*;
 use super::key::Key;
 use super::levels::Levels;
 use crate::Result;
+use crate::input::same_name;
 use crate::results::Results;
-use crate::sheet::same_name;
 
 /// The column by which a file of counts says that runs share a sample.
 const SAMPLE: &str = "sample";

@@ -6,8 +6,8 @@ use polars::prelude::*;
 
 use super::levels::{Bins, Levels};
 use crate::Result;
+use crate::input::same_name;
 use crate::results::Results;
-use crate::sheet::same_name;
 
 /// A number that is not swept is put in bins when it takes more values than this.
 pub(crate) const MAX_UNBINNED: usize = 12;
@@ -126,7 +126,7 @@ fn find_name<'a>(known: &[&'a str], name: &str) -> Option<&'a str> {
 /// A recorded number, and whether it describes whole runs: it does unless some run records it in
 /// several steps. Within a step, the last value stands.
 fn recorded(results: &Results, name: &str) -> Result<(Column, bool)> {
-    let records = &results.records;
+    let records = results.records.whole()?;
     let records = records.filter(&records["name"].str()?.equal(name))?;
     let numbers = || Ok::<_, PolarsError>(records["value"].f64()?.iter());
     let of_step: PlHashMap<_, _> = steps(&records)?.zip(numbers()?).collect();
@@ -134,7 +134,7 @@ fn recorded(results: &Results, name: &str) -> Result<(Column, bool)> {
 
     let is_of_run = of_run.len() == of_step.len();
     let values: Float64Chunked = match is_of_run {
-        true => results.runs["run"]
+        true => results.runs.whole()?["run"]
             .u64()?
             .iter()
             .map(|run| *of_run.get(&run)?)

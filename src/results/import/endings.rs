@@ -3,29 +3,22 @@
 use polars::prelude::*;
 
 use crate::Result;
-use crate::results::tables::rows::Failure;
-use crate::sheet::InputTable;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Ending {
-    Finished,
-    /// With the status that it has in our own tables.
-    Failed(&'static str),
-}
+use crate::input::InputTable;
+use crate::results::tables::runs::{Failure, RunStatus};
 
 /// The runs that failed. One row that says so is enough.
 pub(super) fn failures(
-    sheet: &InputTable,
+    input: &InputTable,
     runs: &UInt64Chunked,
 ) -> Result<PlHashMap<u64, Failure>> {
     let mut failures = PlHashMap::default();
     let columns = ["status", "complete"].into_iter();
-    let columns = Vec::from_iter(columns.filter(|name| sheet.has(name)));
-    let has_messages = !columns.is_empty() && sheet.has("message");
-    let messages = has_messages.then(|| sheet.texts("message")).transpose()?;
+    let columns = Vec::from_iter(columns.filter(|name| input.has(name)));
+    let has_messages = !columns.is_empty() && input.has("message");
+    let messages = has_messages.then(|| input.texts("message")).transpose()?;
     let mut silent = Vec::new();
     for name in columns {
-        let (words, mut endings) = (sheet.texts(name)?, PlHashMap::default());
+        let (words, mut endings) = (input.texts(name)?, PlHashMap::default());
         let (mut last, mut has_empty) = (None, false);
         for (row, (run, word)) in runs.into_no_null_iter().zip(words.iter()).enumerate() {
             if last.replace((run, word)) == Some((run, word)) {
@@ -35,11 +28,9 @@ pub(super) fn failures(
                 has_empty = true;
                 continue;
             };
-            let ending = *endings
-                .entry(word)
-                .or_insert_with(|| Ending::of(name, word));
-            let ending = ending.ok_or_else(|| sheet.error(row, unknown(name, word)))?;
-            if let Ending::Failed(status) = ending {
+            let status = *endings.entry(word).or_insert_with(|| status_of(name, word));
+            let status = status.ok_or_else(|| input.error(row, unknown(name, word)))?;
+            if status != RunStatus::Ok {
                 // A report shows only the first line of a message, and the rest may be any output.
                 let own = messages.as_ref().and_then(|messages| messages.get(row));
                 let own = own.map(|own| format!(".\n{own}")).unwrap_or_default();
@@ -52,7 +43,7 @@ pub(super) fn failures(
         if has_empty
             && endings
                 .values()
-                .any(|&ending| ending == Some(Ending::Finished))
+                .any(|&status| status == Some(RunStatus::Ok))
         {
             silent.push((name, first_rows_of_unmarked(runs, &words)));
         }
@@ -66,7 +57,7 @@ pub(super) fn failures(
                 "run {run} has no `{name}`, though others have. {}",
                 remedy(name)
             );
-            return Err(sheet.error(row, cause));
+            return Err(input.error(row, cause));
         }
     }
     Ok(failures)
@@ -92,30 +83,28 @@ fn first_rows_of_unmarked(runs: &UInt64Chunked, words: &StringChunked) -> PlInde
     unmarked
 }
 
-impl Ending {
-    /// Ours, Slurm's and the everyday words. In `status`, 0 is an exit code, and 1 could be an exit
-    /// code or a yes.
-    fn of(column: &str, word: &str) -> Option<Self> {
-        let word = word.to_lowercase().replace([' ', '-'], "_");
-        Some(match (column, word.as_str()) {
-            ("status", "0" | "0.0") | ("complete", "1" | "1.0" | "t" | "y") => Self::Finished,
-            ("complete", "0" | "0.0" | "f" | "n") => Self::Failed("error"),
-            (
-                _,
-                "ok" | "true" | "yes" | "success" | "successful" | "succeeded" | "done"
-                | "finished" | "complete" | "completed" | "pass" | "passed",
-            ) => Self::Finished,
-            (_, "fault" | "crash" | "crashed") => Self::Failed("fault"),
-            (_, "timeout" | "time_out" | "timed_out" | "deadline") => Self::Failed("timeout"),
-            (
-                _,
-                "error" | "false" | "no" | "fail" | "failed" | "failure" | "incomplete" | "aborted"
-                | "killed" | "canceled" | "cancelled" | "preempted" | "oom" | "out_of_memory"
-                | "node_fail",
-            ) => Self::Failed("error"),
-            _ => return None,
-        })
-    }
+/// The status that one of our words, Slurm's or an everyday word means. In `status`, 0 is an exit code, and 1 could be an exit
+/// code or a yes.
+fn status_of(column: &str, word: &str) -> Option<RunStatus> {
+    let word = word.to_lowercase().replace([' ', '-'], "_");
+    Some(match (column, word.as_str()) {
+        ("status", "0" | "0.0") | ("complete", "1" | "1.0" | "t" | "y") => RunStatus::Ok,
+        ("complete", "0" | "0.0" | "f" | "n") => RunStatus::Error,
+        (
+            _,
+            "ok" | "true" | "yes" | "success" | "successful" | "succeeded" | "done" | "finished"
+            | "complete" | "completed" | "pass" | "passed",
+        ) => RunStatus::Ok,
+        (_, "fault" | "crash" | "crashed") => RunStatus::Fault,
+        (_, "timeout" | "time_out" | "timed_out" | "deadline") => RunStatus::Timeout,
+        (
+            _,
+            "error" | "false" | "no" | "fail" | "failed" | "failure" | "incomplete" | "aborted"
+            | "killed" | "canceled" | "cancelled" | "preempted" | "oom" | "out_of_memory"
+            | "node_fail",
+        ) => RunStatus::Error,
+        _ => return None,
+    })
 }
 
 fn unknown(column: &str, word: &str) -> String {

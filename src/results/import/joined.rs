@@ -4,7 +4,7 @@ use polars::prelude::*;
 
 use super::keys::FurtherKey;
 use crate::Result;
-use crate::sheet::InputTable;
+use crate::input::InputTable;
 
 /// No column of a user's is named so.
 const FILE: &str = "\0file";
@@ -14,13 +14,13 @@ const ROW: &str = "\0row";
 ///
 /// Those may be two jobs that both start at run 0, or two ranks of one simulation. Adding them up
 /// would lose runs, and keeping them apart would invent some.
-pub(super) fn check(sheet: &InputTable, counts: &DataFrame, keys: &[FurtherKey]) -> Result<()> {
-    let starts = sheet.file_starts();
+pub(super) fn check(input: &InputTable, counts: &DataFrame, keys: &[FurtherKey]) -> Result<()> {
+    let starts = input.file_starts();
     // Seeds tell which runs are the same, and a run with several is refused.
     if starts.len() == 1 || counts["seed"].null_count() == 0 {
         return Ok(());
     }
-    let files = (0..sheet.height()).map(|row| starts.partition_point(|&start| start <= row) as u64);
+    let files = (0..input.height()).map(|row| starts.partition_point(|&start| start <= row) as u64);
     let mut table = counts.with_row_index(ROW.into(), None)?;
     table.with_column(UInt64Chunked::from_iter_values(FILE.into(), files).into_column())?;
     if first_clash(&table, &["run"])?.is_none() {
@@ -50,7 +50,7 @@ pub(super) fn check(sheet: &InputTable, counts: &DataFrame, keys: &[FurtherKey])
         counts["run"].u64()?.get(row),
         counts["site"].str()?.get(row),
     );
-    Err(sheet.error(
+    Err(input.error(
         row,
         format_args!(
             "several files are joined here, and an earlier one also has run {} at `{}`. If each \

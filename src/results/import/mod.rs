@@ -3,7 +3,6 @@
 mod endings;
 mod joined;
 mod keys;
-mod lookalikes;
 
 use std::path::Path;
 
@@ -15,7 +14,7 @@ use rayon::prelude::*;
 use super::tables::rows::{Rows, RunRow};
 use super::{Manifest, Points, Results};
 use crate::Result;
-use crate::sheet::InputTable;
+use crate::input::InputTable;
 
 /// Columns are searched in blocks of so many rows, on all cores and with no copy of the whole.
 const BLOCK: usize = 1 << 14;
@@ -23,18 +22,18 @@ const BLOCK: usize = 1 << 14;
 const WARPS: [&str; 2] = ["warp_visits", "divergent_warps"];
 
 pub(crate) fn read(path: &Path) -> Result<Results> {
-    let sheet = InputTable::read(path, &["run", "site", "hits"])?;
+    let input = InputTable::read(path, &["run", "site", "hits"])?;
     let (mut rows, mut notes) = (Rows::default(), Vec::new());
-    let mut counts = checked_columns(&sheet)?;
-    find_sites(&sheet, &counts, &mut rows)?;
-    let keys = keys::read(&sheet, &mut notes)?;
-    joined::check(&sheet, &counts, &keys)?;
-    let mut failures = endings::failures(&sheet, counts["run"].u64()?)?;
+    let mut counts = checked_columns(&input)?;
+    find_sites(&input, &counts, &mut rows)?;
+    let keys = keys::read(&input, &mut notes)?;
+    joined::check(&input, &counts, &keys)?;
+    let mut failures = endings::failures(&input, counts["run"].u64()?)?;
     for (position, key) in keys.iter().enumerate() {
         counts.insert_column(1 + position, key.values.clone())?;
     }
     let further = Vec::from_iter(keys.into_iter().map(|key| key.values.name().clone()));
-    notes.extend(lookalikes::note(&Column::new(
+    notes.extend(keys::lookalike_note(&Column::new(
         "site".into(),
         Vec::from_iter(rows.sites.keys().cloned()),
     ))?);
@@ -56,7 +55,7 @@ pub(crate) fn read(path: &Path) -> Result<Results> {
         changes(&counts[name])
             .is_ok_and(|rows| rows.iter().all(|row| starts.any(|start| start == row)))
     };
-    if sheet.has("seed") && !is_of_run("seed") {
+    if input.has("seed") && !is_of_run("seed") {
         return Err(invalid!(
             "{}: a run has several seeds. Give each run its own number, or if each job numbers its \
              runs from 0, join their files with `branchstat merge`",
@@ -100,13 +99,13 @@ pub(crate) fn read(path: &Path) -> Result<Results> {
 }
 
 /// The columns of `counts` in the file's order, and `seed`. No run is marked as failed yet.
-fn checked_columns(sheet: &InputTable) -> Result<DataFrame> {
-    let same = |name: &str, value: Scalar| Column::new_scalar(name.into(), value, sheet.height());
-    let counts = |name| match sheet.has(name) {
-        true => Ok(sheet.counts(name)?.into_column()),
+fn checked_columns(input: &InputTable) -> Result<DataFrame> {
+    let same = |name: &str, value: Scalar| Column::new_scalar(name.into(), value, input.height());
+    let counts = |name| match input.has(name) {
+        true => Ok(input.counts(name)?.into_column()),
         false => Ok::<_, crate::Error>(same(name, Scalar::null(DataType::UInt64))),
     };
-    let texts = |name: &str| Ok::<_, crate::Error>(sheet.texts(name)?.with_name(name.into()));
+    let texts = |name: &str| Ok::<_, crate::Error>(input.texts(name)?.with_name(name.into()));
 
     let (run, site, hits) = (
         counts("run")?,
@@ -114,7 +113,7 @@ fn checked_columns(sheet: &InputTable) -> Result<DataFrame> {
         counts("hits")?,
     );
     for column in [&run, &site, &hits] {
-        refuse_first(sheet, &column.is_null(), |_| {
+        refuse_first(input, &column.is_null(), |_| {
             let advice = match column.name() == "hits" {
                 true => ". For a run that failed before it counted, write 0 hits and 0 visits",
                 false => "",
@@ -124,24 +123,24 @@ fn checked_columns(sheet: &InputTable) -> Result<DataFrame> {
     }
     let visits = counts("visits")?;
     let (numerators, denominators) = (hits.u64()?, visits.u64()?);
-    refuse_first(sheet, &numerators.gt(denominators), |row| {
+    refuse_first(input, &numerators.gt(denominators), |row| {
         let [hits, visits] = [numerators, denominators].map(|counts| counts.get(row).unwrap_or(0));
         format!("{hits} hits are more than {visits} visits")
     })?;
 
     let mut step = same("step", 0u32.into());
-    if sheet.has("step") {
-        let steps = sheet.counts("step")?.fill_null_with_values(0)?;
-        refuse_first(sheet, &steps.gt(u32::MAX), |_| {
+    if input.has("step") {
+        let steps = input.counts("step")?.fill_null_with_values(0)?;
+        refuse_first(input, &steps.gt(u32::MAX), |_| {
             "`step` is too large".to_owned()
         })?;
         step = steps.cast(&DataType::UInt32)?.into_column();
     }
-    let kernel = match sheet.has("kernel") {
+    let kernel = match input.has("kernel") {
         true => texts("kernel")?.into_column(),
         false => same("kernel", PlSmallStr::EMPTY.into()),
     };
-    let complete = BooleanChunked::full("complete".into(), true, sheet.height()).into_column();
+    let complete = BooleanChunked::full("complete".into(), true, input.height()).into_column();
     let mut columns = vec![
         run,
         step,
@@ -152,20 +151,20 @@ fn checked_columns(sheet: &InputTable) -> Result<DataFrame> {
         complete,
         counts("seed")?,
     ];
-    if WARPS.iter().all(|name| sheet.has(name)) {
+    if WARPS.iter().all(|name| input.has(name)) {
         let [warps, split] = [counts(WARPS[0])?, counts(WARPS[1])?];
         let is_half = &warps.is_null() ^ &split.is_null();
         let is_above = split.u64()?.gt(warps.u64()?).fill_null_with_values(false)?;
-        refuse_first(sheet, &(is_half | is_above), |_| {
+        refuse_first(input, &(is_half | is_above), |_| {
             "`divergent_warps` must be from 0 to `warp_visits`, or both empty".to_owned()
         })?;
         columns.extend([warps, split]);
     }
-    Ok(DataFrame::new(sheet.height(), columns)?)
+    Ok(DataFrame::new(input.height(), columns)?)
 }
 
 fn refuse_first(
-    sheet: &InputTable,
+    input: &InputTable,
     is_wrong: &BooleanChunked,
     cause: impl Fn(usize) -> String,
 ) -> Result<()> {
@@ -174,11 +173,11 @@ fn refuse_first(
         .then(|| is_wrong.iter().position(|wrong| wrong == Some(true)));
     first
         .flatten()
-        .map_or(Ok(()), |row| Err(sheet.error(row, cause(row))))
+        .map_or(Ok(()), |row| Err(input.error(row, cause(row))))
 }
 
 /// A site is an event if its rows have no visits.
-fn find_sites(sheet: &InputTable, counts: &DataFrame, rows: &mut Rows) -> Result<()> {
+fn find_sites(input: &InputTable, counts: &DataFrame, rows: &mut Rows) -> Result<()> {
     let (names, visits) = (counts["site"].str()?, counts["visits"].is_null());
     let blocks = (0..counts.height())
         .into_par_iter()
@@ -219,7 +218,7 @@ fn find_sites(sheet: &InputTable, counts: &DataFrame, rows: &mut Rows) -> Result
         } else {
             SiteKind::Named
         };
-        let mixed = |_| sheet.error(row, format_args!("`{name}` has visits in only some rows"));
+        let mixed = |_| input.error(row, format_args!("`{name}` has visits in only some rows"));
         rows.site(&Site::on_host(&name, kind)).map_err(mixed)?;
     }
     Ok(())

@@ -13,7 +13,7 @@ use serde_json::json;
 
 use crate::results::{Compiled, Manifest};
 
-/// In the order in which a refusal to resume looks for its reason.
+/// The aspects of an experiment, in the order in which a refusal to resume looks for its reason.
 const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
     Aspect::plan("name", |it: &Manifest| one(format!("`{}`", it.name))).quoted(),
     Aspect::plan("seed", |it: &Manifest| one(it.seed)).quoted(),
@@ -24,7 +24,7 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
     Aspect::plan("order of sweeps", |it| {
         one(json!(Vec::from_iter(it.swept.keys())))
     }),
-    Aspect::new(Role::Poolable, "table of samples", |it| {
+    Aspect::new(Effect::Poolable, "table of samples", |it| {
         one(json!(it.samples))
     }),
     Aspect::simulation("command", |it: &Manifest| one(json!(it.command))).quoted(),
@@ -34,7 +34,7 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
     Aspect::simulation("experiment file (its buffers or launches)", |it| {
         one(json!(it.file_hash))
     }),
-    Aspect::new(Role::Poolable, "setting of `divergence`", |it| {
+    Aspect::new(Effect::Poolable, "setting of `divergence`", |it| {
         one(it.divergence)
     }),
     Aspect::simulation("kind of device", |it: &Manifest| {
@@ -70,7 +70,7 @@ const OF_MODULE: &[Aspect<Compiled>] = &[
 
 /// One respect in which experiments or modules can differ.
 struct Aspect<T> {
-    role: Role,
+    effect: Effect,
     /// Completes "a different ...", and is followed by the names of the entries that differ.
     noun: &'static str,
     entries: fn(&T) -> Entries,
@@ -79,12 +79,12 @@ struct Aspect<T> {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Role {
-    /// It decides which seed and parameters a run gets, and the tables show those.
+enum Effect {
+    /// The aspect decides which seed and parameters a run gets, and the tables show those.
     Plan,
-    /// No summary shows it, but it changes no count, so runs that differ in it may be pooled.
+    /// The aspect changes no count, so runs that differ in it may be pooled. No summary shows it.
     Poolable,
-    /// It decides what a run with a given seed and parameters counts.
+    /// The aspect decides what a run with a given seed and parameters counts.
     Simulation,
 }
 
@@ -105,9 +105,9 @@ fn each(named: impl IntoIterator<Item = (impl Display, impl Display)>) -> Entrie
 }
 
 impl<T> Aspect<T> {
-    const fn new(role: Role, noun: &'static str, entries: fn(&T) -> Entries) -> Self {
+    const fn new(effect: Effect, noun: &'static str, entries: fn(&T) -> Entries) -> Self {
         Self {
-            role,
+            effect,
             noun,
             entries,
             is_quoted: false,
@@ -115,11 +115,11 @@ impl<T> Aspect<T> {
     }
 
     const fn plan(noun: &'static str, entries: fn(&T) -> Entries) -> Self {
-        Self::new(Role::Plan, noun, entries)
+        Self::new(Effect::Plan, noun, entries)
     }
 
     const fn simulation(noun: &'static str, entries: fn(&T) -> Entries) -> Self {
-        Self::new(Role::Simulation, noun, entries)
+        Self::new(Effect::Simulation, noun, entries)
     }
 
     const fn quoted(mut self) -> Self {
@@ -166,12 +166,12 @@ impl<T> Aspect<T> {
 }
 
 impl Compiled {
-    /// The main file's.
+    /// The name of the main file.
     pub(crate) fn name(&self) -> &str {
         self.files.first().map_or("", |(name, _)| name)
     }
 
-    /// How this differs from the most like it of `others`, unless one is the same.
+    /// How this module differs from its namesake among `others`, or `None` if any of them equals it.
     pub(crate) fn difference(&self, others: &[Self]) -> Option<String> {
         let of = |other: &Self| {
             let (own, other) = (self.completed_from(other), other.completed_from(self));
@@ -186,8 +186,8 @@ impl Compiled {
 }
 
 impl Manifest {
-    /// The first way in which one of its modules has since been edited, if it is among these. What
-    /// the compiler took from the machine is left out, since this may be another one.
+    /// The first edit that a loaded module has had since these results were stored. What the
+    /// compiler took from the machine is left out, since this may be another machine.
     pub(crate) fn edit_among(&self, loaded: &[Compiled]) -> Option<String> {
         self.sources.iter().find_map(|stored| {
             let namesakes = loaded.iter().filter(|now| now.name() == stored.name());
@@ -223,16 +223,16 @@ impl Manifest {
         let modules = [self, other].map(|it| Vec::from_iter(it.all_sources()));
         let of_modules = OF_MODULE.iter();
         let of_modules = of_modules.map(|aspect| aspect.change(&modules[0], &modules[1]));
-        let hidden = OF_EXPERIMENT.iter().filter(|it| it.role != Role::Plan);
+        let hidden = OF_EXPERIMENT.iter().filter(|it| it.effect != Effect::Plan);
         let changes = of_modules.chain(hidden.map(|aspect| aspect.change(&own, &others)));
         let changes = Vec::from_iter(changes.flatten());
         (!changes.is_empty()).then(|| changes.join(", "))
     }
 
-    /// Likewise for a replay of one run, which may use only some modules and may not know the inputs.
+    /// The changes in a replay of one run, which may use only some modules and may not know the inputs.
     pub(crate) fn changes_in_part(&self, replay: &Self) -> Option<String> {
         let mut used = self.clone();
-        // A replay has the run's point as its only sample, always counts split warps, and names
+        // A replay has the run's point as its only sample, always counts divergent warps, and names
         // another device in a remark of its own.
         used.samples.clone_from(&replay.samples);
         used.divergence = replay.divergence;
@@ -258,11 +258,11 @@ impl Manifest {
     }
 
     /// A key that two manifests share if a seed and parameters give the same run in both.
-    pub(crate) fn simulation(&self) -> Key {
+    pub(crate) fn simulation(&self) -> Fingerprint {
         let modules = Vec::from_iter(&self.sources);
         let own = OF_EXPERIMENT
             .iter()
-            .filter(|it| it.role == Role::Simulation);
+            .filter(|it| it.effect == Effect::Simulation);
         let of_modules = OF_MODULE.iter().map(|aspect| aspect.entries_of(&modules));
         own.map(|aspect| aspect.entries_of(&[self]))
             .chain(of_modules)
@@ -271,12 +271,12 @@ impl Manifest {
 }
 
 /// The entries of several aspects.
-pub(crate) type Key = Vec<BTreeSet<(Option<String>, String)>>;
+pub(crate) type Fingerprint = Vec<BTreeSet<(Option<String>, String)>>;
 
 /// The positions of these manifests, in groups that are parts of one experiment, as its shards are.
 /// The first of each group has launched every module that the others have.
 pub(crate) fn experiments(all: &[&Manifest]) -> Vec<Vec<usize>> {
-    let mut alike = IndexMap::<Key, Vec<usize>>::new();
+    let mut alike = IndexMap::<Fingerprint, Vec<usize>>::new();
     for (position, &manifest) in all.iter().enumerate() {
         let key = OF_EXPERIMENT
             .iter()

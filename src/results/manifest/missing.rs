@@ -4,12 +4,10 @@ use branchstat_base::error::listed;
 use branchstat_base::format::count;
 use serde::{Deserialize, Serialize};
 
-use super::MISSING;
 use super::difference::experiments;
 use crate::Result;
-use crate::results::tables::run_set::RunSet;
-use crate::results::tables::shard::{Shard, ShardMap};
-use crate::results::{Manifest, Results};
+
+use crate::results::{Manifest, Results, RunSet, Shard, ShardMap, StatusNote};
 
 /// How far an experiment had got, which the tables no longer show once they are filtered or merged.
 /// Where several origins are parts of one experiment, one of them has it for all.
@@ -60,7 +58,7 @@ impl Results {
         for (origin, done) in origins.iter_mut().zip(done) {
             // Results that an earlier release filtered have only their note to tell.
             let was_whole = (is_filtered || !origin.filters.is_empty())
-                && !origin.notes.iter().any(|note| note.starts_with(MISSING));
+                && !origin.status_notes.contains_key(&StatusNote::Unfinished);
             let planned = match origin.is_precise || was_whole {
                 true => 0,
                 false => origin.planned_runs(),
@@ -79,11 +77,8 @@ impl Results {
                 .record_completion()
                 .map(|()| self.inherited_shortfall())?,
         };
-        let notes = &mut self.manifest.notes;
-        // An earlier release copied the note of each origin into a merge, after the origin's name.
-        let of_origin = format!("`: {MISSING}");
-        notes.retain(|note| !note.starts_with(MISSING) && !note.contains(&of_origin));
-        notes.extend(note.map(|note| format!("{MISSING} {note}")));
+        self.manifest.set_note(StatusNote::Replacing, None);
+        self.manifest.set_note(StatusNote::Unfinished, note);
         Ok(())
     }
 
@@ -102,7 +97,7 @@ impl Results {
             (None, None) => String::new(),
         };
         Ok(Some(format!(
-            "{} of {} runs are missing{detail}. Unless the experiment is still running, resume it.",
+            "Unfinished: {} of {} runs are missing{detail}. Unless the experiment is still running, resume it.",
             count(missing),
             count(planned)
         )))
@@ -122,23 +117,23 @@ impl Results {
             false => (format!(" from {}", listed(names)), "merge"),
         };
         Some(format!(
-            "{} of {planned} runs are missing{whose}. Finish the experiment, and {step} again.",
+            "Unfinished: {} of {planned} runs are missing{whose}. Finish the experiment, and {step} again.",
             count(self.missing_runs())
         ))
     }
 
     fn short_shards(&self, shards: u32) -> Result<Vec<Shard>> {
         Shard::new(0, shards)?;
-        let (deal, mut done) = (
+        let (map, mut done) = (
             ShardMap::new(&self.manifest, shards),
             vec![0; shards as usize],
         );
         for piece in self.runs.pieces(&["run"]) {
             for run in piece?["run"].u64()?.into_no_null_iter() {
-                done[deal.shard_of(run) as usize] += 1;
+                done[map.shard_of(run) as usize] += 1;
             }
         }
-        let short = (0..shards).filter(|&shard| done[shard as usize] < deal.share(shard));
+        let short = (0..shards).filter(|&shard| done[shard as usize] < map.share(shard));
         short.map(|shard| Shard::new(shard, shards)).collect()
     }
 }

@@ -2,8 +2,8 @@
 
 pub(crate) mod difference;
 pub(crate) mod missing;
+mod notes;
 pub(crate) mod origins;
-mod timeouts;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -15,16 +15,11 @@ use branchstat_source::{Candidate, Environment, TranslationUnit, former_hashes, 
 use branchstat_stats::Precision;
 use indexmap::IndexMap;
 use missing::Completion;
+pub(crate) use notes::StatusNote;
 use serde::{Deserialize, Serialize};
-use timeouts::OtherTimeout;
 
+use super::RunSet;
 use crate::{Auto, DeviceInfo, Fallback, Result};
-
-/// How the notes begin that say where an experiment stood, and that resuming it outdates.
-pub(crate) const MISSING: &str = "Unfinished:";
-pub(crate) const REPLACED: &str = "Being replaced:";
-pub(crate) const STOPPED: &str = "The experiment stopped";
-pub(crate) const PRECISION: &str = "Precision";
 
 /// What was run, with what and on what.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -38,7 +33,7 @@ pub struct Manifest {
     pub repeats: u64,
     /// The parameters that have one value.
     pub fixed: IndexMap<String, serde_json::Value>,
-    /// Those of them that are the text "inf", "-inf" or "NaN", which otherwise stands for a number.
+    /// The fixed parameters that are the text "inf", "-inf" or "NaN", which otherwise stands for a number.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) fixed_as_text: Vec<String>,
     /// The values of each swept parameter.
@@ -52,7 +47,7 @@ pub struct Manifest {
     pub sources: Vec<Compiled>,
     /// The BLAKE3 hash of each input file.
     pub inputs: IndexMap<String, String>,
-    /// Likewise of each file that the program's arguments name, and that its runs left as it was.
+    /// The hash of each file that the program's arguments name, and that its runs left as it was.
     #[serde(default, skip_serializing_if = "IndexMap::is_empty")]
     pub named_files: IndexMap<String, String>,
     /// The time that the first runs were allowed, in seconds. See [`timeout_of`](Self::timeout_of).
@@ -62,12 +57,16 @@ pub struct Manifest {
     pub(crate) other_timeouts: Vec<OtherTimeout>,
     /// The device and its compiler. Counts from elsewhere have none.
     pub device: Option<DeviceInfo>,
-    /// Whether split warps were counted.
+    /// Whether divergent warps were counted.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub divergence: bool,
-    /// Whether the hits and visits are of warps, as [`Results::divergence`](crate::Results::divergence) makes them.
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) is_of_warps: bool,
+    /// What the hits and visits count.
+    #[serde(
+        default,
+        rename = "is_of_warps",
+        skip_serializing_if = "Unit::is_threads"
+    )]
+    pub(crate) unit: Unit,
     /// Whether no run asked for its seed or its id, so that the repeats at a point are copies.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ignores_seed: bool,
@@ -102,6 +101,62 @@ pub struct Manifest {
     pub file_hash: Option<String>,
     /// What a reader of the results should know.
     pub notes: Vec<String>,
+    /// Which of those notes later work outdates. The key is stored even if it is empty, since a
+    /// folder without it is an older one.
+    #[serde(default)]
+    pub(crate) status_notes: IndexMap<StatusNote, String>,
+}
+
+/// What hits and visits count. It is stored as the flag `is_of_warps`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "bool", into = "bool")]
+pub(crate) enum Unit {
+    #[default]
+    Threads,
+    /// As [`Results::divergence`](crate::Results::divergence) gives them.
+    Warps,
+}
+
+impl Unit {
+    /// What is added to an experiment's name, for its readers.
+    pub fn suffix(self) -> &'static str {
+        match self {
+            Self::Threads => "",
+            Self::Warps => " (split warps)",
+        }
+    }
+
+    /// The unit of old results or an old figure, which recorded it only in the name.
+    pub fn of_old_name(name: &str) -> Self {
+        name.ends_with(" (split warps)").into()
+    }
+
+    fn is_threads(&self) -> bool {
+        *self == Self::Threads
+    }
+}
+
+impl From<bool> for Unit {
+    fn from(is_of_warps: bool) -> Self {
+        if is_of_warps {
+            Self::Warps
+        } else {
+            Self::Threads
+        }
+    }
+}
+
+impl From<Unit> for bool {
+    fn from(unit: Unit) -> Self {
+        unit == Unit::Warps
+    }
+}
+
+/// Runs whose limit was not [`Manifest::timeout_s`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OtherTimeout {
+    timeout_s: Option<f64>,
+    runs: RunSet,
 }
 
 /// A table of sampled parameters.
@@ -133,13 +188,13 @@ pub struct Compiled {
     /// The stack that was asked for each thread, unless that was left to the source or to CUDA.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stack_bytes: Option<usize>,
-    /// Likewise the heap.
+    /// The heap that was asked for, unless that was left to the source or to CUDA.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heap_bytes: Option<usize>,
     /// The automatic probes that were asked for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub auto: Option<Auto>,
-    /// Each place that automatic probes were asked for. Those in `sites` have one.
+    /// The code that automatic probes were asked for. `sites` has the part that got a probe.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) candidates: Vec<Candidate>,
     /// The slower paths that its launched kernels took on a GPU. They change no count.
@@ -153,7 +208,7 @@ pub struct Compiled {
 #[derive(Clone, Debug, Default)]
 struct FormerHashes(HashMap<String, String>);
 
-/// They are not stored, and follow from the text.
+/// Former hashes are not stored, and follow from the text, so they never tell modules apart.
 impl PartialEq for FormerHashes {
     fn eq(&self, _: &Self) -> bool {
         true
@@ -241,7 +296,7 @@ impl Manifest {
         self.points().saturating_mul(self.repeats)
     }
 
-    /// How many more than `runs` were asked for.
+    /// How many runs are missing if `runs` have been done.
     pub(crate) fn lacks(&self, runs: u64) -> u64 {
         match self.is_as_run() && !self.is_precise {
             true => self.planned_runs().saturating_sub(runs),
@@ -249,13 +304,32 @@ impl Manifest {
         }
     }
 
-    pub(crate) fn lasting_notes(&self) -> impl Iterator<Item = String> {
-        let passes = |note: &str| {
-            [MISSING, REPLACED, STOPPED, PRECISION]
-                .iter()
-                .any(|it| note.starts_with(it))
-        };
-        self.notes.iter().filter(move |note| !passes(note)).cloned()
+    /// The time that a run was allowed, in seconds, if it had a limit.
+    pub fn timeout_of(&self, run: u64) -> Option<f64> {
+        let other = self.other_timeouts.iter().find(|it| it.runs.has(run));
+        other.map_or(self.timeout_s, |other| other.timeout_s)
+    }
+
+    /// Records the limit of runs that are being stored, in place of that of any earlier try.
+    pub(crate) fn record_timeout(&mut self, runs: &[u64], timeout_s: Option<f64>) {
+        let others = &mut self.other_timeouts;
+        if timeout_s != self.timeout_s && others.iter().all(|it| it.timeout_s != timeout_s) {
+            let runs = RunSet::default();
+            others.push(OtherTimeout { timeout_s, runs });
+        }
+        for other in others.iter_mut() {
+            match other.timeout_s == timeout_s {
+                true => other.runs.extend(runs.iter().copied()),
+                false => runs.iter().for_each(|&run| other.runs.remove(run)),
+            }
+        }
+        others.retain(|other| !other.runs.is_empty());
+    }
+
+    /// Marks the counts as those of warps.
+    pub(crate) fn count_warps(&mut self) {
+        self.unit = Unit::Warps;
+        self.name += self.unit.suffix();
     }
 
     /// Its modules, and those of what it was merged from.
@@ -264,7 +338,7 @@ impl Manifest {
         self.sources.iter().chain(merged)
     }
 
-    /// As it is stored in a folder.
+    /// The manifest as a folder stores it, with the path of the experiment file made relative.
     pub(crate) fn located_from(mut self, folder: &Path) -> Result<Self> {
         let root = folder.canonicalize().at("open", folder)?;
         self.move_file(&|file| relative_name(file, &root).into());

@@ -9,14 +9,13 @@ use branchstat_base::error::listed;
 use branchstat_base::invalid;
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
-use repeats::{Origin, Repeats, Run};
+use repeats::{MergeOrigin, MergedRun, Repeats};
 use stack::{align, stack};
 
-use super::manifest::PRECISION;
 use super::manifest::missing::pool_completion;
 use super::manifest::origins::{ORIGIN, ORIGIN_RUN};
 use super::tables::rows::by_position;
-use super::{Manifest, Results};
+use super::{Manifest, Results, StatusNote, Unit};
 use crate::Result;
 
 impl Results {
@@ -46,12 +45,8 @@ impl Results {
         if inputs.is_empty() {
             return Err(invalid!("there are no results to merge"));
         }
-        let of_warps = |is_of_warps| {
-            origins
-                .iter()
-                .find(|it| it.manifest.is_of_warps == is_of_warps)
-        };
-        if let (Some(warps), Some(threads)) = (of_warps(true), of_warps(false)) {
+        let counting = |unit| origins.iter().find(|it| it.manifest.unit == unit);
+        if let (Some(warps), Some(threads)) = (counting(Unit::Warps), counting(Unit::Threads)) {
             return Err(invalid!(
                 "`{}` counts split warps and `{}` counts threads. Merge the results first, and then take their divergence",
                 warps.name,
@@ -61,7 +56,7 @@ impl Results {
         align(&mut inputs)?;
         let (hasher, mut runs) = (RandomState::new(), Vec::new());
         for (input, origins) in inputs.iter().zip(origins_of_runs) {
-            runs.extend(Run::each_of(input, &origins, &hasher)?);
+            runs.extend(MergedRun::each_of(input, &origins, &hasher)?);
         }
         pool_completion(&mut Vec::from_iter(
             origins.iter_mut().map(|it| &mut it.manifest),
@@ -97,6 +92,7 @@ impl Results {
             filters: Vec::new(),
             origins: manifests,
             notes,
+            status_notes: IndexMap::new(),
             ..whole.manifest
         };
         whole.note_missing_runs().map(|()| whole)
@@ -104,30 +100,34 @@ impl Results {
 
     /// Adds its origins to a list, and gives each run's position there and the id that it had.
     /// Results that were merged before so keep their first origins.
-    fn move_origins_to(&mut self, all: &mut Vec<Origin>, name: &str) -> Result<Vec<(usize, u64)>> {
-        self.read_all()?;
+    fn move_origins_to(
+        &mut self,
+        all: &mut Vec<MergeOrigin>,
+        name: &str,
+    ) -> Result<Vec<(usize, u64)>> {
+        self.tables_of_runs()?;
         self.record_completion()?;
         let mut of_runs = self.origin_of_each_run()?;
         of_runs.iter_mut().for_each(|run| run.0 += all.len());
         if self.manifest.origins.is_empty() {
-            if self.counts.column(ORIGIN).is_ok() {
+            if self.counts.layout().column(ORIGIN).is_ok() {
                 return Err(invalid!(
                     "`{name}` has a column `{ORIGIN}`, which merging needs; rename it"
                 ));
             }
-            let ids = self.runs["run"].clone().with_name(ORIGIN_RUN.into());
-            self.runs.with_column(ids)?;
+            let runs = self.runs.whole_mut()?;
+            runs.with_column(runs["run"].clone().with_name(ORIGIN_RUN.into()))?;
             let (name, manifest) = (name.to_owned(), self.manifest.clone());
-            all.push(Origin { name, manifest });
+            all.push(MergeOrigin { name, manifest });
         } else {
-            for table in self.tables_of_runs() {
+            for table in self.tables_of_runs()? {
                 table.drop_in_place(ORIGIN)?;
             }
             self.manifest.swept.shift_remove(ORIGIN);
             for (name, mut manifest) in self.manifest.origins.clone() {
                 manifest.filters.extend_from_slice(&self.manifest.filters);
-                manifest.is_of_warps = self.manifest.is_of_warps;
-                all.push(Origin { name, manifest });
+                manifest.unit = self.manifest.unit;
+                all.push(MergeOrigin { name, manifest });
             }
         }
         Ok(of_runs)
@@ -135,7 +135,8 @@ impl Results {
 
     /// Only the runs that are given an origin, with its name in each of their rows.
     fn with_origins(&self, origins: &[Option<usize>], names: &[String]) -> Result<Self> {
-        let ids = self.runs["run"].u64()?.into_no_null_iter();
+        let runs = self.runs.whole()?;
+        let ids = runs["run"].u64()?.into_no_null_iter();
         let kept = ids
             .zip(origins)
             .filter_map(|(id, &origin)| Some((id, origin?)));
@@ -143,12 +144,11 @@ impl Results {
         let used: IndexSet<_> = kept.values().copied().collect();
         let mut part = match kept.len() == origins.len() {
             true => self.clone(),
-            false => self.with_runs(
-                self.runs
-                    .filter(&origins.iter().map(Option::is_some).collect())?,
-            )?,
+            false => {
+                self.with_runs(runs.filter(&origins.iter().map(Option::is_some).collect())?)?
+            }
         };
-        for table in part.tables_of_runs() {
+        for table in part.tables_of_runs()? {
             let position = |id| {
                 kept.get(&id)
                     .and_then(|it| used.get_index_of(it))
@@ -163,12 +163,13 @@ impl Results {
 
     /// Where no two runs had the same id, as with shards, they get those ids and their order back.
     fn restore_run_ids(&mut self) -> Result<()> {
-        let (ids, first_ids) = (self.runs["run"].u64()?, self.runs[ORIGIN_RUN].u64()?);
+        let runs = self.runs.whole()?;
+        let (ids, first_ids) = (runs["run"].u64()?, runs[ORIGIN_RUN].u64()?);
         if first_ids.n_unique()? < ids.len() || ids.iter().eq(first_ids.iter()) {
             return Ok(());
         }
         let first_id: PlHashMap<_, _> = ids.iter().zip(first_ids.iter()).collect();
-        for table in self.tables_of_runs() {
+        for table in self.tables_of_runs()? {
             let ids = table["run"].u64()?.iter().map(|id| *first_id.get(&id)?);
             table.with_column(UInt64Chunked::from_iter_options("run".into(), ids).into_column())?;
             *table = table.sort(
@@ -183,7 +184,7 @@ impl Results {
 /// The name that each origin goes by, and the manifest of each name. A name that is taken gets a
 /// number, unless both origins are pieces of the same results.
 fn distinct_origins(
-    origins: &[Origin],
+    origins: &[MergeOrigin],
     repeats: &Repeats,
 ) -> (Vec<String>, IndexMap<String, Manifest>) {
     let with_runs: PlHashSet<_> = repeats.kept_origins().flatten().collect();
@@ -193,10 +194,9 @@ fn distinct_origins(
         completion: None,
         ..manifest.clone()
     };
-    for (position, Origin { name, manifest }) in origins.iter().enumerate() {
+    for (position, MergeOrigin { name, manifest }) in origins.iter().enumerate() {
         let mut manifest = manifest.clone();
-        let is_lasting: IndexSet<_> = manifest.lasting_notes().collect();
-        (manifest.notes).retain(|note| is_lasting.contains(note) || note.starts_with(PRECISION));
+        manifest.keep_status_notes(&[StatusNote::Precision]);
         let may_join = !(repeats.is_disputed(position) && with_runs.contains(&position));
         let is_free = |name: &String| {
             let taken = manifests.get(name);

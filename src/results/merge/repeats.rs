@@ -14,16 +14,16 @@ use crate::results::manifest::difference::experiments;
 use crate::results::{Manifest, Results};
 
 /// An input of a merge, or one origin of an input that was merged before.
-pub(crate) struct Origin {
+pub(crate) struct MergeOrigin {
     pub name: String,
     pub manifest: Manifest,
 }
 
-pub(crate) struct Run {
+pub(crate) struct MergedRun {
     /// A position among the origins, and the id that the run had there.
     origin: usize,
     id: u64,
-    /// Its seed and a hash of its parameters, if it has a seed that tells it from other runs.
+    /// The seed and a hash of its parameters, if it has a seed that tells it from other runs.
     draw: Option<(u64, u64)>,
     /// A hash of its total at each site.
     counts: u64,
@@ -31,7 +31,7 @@ pub(crate) struct Run {
     has_witnesses: bool,
 }
 
-impl Run {
+impl MergedRun {
     /// The runs of results whose columns are aligned with those of the others.
     pub fn each_of(
         results: &Results,
@@ -61,13 +61,14 @@ impl Run {
     }
 }
 
-/// The hash is linear, so it does not matter how a run's counts are spread over rows.
+/// A hash of each run's totals. The hash is linear, so
+/// it does not matter how a run's counts are spread over rows.
 fn hash_counts(results: &Results, hasher: &RandomState) -> Result<PlHashMap<u64, u64>> {
     let table = results.counts.whole()?;
     let (mut hashes, mut weights) = (PlHashMap::<u64, u64>::default(), PlHashMap::default());
-    let places = (table["run"].u64()?.into_no_null_iter()).zip(table["site"].str()?.iter());
+    let keys = (table["run"].u64()?.into_no_null_iter()).zip(table["site"].str()?.iter());
     let tallies = (table["hits"].u64()?.iter()).zip(table["visits"].u64()?.iter());
-    for ((run, site), (hits, visits)) in places.zip(tallies) {
+    for ((run, site), (hits, visits)) in keys.zip(tallies) {
         let new = || ["hits", "visits"].map(|column| hasher.hash_one((site, column)) | 1);
         let (weights, hash) = (
             *weights.entry(site).or_insert_with(new),
@@ -80,29 +81,29 @@ fn hash_counts(results: &Results, hasher: &RandomState) -> Result<PlHashMap<u64,
     Ok(hashes)
 }
 
-/// What comes of setting the runs of all origins against each other.
+/// Which runs of a merge repeat others.
 pub(crate) struct Repeats<'a> {
-    origins: &'a [Origin],
-    runs: &'a [Run],
+    origins: &'a [MergeOrigin],
+    runs: &'a [MergedRun],
     /// For each origin, the first that has the same simulation.
     families: Vec<usize>,
     /// The families in which equal seeds do not make equal runs, with two origins that show it.
     disputed: IndexMap<usize, [usize; 2]>,
     /// For each run, the one that is kept for it, which is mostly itself.
-    keepers: Vec<usize>,
+    stand_ins: Vec<usize>,
 }
 
 impl<'a> Repeats<'a> {
-    pub fn find(origins: &'a [Origin], runs: &'a mut [Run]) -> Self {
+    pub fn find(origins: &'a [MergeOrigin], runs: &'a mut [MergedRun]) -> Self {
         forget_seeds_that_recur(origins, runs);
         let mut repeats = Self {
             families: families(origins, runs),
             disputed: IndexMap::new(),
-            keepers: (0..runs.len()).collect(),
+            stand_ins: (0..runs.len()).collect(),
             origins,
             runs,
         };
-        let file_of = |run: &Run| origins[run.origin].manifest.file_id.as_deref();
+        let file_of = |run: &MergedRun| origins[run.origin].manifest.file_id.as_deref();
         repeats.keep_one_of_each(|run| Some((file_of(run)?, run.id, run.counts)));
 
         repeats.disputed = repeats.find_disputes();
@@ -122,7 +123,7 @@ impl<'a> Repeats<'a> {
     }
 
     fn is_kept(&self, run: usize) -> bool {
-        self.keepers[run] == run
+        self.stand_ins[run] == run
     }
 
     /// Whether an origin's runs may have the seeds of other runs that are kept.
@@ -131,7 +132,7 @@ impl<'a> Repeats<'a> {
     }
 
     /// Of runs with one key, a success is kept before a failure, and then the one with more detail.
-    fn keep_one_of_each<K: Hash + Eq>(&mut self, key: impl Fn(&Run) -> Option<K>) {
+    fn keep_one_of_each<K: Hash + Eq>(&mut self, key: impl Fn(&MergedRun) -> Option<K>) {
         let rank = |run: usize| {
             let run = &self.runs[run];
             let has_warps = self.origins[run.origin].manifest.divergence;
@@ -146,21 +147,21 @@ impl<'a> Repeats<'a> {
                 }
             }
         }
-        for keeper in &mut self.keepers {
-            *keeper = key(&self.runs[*keeper]).map_or(*keeper, |key| best[&key]);
+        for stand_in in &mut self.stand_ins {
+            *stand_in = key(&self.runs[*stand_in]).map_or(*stand_in, |key| best[&key]);
         }
     }
 
     /// Other counts from one seed show a difference that was not recorded. So does another name,
     /// where the name is all that is known of a closure.
     fn find_disputes(&self) -> IndexMap<usize, [usize; 2]> {
-        let closure = |run: &Run| self.origins[run.origin].manifest.closure_name();
+        let closure = |run: &MergedRun| self.origins[run.origin].manifest.closure_name();
         let (mut firsts, mut disputed) = (PlHashMap::default(), IndexMap::new());
         for run in self.runs {
             let (family, Some(draw)) = (self.families[run.origin], run.draw) else {
                 continue;
             };
-            let first: &mut &Run = firsts.entry((family, draw)).or_insert(run);
+            let first: &mut &MergedRun = firsts.entry((family, draw)).or_insert(run);
             let names_differ = closure(first)
                 .zip(closure(run))
                 .is_some_and(|(a, b)| a != b);
@@ -212,7 +213,7 @@ impl<'a> Repeats<'a> {
     pub fn notes(&self, names: &[String]) -> Vec<String> {
         let mut left_out = IndexMap::<_, u64>::new();
         for run in (0..self.runs.len()).filter(|&run| !self.is_kept(run)) {
-            let (run, kept) = (&self.runs[run], &self.runs[self.keepers[run]]);
+            let (run, kept) = (&self.runs[run], &self.runs[self.stand_ins[run]]);
             let is_mended = kept.is_finished && !run.is_finished;
             *left_out
                 .entry((run.origin, kept.origin, is_mended))
@@ -273,7 +274,7 @@ impl<'a> Repeats<'a> {
 }
 
 /// A file that gives several runs one seed, such as that of its whole job, has no seeds to go by.
-fn forget_seeds_that_recur(origins: &[Origin], runs: &mut [Run]) {
+fn forget_seeds_that_recur(origins: &[MergeOrigin], runs: &mut [MergedRun]) {
     let (mut seen, mut recurs) = (PlHashSet::default(), vec![false; origins.len()]);
     for run in runs
         .iter()
@@ -290,7 +291,7 @@ fn forget_seeds_that_recur(origins: &[Origin], runs: &mut [Run]) {
 
 /// For each origin, one that stands for all with its simulation. Counts from elsewhere go with the
 /// only simulation that is recorded, if there is just one.
-fn families(origins: &[Origin], runs: &[Run]) -> Vec<usize> {
+fn families(origins: &[MergeOrigin], runs: &[MergedRun]) -> Vec<usize> {
     let manifests = Vec::from_iter(origins.iter().map(|origin| &origin.manifest));
     let with_runs: PlHashSet<_> = runs.iter().map(|run| run.origin).collect();
     let (mut families, mut firsts) = (vec![None; origins.len()], PlHashMap::default());

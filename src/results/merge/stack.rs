@@ -17,7 +17,9 @@ pub(crate) fn align(all: &mut [Results]) -> Result<()> {
             .any(|other| match other.manifest.fixed.get(name) {
                 Some(own) => own != value,
                 // Counts from elsewhere may have had it without saying so.
-                None => other.manifest.says_what_was_run() || other.runs.column(name).is_ok(),
+                None => {
+                    other.manifest.says_what_was_run() || other.runs.layout().column(name).is_ok()
+                }
             })
     };
     let varying: IndexSet<_> = fixed.filter(varies).map(|(name, _)| name.clone()).collect();
@@ -29,21 +31,19 @@ pub(crate) fn align(all: &mut [Results]) -> Result<()> {
             }
         }
     }
-    let mut tables: [Vec<_>; 4] = Default::default();
-    for results in all {
-        for (alike, table) in tables.iter_mut().zip(results.tables_of_runs()) {
-            alike.push(table);
-        }
+    let mut alike = IndexMap::<_, Vec<_>>::new();
+    for (table, frame) in all.iter_mut().flat_map(Results::frames_of_runs) {
+        alike.entry(table).or_default().push(frame.whole_mut()?);
     }
-    tables.iter_mut().try_for_each(|alike| share_columns(alike))
+    alike.values_mut().try_for_each(|it| share_columns(it))
 }
 
 /// Joins aligned results. Their runs keep their ids where those are above all earlier ones.
 pub(crate) fn stack(all: &[Results]) -> Result<Results> {
     let mut whole = all[0].clone();
-    let mut taken = whole.runs["run"].u64()?.max();
+    let mut taken = whole.runs.whole()?["run"].u64()?.max();
     for results in &all[1..] {
-        let ids = results.runs["run"].u64()?;
+        let ids = results.runs.whole()?["run"].u64()?;
         let shift = match (taken, ids.min().zip(ids.max())) {
             (Some(taken), Some((least, most))) if least <= taken => {
                 let fits = taken
@@ -57,15 +57,10 @@ pub(crate) fn stack(all: &[Results]) -> Result<Results> {
             _ => 0,
         };
         taken = ids.max().map(|most| most + shift).or(taken);
-        for (whole, part) in [
-            (&mut whole.runs, &results.runs),
-            (&mut whole.counts, &results.counts),
-            (&mut whole.records, &results.records),
-            (&mut whole.witnesses, &results.witnesses),
-        ] {
-            let mut part = part.whole()?.clone();
+        for (table, frame) in whole.frames_of_runs() {
+            let mut part = results.stored_table(table)?;
             part.with_column((part["run"].u64()? + shift).into_column())?;
-            whole.vstack_mut_owned(part)?;
+            frame.whole_mut()?.vstack_mut_owned(part)?;
         }
         add_sites(&mut whole, results)?;
         add_manifest(&mut whole.manifest, &results.manifest);
@@ -74,22 +69,11 @@ pub(crate) fn stack(all: &[Results]) -> Result<Results> {
 }
 
 impl Results {
-    /// The tables whose rows each belong to a run.
-    pub(crate) fn tables_of_runs(&mut self) -> [&mut DataFrame; 4] {
-        [
-            &mut self.runs,
-            &mut self.counts,
-            &mut self.records,
-            &mut self.witnesses,
-        ]
-        .map(|table| &mut **table)
-    }
-
     /// Adds a parameter that is the same in every run.
     pub(crate) fn label(&mut self, name: &str, value: Scalar) -> Result<()> {
         for table in [&mut self.runs, &mut self.counts] {
             let column = Column::new_scalar(name.into(), value.clone(), table.height());
-            table.insert_column(1, column)?;
+            table.whole_mut()?.insert_column(1, column)?;
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use branchstat_base::invalid;
 
 use super::index::Index;
 use super::{MANIFEST, PARTS, REPLACEMENT};
-use crate::results::{Compiled, Manifest, Shard};
+use crate::results::{Compiled, Manifest, Results, Shard};
 use crate::{Error, Result};
 
 /// What an experiment does when its folder already holds results.
@@ -35,44 +35,64 @@ pub enum IfExists {
 }
 
 /// An experiment that wants to store its runs.
-pub(crate) struct Request {
+pub(crate) struct WriteRequest {
     pub folder: PathBuf,
     pub if_exists: IfExists,
     pub shard: Option<Shard>,
     pub manifest: Manifest,
-    /// Every module that it could launch, if that is known.
+    /// Every module that the experiment could launch, if that is known.
     pub loaded: Option<Vec<Compiled>>,
 }
 
 pub(super) struct OpenMode {
     /// The folder itself, or the replacement within it.
     pub root: PathBuf,
-    /// The results that it adds to.
+    /// The results that the new runs are added to.
     pub earlier: Option<Index>,
 }
 
-impl Request {
-    /// A first look with no lock, so that a refusal touches nothing and waits for no one.
+impl WriteRequest {
+    /// Loads the folder's results in place of running, if they are this experiment's and are whole.
+    pub fn load(mut self) -> Result<Results> {
+        let stored = Results::load(&self.folder)?;
+        let (then, now) = (stored.manifest(), &mut self.manifest);
+        // Nothing is run, so results from a GPU load on a machine that has none.
+        now.device.clone_from(&then.device);
+        let is_partial = stored.run_count() != now.planned_runs() && !then.is_precise;
+        let edit = || then.edit_among(self.loaded.as_deref()?);
+        match then.difference(now).or_else(edit) {
+            Some(what) => Err(self.refusal(&what)),
+            None if then.until != now.until => Err(self.refusal("precision")),
+            None if then.repeats != now.repeats || is_partial => Err(invalid!(
+                "the results in {} have a different number of runs. Use `IfExists::Resume`, or another folder",
+                self.folder.display()
+            )),
+            None => Ok(stored),
+        }
+    }
+
+    /// Checks the folder with no lock, so that a refusal touches nothing and waits for no one.
     pub(super) fn check_early(&self) -> Result<()> {
         match self.admit_to_folder(true)? {
-            // Without a shard it waits for any writer, whose replacement may then be in place.
+            // A writer with no shard waits for any other, whose replacement may then be in place.
             None if self.shard.is_some() => self.admit_to_replacement(true).map(drop),
             _ => Ok(()),
         }
     }
 
-    /// Changes nothing. Results with no runs count only while another writer is at work.
+    /// Decides where the runs go, and changes nothing. Results with no runs count only while
+    /// another writer is at work.
     pub(super) fn admit(&self, is_alone: bool) -> Result<OpenMode> {
         let admission = self.admit_to_folder(is_alone)?;
         admission.map_or_else(|| self.admit_to_replacement(is_alone), Ok)
     }
 
-    /// Gives nothing if the folder's results are to be replaced.
+    /// Admits the runs to the folder itself, or gives `None` if the folder's results are to be replaced.
     fn admit_to_folder(&self, is_alone: bool) -> Result<Option<OpenMode>> {
         check_is_ours(&self.folder)?;
         let earlier = match (find(&self.folder, is_alone), self.if_exists) {
             (Ok(None), _) => None,
-            (Ok(Some(stored)), _) if self.is_fellow_of(&stored.manifest) => Some(stored),
+            (Ok(Some(stored)), _) if self.is_peer_shard_of(&stored.manifest) => Some(stored),
             (_, IfExists::Replace) => return Ok(None),
             (_, IfExists::Refuse) => return Err(already_holds(&self.folder)),
             (Err(error), _) => return Err(error),
@@ -110,9 +130,9 @@ impl Request {
         Ok(OpenMode { root, earlier })
     }
 
-    /// Why it cannot go on from the runs of a replacement, if it cannot.
+    /// Why the experiment cannot go on from the runs of a replacement, if it cannot.
     fn obstacle(&self, begun: &Index) -> Option<String> {
-        if self.is_fellow_of(&begun.manifest) {
+        if self.is_peer_shard_of(&begun.manifest) {
             None
         } else if let Some(what) = self.difference(&begun.manifest) {
             Some(format!("with a different {what}"))
@@ -126,8 +146,8 @@ impl Request {
         }
     }
 
-    /// Whether both are shards of one experiment, with just as many runs.
-    fn is_fellow_of(&self, stored: &Manifest) -> bool {
+    /// Whether this request and the stored runs are shards of one experiment with the same repeats.
+    fn is_peer_shard_of(&self, stored: &Manifest) -> bool {
         self.shard.is_some()
             && stored.shards.is_some()
             && stored.repeats == self.manifest.repeats

@@ -13,13 +13,14 @@ use crate::results::Points;
 use crate::results::tables::rows::Rows;
 use crate::{Error, Result, Results};
 
-/// So many rows are a part at once. Runs wait while as many again are queued, which bounds memory.
+/// This many rows are written as a part at once. Runs wait while as many again are queued, which
+/// bounds memory.
 const PART_ROWS: usize = 400_000;
 /// How long fewer rows wait for more: half the time since the start, within these bounds.
 const LEAST_WAIT: Duration = Duration::from_millis(250);
 const MOST_WAIT: Duration = Duration::from_secs(2);
 
-/// Dropping it stores what it was sent.
+/// A [`StoreWriter`] on a thread. Dropping it stores what it was sent.
 pub(crate) struct BackgroundWriter {
     shared: Arc<Shared>,
     root: PathBuf,
@@ -46,15 +47,15 @@ struct Inbox {
 }
 
 impl BackgroundWriter {
-    pub fn start(mut campaign: StoreWriter, points: Points) -> Result<Self> {
-        let (shared, root) = (Arc::<Shared>::default(), campaign.root().to_owned());
+    pub fn start(mut writer: StoreWriter, points: Points) -> Result<Self> {
+        let (shared, root) = (Arc::<Shared>::default(), writer.root().to_owned());
         let own = shared.clone();
         let thread = std::thread::Builder::new().spawn(move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| own.store(&mut campaign, &points)));
+            let outcome = catch_unwind(AssertUnwindSafe(|| own.store(&mut writer, &points)));
             let outcome = outcome.unwrap_or_else(|_| Err("storing the runs panicked".into()));
             own.inbox().error = outcome.err();
             own.changed.notify_all();
-            campaign
+            writer
         })?;
         Ok(Self {
             shared,
@@ -87,18 +88,18 @@ impl BackgroundWriter {
         super::load(&self.root)
     }
 
-    /// Where the runs go.
+    /// The folder that the runs go to.
     pub fn root(&self) -> &Path {
         &self.root
     }
 
-    /// Stores the rest, and gives the runs in the folder. An error carries those that it has.
+    /// Stores the rest, and gives the runs in the folder. An error carries the stored runs.
     pub fn finish(mut self) -> Result<Results> {
-        let campaign = self.close().expect("closed once");
+        let writer = self.close().expect("closed once");
         let Some(error) = self.shared.inbox().error.take() else {
-            return campaign.finish();
+            return writer.finish();
         };
-        Err(match campaign.so_far() {
+        Err(match writer.so_far() {
             Ok(stored) if stored.run_count() > 0 && !error.is_mistake() => {
                 let (runs, root) = (counted(stored.run_count(), "run"), self.root.display());
                 error
@@ -137,14 +138,14 @@ impl Shared {
         self.inbox.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn store(&self, campaign: &mut StoreWriter, points: &Points) -> Result<()> {
+    fn store(&self, writer: &mut StoreWriter, points: &Points) -> Result<()> {
         let (began, mut rows) = (Instant::now(), Rows::default());
         loop {
             let mut inbox = self.wait_for_work(began);
             let (runs, is_last) = (inbox.rows.runs.len(), inbox.is_closed);
             rows.take_from(&mut inbox.rows, runs);
             if let Some(provenance) = inbox.provenance.take() {
-                campaign.learn(provenance);
+                writer.learn(provenance);
             }
             (inbox.since, inbox.is_writing) = (None, true);
             drop(inbox);
@@ -153,7 +154,7 @@ impl Shared {
             if runs > 0 {
                 let part = rows.to_results(Default::default(), points)?;
                 rows.truncate(0);
-                campaign.add(&part)?;
+                writer.add(&part)?;
             }
             self.inbox().is_writing = false;
             self.changed.notify_all();

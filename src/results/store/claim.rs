@@ -12,8 +12,8 @@ use std::time::Duration;
 use branchstat_base::error::AtPath;
 use branchstat_base::notice::inform;
 
-use super::index::{DRAFT, Index, remove_draft, remove_file, remove_replacement};
-use super::{LOCK, MANIFEST, PARTS, REPLACEMENT};
+use super::index::{Index, remove_index_drafts, remove_replacement};
+use super::{DRAFT, LOCK, MANIFEST, PARTS, REPLACEMENT, remove_draft, remove_file};
 use crate::Result;
 use crate::results::Shard;
 
@@ -21,11 +21,11 @@ const CLAIM: &str = ".claim-";
 const POLL: Duration = Duration::from_millis(100);
 
 /// The sole right to do a shard's runs in a folder, until it is dropped.
-pub(super) struct Claim {
+pub(super) struct WriterClaim {
     folder: PathBuf,
-    /// `REPEATS-N-K-` and some random letters. Equal repeats and N deal the runs out alike.
+    /// `REPEATS-N-K-` and random letters. Writers with equal repeats and N split the runs alike.
     id: String,
-    /// Holds the lock.
+    /// The claim's file, which stays locked while the claim is held.
     file: Option<File>,
     is_new_folder: bool,
     has_locks: bool,
@@ -33,14 +33,14 @@ pub(super) struct Claim {
 
 /// The sole right to change a folder.
 #[derive(Default)]
-pub(super) struct Lock {
-    /// Without locks there is none, and no other writer either.
+pub(super) struct FolderLock {
+    /// The locked file. A file system without locks has none, and no other writer either.
     file: Option<File>,
     /// The ids of the other claims that are held.
     others: Vec<String>,
 }
 
-impl Claim {
+impl WriterClaim {
     /// Waits for any writer that may be doing some of the same runs.
     pub fn take(folder: &Path, shard: Shard, repeats: u64) -> Result<Self> {
         let deal = format!("{repeats}-{}-", shard.count());
@@ -78,7 +78,8 @@ impl Claim {
         }
     }
 
-    /// The file is made before looking for others, so of two that start together one at least sees the other.
+    /// Claims a folder that has no locks. The claim's file is made before looking for others, so of
+    /// two writers that start together at least one sees the other.
     fn take_alone(mut self) -> Result<Self> {
         let file = File::create_new(self.path()).at("write to", &self.folder)?;
         if let Some(other) = self.other_claims()?.first() {
@@ -100,11 +101,11 @@ impl Claim {
         root.join(format!("{DRAFT}{}", self.id))
     }
 
-    /// Locks the folder for a commit. The lock does not know of the other writers, who may be many.
-    pub fn lock_briefly(&self) -> Result<Lock> {
+    /// Locks the folder for a commit, without looking for the other writers, who may be many.
+    pub fn lock_briefly(&self) -> Result<FolderLock> {
         let lock = match self.has_locks {
-            true => Lock::wait_for(&self.folder)?,
-            false => Lock::default(),
+            true => FolderLock::wait_for(&self.folder)?,
+            false => FolderLock::default(),
         };
         if self.file.is_some() && !self.path().exists() {
             let cause = "this writer's claim has gone. Either the folder was removed, or its file \
@@ -116,7 +117,7 @@ impl Claim {
     }
 
     /// Locks the folder, finds the other writers, and clears up after those that have died.
-    pub fn lock(&self) -> Result<Lock> {
+    pub fn lock(&self) -> Result<FolderLock> {
         let mut lock = self.lock_briefly()?;
         if !self.has_locks {
             return Ok(lock);
@@ -133,7 +134,7 @@ impl Claim {
         Ok(lock)
     }
 
-    /// Their ids, whether their writers live or not.
+    /// The ids of the other claims, whether their writers are alive or not.
     fn other_claims(&self) -> Result<Vec<String>> {
         let mut ids = Vec::new();
         for entry in fs::read_dir(&self.folder).at("read", &self.folder)? {
@@ -145,7 +146,7 @@ impl Claim {
     }
 
     /// Gives up the claim. With no run stored and no other writer, nothing is left behind.
-    pub fn release(&mut self, mut lock: Lock) -> Result<()> {
+    pub fn release(&mut self, mut lock: FolderLock) -> Result<()> {
         self.file = None;
         self.clear(&self.id)?;
         if !lock.is_alone() {
@@ -180,6 +181,7 @@ impl Claim {
     fn clear(&self, id: &str) -> Result<()> {
         for root in self.roots() {
             remove_draft(&root.join(format!("{DRAFT}{id}")))?;
+            remove_index_drafts(&root)?;
         }
         let path = self.folder.join(format!("{CLAIM}{id}"));
         fs::remove_file(&path).at("remove", &path)
@@ -194,7 +196,7 @@ impl Claim {
     }
 }
 
-impl Drop for Claim {
+impl Drop for WriterClaim {
     fn drop(&mut self) {
         // What cannot be cleared now is cleared by the next writer.
         if self.file.is_some() && self.path().exists() {
@@ -203,7 +205,7 @@ impl Drop for Claim {
     }
 }
 
-impl Lock {
+impl FolderLock {
     fn wait_for(folder: &Path) -> Result<Self> {
         let path = folder.join(LOCK);
         let mut tries = 0;
@@ -231,14 +233,14 @@ impl Lock {
     }
 }
 
-impl Drop for Lock {
+impl Drop for FolderLock {
     fn drop(&mut self) {
         // Closing is not enough while a child that has just been forked shares the file.
         _ = self.file.as_ref().map(File::unlock);
     }
 }
 
-/// Tried on a file with no name, so that nothing is left. Any other trouble is named when it recurs.
+/// Whether a folder's file system has locks. Other errors are left for the first write to report.
 fn has_locks(folder: &Path) -> bool {
     let file = fs::create_dir_all(folder).and_then(|()| tempfile::tempfile_in(folder));
     !file.is_ok_and(|file| matches!(file.try_lock(), Err(TryLockError::Error(_))))

@@ -1,22 +1,24 @@
 //! `experiment.json`: what was run, and which parts hold its runs.
 
-use std::fs::{self, File};
-use std::io::{self, Write};
-use std::path::{Component, Path, PathBuf};
+use std::fs;
+use std::io::Write;
+use std::path::{Component, Path};
 
 use branchstat_base::error::AtPath;
 use branchstat_base::files::read_text;
 use branchstat_base::invalid;
+use branchstat_base::whole_file::{WholeFile, sync_folder};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 
-use super::part::Part;
-use super::{LOCK, MANIFEST, PARTS, REPLACEMENT, part};
-use crate::results::Manifest;
+use super::file::ListedFile;
+use super::part::{Part, table_file};
+use super::{DRAFT, LOCK, MANIFEST, PARTS, REPLACEMENT, part, remove_draft, remove_file};
+use crate::results::{Manifest, Table, Unit};
 use crate::{Error, Result};
 
 const FORMAT: u64 = 2;
-pub(super) const DRAFT: &str = ".draft-";
-/// One name serves, since only the holder of the lock writes it.
+/// How the name of a draft of the index begins.
 const NEXT_MANIFEST: &str = ".experiment.json.next";
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -25,7 +27,7 @@ pub(super) struct Index {
     written_by: String,
     #[serde(flatten)]
     pub manifest: Manifest,
-    /// In the order of their first runs. Format 1 has no list, and every folder in `parts` counts.
+    /// The parts, in the order of their first runs. Format 1 has no list, and every folder in `parts` counts.
     #[serde(default)]
     pub parts: Vec<Part>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -40,11 +42,12 @@ struct Pending {
     retired: Vec<String>,
 }
 
-/// The version is read alone, because a later format may differ in everything else.
+/// The keys that say how to read the rest. They are read first, because a later format may differ in everything else.
 #[derive(Deserialize)]
 struct Version {
     format: u64,
     written_by: String,
+    status_notes: Option<IgnoredAny>,
 }
 
 impl Index {
@@ -87,7 +90,11 @@ impl Index {
             if index.parts.is_empty() {
                 return Err("it has no parts").at("read", &folder.join(PARTS));
             }
-            index.manifest.divergence = index.parts[0].has_warps(folder)?;
+            // Only the columns of format 1 say whether divergence was counted.
+            if let Some(counts) = index.file(folder, &index.parts[0], Table::Counts) {
+                index.manifest.divergence = counts.load()?.schema.contains("warp_visits");
+            }
+            index.manifest.unit = Unit::of_old_name(&index.manifest.name);
         }
         Ok(Some(index))
     }
@@ -104,7 +111,13 @@ impl Index {
                 version.format
             ));
         }
-        let index: Self = serde_json::from_str(text).at("read", &path)?;
+        let mut index: Self = serde_json::from_str(text).at("read", &path)?;
+        if version.status_notes.is_none() {
+            index.manifest.classify_old_notes();
+        }
+        if !index.parts.iter().all(Part::is_complete) {
+            return Err("a part lacks some of its rows or hashes").at("read", &path);
+        }
         // A folder from someone else must not make us read or remove anything outside it.
         let is_plain = |name: &String| {
             let components = Vec::from_iter(Path::new(name).components());
@@ -123,25 +136,24 @@ impl Index {
     }
 
     pub fn runs(&self) -> u64 {
-        self.parts.iter().map(Part::runs).sum()
+        self.parts.iter().map(|part| part.rows(Table::Runs)).sum()
     }
 
-    /// The repeats that it takes to reach the last of its runs.
+    /// How many repeats it takes to reach the last stored run.
     pub fn repeats_begun(&self) -> u64 {
         let last_run = self.parts.iter().map(|part| *part.span().end()).max();
         last_run.map_or(0, |run| run / self.manifest.points() + 1)
     }
 
-    /// Where a part may be, in the order to look: it only ever moves from the first to the last.
-    pub fn places(&self, folder: &Path, part: &Part) -> Vec<PathBuf> {
-        let waiting = self
-            .pending
-            .iter()
-            .map(|pending| folder.join(&pending.from));
-        let roots = waiting.chain([folder.to_owned()]);
-        roots
-            .map(|root| root.join(PARTS).join(&part.name))
-            .collect()
+    /// The file that a part has for a table, if it has one.
+    pub fn file(&self, folder: &Path, part: &Part, table: Table) -> Option<ListedFile> {
+        let path_in = |root: &Path| table_file(&part.folder_in(root), table);
+        let pending = self.pending.as_ref();
+        Some(ListedFile {
+            hash: part.file(table)?.1.to_owned(),
+            pending: pending.map(|it| path_in(&folder.join(&it.from))),
+            path: path_in(folder),
+        })
     }
 
     /// Whether a folder in `parts` is one of ours, or is on its way out.
@@ -150,8 +162,8 @@ impl Index {
             || self.pending.iter().any(|it| it.retired.contains(name))
     }
 
-    /// Makes this the folder's index. Its new parts are in `from`, and it no longer has the `retired`.
-    /// Like the next three, it is for the holder of the lock.
+    /// Makes this the folder's index, moves the new parts in from `from`, and removes the `retired`.
+    /// The caller must hold the lock, as for every method that writes.
     pub fn commit(mut self, folder: &Path, from: &Path, mut retired: Vec<String>) -> Result<()> {
         self.parts.sort_by(|a, b| a.name.cmp(&b.name));
         retired.retain(|name| self.parts.iter().all(|part| part.name != *name));
@@ -181,7 +193,7 @@ impl Index {
 
     /// Finishes the commit of a writer that was killed in the middle of it.
     pub fn settle(folder: &Path) -> Result<()> {
-        // Whoever needs an index that cannot be understood reports it. It may be about to be replaced.
+        // A damaged index is no error here, since it may be about to be replaced.
         let text = text_in(folder)?.filter(|text| text.contains("\"pending\""));
         match text.map(|text| Self::parse(&text, folder)) {
             Some(Ok(index)) => index.carry_out(folder),
@@ -241,50 +253,31 @@ pub(super) fn text_in(folder: &Path) -> Result<Option<String>> {
 }
 
 pub(super) fn write_text(folder: &Path, text: &str) -> Result<()> {
-    let (next, path) = (folder.join(NEXT_MANIFEST), folder.join(MANIFEST));
-    let written = write_synced(&next, text.as_bytes()).and_then(|()| fs::rename(&next, &path));
-    written
-        .inspect_err(|_| _ = fs::remove_file(&next))
-        .at("write", &path)?;
-    sync_folder(folder);
-    Ok(())
+    let durable = WholeFile {
+        is_durable: true,
+        draft_prefix: Some(NEXT_MANIFEST),
+        ..WholeFile::default()
+    };
+    durable.write(&folder.join(MANIFEST), |file| {
+        Ok(file.write_all(text.as_bytes())?)
+    })
 }
 
-/// Removes what we wrote of a replacement that has no parts. The folder stays if it has more.
+/// Removes the drafts of the index that killed writers left. The caller must hold the lock.
+pub(super) fn remove_index_drafts(root: &Path) -> Result<()> {
+    let entries = fs::read_dir(root).into_iter().flatten().flatten();
+    let is_draft = |it: &fs::DirEntry| it.file_name().to_string_lossy().starts_with(NEXT_MANIFEST);
+    entries
+        .filter(is_draft)
+        .try_for_each(|it| remove_file(&it.path()))
+}
+
+/// Removes our files from a replacement that has no parts. Its folder stays if it has other files.
 pub(super) fn remove_replacement(root: &Path) -> Result<()> {
-    for name in [MANIFEST, NEXT_MANIFEST, LOCK] {
-        remove_file(&root.join(name))?;
-    }
+    remove_index_drafts(root)?;
+    remove_file(&root.join(MANIFEST))?;
+    remove_file(&root.join(LOCK))?;
     _ = fs::remove_dir(root.join(PARTS));
     _ = fs::remove_dir(root);
     Ok(())
-}
-
-/// A draft has a random name and lasts a moment, so all that it holds is ours.
-pub(super) fn remove_draft(draft: &Path) -> Result<()> {
-    unless_absent(fs::remove_dir_all(draft)).at("remove", draft)
-}
-
-pub(super) fn remove_file(file: &Path) -> Result<()> {
-    unless_absent(fs::remove_file(file)).at("remove", file)
-}
-
-fn unless_absent(removal: io::Result<()>) -> io::Result<()> {
-    match removal.as_ref().map_err(io::Error::kind) {
-        Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
-        _ => removal,
-    }
-}
-
-pub(super) fn write_synced(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    // What a killed writer left goes first, so that a link in its place is not followed.
-    _ = fs::remove_file(path);
-    let mut file = File::create_new(path)?;
-    file.write_all(bytes)?;
-    file.sync_all()
-}
-
-/// Makes the names in a folder outlast a power cut, on the file systems that can.
-pub(super) fn sync_folder(folder: &Path) {
-    _ = File::open(folder).and_then(|folder| folder.sync_all());
 }

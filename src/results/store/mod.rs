@@ -11,26 +11,30 @@
 //!
 //! Every change is committed by one rename of `experiment.json`. Readers take no lock.
 
-pub(crate) mod admission;
+mod admission;
 mod background;
 mod claim;
+mod file;
 mod index;
 mod part;
 mod plan;
-mod retry;
-mod snapshot;
+mod reader;
 mod writer;
 
 use std::path::Path;
+use std::{fs, io};
 
 pub use admission::IfExists;
-pub(crate) use admission::Request;
+pub(crate) use admission::WriteRequest;
 pub(crate) use background::BackgroundWriter;
-use claim::Claim;
+use branchstat_base::error::AtPath;
+use claim::WriterClaim;
+#[cfg(feature = "lazy")]
+pub(crate) use file::ListedFile;
+pub(crate) use file::StoredFile;
 use index::Index;
 use part::Part;
-pub(crate) use part::StoredFile;
-pub(crate) use snapshot::load;
+pub(crate) use reader::load;
 pub(crate) use writer::{Provenance, StoreWriter, StoredRuns};
 
 use super::{Results, Shard};
@@ -39,11 +43,23 @@ use crate::Result;
 const MANIFEST: &str = "experiment.json";
 const LOCK: &str = ".lock";
 const PARTS: &str = "parts";
+const DRAFT: &str = ".draft-";
 const REPLACEMENT: &str = ".replacement";
 
 /// Whether a folder has any runs, or something that may be results and cannot be read.
 pub(crate) fn holds_runs(folder: &Path) -> bool {
     !Index::find(folder).is_ok_and(|index| index.is_none_or(|index| index.parts.is_empty()))
+}
+
+/// The files of one table, a part at a time. It is an error if any is missing.
+#[cfg(feature = "lazy")]
+pub(crate) fn files_of(folder: &Path, table: super::Table) -> Result<Vec<ListedFile>> {
+    let (index, mut files) = (Index::read(folder)?, Vec::new());
+    for part in &index.parts {
+        files.extend(index.file(folder, part, table));
+    }
+    files.iter().try_for_each(|file| file.open().map(drop))?;
+    Ok(files)
 }
 
 /// Whether `file` is one of those that make up a results folder.
@@ -63,11 +79,27 @@ pub(crate) fn save(results: &Results, folder: &Path, replace: bool) -> Result<()
         }
     };
     check()?;
-    let claim = Claim::take(folder, Shard::ALL, 0)?;
+    let claim = WriterClaim::take(folder, Shard::ALL, 0)?;
     let part = Part::write(results, &claim.draft(folder))?;
     let _lock = claim.lock()?;
     check()?;
     let mut index = Index::new(results.manifest.clone().located_from(folder)?);
     index.parts.push(part);
     index.commit(folder, &claim.draft(folder), index::own_parts(folder)?)
+}
+
+/// Removes a draft folder. It has a random name and lasts a moment, so all that it holds is ours.
+fn remove_draft(draft: &Path) -> Result<()> {
+    unless_absent(fs::remove_dir_all(draft)).at("remove", draft)
+}
+
+fn remove_file(file: &Path) -> Result<()> {
+    unless_absent(fs::remove_file(file)).at("remove", file)
+}
+
+fn unless_absent(removal: io::Result<()>) -> io::Result<()> {
+    match removal.as_ref().map_err(io::Error::kind) {
+        Err(io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => Ok(()),
+        _ => removal,
+    }
 }

@@ -8,38 +8,38 @@ use branchstat_base::format::counted;
 use branchstat_base::notice::warn;
 use indexmap::{IndexMap, IndexSet};
 
-use super::admission::{OpenMode, Request};
-use super::claim::Claim;
-use super::index::{Index, own_parts, remove_draft};
+use super::admission::{OpenMode, WriteRequest};
+use super::claim::WriterClaim;
+use super::index::{Index, own_parts};
 use super::part::Part;
 use super::plan::Announcement;
-use super::{MANIFEST, PARTS, REPLACEMENT, plan, retry, snapshot};
-use crate::results::manifest::{MISSING, PRECISION};
-use crate::results::{Compiled, Manifest, Results, RunSet, Shard};
+use super::{MANIFEST, REPLACEMENT, plan, reader, remove_draft};
+
+use crate::results::{Compiled, Manifest, Results, RunSet, RunStatus, Shard, StatusNote, Table};
 use crate::{DeviceInfo, Result};
 
-/// Parts with fewer rows than this are merged, so many of about one size at a time. A row is then
+/// Parts with fewer rows than this are merged with others of about their size. A row is then
 /// written a few times at most, and a writer has a few dozen small parts however long it works.
 const SMALL_PART: u64 = 1 << 17;
 const MERGED_AT_ONCE: usize = 8;
-/// So many small parts of writers that have gone are left as they are.
+/// A new writer merges the small parts of earlier writers only if there are more than this.
 const MAX_LEFTOVERS: usize = 64;
 
 pub(crate) struct StoreWriter {
-    request: Request,
+    request: WriteRequest,
     /// The folder itself, or the replacement within it.
     root: PathBuf,
-    claim: Claim,
+    claim: WriterClaim,
     /// The parts that no other writer will merge.
     small_parts: Vec<Part>,
-    /// The points of the grid that had a run at the start, until the first commit.
+    /// The points of the grid that had a run at the start. The first commit checks and clears them.
     known_points: RunSet,
     /// The stored runs that had failed, which a new try takes the place of.
     failed: RunSet,
     provenance: Provenance,
     /// Whether the folder is to have more runs than this writer was asked for.
     keeps_plan: bool,
-    /// The plan that it stored at the start, until the first commit makes that last.
+    /// The plan that this writer stored at the start. It can be withdrawn until the first commit.
     announcement: Option<Announcement>,
 }
 
@@ -48,26 +48,27 @@ pub(crate) struct StoreWriter {
 pub(crate) struct StoredRuns {
     pub runs: RunSet,
     pub failed: RunSet,
-    /// One that did not fail.
+    /// A run that did not fail.
     pub good_run: Option<u32>,
 }
 
 /// What is learnt about an experiment only by running it.
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(crate) struct Provenance {
     pub sources: Vec<Compiled>,
     pub device: Option<DeviceInfo>,
     pub named_files: IndexMap<String, String>,
     pub notes: Vec<String>,
+    pub status_notes: IndexMap<StatusNote, String>,
     pub is_precise: bool,
     pub ignores_seed: bool,
 }
 
 impl StoreWriter {
-    pub fn open(mut request: Request) -> Result<(Self, StoredRuns)> {
+    pub fn open(mut request: WriteRequest) -> Result<(Self, StoredRuns)> {
         request.check_early()?;
         let shard = request.shard.unwrap_or(Shard::ALL);
-        let claim = Claim::take(&request.folder, shard, request.manifest.repeats)?;
+        let claim = WriterClaim::take(&request.folder, shard, request.manifest.repeats)?;
         let lock = claim.lock()?;
         request.manifest = request.manifest.located_from(&request.folder)?;
         let OpenMode { root, earlier } = request.admit(lock.is_alone())?;
@@ -76,7 +77,7 @@ impl StoreWriter {
             Some(index) => {
                 let index = forget_missing_parts(index, &root)?;
                 small_parts.clone_from(&index.parts);
-                // A replacement is of what was asked for last.
+                // A replacement always takes the latest plan.
                 keeps_plan = root == request.folder && plan::outlasts(&index, &request.manifest);
                 if !keeps_plan {
                     announcement = Announcement::make(index, &request.manifest, &root)?;
@@ -96,7 +97,7 @@ impl StoreWriter {
         }
         drop(lock);
 
-        let mut campaign = Self {
+        let mut writer = Self {
             known_points: RunSet::default(),
             failed: RunSet::default(),
             provenance: Provenance::default(),
@@ -107,11 +108,11 @@ impl StoreWriter {
             keeps_plan,
             announcement,
         };
-        let earlier = StoredRuns::of(&snapshot::peek(&campaign.root)?)?;
-        let grid_points = campaign.request.manifest.grid_points();
-        campaign.known_points = earlier.runs.iter().map(|run| run % grid_points).collect();
-        campaign.failed.clone_from(&earlier.failed);
-        Ok((campaign, earlier))
+        let earlier = StoredRuns::of(&reader::tables_in(&writer.root)?)?;
+        let grid_points = writer.request.manifest.grid_points();
+        writer.known_points = earlier.runs.iter().map(|run| run % grid_points).collect();
+        writer.failed.clone_from(&earlier.failed);
+        Ok((writer, earlier))
     }
 
     pub(super) fn learn(&mut self, provenance: Provenance) {
@@ -147,7 +148,7 @@ impl StoreWriter {
             self.root.clone_from(folder);
         }
         // Results with no runs go when their last writer does.
-        let empty = is_empty.then(|| snapshot::load(&self.root));
+        let empty = is_empty.then(|| reader::load(&self.root));
         self.claim.release(lock)?;
         empty.unwrap_or_else(|| self.so_far())
     }
@@ -155,20 +156,20 @@ impl StoreWriter {
     /// The runs in the folder now.
     pub fn so_far(&self) -> Result<Results> {
         let folder = &self.request.folder;
-        match snapshot::load(&self.root) {
+        match reader::load(&self.root) {
             Ok(mut results) if self.root != *folder => {
-                results.manifest.notes.push(format!(
-                    "{MISSING} these runs wait in `{REPLACEMENT}`, and replace the folder's results once all are done."
+                results.manifest.set_note(StatusNote::Replacing, format!(
+                    "Unfinished: these runs wait in `{REPLACEMENT}`, and replace the folder's results once all are done."
                 ));
                 Ok(results)
             }
             // Another shard has just put the replacement in place.
-            Err(_) if !self.root.join(MANIFEST).exists() => snapshot::load(folder),
+            Err(_) if !self.root.join(MANIFEST).exists() => reader::load(folder),
             loaded => loaded,
         }
     }
 
-    /// Where the runs go.
+    /// The folder that the runs go to.
     pub fn root(&self) -> &Path {
         &self.root
     }
@@ -179,7 +180,7 @@ impl StoreWriter {
             self.claim.draft(&self.root),
         );
         let merged =
-            snapshot::of_parts(&self.root, &parts).and_then(|runs| Part::write(&runs, &draft));
+            reader::of_parts(&self.root, &parts).and_then(|runs| Part::write(&runs, &draft));
         let _lock = self.claim.lock_briefly()?;
         let index = Index::read(&self.root)?;
         // A shard that tries its failed runs again may have rewritten a part that was left over.
@@ -206,7 +207,7 @@ impl StoreWriter {
             let ids = Vec::from_iter(runs.runs.whole()?["run"].u64()?.into_no_null_iter());
             manifest.record_timeout(&ids, self.request.manifest.timeout_s);
             let retried = Vec::from_iter(ids.into_iter().filter(|&id| self.failed.has(id)));
-            let (retired, mut new) = retry::rewrite_without(&retried, &index, &self.root, &draft)?;
+            let (retired, mut new) = rewrite_without(&retried, &index, &self.root, &draft)?;
             new.push(added.clone());
             index
                 .with(manifest)
@@ -226,8 +227,8 @@ impl StoreWriter {
         }
     }
 
-    /// A closure or a script may have turned to another build of a source, which nothing else shows.
-    /// It is seen if the first run is at a point that has been run before.
+    /// Refuses runs that launched another build of a stored source, as an edited closure or script
+    /// may. That can be told only if the first run is at a point that has been run before.
     fn check_launched(&mut self, runs: &Results, stored: &Manifest) -> Result<()> {
         let known_points = std::mem::take(&mut self.known_points);
         let first = runs.runs.whole()?["run"].u64()?.get(0).unwrap_or(0);
@@ -250,14 +251,8 @@ impl StoreWriter {
         let had_runs = !index.parts.is_empty();
         let mut manifest = self.request.manifest.clone();
         manifest.is_precise = learnt.is_precise;
-        let mut notes = IndexSet::<_>::from_iter(stored.lasting_notes());
-        let mut new_notes = learnt.notes.clone();
-        if self.keeps_plan {
-            plan::copy(stored, &mut manifest);
-            let is_of_plan = |note: &String| note.starts_with(PRECISION);
-            new_notes.retain(|note| !is_of_plan(note));
-            new_notes.extend(stored.notes.iter().filter(|it| is_of_plan(it)).cloned());
-        }
+        let is_lasting = |note: &&String| stored.status_notes.values().all(|it| it != *note);
+        let mut notes = IndexSet::<_>::from_iter(stored.notes.iter().filter(is_lasting).cloned());
         if had_runs {
             manifest.timeout_s = stored.timeout_s;
             manifest.other_timeouts.clone_from(&stored.other_timeouts);
@@ -305,8 +300,14 @@ impl StoreWriter {
             }
             (first, own) => own.clone().or(first.clone()),
         };
-        notes.extend(new_notes);
+        notes.extend(learnt.notes.iter().cloned());
         manifest.notes = notes.into_iter().collect();
+        manifest.status_notes.clone_from(&learnt.status_notes);
+        if self.keeps_plan {
+            plan::copy(stored, &mut manifest);
+            let note = stored.status_notes.get(&StatusNote::Precision);
+            manifest.set_note(StatusNote::Precision, note.cloned());
+        }
         manifest
     }
 }
@@ -323,18 +324,50 @@ impl Drop for StoreWriter {
     }
 }
 
-/// Removing a damaged part is how its runs are asked for again.
+/// Makes room for new tries of these runs, which are in order. Gives the parts that hold any of
+/// them, and the new parts in `draft` that have their other runs.
+///
+/// A failure leaves in the commit that brings its new try, so after a kill the run is stored once.
+/// The caller must hold the lock, since shards may share a part.
+fn rewrite_without(
+    runs: &[u64],
+    index: &Index,
+    root: &Path,
+    draft: &Path,
+) -> Result<(Vec<Part>, Vec<Part>)> {
+    let (mut retired, mut rewritten) = (Vec::new(), Vec::new());
+    let may_hold_one = |part: &&Part| {
+        let next = runs.get(runs.partition_point(|run| run < part.span().start()));
+        next.is_some_and(|run| part.span().contains(run))
+    };
+    for part in index.parts.iter().filter(may_hold_one) {
+        let stored = reader::of_parts(root, std::slice::from_ref(part))?;
+        let table = stored.runs.whole()?;
+        let ids = table["run"].u64()?.into_no_null_iter();
+        let others = table.filter(&ids.map(|id| runs.binary_search(&id).is_err()).collect())?;
+        if others.height() < table.height() {
+            retired.push(part.clone());
+            if others.height() > 0 {
+                rewritten.push(Part::write(&stored.with_runs(others)?, draft)?);
+            }
+        }
+    }
+    Ok((retired, rewritten))
+}
+
+/// Drops the parts whose folders are gone. A user removes a damaged part to have its runs done again.
 fn forget_missing_parts(mut index: Index, root: &Path) -> Result<Index> {
-    let place = |part: &Part| root.join(PARTS).join(&part.name);
     let missing: Vec<_> = index
         .parts
-        .extract_if(.., |part| matches!(place(part).try_exists(), Ok(false)))
+        .extract_if(.., |part| {
+            matches!(part.folder_in(root).try_exists(), Ok(false))
+        })
         .collect();
     for part in &missing {
-        let (place, runs) = (place(part), counted(part.runs(), "run"));
+        let runs = counted(part.rows(Table::Runs), "run");
         warn(format_args!(
             "{} is missing, with {runs} that will be done again",
-            place.display()
+            part.folder_in(root).display()
         ));
     }
     if !missing.is_empty() {
@@ -353,8 +386,8 @@ impl StoredRuns {
             for (id, status) in piece["run"].u64()?.into_no_null_iter().zip(statuses) {
                 let run = u32::try_from(id).map_err(|_| "the stored runs have ids too large")?;
                 earlier.runs.insert(id);
-                match status {
-                    Some("ok") => _ = earlier.good_run.get_or_insert(run),
+                match status.and_then(RunStatus::of_name) {
+                    Some(RunStatus::Ok) => _ = earlier.good_run.get_or_insert(run),
                     _ => earlier.failed.insert(id),
                 }
             }

@@ -9,8 +9,8 @@ use branchstat_base::whole_file::write_whole;
 use polars::prelude::*;
 
 use crate::Result;
+use crate::input::escape_formula;
 use crate::results::store::is_stored_file;
-use crate::sheet::escape_formula;
 
 /// Writes any DataFrame as CSV or Parquet, by the file's extension, in place of an earlier export.
 pub fn export(table: &DataFrame, file: impl AsRef<Path>) -> Result<()> {

@@ -1,15 +1,15 @@
-//! A table that is in memory, or that is read from its parts when it is first needed.
+//! A table that is in memory, or that is decoded from its parts when it is first needed.
 
-use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, OnceLock};
 
 use branchstat_base::error::AtPath;
+use branchstat_base::notice::warn;
 use polars::prelude::*;
 
 use crate::Result;
 use crate::results::store::StoredFile;
 
-/// Used as a `DataFrame`, it is read whole. Its own methods read no more than they need.
+/// A table of the results. Each method reads no more of it than it needs.
 #[derive(Clone)]
 pub(crate) enum Frame {
     Held(DataFrame),
@@ -18,17 +18,18 @@ pub(crate) enum Frame {
 
 pub(crate) struct Stored {
     files: Vec<Arc<StoredFile>>,
-    /// Its columns, with no rows.
+    /// The table's columns, with no rows.
     layout: DataFrame,
     height: usize,
     whole: OnceLock<DataFrame>,
 }
 
 impl Frame {
-    pub fn stored(files: Vec<Arc<StoredFile>>, layout: DataFrame, height: usize) -> Self {
+    /// There must be at least one file, and all must have the same columns.
+    pub fn stored(files: Vec<Arc<StoredFile>>, height: usize) -> Self {
         Self::Stored(Arc::new(Stored {
+            layout: DataFrame::empty_with_schema(&files[0].schema),
             files,
-            layout,
             height,
             whole: OnceLock::new(),
         }))
@@ -49,7 +50,7 @@ impl Frame {
         }
     }
 
-    /// In run order.
+    /// The whole table in run order, which is kept from then on.
     pub fn whole(&self) -> Result<&DataFrame> {
         match self {
             Self::Held(table) => Ok(table),
@@ -60,6 +61,26 @@ impl Frame {
                 }
             },
         }
+    }
+
+    pub fn whole_mut(&mut self) -> Result<&mut DataFrame> {
+        match self {
+            Self::Held(table) => Ok(table),
+            Self::Stored(_) => {
+                *self = Self::Held(self.whole()?.clone());
+                self.whole_mut()
+            }
+        }
+    }
+
+    /// The whole table, for the accessors that return no `Result`. The bytes were verified and are
+    /// private, so nothing done to the results folder can make this fail. If the machine loses
+    /// them, the table has no columns, so that it cannot pass for one with no hits.
+    pub fn whole_or_warn(&self) -> DataFrame {
+        self.whole().cloned().unwrap_or_else(|error| {
+            warn(format_args!("{error}. Load the results again"));
+            DataFrame::empty()
+        })
     }
 
     /// Some columns, a piece at a time. Each piece has whole runs in order, but those of different
@@ -118,13 +139,13 @@ fn read(
     let mut whole = keep(files[0].read(columns)?)?;
     for file in &files[1..] {
         let more = keep(file.read(columns)?)?;
-        whole.vstack_mut_owned(more).at("read", file.path())?;
+        whole.vstack_mut_owned(more).at("read", &file.path)?;
     }
     let ids = whole["run"].u64()?;
     if files.len() == 1 || ids.into_no_null_iter().is_sorted() {
         return Ok(whole);
     }
-    // Shards interleave. A column at a time, so that the table is never held twice.
+    // The runs of shards interleave. Sorting a column at a time never holds the table twice.
     let order = ids.arg_sort(SortOptions::default().with_maintain_order(true));
     let columns = whole.into_columns().into_iter();
     let columns = columns.map(|column| column.rechunk().take(&order));
@@ -137,26 +158,5 @@ fn read(
 impl From<DataFrame> for Frame {
     fn from(table: DataFrame) -> Self {
         Self::Held(table)
-    }
-}
-
-impl Deref for Frame {
-    type Target = DataFrame;
-
-    /// Each file was checked when the results were opened, so this fails only if one has changed since.
-    fn deref(&self) -> &DataFrame {
-        self.whole().unwrap_or_else(|error| panic!("{error}"))
-    }
-}
-
-impl DerefMut for Frame {
-    fn deref_mut(&mut self) -> &mut DataFrame {
-        if let Self::Stored(_) = self {
-            *self = Self::Held(DataFrame::clone(self));
-        }
-        match self {
-            Self::Held(table) => table,
-            Self::Stored(_) => unreachable!("it has just been read"),
-        }
     }
 }

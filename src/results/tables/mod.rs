@@ -2,11 +2,9 @@
 
 pub(crate) mod export;
 pub(crate) mod frame;
-mod layout;
-pub(crate) mod points;
+
 pub(crate) mod rows;
-pub(crate) mod run_set;
-pub(crate) mod shard;
+pub(crate) mod runs;
 pub(crate) mod sites;
 pub(crate) mod witnesses;
 
@@ -19,7 +17,7 @@ use branchstat_base::invalid;
 use crate::{Error, Result};
 
 /// One of the tables of [`Results`](crate::Results). `docs/results.md` lists their columns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Table {
     /// A row for each run, step, kernel and site.
@@ -47,7 +45,16 @@ impl Table {
         Self::Summary,
     ];
 
-    /// Its name on the command line and on disk.
+    /// The tables that a part has a file for, in the order of its `rows` and `hashes`.
+    pub(crate) const STORED: &[Self] = &[
+        Self::Counts,
+        Self::Runs,
+        Self::Records,
+        Self::Sites,
+        Self::Witnesses,
+    ];
+
+    /// The table's name on the command line and on disk.
     pub fn name(self) -> &'static str {
         match self {
             Self::Counts => "counts",

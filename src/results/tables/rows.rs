@@ -5,17 +5,10 @@ use branchstat_stats::Tally;
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
 
+use super::runs::Failure;
 use super::witnesses::WitnessRow;
 use crate::Result;
-use crate::results::{Manifest, Points, Results};
-
-/// How a run ended, if not well.
-#[derive(Clone, Debug)]
-pub(crate) struct Failure {
-    /// `fault`, `timeout` or `error`.
-    pub status: &'static str,
-    pub message: String,
-}
+use crate::results::{Manifest, Results, RunStatus};
 
 #[derive(Clone, Copy)]
 pub(crate) struct CountRow {
@@ -27,6 +20,7 @@ pub(crate) struct CountRow {
     pub tally: Tally,
 }
 
+#[derive(Clone, Copy)]
 pub(crate) struct RecordRow {
     pub run: IdxSize,
     pub step: u32,
@@ -42,12 +36,41 @@ pub(crate) struct RunRow {
     pub failure: Option<Box<Failure>>,
 }
 
-/// Rows are in run order, and refer to names by position.
+/// The parameters that vary, at each point. A grid takes no more memory than its sweeps.
+#[derive(Clone, Default)]
+pub(crate) struct Points {
+    /// Each parameter's values, and for how many points in a row each holds.
+    pub parameters: Vec<(Column, u32)>,
+}
+
+impl Points {
+    /// A point for each row.
+    pub fn of_table(table: DataFrame) -> Self {
+        let columns = table.into_columns().into_iter();
+        Self {
+            parameters: columns.map(|column| (column, 1)).collect(),
+        }
+    }
+
+    /// The columns `run` and the parameters, with a row for each of these runs.
+    fn columns_of(&self, runs: &mut dyn Iterator<Item = &RunRow>) -> Result<Vec<Column>> {
+        let (ids, points): (Vec<u64>, Vec<IdxSize>) = runs.map(|run| (run.id, run.point)).unzip();
+        let mut columns = vec![column("run", ids)];
+        for (values, stride) in &self.parameters {
+            let len = values.len() as IdxSize;
+            let positions = points.iter().map(|point| point / stride % len);
+            columns.push(values.take(&IdxCa::from_vec("".into(), positions.collect()))?);
+        }
+        Ok(columns)
+    }
+}
+
+/// The tables as they are gathered. Rows are in run order, and refer to names by position.
 #[derive(Default)]
 pub(crate) struct Rows {
     pub runs: Vec<RunRow>,
     pub counts: Vec<CountRow>,
-    /// With divergence, the split warps and the warps of each row of `counts` that has any.
+    /// With divergence, the divergent warps and all warps of each row of `counts` that has any.
     pub warps: Option<Vec<Option<Tally>>>,
     pub records: Vec<RecordRow>,
     pub witnesses: Vec<WitnessRow>,
@@ -58,7 +81,7 @@ pub(crate) struct Rows {
 }
 
 impl Rows {
-    /// The position of a site, which keeps the first place that it was given with.
+    /// The position of a site, which keeps the location that it was first given.
     pub fn site(&mut self, site: &Site) -> Result<IdxSize> {
         let entry = self.sites.entry(site.name.clone());
         let position = entry.index();
@@ -73,51 +96,27 @@ impl Rows {
 
     /// Forgets every run from this position on.
     pub fn truncate(&mut self, runs: usize) {
-        let [counts, records, witnesses] = self.rows_of_first(runs);
         self.runs.truncate(runs);
-        self.counts.truncate(counts);
-        self.records.truncate(records);
-        self.witnesses.truncate(witnesses);
-        self.warps.iter_mut().for_each(|it| it.truncate(counts));
+        self.counts.truncate(rows_before(&self.counts, runs));
+        self.records.truncate(rows_before(&self.records, runs));
+        self.witnesses.truncate(rows_before(&self.witnesses, runs));
+        if let Some(warps) = &mut self.warps {
+            warps.truncate(self.counts.len());
+        }
     }
 
     /// Moves the first `runs` of `source` to the end of these rows, which have had no other source.
     pub fn take_from(&mut self, source: &mut Self, runs: usize) {
-        fn shift<T>(
-            to: &mut Vec<T>,
-            from: &mut Vec<T>,
-            rows: usize,
-            by: [usize; 2],
-            run: impl Fn(&mut T) -> &mut IdxSize,
-        ) {
-            to.extend(from.drain(..rows).map(|mut row| {
-                *run(&mut row) += by[0] as IdxSize;
-                row
-            }));
-            from.iter_mut()
-                .for_each(|row| *run(row) -= by[1] as IdxSize);
-        }
-        let ([counts, records, witnesses], by) =
-            (source.rows_of_first(runs), [self.runs.len(), runs]);
         if let Some(more) = &mut source.warps {
             let warps = self.warps.get_or_insert_default();
             warps.resize(self.counts.len(), None);
-            warps.extend(more.drain(..counts.min(more.len())));
+            warps.extend(more.drain(..rows_before(&source.counts, runs).min(more.len())));
         }
+        let held = self.runs.len();
         self.runs.extend(source.runs.drain(..runs));
-        shift(&mut self.counts, &mut source.counts, counts, by, |row| {
-            &mut row.run
-        });
-        shift(&mut self.records, &mut source.records, records, by, |row| {
-            &mut row.run
-        });
-        shift(
-            &mut self.witnesses,
-            &mut source.witnesses,
-            witnesses,
-            by,
-            |row| &mut row.run,
-        );
+        move_rows(&mut source.counts, runs, &mut self.counts, held);
+        move_rows(&mut source.records, runs, &mut self.records, held);
+        move_rows(&mut source.witnesses, runs, &mut self.witnesses, held);
 
         let new_sites = source.sites[self.sites.len()..].iter();
         self.sites
@@ -131,118 +130,73 @@ impl Rows {
         }
     }
 
-    /// How many rows of `counts`, `records` and `witnesses` the first so many runs have.
-    fn rows_of_first(&self, runs: usize) -> [usize; 3] {
-        [
-            self.counts.partition_point(|row| (row.run as usize) < runs),
-            self.records
-                .partition_point(|row| (row.run as usize) < runs),
-            self.witnesses
-                .partition_point(|row| (row.run as usize) < runs),
-        ]
-    }
-
     pub fn to_results(&self, manifest: Manifest, points: &Points) -> Result<Results> {
-        let runs = &self.runs;
-        let keyed = |positions: &mut dyn Iterator<Item = IdxSize>| -> Result<Vec<Column>> {
-            let (ids, at): (Vec<u64>, Vec<IdxSize>) = positions
-                .map(|position| &runs[position as usize])
-                .map(|run| (run.id, run.point))
-                .unzip();
-            [Ok(column("run", ids))]
-                .into_iter()
-                .chain(points.at(&at))
-                .collect()
-        };
-
-        let mut counts = keyed(&mut self.counts.iter().map(|row| row.run))?;
-        counts.extend(self.count_columns(&self.counts)?);
-        let complete = self
-            .counts
-            .iter()
-            .map(|row| runs[row.run as usize].failure.is_none());
-        counts.push(BooleanChunked::from_iter_values("complete".into(), complete).into_column());
-        if let Some(warps) = &self.warps {
-            let of_rows = || (0..self.counts.len()).map(|row| *warps.get(row)?);
-            counts.extend([
-                UInt64Chunked::from_iter_options(
-                    "warp_visits".into(),
-                    of_rows().map(|w| Some(w?.visits)),
-                )
-                .into_column(),
-                UInt64Chunked::from_iter_options(
-                    "divergent_warps".into(),
-                    of_rows().map(|w| Some(w?.hits)),
-                )
-                .into_column(),
-            ]);
-        }
-
-        let failures = || runs.iter().map(|run| run.failure.as_deref());
-        let mut run_table = keyed(&mut (0..runs.len() as IdxSize))?;
-        run_table.extend([
-            Column::new(
-                "seed".into(),
-                runs.iter().map(|run| run.seed).collect::<Vec<_>>(),
-            ),
-            texts(
-                "status",
-                failures().map(|failure| Some(failure.map_or("ok", |f| f.status))),
-            ),
-            texts(
-                "message",
-                failures().map(|failure| Some(failure?.message.as_str())),
-            ),
-        ]);
-
-        let records = &self.records;
-        let records = vec![
-            column(
-                "run",
-                records
-                    .iter()
-                    .map(|row| runs[row.run as usize].id)
-                    .collect(),
-            ),
-            column("step", records.iter().map(|row| row.step).collect()),
-            by_position(
-                "name",
-                self.record_names.iter(),
-                records.iter().map(|row| row.name),
-            )?,
-            column("value", records.iter().map(|row| row.value).collect()),
-        ];
-
-        let places = || self.sites.values().map(|site| site.location.as_ref());
-        let sites = vec![
-            texts("site", self.sites.keys().map(|name| Some(name.as_str()))),
-            texts(
-                "kind",
-                self.sites.values().map(|site| Some(site.kind.name())),
-            ),
-            texts("file", places().map(|place| Some(place?.file.as_str()))),
-            Column::new(
-                "line".into(),
-                places().map(|place| Some(place?.line)).collect::<Vec<_>>(),
-            ),
-            texts("text", places().map(|place| Some(place?.text.as_str()))),
-            texts("function", places().map(|place| place?.function.as_deref())),
-            Column::new(
-                "guard".into(),
-                Vec::from_iter(self.sites.values().map(|site| site.is_guard)),
-            ),
-        ];
         Ok(Results {
             manifest,
             grouping: None,
             failures_allowed: 0,
             is_being_replaced: false,
-            counts: DataFrame::new_infer_height(counts)?.into(),
-            runs: DataFrame::new_infer_height(run_table)?.into(),
-            records: DataFrame::new_infer_height(records)?.into(),
-            sites: DataFrame::new_infer_height(sites)?,
+            counts: self.count_table(points)?.into(),
+            runs: self.run_table(points)?.into(),
+            records: self.record_table()?.into(),
+            sites: self.site_table()?,
             witnesses: self.witness_table()?.into(),
         })
+    }
+
+    fn count_table(&self, points: &Points) -> Result<DataFrame> {
+        let runs = || self.counts.iter().map(|row| &self.runs[row.run as usize]);
+        let mut columns = points.columns_of(&mut runs())?;
+        columns.extend(self.count_columns(&self.counts)?);
+        let complete = runs().map(|run| run.failure.is_none());
+        columns.push(BooleanChunked::from_iter_values("complete".into(), complete).into_column());
+        if let Some(warps) = &self.warps {
+            let warps = || (0..self.counts.len()).map(|row| *warps.get(row)?);
+            columns.push(optional("warp_visits", warps().map(|it| Some(it?.visits))));
+            columns.push(optional(
+                "divergent_warps",
+                warps().map(|it| Some(it?.hits)),
+            ));
+        }
+        Ok(DataFrame::new_infer_height(columns)?)
+    }
+
+    fn run_table(&self, points: &Points) -> Result<DataFrame> {
+        let failures = || self.runs.iter().map(|run| run.failure.as_deref());
+        let statuses = failures().map(|it| it.map_or(RunStatus::Ok, |it| it.status));
+        let mut columns = points.columns_of(&mut self.runs.iter())?;
+        columns.extend([
+            optional("seed", self.runs.iter().map(|run| run.seed)),
+            texts("status", statuses.map(|status| Some(status.name()))),
+            texts("message", failures().map(|it| Some(it?.message.as_str()))),
+        ]);
+        Ok(DataFrame::new_infer_height(columns)?)
+    }
+
+    fn record_table(&self) -> Result<DataFrame> {
+        let (rows, names) = (|| self.records.iter(), self.record_names.iter());
+        let ids = rows().map(|row| self.runs[row.run as usize].id);
+        Ok(DataFrame::new_infer_height(vec![
+            column("run", ids.collect()),
+            column("step", rows().map(|row| row.step).collect()),
+            by_position("name", names, rows().map(|row| row.name))?,
+            column("value", rows().map(|row| row.value).collect()),
+        ])?)
+    }
+
+    fn site_table(&self) -> Result<DataFrame> {
+        let sites = || self.sites.values();
+        let locations = || sites().map(|site| site.location.as_ref());
+        let guards = Vec::from_iter(sites().map(|site| site.is_guard));
+        Ok(DataFrame::new_infer_height(vec![
+            texts("site", self.sites.keys().map(|name| Some(name.as_str()))),
+            texts("kind", sites().map(|site| Some(site.kind.name()))),
+            texts("file", locations().map(|it| Some(it?.file.as_str()))),
+            optional("line", locations().map(|it| Some(it?.line))),
+            texts("text", locations().map(|it| Some(it?.text.as_str()))),
+            texts("function", locations().map(|it| it?.function.as_deref())),
+            Column::new("guard".into(), guards),
+        ])?)
     }
 
     /// The columns `step`, `kernel`, `site`, `hits` and `visits`.
@@ -264,9 +218,41 @@ impl Rows {
             )?,
             by_position("site", self.sites.keys(), rows.iter().map(|row| row.site))?,
             column("hits", rows.iter().map(|row| row.tally.hits).collect()),
-            UInt64Chunked::from_iter_options("visits".into(), visits).into_column(),
+            optional("visits", visits),
         ])
     }
+}
+
+/// A row that names its run by a position in [`Rows::runs`].
+trait RowOfRun: Copy {
+    fn run(&mut self) -> &mut IdxSize;
+}
+
+macro_rules! rows_of_runs {
+    ($($row:ty),*) => {$(
+        impl RowOfRun for $row {
+            fn run(&mut self) -> &mut IdxSize {
+                &mut self.run
+            }
+        }
+    )*};
+}
+rows_of_runs!(CountRow, RecordRow, WitnessRow);
+
+/// How many rows the runs before this position have.
+fn rows_before(rows: &[impl RowOfRun], run: usize) -> usize {
+    rows.partition_point(|&(mut row)| (*row.run() as usize) < run)
+}
+
+/// Moves the rows of the first `runs` to a table that has those of `held` runs.
+fn move_rows<T: RowOfRun>(from: &mut Vec<T>, runs: usize, to: &mut Vec<T>, held: usize) {
+    let start = to.len();
+    to.extend(from.drain(..rows_before(from, runs)));
+    to[start..]
+        .iter_mut()
+        .for_each(|row| *row.run() += held as IdxSize);
+    from.iter_mut()
+        .for_each(|row| *row.run() -= runs as IdxSize);
 }
 
 /// The position of a name, which is added if it is new.
@@ -280,6 +266,16 @@ where
     T::PolarsType: PolarsNumericType<Native = T>,
 {
     ChunkedArray::<T::PolarsType>::from_vec(name.into(), values).into_column()
+}
+
+pub(crate) fn optional<T: NumericNative>(
+    name: &str,
+    values: impl Iterator<Item = Option<T>>,
+) -> Column
+where
+    T::PolarsType: PolarsNumericType<Native = T>,
+{
+    ChunkedArray::<T::PolarsType>::from_iter_options(name.into(), values).into_column()
 }
 
 pub(crate) fn texts<'a>(name: &str, values: impl Iterator<Item = Option<&'a str>>) -> Column {

@@ -6,14 +6,14 @@ use branchstat_source::Candidate;
 use polars::prelude::*;
 
 use crate::Result;
-use crate::results::Results;
+use crate::results::{Results, SiteName};
 
 /// The reason for a probe that was placed and is not in the compiled code.
 pub(crate) const NOT_COMPILED: &str =
     "no compiled kernel uses it, or its operands are not plain numbers";
 
-/// Where a site is. A site of host code, or from elsewhere, has no file.
-pub(crate) struct Place<'a> {
+/// A row of `sites`. A site of host code, or from elsewhere, has no file.
+pub(crate) struct SiteRow<'a> {
     pub kind: &'a str,
     pub file: &'a str,
     pub line: u32,
@@ -22,13 +22,13 @@ pub(crate) struct Place<'a> {
     pub is_guard: bool,
 }
 
-impl Place<'_> {
+impl SiteRow<'_> {
     pub fn is_automatic(&self) -> bool {
         !matches!(self.kind, "named" | "event")
     }
 }
 
-/// Results from before automatic probes lack these.
+/// Adds the columns that results from before automatic probes lack.
 pub(crate) fn add_later_columns(sites: &mut DataFrame) -> Result<()> {
     let height = sites.height();
     let blanks = [
@@ -44,13 +44,25 @@ pub(crate) fn add_later_columns(sites: &mut DataFrame) -> Result<()> {
 }
 
 impl Results {
-    /// In the order of the sites.
-    pub(crate) fn places(&self) -> Result<Vec<Place<'_>>> {
+    pub(crate) fn site_names(&self) -> Result<Vec<SiteName>> {
+        let sites = self.sites["site"]
+            .str()?
+            .iter()
+            .zip(self.sites["kind"].str()?.iter());
+        let site = |(name, kind): (Option<&str>, _)| SiteName {
+            name: name.unwrap_or_default().into(),
+            is_event: kind == Some("event"),
+        };
+        Ok(sites.map(site).collect())
+    }
+
+    /// The rows of `sites`, in order.
+    pub(crate) fn site_rows(&self) -> Result<Vec<SiteRow<'_>>> {
         let column = |name| self.sites.column(name);
         let text =
             |name, row| Ok::<_, PolarsError>(column(name)?.str()?.get(row).unwrap_or_default());
-        let place = |row| {
-            Ok(Place {
+        let site_row = |row| {
+            Ok(SiteRow {
                 kind: text("kind", row)?,
                 file: text("file", row)?,
                 line: column("line")?.u32()?.get(row).unwrap_or_default(),
@@ -59,13 +71,13 @@ impl Results {
                 is_guard: column("guard")?.bool()?.get(row).unwrap_or_default(),
             })
         };
-        (0..self.sites.height()).map(place).collect()
+        (0..self.sites.height()).map(site_row).collect()
     }
 
-    /// In source order.
+    /// The code that automatic probes were asked for and do not count, in source order.
     pub(crate) fn missed(&self) -> Result<Vec<&Candidate>> {
-        let places = self.places()?;
-        let probed: HashSet<_> = places.iter().map(|p| (p.file, p.line, p.text)).collect();
+        let rows = self.site_rows()?;
+        let probed: HashSet<_> = rows.iter().map(|p| (p.file, p.line, p.text)).collect();
         let candidates = self
             .manifest
             .all_sources()

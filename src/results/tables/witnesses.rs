@@ -4,7 +4,7 @@ use branchstat_base::number::Number;
 use indexmap::IndexMap;
 use polars::prelude::*;
 
-use super::rows::{Rows, by_position, column, texts};
+use super::rows::{Rows, by_position, column, optional, texts};
 use crate::Result;
 use crate::results::Results;
 
@@ -15,7 +15,7 @@ pub(crate) struct WitnessRow {
     pub step: u32,
     pub kernel: IdxSize,
     pub site: IdxSize,
-    /// Its number among those kept for its run and site.
+    /// The number of the hit among those kept for its run and site.
     pub hit: u32,
     pub block: u64,
     pub thread: u32,
@@ -27,7 +27,7 @@ impl Rows {
     pub fn witness_table(&self) -> Result<DataFrame> {
         let rows = || self.witnesses.iter();
         let numbers = || rows().map(|row| row.value.map(|(_, number)| number));
-        // Text, because no column type holds both signed and unsigned 64-bit integers.
+        // Integers are text, because no column type holds both signed and unsigned 64-bit integers.
         let integers = numbers().map(|number| match number? {
             Number::Integer(integer) => Some(integer.to_string()),
             Number::Real(_) => None,
@@ -45,11 +45,7 @@ impl Rows {
                 "name",
                 rows().map(|row| Some(self.value_names[row.value?.0 as usize].as_str())),
             ),
-            Float64Chunked::from_iter_options(
-                "value".into(),
-                numbers().map(|n| n.map(Number::real)),
-            )
-            .into_column(),
+            optional("value", numbers().map(|n| n.map(Number::real))),
             StringChunked::from_iter_options("integer".into(), integers).into_column(),
         ])?)
     }
@@ -59,7 +55,7 @@ impl Results {
     /// A row for each value kept at a hit: `run`, `step`, `kernel`, `site`, `hit`, `block`, `thread`,
     /// `name`, `value` and `integer`.
     pub fn witnesses(&self) -> DataFrame {
-        DataFrame::clone(&self.witnesses)
+        self.witnesses.whole_or_warn()
     }
 
     /// The witnesses of one site with a row for each hit, and a column for each of its values.
@@ -76,7 +72,8 @@ impl Results {
         let long = self
             .witnesses
             .filtered(|piece| Ok(piece["site"].str()?.equal(site)))?;
-        let starts = starts(&long)?;
+        let long = long.whole()?;
+        let starts = starts(long)?;
         let hits = starts.iter().filter(|&&is_start| is_start).count();
 
         let mut values = IndexMap::<&str, Vec<Option<IdxSize>>>::new();

@@ -29,6 +29,22 @@ for name, values in further.items():
     table = table.append_column(name, values)
 pq.write_table(table, "pyarrow_further.parquet", row_group_size=3, store_schema=False)
 
+table = pa.table(counts).replace_schema_metadata()
+further = {
+    "mesh": pa.array(["fine", "coarse", "fine", "fine"]).dictionary_encode(),
+    "started": pa.array([dt.datetime(2024, 3, 1, 12)] * 4, pa.timestamp("ns")),
+    "day": pa.array([dt.date(2024, 3, 1)] * 4, pa.date64()),
+    "hour": pa.array([dt.time(12, 30)] * 4),
+    "took": pa.array([1500] * 4, pa.duration("ms")),
+    "nothing": pa.nulls(4),
+    "options": pa.array([{"order": 2}] * 4),
+    "labels": pa.array([[("a", 1)]] * 4, pa.map_(pa.string(), pa.int32())),
+    "nested": pa.array([[{"order": 2}]] * 4),
+}
+for name, values in further.items():
+    table = table.append_column(name, values)
+pq.write_table(table, "pyarrow_schema.parquet")
+
 duckdb.sql("""
     copy (
         select run::tinyint run, site, sum(hits) hits, sum(visits::decimal(18, 2)) visits,

@@ -79,12 +79,12 @@ impl WitnessSlot {
     }
 }
 
-/// The template arguments in the symbol of a `branchstat::counters` or `keeper`, if it is either.
+/// The template arguments in the symbol of a `branchstat::counters` or `witness_slot`, if it is either.
 pub fn probe_id_of_symbol(symbol: &str) -> Option<ProbeId> {
     let name = symbol.strip_prefix("_ZN10branchstat")?;
     let arguments = name
         .strip_prefix("8countersIJ")
-        .or(name.strip_prefix("6keeperIJ"))?;
+        .or(name.strip_prefix("12witness_slotIJ"))?;
     let words = arguments.split("Ly").map(|word| word.trim_end_matches('E'));
     Some(words.filter_map(|word| word.parse().ok()).collect())
 }

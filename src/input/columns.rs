@@ -1,4 +1,4 @@
-//! A sheet's columns as text, numbers or counts.
+//! An input table's columns as text, numbers or counts.
 
 use std::num::IntErrorKind::{NegOverflow, PosOverflow};
 
@@ -6,39 +6,29 @@ use branchstat_base::invalid;
 use branchstat_base::number::Number;
 use polars::prelude::*;
 
-use super::numerals::Notation;
-use super::{Field, InputTable, Numbers};
+use super::numerals::{Misread, Notation};
+use super::{InputColumn, InputTable, Numbers};
 use crate::Result;
 
 impl InputTable {
-    /// An empty cell is null.
+    /// A column as text. An empty cell is null.
     pub fn texts(&self, name: &str) -> Result<StringChunked> {
         Ok(self.column(name)?.cast(&DataType::String)?.str()?.clone())
     }
 
-    /// An empty cell is `None`.
+    /// A column as numbers. An empty cell is `None`.
     pub fn numbers(&self, name: &str, kind: Numbers) -> Result<Vec<Option<Number>>> {
         let column = self.column(name)?;
-        let integer = |value: i128| Number::Integer(value);
         if column.dtype().is_float() {
-            let reals = column.cast(&DataType::Float64)?;
-            return Ok(reals
-                .f64()?
-                .iter()
-                .map(|real| real.map(Number::Real))
-                .collect());
-        } else if let Ok(counts) = column.u64() {
-            return Ok(counts
-                .iter()
-                .map(|count| count.map(i128::from).map(integer))
-                .collect());
+            let floats = column.cast(&DataType::Float64)?;
+            return Ok(Vec::from_iter(
+                floats.f64()?.iter().map(|it| it.map(Number::Real)),
+            ));
         } else if column.dtype().is_integer() {
-            let integers = column.strict_cast(&DataType::Int64)?;
-            return Ok(integers
-                .i64()?
-                .iter()
-                .map(|n| n.map(i128::from).map(integer))
-                .collect());
+            let cells = column.as_materialized_series().rechunk();
+            return Ok(Vec::from_iter(
+                cells.iter().map(|it| it.extract().map(Number::Integer)),
+            ));
         }
         let cells = self.texts(name)?;
         let notation = Notation::of(cells.iter().flatten(), self.delimiter(), kind);
@@ -49,7 +39,7 @@ impl InputTable {
         numbers.collect()
     }
 
-    /// Whole numbers from 0 up, under the name that was asked for. An empty cell is null.
+    /// A column of integers from 0 up, under the name that was asked for. An empty cell is null.
     pub fn counts(&self, name: &str) -> Result<UInt64Chunked> {
         let column = self.column(name)?;
         // Plain digits need none of the care below, which is many times slower.
@@ -80,9 +70,9 @@ impl InputTable {
             .with_name(name.into()))
     }
 
-    /// A column as integers, reals or bools if all of it reads as such, and otherwise as text. If
+    /// A column as integers, floats or bools if all of it reads as such, and otherwise as text. If
     /// it looks meant for numbers, the text comes with the reason.
-    pub fn typed(&self, field: &Field) -> Result<(Column, Option<String>)> {
+    pub fn typed(&self, field: &InputColumn) -> Result<(Column, Option<String>)> {
         let (name, column) = (field.name.as_str(), self.cells(field)?);
         let Ok(texts) = column.str() else {
             return Ok((column.clone(), None));
@@ -121,8 +111,8 @@ impl InputTable {
                 None => return Ok((column.clone(), None)),
             },
             (_, Err(cause)) => {
-                let is_meant =
-                    numbers().any(|number| number.is_ok()) || cause.contains("separator");
+                let is_meant = numbers().any(|number| number.is_ok())
+                    || matches!(cause, Misread::Ambiguous(_));
                 let position = numbers()
                     .position(|number| number.is_err())
                     .map(|at| at as IdxSize);
@@ -141,7 +131,7 @@ impl InputTable {
         self.cells(self.field(name)?)
     }
 
-    fn cells<'a>(&self, field: &'a Field) -> Result<&'a Column> {
+    fn cells<'a>(&self, field: &'a InputColumn) -> Result<&'a Column> {
         field.cells.as_ref().map_err(|held| {
             let (path, name) = (self.path.display(), &field.name);
             invalid!("{path}: `{name}` holds {held}. Store one number or text in each row")
@@ -149,9 +139,9 @@ impl InputTable {
     }
 }
 
-/// Integers if all were written as such, and otherwise reals. `None` if that would round an
+/// Integers if all were written as such, and otherwise floats. `None` if that would round an
 /// integer, and so make one value of two.
-pub(super) fn narrowest(name: &str, numbers: &[Option<Number>]) -> Option<Column> {
+pub(crate) fn narrowest(name: &str, numbers: &[Option<Number>]) -> Option<Column> {
     fn all<T>(numbers: &[Option<Number>], get: fn(Number) -> Option<T>) -> Option<Vec<Option<T>>> {
         let cells = numbers.iter();
         cells

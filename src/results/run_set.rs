@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 /// Run ids are 32-bit.
 const MAX_WORDS: usize = 1 << 26;
 
-/// It takes a bit for each id up to the highest. In JSON it is its 64-bit words in hexadecimal,
-/// with `*N` after one that comes N times in a row.
+/// A bit for each id up to the highest. JSON has the 64-bit words in hexadecimal, with `*N` after
+/// a word that comes N times in a row.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub(crate) struct RunSet(Vec<u64>);
@@ -50,7 +50,7 @@ impl RunSet {
         })
     }
 
-    /// In order.
+    /// The ids, in order.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = u64> {
         (0..64 * self.0.len() as u64).filter(|&run| self.has(run))
     }

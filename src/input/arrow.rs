@@ -1,4 +1,4 @@
-//! Parquet's many types as the few that a sheet has: numbers, bools and text.
+//! Parquet's many types as the few that an input table has: numbers, bools and text.
 //!
 //! polars has a feature for each further type, and each slows every build. So they are converted
 //! here, while they are still Arrow arrays.
@@ -14,12 +14,12 @@ use polars_arrow::types::i256;
 use polars_parquet::read::schema::parquet_to_arrow_schema;
 use polars_parquet::read::{ParquetType, PrimitiveLogicalType};
 
-use super::Field;
+use super::InputColumn;
 use super::columns::narrowest;
 
 const HALF_DIGITS: u32 = 11;
 
-/// The Arrow type to decode a column into, or what it holds if no sheet can.
+/// The Arrow type to decode a column into, or what it holds if no input table can.
 ///
 /// Parquet's own schema decides. The Arrow schema that some writers add has categories and
 /// extension types, which only wrap the same values.
@@ -44,7 +44,7 @@ pub(super) fn decoded_type(column: &ParquetType) -> Result<ArrowDataType, &'stat
 }
 
 /// The column that an array of a [`decoded_type`] stands for.
-pub(super) fn field(name: &str, array: ArrayRef) -> PolarsResult<Field> {
+pub(super) fn field(name: &str, array: ArrayRef) -> PolarsResult<InputColumn> {
     use ArrowDataType::*;
     let float_digits = match array.dtype() {
         Float16 => HALF_DIGITS,
@@ -77,9 +77,9 @@ pub(super) fn field(name: &str, array: ArrayRef) -> PolarsResult<Field> {
         Date32 | Time32(_) | Time64(_) | Timestamp(..) => times(array.as_ref()),
         _ => Ok(Series::from_arrow(name.into(), array)?.into_column()),
     };
-    Ok(Field {
+    Ok(InputColumn {
         float_digits,
-        ..Field::new(name, cells)
+        ..InputColumn::new(name, cells)
     })
 }
 

@@ -8,7 +8,7 @@ use csv::{Reader, ReaderBuilder, StringRecord};
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::{Field, Format, InputTable, quotes, restore, same_name};
+use super::{FileFormat, InputColumn, InputTable, restore, same_name};
 use crate::{Error, Result};
 
 /// A semicolon comes first, so that a lone column keeps its decimal commas.
@@ -18,15 +18,15 @@ const MAX_TITLE_ROWS: usize = 100;
 /// Long text is read on all cores, in pieces of about this many bytes.
 const PIECE: usize = 1 << 22;
 
-pub(super) struct Header {
+struct Header {
     names: StringRecord,
-    pub delimiter: u8,
+    delimiter: u8,
     /// The positions of the columns that the reader needs.
-    pub required: Vec<usize>,
+    required: Vec<usize>,
 }
 
 /// Some rows below the header.
-struct Rows {
+struct Body {
     columns: Vec<StringChunked>,
     /// The line of each row.
     lines: Vec<u64>,
@@ -69,10 +69,8 @@ fn parse(path: &Path, text: &str, required: &[&str]) -> Result<InputTable> {
     let (title, body) = text.split_at(above.position().byte() as usize);
     let header_start = start_of(&header.names, text);
     let header_line = 1 + line_ends(&text[..header_start]);
-    if quotes::hides_rows(&header.names, &header)
-        || quotes::ends_open(&title[header_start..], delimiter)
-    {
-        return Err(quotes::left_open(header_line));
+    if hides_rows(&header.names, &header) || ends_open(&title[header_start..], delimiter) {
+        return Err(left_open(header_line));
     }
 
     let mut last_line = 1 + line_ends(title);
@@ -84,8 +82,8 @@ fn parse(path: &Path, text: &str, required: &[&str]) -> Result<InputTable> {
     let pieces: Vec<_> = pieces(body).into_iter().map(numbered).collect();
     let pieces = pieces
         .into_par_iter()
-        .map(|(piece, line)| Rows::read(piece, line, &header));
-    let mut rows = Rows::read("", 0, &header)?;
+        .map(|(piece, line)| Body::read(piece, line, &header));
+    let mut rows = Body::read("", 0, &header)?;
     for piece in pieces.collect::<Vec<_>>() {
         rows.append(piece?)?;
     }
@@ -99,13 +97,14 @@ fn parse(path: &Path, text: &str, required: &[&str]) -> Result<InputTable> {
     };
     let below = |&header: &u64| rows.lines.partition_point(|&line| line < header);
     let file_starts = [0].into_iter().chain(rows.header_lines.iter().map(below));
-    let field = |cells: StringChunked| Field::new(&cells.name().clone(), Ok(cells.into_column()));
+    let field =
+        |cells: StringChunked| InputColumn::new(&cells.name().clone(), Ok(cells.into_column()));
     Ok(InputTable {
         path: path.to_owned(),
         height: rows.lines.len(),
         file_starts: file_starts.collect(),
         fields: rows.columns.into_iter().map(field).collect(),
-        format: Format::Text {
+        format: FileFormat::Text {
             delimiter,
             lines: rows.lines,
             gap,
@@ -128,7 +127,7 @@ fn pieces(mut text: &str) -> Vec<&str> {
     pieces
 }
 
-impl Rows {
+impl Body {
     /// `line` is that of the start of the text.
     fn read(text: &str, mut line: u64, header: &Header) -> Result<Self> {
         let most = line_ends(text) as usize + 1;
@@ -144,10 +143,10 @@ impl Rows {
             counted = start;
 
             let is_last = reader.position().byte() as usize == text.len();
-            if (has_quotes && quotes::hides_rows(&record, header))
-                || (is_last && quotes::ends_open(&text[start..], header.delimiter))
+            if (has_quotes && hides_rows(&record, header))
+                || (is_last && ends_open(&text[start..], header.delimiter))
             {
-                return Err(quotes::left_open(line));
+                return Err(left_open(line));
             } else if record.iter().all(|cell| cell.trim().is_empty()) {
                 first_blank = first_blank.or((record.len() > 1).then_some(line));
                 continue;
@@ -214,7 +213,7 @@ fn start_of(record: &StringRecord, text: &str) -> usize {
     text.len() - text[start..].trim_start_matches(['\r', '\n']).len()
 }
 
-pub(super) fn line_ends(text: &str) -> u64 {
+fn line_ends(text: &str) -> u64 {
     text.bytes().filter(|&byte| byte == b'\n').count() as u64
 }
 
@@ -252,7 +251,7 @@ fn find_header(text: &str, required: &[&str]) -> Result<(u8, usize, StringRecord
                 .take(MAX_TITLE_ROWS)
                 .flatten();
             Err(match above.find(|row| row.iter().any(hides)) {
-                Some(row) => quotes::left_open(1 + line_ends(&text[..start_of(&row, text)])),
+                Some(row) => left_open(1 + line_ends(&text[..start_of(&row, text)])),
                 None => invalid!(
                     "there is no column `{name}`. The likeliest header has: {}",
                     listed(header.iter().map(|name| name.trim().escape_debug()))
@@ -267,11 +266,50 @@ fn has_name(line: &str, name: &str) -> bool {
     cells.any(|cell| same_name(cell, name))
 }
 
-pub(super) fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
+fn reader(text: &str, delimiter: u8) -> Reader<&[u8]> {
     let mut builder = ReaderBuilder::new();
     builder
         .delimiter(delimiter)
         .has_headers(false)
         .flexible(true);
     builder.from_reader(text.as_bytes())
+}
+
+/// A CSV reader takes all that follows an open quote for a single cell.
+fn left_open(line: u64) -> Error {
+    invalid!(
+        "line {line} opens a quote and does not close it, which makes one cell of the lines below. \
+         Close the quote or remove it"
+    )
+}
+
+/// Whether the text of one record ends inside a quote, so that a further line would join it.
+fn ends_open(record: &str, delimiter: u8) -> bool {
+    let longer = format!("{record}\nfurther");
+    reader(&longer, delimiter).records().count() == 1
+}
+
+/// Whether a cell holds rows of the table, between one stray quote and the next.
+///
+/// That is valid CSV, as a remark of several lines is. But only rows have enough delimiters to
+/// reach the required columns, and a number in one of those.
+fn hides_rows(record: &StringRecord, header: &Header) -> bool {
+    let delimiter = char::from(header.delimiter);
+    let reach = header.required.last().map_or(1, |&last| last.max(1));
+    let has_number = |line: &str, first_column: usize| {
+        let mut cells = line.split(delimiter).zip(first_column..);
+        cells.any(|(cell, column)| header.required.contains(&column) && is_numeral(cell))
+    };
+    record.iter().enumerate().any(|(column, cell)| {
+        let Some((first, later)) = cell.split_once('\n') else {
+            return false;
+        };
+        cell.matches(delimiter).count() >= reach
+            && (has_number(first, column) || later.lines().any(|line| has_number(line, 0)))
+    })
+}
+
+fn is_numeral(cell: &str) -> bool {
+    let bare = cell.trim().trim_matches('"');
+    bare.replace(',', ".").parse::<f64>().is_ok()
 }

@@ -10,7 +10,7 @@ use percent_encoding::percent_decode_str;
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::{Choice, Field, Format, InputTable, is_parquet, parquet};
+use super::{ColumnFilter, FileFormat, InputColumn, InputTable, is_parquet, parquet};
 use crate::Result;
 
 /// The names that Arrow and DuckDB give the partition of a missing value.
@@ -56,7 +56,7 @@ fn natural_order(path: &Path) -> Vec<(u8, usize, Vec<u8>)> {
         .collect()
 }
 
-pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<InputTable> {
+pub(super) fn read(path: &Path, is_wanted: ColumnFilter) -> Result<InputTable> {
     let files = match path.is_dir() {
         true => files_in(path)?,
         false => vec![path.to_owned()],
@@ -69,7 +69,7 @@ pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<InputTable> {
     }
     let decoded = files.par_iter().map(|file| parquet::read(file, is_wanted));
 
-    let mut columns = IndexMap::<String, Vec<(usize, Field)>>::new();
+    let mut columns = IndexMap::<String, Vec<(usize, InputColumn)>>::new();
     let (mut file_starts, mut height) = (Vec::new(), 0);
     for (file, decoded) in files.iter().zip(decoded.collect::<Vec<_>>()) {
         let parquet::Decoded {
@@ -100,12 +100,12 @@ pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<InputTable> {
         fields: fields.collect::<Result<_>>()?,
         height,
         file_starts,
-        format: Format::Parquet { files },
+        format: FileFormat::Parquet { files },
     })
 }
 
 /// A column for each `name=value` folder on the way to a file.
-fn partitions(file: &Path, height: usize) -> impl Iterator<Item = Field> {
+fn partitions(file: &Path, height: usize) -> impl Iterator<Item = InputColumn> {
     let folders = file.parent().into_iter().flat_map(Path::iter);
     folders.filter_map(move |folder| {
         let folder = folder.to_string_lossy();
@@ -116,18 +116,18 @@ fn partitions(file: &Path, height: usize) -> impl Iterator<Item = Field> {
             false => PlSmallStr::from(&*value).into(),
         };
         let cells = Column::new_scalar(PlSmallStr::EMPTY, value, height);
-        Some(Field {
+        Some(InputColumn {
             is_partition: true,
-            ..Field::new(&name, Ok(cells))
+            ..InputColumn::new(&name, Ok(cells))
         })
     })
 }
 
 /// One column from pieces, each with its first row. It is null in files that lack it.
-fn stack(name: &str, pieces: Vec<(usize, Field)>, height: usize) -> Result<Field> {
+fn stack(name: &str, pieces: Vec<(usize, InputColumn)>, height: usize) -> Result<InputColumn> {
     let fields = || pieces.iter().map(|(_, piece)| piece);
-    if let Some(held) = fields().find_map(Field::foreign_type) {
-        return Ok(Field::new(name, Err(held)));
+    if let Some(held) = fields().find_map(InputColumn::foreign_type) {
+        return Ok(InputColumn::new(name, Err(held)));
     }
     let filled = pieces.iter().filter(|(_, piece)| !piece.is_empty());
     let filled =
@@ -141,10 +141,10 @@ fn stack(name: &str, pieces: Vec<(usize, Field)>, height: usize) -> Result<Field
     }
     whole.append_owned(nulls(height - whole.len()))?;
     let float_digits = fields().map(|piece| piece.float_digits);
-    Ok(Field {
+    Ok(InputColumn {
         float_digits: float_digits.fold(f64::MANTISSA_DIGITS, u32::min),
         is_partition: fields().any(|piece| piece.is_partition),
-        ..Field::new(name, Ok(whole.into_column()))
+        ..InputColumn::new(name, Ok(whole.into_column()))
     })
 }
 

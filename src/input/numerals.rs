@@ -8,6 +8,34 @@ use super::Numbers;
 const ROUNDED_FROM: f64 = 1e11;
 const GROUP_MARKS: [char; 5] = [' ', '\u{a0}', '\u{202f}', '\'', '\u{2019}'];
 
+/// Why a cell, which it holds, cannot be read as a number.
+#[derive(Debug, PartialEq)]
+pub(super) enum Misread<'a> {
+    Ambiguous(&'a str),
+    NotANumber(&'a str),
+    Rounded(&'a str),
+}
+
+impl std::fmt::Display for Misread<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (cell, cause) = match self {
+            Self::Ambiguous(cell) => (
+                cell,
+                "could have a decimal mark or a thousands separator. Save the file with decimal points and no separators",
+            ),
+            Self::NotANumber(cell) => (
+                cell,
+                "is not a number written like the others in its column",
+            ),
+            Self::Rounded(cell) => (
+                cell,
+                "looks rounded by a spreadsheet. Format the column to show every digit",
+            ),
+        };
+        write!(f, "`{cell}` {cause}")
+    }
+}
+
 /// The decimal mark of a column.
 #[derive(Clone, Copy)]
 pub(super) struct Notation {
@@ -26,7 +54,7 @@ impl Notation {
     }
 
     /// `None` for the ways in which R, spreadsheets and databases write a missing number.
-    pub fn parse(self, cell: &str, kind: Numbers) -> Result<Option<Number>, String> {
+    pub fn parse(self, cell: &str, kind: Numbers) -> Result<Option<Number>, Misread<'_>> {
         match ["NA", "N/A", "#N/A", "NULL"]
             .iter()
             .any(|word| word.eq_ignore_ascii_case(cell))
@@ -36,22 +64,17 @@ impl Notation {
         }
     }
 
-    fn number(self, cell: &str, kind: Numbers) -> Result<Number, String> {
+    fn number(self, cell: &str, kind: Numbers) -> Result<Number, Misread<'_>> {
         if let Ok(integer) = cell.parse() {
             return Ok(Number::Integer(integer));
         }
         let decimal = match self.decimal {
             Some(mark) => mark,
             None if cell.contains(',') || (self.doubts_points && cell.contains('.')) => {
-                return Err(format!(
-                    "`{cell}` could have a decimal mark or a thousands separator. Save the file \
-                     with decimal points and no separators"
-                ));
+                return Err(Misread::Ambiguous(cell));
             }
             None => '.',
         };
-        let not_a_number =
-            || format!("`{cell}` is not a number written like the others in its column");
         let cell_with_ascii_minus = cell.replace('\u{2212}', "-");
         let (whole, fraction) = match cell_with_ascii_minus.split_once(decimal) {
             Some((whole, fraction)) => (whole, format!(".{fraction}")),
@@ -59,7 +82,7 @@ impl Notation {
         };
         let is_mark = |c: char| c == other(decimal) || GROUP_MARKS.contains(&c);
         if whole.contains(is_mark) && !is_grouped(whole, is_mark) {
-            return Err(not_a_number());
+            return Err(Misread::NotANumber(cell));
         }
         let plain = whole.replace(is_mark, "") + &fraction;
         // Read as an integer where possible, as a float would lose the digits of a large count.
@@ -70,11 +93,9 @@ impl Notation {
         if let (Ok(integer), Numbers::Whole) = (integral.parse(), kind) {
             return Ok(Number::Integer(integer));
         }
-        let real: f64 = plain.parse().map_err(|_| not_a_number())?;
+        let real: f64 = plain.parse().map_err(|_| Misread::NotANumber(cell))?;
         if kind == Numbers::Whole && plain.contains(['e', 'E']) && real.abs() >= ROUNDED_FROM {
-            return Err(format!(
-                "`{cell}` looks rounded by a spreadsheet. Format the column to show every digit"
-            ));
+            return Err(Misread::Rounded(cell));
         }
         Ok(Number::Real(real))
     }
@@ -119,6 +140,7 @@ mod tests {
         cells
             .iter()
             .map(|cell| notation.number(cell, kind).map(Number::real))
+            .map(|read| read.map_err(|cause| cause.to_string()))
             .collect()
     }
 

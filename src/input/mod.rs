@@ -1,4 +1,4 @@
-//! Reads named columns from a CSV or Parquet file, however people have saved it.
+//! Input tables: reads named columns from a CSV or Parquet file, however people have saved it.
 
 mod arrow;
 mod columns;
@@ -7,7 +7,6 @@ mod delimited;
 mod footer;
 mod numerals;
 mod parquet;
-mod quotes;
 
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
@@ -15,7 +14,9 @@ use std::path::{Path, PathBuf};
 use branchstat_base::error::listed;
 use branchstat_base::files::extension;
 use branchstat_base::invalid;
+pub(crate) use columns::narrowest;
 pub(crate) use dataset::files_in;
+pub(crate) use parquet::guarded;
 use polars::prelude::*;
 
 use crate::{Error, Result};
@@ -27,16 +28,17 @@ pub(crate) enum Numbers {
     Real,
 }
 
+/// A table of counts or of buffer values that another tool wrote.
 pub(crate) struct InputTable {
     path: PathBuf,
-    fields: Vec<Field>,
+    fields: Vec<InputColumn>,
     height: usize,
     /// The first row of each of the files that it was joined from.
     file_starts: Vec<usize>,
-    format: Format,
+    format: FileFormat,
 }
 
-enum Format {
+enum FileFormat {
     Text {
         delimiter: u8,
         /// The line of each row.
@@ -49,10 +51,10 @@ enum Format {
     },
 }
 
-/// A column of a sheet. Its name may be empty, or the same as another's.
-pub(crate) struct Field {
+/// A column of an input table. Its name may be empty, or the same as another's.
+pub(crate) struct InputColumn {
     pub name: String,
-    /// Text, or from Parquet also numbers or bools. For any other type, what it holds.
+    /// The cells: text, or from Parquet also numbers or bools. For any other type, a name for it.
     cells: Result<Column, &'static str>,
     /// The binary digits of the float type that it was stored in.
     float_digits: u32,
@@ -60,7 +62,7 @@ pub(crate) struct Field {
     pub is_partition: bool,
 }
 
-impl Field {
+impl InputColumn {
     fn new(name: &str, cells: Result<Column, &'static str>) -> Self {
         Self {
             name: name.to_owned(),
@@ -87,22 +89,22 @@ impl InputTable {
         Self::read_where(path, required, &|_| true)
     }
 
-    /// Likewise for one column. The others of a Parquet file are not decoded.
+    /// Reads one column. The others of a Parquet file are not decoded.
     pub fn read_column(path: &Path, name: &str) -> Result<Self> {
         Self::read_where(path, &[name], &|own| same_name(own, name))
     }
 
-    fn read_where(path: &Path, required: &[&str], is_wanted: Choice) -> Result<Self> {
-        let sheet = match path.is_dir() || is_parquet(path) {
+    fn read_where(path: &Path, required: &[&str], is_wanted: ColumnFilter) -> Result<Self> {
+        let input = match path.is_dir() || is_parquet(path) {
             true => dataset::read(path, is_wanted)?,
             false => delimited::read(path, required)?,
         };
         for name in required {
-            sheet.field(name)?;
+            input.field(name)?;
         }
-        match sheet.height {
+        match input.height {
             0 => Err(invalid!("{} has a header and no rows", path.display())),
-            _ => Ok(sheet),
+            _ => Ok(input),
         }
     }
 
@@ -110,7 +112,7 @@ impl InputTable {
         self.height
     }
 
-    pub fn fields(&self) -> &[Field] {
+    pub fn fields(&self) -> &[InputColumn] {
         &self.fields
     }
 
@@ -124,7 +126,7 @@ impl InputTable {
     }
 
     /// The column with exactly this name, or else the one that has it in other letter case.
-    pub fn field(&self, name: &str) -> Result<&Field> {
+    pub fn field(&self, name: &str) -> Result<&InputColumn> {
         let mut alike = Vec::from_iter(self.fields.iter().filter(|it| same_name(&it.name, name)));
         if alike.iter().any(|field| field.name == name) {
             alike.retain(|field| field.name == name);
@@ -146,7 +148,7 @@ impl InputTable {
     /// missing value, and skipping it would move all later ones.
     pub fn refuse_gap(&self, name: &str) -> Result<()> {
         match self.format {
-            Format::Text {
+            FileFormat::Text {
                 gap: Some(line), ..
             } => Err(invalid!(
                 "{}, line {line}: `{name}` is empty. Write a number or NaN there, or delete the line",
@@ -159,8 +161,8 @@ impl InputTable {
     /// An error that names the file and the row.
     pub fn error(&self, row: usize, cause: impl Display) -> Error {
         let path = match &self.format {
-            Format::Text { .. } => &self.path,
-            Format::Parquet { files } => &files[self.file_of(row)],
+            FileFormat::Text { .. } => &self.path,
+            FileFormat::Parquet { files } => &files[self.file_of(row)],
         };
         invalid!("{}, {}: {cause}", path.display(), self.position(row))
     }
@@ -168,8 +170,8 @@ impl InputTable {
     /// Where a row is in its file, such as "line 7".
     fn position(&self, row: usize) -> String {
         match &self.format {
-            Format::Text { lines, .. } => format!("line {}", lines[row]),
-            Format::Parquet { .. } => {
+            FileFormat::Text { lines, .. } => format!("line {}", lines[row]),
+            FileFormat::Parquet { .. } => {
                 format!("row {}", row - self.file_starts[self.file_of(row)] + 1)
             }
         }
@@ -181,14 +183,14 @@ impl InputTable {
 
     fn delimiter(&self) -> u8 {
         match self.format {
-            Format::Text { delimiter, .. } => delimiter,
-            Format::Parquet { .. } => b',',
+            FileFormat::Text { delimiter, .. } => delimiter,
+            FileFormat::Parquet { .. } => b',',
         }
     }
 }
 
 /// Chooses columns by their names.
-type Choice<'a> = &'a (dyn Fn(&str) -> bool + Sync);
+type ColumnFilter<'a> = &'a (dyn Fn(&str) -> bool + Sync);
 
 fn is_parquet(path: &Path) -> bool {
     ["parquet", "parq", "pq"].contains(&extension(path).as_str())

@@ -16,16 +16,16 @@ use polars_parquet::read::{
 };
 use rayon::prelude::*;
 
-use super::{Choice, Field, arrow, footer};
+use super::{ColumnFilter, InputColumn, arrow, footer};
 use crate::{Error, Result};
 
 pub(super) struct Decoded {
     pub height: usize,
     /// Each column's name, and its pieces from top to bottom. One that was not wanted has none.
-    pub columns: Vec<(String, Vec<Field>)>,
+    pub columns: Vec<(String, Vec<InputColumn>)>,
 }
 
-pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<Decoded> {
+pub(super) fn read(path: &Path, is_wanted: ColumnFilter) -> Result<Decoded> {
     let mut file = File::open(path).at("read", path)?;
     let damaged = |cause: Error| {
         invalid!(
@@ -54,7 +54,7 @@ pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<Decoded> {
         }
         let pieces = match dtype {
             _ if !is_wanted(name) => Vec::new(),
-            Err(held) => vec![Field::new(name, Err(held))],
+            Err(held) => vec![InputColumn::new(name, Err(held))],
             Ok(dtype) => {
                 let field = ArrowField::new(name.into(), dtype, true);
                 let groups = metadata.row_groups.par_iter();
@@ -74,7 +74,7 @@ pub(super) fn read(path: &Path, is_wanted: Choice) -> Result<Decoded> {
 }
 
 /// One column of a row group.
-fn decode(path: &Path, group: &RowGroupMetadata, field: &ArrowField) -> Result<Vec<Field>> {
+fn decode(path: &Path, group: &RowGroupMetadata, field: &ArrowField) -> Result<Vec<InputColumn>> {
     if group.num_rows() == 0 {
         return Ok(Vec::new());
     }
@@ -117,8 +117,8 @@ fn decode(path: &Path, group: &RowGroupMetadata, field: &ArrowField) -> Result<V
         .collect()
 }
 
-/// The decoder meets much damage with a panic, which becomes an error here.
-fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
+/// Runs the Parquet decoder, and turns its panics into errors. It panics at much damage.
+pub(crate) fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
     catching_panics(decode).unwrap_or_else(|| Err("it cannot be decoded".into()))
 }
 

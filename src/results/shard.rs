@@ -72,7 +72,8 @@ impl fmt::Display for Shard {
     }
 }
 
-/// Deals out the runs of the grid's first point in turn, then those of the next. Shards so differ
+/// Which shard does each run. The runs of the grid's first point go to the shards in turn, then
+/// those of the next, so shards differ
 /// by at most one run, at each point and in all.
 #[derive(Clone, Copy)]
 pub(crate) struct ShardMap {
