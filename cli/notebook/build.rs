@@ -1,32 +1,26 @@
-//! Puts the library's source into the command, and notes how the command was built, so that
-//! notebooks can use what cargo has already compiled.
+//! Puts the library's source into the command, and records the compiler and its flags, so that
+//! notebooks can reuse the crates that were compiled for the command.
 //!
-//! `library/` holds links into the checkout, which `cargo package` replaces with the files. It
+//! `library/` holds links into the checkout, which `cargo package` replaces with the files. Cargo
 //! would leave out a folder with a `Cargo.toml`, so the manifests end in `.link`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::{env, fs, io};
 
 fn main() -> io::Result<()> {
     let variable = |name| env::var(name).expect("cargo sets it");
-    let out = PathBuf::from(variable("OUT_DIR"));
     let mut entries = Vec::new();
     list(Path::new("library"), &mut entries)?;
-    fs::write(out.join("library.rs"), format!("&[{}]", entries.concat()))?;
+    let listing = Path::new(&variable("OUT_DIR")).join("library.rs");
+    fs::write(listing, format!("&[{}]", entries.concat()))?;
     println!("cargo::rerun-if-changed=library");
 
-    let artefacts = out.ancestors().nth(3).expect("cargo's layout");
-    let folder = artefacts.file_name().expect("cargo's layout");
     let rustc = Command::new(variable("RUSTC")).arg("--version").output()?;
-    for (name, value) in [
-        ("ARTEFACTS", artefacts.display().to_string()),
-        ("PROFILE_FOLDER", folder.display().to_string()),
-        ("RUSTC", String::from_utf8_lossy(&rustc.stdout).into_owned()),
-        ("RUSTFLAGS", variable("CARGO_ENCODED_RUSTFLAGS")),
-    ] {
-        println!("cargo::rustc-env=BUILT_{name}={}", value.trim_end());
-    }
+    let version = String::from_utf8_lossy(&rustc.stdout);
+    println!("cargo::rustc-env=BUILT_RUSTC={}", version.trim_end());
+    let flags = variable("CARGO_ENCODED_RUSTFLAGS");
+    println!("cargo::rustc-env=BUILT_RUSTFLAGS={flags}");
     Ok(())
 }
 

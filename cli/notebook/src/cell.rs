@@ -1,9 +1,7 @@
 //! A cell's source, with a line added that shows how the cell ended.
 
-use super::build::LIBRARY;
-
-/// evcxr reports success after a panic or a `?` error, but drops the cell's new variables. This one
-/// is missing afterwards exactly when the cell stopped early.
+/// A variable that is missing after a cell exactly when the cell stopped early. evcxr reports
+/// success after a panic or a `?` error, but drops the cell's new variables.
 pub const SENTINEL: &str = "branchstat_cell_finished";
 
 /// Printed once the cell is compiled and starts to run.
@@ -55,11 +53,6 @@ impl<'a> Cell<'a> {
             let (command, arguments) = line.split_once(' ').unwrap_or((line, ""));
             (command == name).then_some(arguments.trim())
         })
-    }
-
-    pub fn depends_on_library(&self) -> bool {
-        self.commands(":dep")
-            .any(|dependency| dependency.split([' ', '=']).next() == Some(LIBRARY))
     }
 
     /// The source to give to evcxr.

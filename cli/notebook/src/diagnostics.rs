@@ -29,7 +29,7 @@ pub fn stopped_early(stderr: &str) -> String {
         !line.is_empty() && !is_advice
     });
     let lines = lines.map(|line| match line.split_once(" panicked at ") {
-        Some((_, place)) if place.starts_with("cell/src/lib.rs") => "panicked:",
+        Some((_, position)) if position.starts_with("cell/src/lib.rs") => "panicked:",
         _ => line,
     });
     let lines: Vec<&str> = lines.collect();
@@ -37,7 +37,7 @@ pub fn stopped_early(stderr: &str) -> String {
 }
 
 fn compile_error(error: &CompilationError, cell: &Cell) -> String {
-    // Errors in a dependency have no place in the cell, so rustc's own text says more.
+    // Errors in a dependency have no position in the cell, so rustc's own text says more.
     if !error.is_from_user_code() && !error.rendered().is_empty() {
         return error.rendered();
     }

@@ -9,8 +9,9 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
+use branchstat_base::settings::Setting;
 
-use super::build::pool::{self, Claim};
+use super::build::pool::{self, Lease};
 use super::build::proxy;
 use super::std_source;
 use super::toolchain::Toolchain;
@@ -23,14 +24,10 @@ const DIVERTED: [(&str, &str); 3] = [
     ("RUSTC", "BRANCHSTAT_USER_RUSTC"),
 ];
 
-const LIBRARY_PATH: &str = if cfg!(target_os = "macos") {
-    "DYLD_LIBRARY_PATH"
-} else {
-    "LD_LIBRARY_PATH"
-};
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
-/// Left by `cargo run`, or meant for other builds. Build scripts watch some and the others override
-/// our profile, so any of them could compile polars again.
+/// Variables that `cargo run` left, or that are meant for other builds. Build scripts watch some and
+/// the others override our profile, so any of them could have polars compiled again.
 const FOREIGN_PREFIXES: [&str; 11] = [
     "CARGO_BIN_",
     "CARGO_BUILD_TARGET",
@@ -45,23 +42,23 @@ const FOREIGN_PREFIXES: [&str; 11] = [
     "OUT_DIR",
 ];
 
-/// Claims a build folder and sets this process up to use it. Call before any thread starts.
-pub fn enter() -> Result<(Claim, Toolchain)> {
+/// Leases a build folder and sets this process up to use it. Call before any thread starts.
+pub fn enter() -> Result<Lease> {
     let toolchain = Toolchain::find()?;
     std_source::install(&toolchain);
-    let claim = pool::claim(&toolchain.version)?;
-    let folder = &claim.folder;
+    let lease = pool::lease(&toolchain.version)?;
+    let folder = &lease.folder;
     proxy::install(folder).context("cannot set up cargo for notebooks")?;
     let std_view = folder.scratch().join("std");
     std_source::link_for_analysis(&toolchain, &std_view)?;
 
-    // Ours come first because `cargo run` puts its own target folder on this path.
+    // Our folders come first because `cargo run` puts its own target folder on this path.
     let libraries = [
         folder.shared(),
-        folder.dependencies(),
+        folder.compiled().search_path(),
         toolchain.library_dir.clone(),
     ];
-    let kept = DIVERTED.map(|(name, keeper)| (keeper, env::var_os(name).unwrap_or_default()));
+    let kept = DIVERTED.map(|(name, saved)| (saved, env::var_os(name).unwrap_or_default()));
     let settings: [(&str, OsString); _] = [
         (
             "PATH",
@@ -91,7 +88,7 @@ pub fn enter() -> Result<(Claim, Toolchain)> {
         // SAFETY: as above, this is still the only thread.
         unsafe { env::set_var(name, value) };
     }
-    Ok((claim, toolchain))
+    Ok(lease)
 }
 
 /// Whether this process has the environment of [`enter`].
@@ -102,21 +99,19 @@ pub fn has_entered() -> bool {
 /// A command that finds the user's own tools, and not the proxies.
 pub fn as_user(program: impl AsRef<OsStr>) -> Command {
     let mut command = Command::new(program);
-    for (name, keeper) in DIVERTED {
-        match env::var_os(keeper).filter(|value| !value.is_empty()) {
+    for (name, saved) in DIVERTED {
+        match Setting(saved).value() {
             Some(value) => command.env(name, value),
             None => command.env_remove(name),
         };
-        command.env_remove(keeper);
+        command.env_remove(saved);
     }
     command
 }
 
 /// The search path in the variable `name`, with `folders` in front.
-pub fn prepended(name: &str, folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
-    let current = env::var_os(name).unwrap_or_default();
-    let kept = env::split_paths(&current).filter(|path| !path.as_os_str().is_empty());
-    env::join_paths(folders.into_iter().chain(kept)).with_context(|| {
+pub fn prepended(name: &'static str, folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
+    env::join_paths(folders.into_iter().chain(Setting(name).paths())).with_context(|| {
         format!("cannot put the cache on {name}. Set BRANCHSTAT_CACHE_DIR to another folder")
     })
 }

@@ -71,8 +71,7 @@ pub fn run(args: RunOptions) -> Result<()> {
     for ((mut document, steps), destination) in documents.into_iter().zip(steps).zip(destinations) {
         let started = Instant::now();
         run_cells(&mut session, &mut document, &steps, args.timeout)?;
-        (document.write(&destination))
-            .with_context(|| format!("cannot write {}", destination.display()))?;
+        document.write(&destination)?;
         let seconds = started.elapsed().as_secs_f64();
         inform(format_args!(
             "Wrote {} after {seconds:.1} s",
@@ -90,7 +89,7 @@ fn steps(documents: &[Document], parameters: &[Parameter]) -> Result<Vec<Vec<Ste
         note: String::new(),
     };
     let mut all: Vec<Vec<Step>> = (documents.iter())
-        .map(|document| document.code_cells().into_iter().map(step).collect())
+        .map(|document| document.code_cells.iter().cloned().map(step).collect())
         .collect();
     for (index, parameter) in parameters.iter().enumerate() {
         let name = &parameter.name;

@@ -1,48 +1,29 @@
 //! Tells Jupyter how to start this binary as a kernel.
 
+use std::env;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::{env, fs};
 
 use anyhow::{Context, Result};
+use branchstat_base::settings::{CACHE_DIR, Setting, cache_dir};
+use branchstat_base::whole_file::write_whole;
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 use super::KERNEL_FLAG;
 
-/// A name of our own, so that no kernel of the user's is replaced.
+/// The kernel has a name of its own, so that no kernel of the user's is replaced.
 pub const NAME: &str = "branchstat";
 
 /// Registers the kernel where every Jupyter of this user's looks, and returns its folder.
 pub fn register_for_user() -> Result<PathBuf> {
     let home = env::home_dir().context("there is no home folder")?;
-    let set = |name| {
-        env::var_os(name)
-            .filter(|value| !value.is_empty())
-            .map(PathBuf::from)
-    };
-    let usual = if cfg!(target_os = "macos") {
-        home.join("Library/Jupyter")
-    } else {
-        let data = set("XDG_DATA_HOME").unwrap_or(home.join(".local/share"));
-        data.join("jupyter")
-    };
-    register(
-        &set("JUPYTER_DATA_DIR").unwrap_or(usual),
-        NAME,
-        "Rust (branchstat)",
-    )
+    let data = (Setting("XDG_DATA_HOME").path()).unwrap_or(home.join(".local/share"));
+    let data_dir = (Setting("JUPYTER_DATA_DIR").path()).unwrap_or(data.join("jupyter"));
+    register(&data_dir, NAME, "Rust (branchstat)")
 }
 
-/// Registers the kernel in one of Jupyter's data folders.
+/// Registers the kernel in one of Jupyter's data folders, and returns the kernel's folder.
 pub fn register(data_dir: &Path, name: &str, display_name: &str) -> Result<PathBuf> {
-    let folder = data_dir.join("kernels").join(name);
-    write(&folder, display_name)
-        .with_context(|| format!("cannot register the kernel in {}", folder.display()))?;
-    Ok(folder)
-}
-
-fn write(folder: &Path, display_name: &str) -> Result<()> {
     // An editor started from the desktop has neither the shell's PATH nor its other settings.
     let rustc = which::which("rustc")?;
     let tools = rustc.parent().context("rustc is in no folder")?;
@@ -53,13 +34,11 @@ fn write(folder: &Path, display_name: &str) -> Result<()> {
         "interrupt_mode": "message",
         "env": {
             "PATH": format!("${{PATH}}:{}", tools.display()),
-            "BRANCHSTAT_CACHE_DIR": serde_json::to_value(std::path::absolute(branchstat_base::settings::cache_dir())?)?,
+            (CACHE_DIR.0): serde_json::to_value(std::path::absolute(cache_dir())?)?,
         },
     });
-    fs::create_dir_all(folder)?;
-    // A server that is running may read it at any moment.
-    let mut draft = NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{spec:#}")?;
-    draft.persist(folder.join("kernel.json"))?;
-    Ok(())
+    let folder = data_dir.join("kernels").join(name);
+    // A server that is running may read the file at any moment.
+    write_whole(&folder.join("kernel.json"), |file| Ok(writeln!(file, "{spec:#}")?))?;
+    Ok(folder)
 }

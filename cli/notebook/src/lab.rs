@@ -6,13 +6,14 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use super::build::{FIRST_BUILD_NOTICE, first_build_is_due};
+use super::build::first_build_notice;
 use super::environment::prepended;
 use super::headless::DEFAULT_FOLDER;
 use super::process::{hand_over, output_of};
 use super::toolchain::Toolchain;
 use super::{kernelspec, std_source};
-use branchstat_base::notice::inform;
+use branchstat_base::notice::{inform, warn};
+use branchstat_base::settings::cache_dir;
 
 /// Registers the kernel for every Jupyter of this user's, and says where.
 pub fn register() -> Result<String> {
@@ -29,8 +30,8 @@ pub fn lab(jupyter_args: Vec<String>) -> Result<()> {
     let toolchain = Toolchain::find()?;
     std_source::install(&toolchain);
     if let Err(error) = kernelspec::register_for_user() {
-        inform(format_args!(
-            "warning: {error:#}. Only this JupyterLab will have it"
+        warn(format_args!(
+            "warning: cannot register the kernel: {error}. Only this JupyterLab will have it"
         ));
     }
     // Under stock evcxr's name, so that a notebook opens in either without asking for a kernel.
@@ -45,9 +46,9 @@ pub fn lab(jupyter_args: Vec<String>) -> Result<()> {
              jupyter-lab on the PATH. `branchstat notebook` needs neither",
         )?,
     };
-    if first_build_is_due(&toolchain.version)? {
-        inform(FIRST_BUILD_NOTICE);
-    }
+    if let Some(notice) = first_build_notice(&toolchain.version)? {
+ inform(notice);
+}
 
     let mut jupyter = Command::new(program);
     jupyter.env("JUPYTER_PATH", prepended("JUPYTER_PATH", [data_dir])?);
@@ -59,7 +60,7 @@ pub fn lab(jupyter_args: Vec<String>) -> Result<()> {
 }
 
 fn data_dir() -> std::io::Result<PathBuf> {
-    std::path::absolute(branchstat_base::settings::cache_dir().join("jupyter"))
+    std::path::absolute(cache_dir().join("jupyter"))
 }
 
 /// Refuses to replace a kernel or an environment of the user's, where the cache is in a project.

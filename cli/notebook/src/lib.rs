@@ -21,8 +21,6 @@ mod std_source;
 mod streams;
 mod toolchain;
 
-use std::os::unix::fs::symlink;
-
 pub use document::Document;
 pub use headless::{RunOptions, run};
 pub use lab::{installed_jupyter, lab, register};
@@ -43,6 +41,6 @@ pub fn hook() -> Option<anyhow::Result<()>> {
 }
 
 fn serve_kernel() -> anyhow::Result<()> {
-    let _claim = environment::enter()?;
+    let _lease = environment::enter()?;
     evcxr_jupyter::main()
 }

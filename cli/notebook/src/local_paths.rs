@@ -3,6 +3,8 @@
 use std::env;
 use std::path::{Path, PathBuf};
 
+use branchstat_base::settings::cache_dir;
+
 /// Folders, the longest first, each with what stands for it.
 pub struct LocalPaths(Vec<(String, &'static str)>);
 
@@ -12,7 +14,7 @@ impl LocalPaths {
             (Some(notebook_folder.into()), "."),
             (notebook_folder.parent().map(Path::to_owned), ".."),
             (
-                Some(branchstat_base::settings::cache_dir()),
+                Some(cache_dir()),
                 "$BRANCHSTAT_CACHE_DIR",
             ),
             (env::home_dir(), "~"),

@@ -30,24 +30,24 @@ impl FromStr for Parameter {
 impl Parameter {
     /// If the cell defines this name, gives it the value, and returns that as Rust.
     pub fn apply(&self, source: &mut String) -> Result<Option<String>> {
-        let Some((place, default)) = initial_value(source, &self.name) else {
+        let Some((range, default)) = initial_value(source, &self.name) else {
             return Ok(None);
         };
-        let code = self.in_the_manner_of(&default);
-        source.replace_range(place.clone(), &code);
-        let read_back = initial_value(source, &self.name).map(|(place, _)| place);
+        let code = self.typed_like(&default);
+        source.replace_range(range.clone(), &code);
+        let read_back = initial_value(source, &self.name).map(|(range, _)| range);
         ensure!(
-            read_back == Some(place.start..place.start + code.len()),
+            read_back == Some(range.start..range.start + code.len()),
             "the value of --param {} is not a Rust expression: `{code}`",
             self.name
         );
         Ok(Some(code))
     }
 
-    /// A literal keeps its type: `1` in place of `0.5` must not turn a division into a whole one.
-    fn in_the_manner_of(&self, default: &ast::Expr) -> String {
+    /// A literal keeps its type: `1` in place of `0.5` must not make a division an integer one.
+    fn typed_like(&self, default: &ast::Expr) -> String {
         let value = self.value.trim();
-        let is_whole = value.replace('_', "").parse::<i128>().is_ok();
+        let is_integer = value.replace('_', "").parse::<i128>().is_ok();
         let is_number = value.replace('_', "").parse::<f64>().is_ok()
             && value.ends_with(|last: char| last.is_ascii_digit());
         let literal = match default {
@@ -60,7 +60,7 @@ impl Parameter {
         match literal.kind() {
             LiteralKind::String(_) => format!("{:?}", self.value),
             LiteralKind::FloatNumber(old) if is_number => {
-                let point = if is_whole { ".0" } else { "" };
+                let point = if is_integer { ".0" } else { "" };
                 format!("{value}{point}{}", old.suffix().unwrap_or_default())
             }
             LiteralKind::IntNumber(old) if is_number => {
@@ -82,11 +82,11 @@ fn initial_value(source: &str, name: &str) -> Option<(Range<usize>, ast::Expr)> 
         .find_map(ast::StmtList::cast)?;
     let mut definitions = body.syntax().children().filter_map(definition);
     let (_, value) = definitions.find(|(defined, _)| defined.text() == name)?;
-    let place = Range::<usize>::from(value.syntax().text_range());
+    let range = Range::<usize>::from(value.syntax().text_range());
     let in_source = |offset: usize| offset - OPENING.len() + (source.len() - code.len());
-    let place = in_source(place.start)..in_source(place.end);
+    let range = in_source(range.start)..in_source(range.end);
     // An unclosed bracket runs on into what was added here, and is for the compiler to explain.
-    (place.end <= source.len()).then_some((place, value))
+    (range.end <= source.len()).then_some((range, value))
 }
 
 fn definition(statement: SyntaxNode) -> Option<(ast::Name, ast::Expr)> {

@@ -1,5 +1,6 @@
 //! Running other programs.
 
+use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -20,12 +21,6 @@ pub fn output_of(command: &mut Command) -> Result<String> {
 
 /// Hands this process over to `command`, signals and exit status included. Returns only on failure.
 pub fn hand_over(command: &mut Command) -> Result<()> {
-    #[cfg(unix)]
-    let error = std::os::unix::process::CommandExt::exec(command);
-    #[cfg(not(unix))]
-    let error = match command.status() {
-        Ok(status) => std::process::exit(status.code().unwrap_or(1)),
-        Err(error) => error,
-    };
+    let error = command.exec();
     Err(error).with_context(|| format!("cannot start {}", command.get_program().display()))
 }

@@ -4,19 +4,20 @@ use std::env;
 use std::fs::File;
 
 use anyhow::Result;
+use branchstat_base::settings::IN_NOTEBOOK;
 
 use super::environment::{as_user, has_entered};
 use super::process::hand_over;
 
 /// The variable that names a file to take the cells' standard error.
 ///
-/// evcxr reads that stream on a thread, with no way to know when a cell's share has all arrived.
+/// evcxr reads that stream on a thread, with no way to know when all of a cell's text has arrived.
 /// A file has it all by the time the cell ends.
 pub const STDERR_FILE: &str = "BRANCHSTAT_CELL_STDERR";
 
 /// Never returns in a process that evcxr started, except with an error.
 pub fn hook() -> Option<Result<()>> {
-    if env::var_os("EVCXR_IS_RUNTIME").is_some() && has_entered() {
+    if IN_NOTEBOOK.is_set() && has_entered() {
         return Some(restart_for_cells());
     }
     evcxr::runtime_hook();

@@ -11,25 +11,21 @@ use std::{env, thread};
 use anyhow::{Context, Result, bail, ensure};
 use evcxr::{CommandContext, EvalContext};
 
-use super::build::pool::Claim;
-use super::build::{FIRST_BUILD_NOTICE, first_build_is_due};
+use super::build::pool::Lease;
 use super::cell::{Cell, SENTINEL};
 use super::outputs::CellOutputs;
 use super::streams::{Printed, Streams};
-use super::toolchain::Toolchain;
 use super::{diagnostics, environment, runtime};
-use branchstat_base::notice::inform;
 
 /// What evcxr's `?` prints. evcxr overlooks it after text that had no newline.
 const EVCXR_ERROR_MARK: &str = "EVCXR_ERROR_OCCURRED";
 
-/// One warm context, for any number of notebooks in turn.
+/// One evcxr context, which runs any number of notebooks in turn.
 pub struct Session {
     context: CommandContext,
     streams: Streams,
-    toolchain: Toolchain,
-    // Last, so that the folder is ours until the cells' process has ended.
-    _claim: Claim,
+    // This field is dropped last, so that the folder is ours until the cells' process has ended.
+    _lease: Lease,
 }
 
 impl Session {
@@ -37,10 +33,10 @@ impl Session {
     ///
     /// Cells also see the variables in `settings`.
     pub fn start(settings: impl IntoIterator<Item = (&'static str, String)>) -> Result<Self> {
-        let (claim, toolchain) = environment::enter()?;
+        let lease = environment::enter()?;
         // evcxr prefers an `evcxr.toml` in the working directory to ours.
-        env::set_current_dir(&claim.folder.root)?;
-        let stderr_path = claim.folder.scratch().join("stderr");
+        env::set_current_dir(&lease.folder.root)?;
+        let stderr_path = lease.folder.scratch().join("stderr");
         let stderr = File::create_new(&stderr_path)?;
         let mut cell_process = Command::new(env::current_exe()?);
         cell_process
@@ -51,8 +47,7 @@ impl Session {
         Ok(Self {
             context: CommandContext::with_eval_context(context),
             streams: Streams { evcxr, stderr },
-            toolchain,
-            _claim: claim,
+            _lease: lease,
         })
     }
 
@@ -72,9 +67,6 @@ impl Session {
             cell.commands(":quit").next().is_none(),
             "`:quit` would end the run with nothing stored. Remove it"
         );
-        if cell.depends_on_library() && first_build_is_due(&self.toolchain.version)? {
-            inform(FIRST_BUILD_NOTICE);
-        }
 
         let (done, process) = (AtomicBool::new(false), self.context.process_handle());
         let stop = || _ = process.lock().map(|mut process| process.kill());

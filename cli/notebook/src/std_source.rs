@@ -1,13 +1,14 @@
 //! The standard library's source, from which evcxr infers the types of variables.
 
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs, io};
+use std::{fs, io};
 
 use super::process::output_of;
-use super::symlink;
 use super::toolchain::Toolchain;
-use branchstat_base::notice::inform;
+use branchstat_base::notice::{inform, warn};
+use branchstat_base::settings::Setting;
 
 /// Where rust-analyzer looks for the source, before it tries the toolchain.
 pub const VARIABLE: &str = "RUST_SRC_PATH";
@@ -23,8 +24,7 @@ const UNREAD: [&str; 5] = [
 
 fn location(toolchain: &Toolchain) -> PathBuf {
     let installed = toolchain.sysroot.join("lib/rustlib/src/rust/library");
-    let chosen = env::var_os(VARIABLE).filter(|value| !value.is_empty());
-    chosen.map_or(installed, PathBuf::from)
+    Setting(VARIABLE).path().unwrap_or(installed)
 }
 
 /// The source's `library` folder, if it is there.
@@ -40,7 +40,7 @@ pub fn install(toolchain: &Toolchain) {
     }
     inform("Installing rust-src, which notebooks need to infer the types of variables");
     if let Err(error) = output_of(Command::new("rustup").args(["component", "add", "rust-src"])) {
-        inform(format_args!(
+        warn(format_args!(
             "warning: {error:#}\nWithout rust-src most variables need a written type. Install it \
              the way you installed Rust, or point {VARIABLE} at its `library` folder."
         ));

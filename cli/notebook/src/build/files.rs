@@ -1,4 +1,4 @@
-//! Changing files in a way that cargo, which goes by modification times, reads correctly.
+//! Listing, comparing, locking and removing the files of a build folder.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -26,13 +26,13 @@ pub fn holds(path: &Path, contents: impl AsRef<[u8]>) -> bool {
     fs::read(path).is_ok_and(|held| held == contents.as_ref())
 }
 
-/// Writes a file and its folders, unless it already has these contents.
-pub fn update(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<()> {
+/// Writes a file and its folders, unless it already has these contents. Returns whether it wrote.
+pub fn update(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<bool> {
     if holds(path, &contents) {
-        return Ok(());
+        return Ok(false);
     }
     create_parent(path)?;
-    fs::write(path, contents)
+    fs::write(path, contents).map(|()| true)
 }
 
 pub fn create_parent(path: &Path) -> io::Result<()> {
@@ -41,10 +41,6 @@ pub fn create_parent(path: &Path) -> io::Result<()> {
 
 pub fn modified(path: &Path) -> io::Result<SystemTime> {
     fs::metadata(path)?.modified()
-}
-
-pub fn set_modified(path: &Path, time: SystemTime) -> io::Result<()> {
-    File::open(path)?.set_modified(time)
 }
 
 /// Waits for sole use of a lock file, which lasts until the result is dropped.

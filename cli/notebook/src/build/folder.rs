@@ -5,17 +5,15 @@ use std::io;
 use std::path::PathBuf;
 
 use super::files::{self, entries, files_under, holds, modified, remove};
+use super::target_layout::ProfileFolder;
 
 /// Cargo never deletes what an old dependency left behind, so past this size we start again.
 const SIZE_LIMIT_BYTES: u64 = 8 << 30;
 
-/// `debug` or `release`. Dependencies are built as they were for this command, so as to be shared.
-pub const PROFILE_FOLDER: &str = env!("BUILT_PROFILE_FOLDER");
-
 /// Cells mostly call into optimised dependencies, and compile twice as fast unoptimised.
 const EVCXR_CONFIG: &str = "[evcxr]\nopt_level = \"0\"\n";
 
-/// The paths of a build folder. Only the holder of its claim may change it.
+/// The paths of a build folder. Only the holder of its lease may change it.
 pub struct BuildFolder {
     pub root: PathBuf,
 }
@@ -35,12 +33,10 @@ impl BuildFolder {
         self.root.join("target")
     }
 
-    pub fn artefacts(&self) -> PathBuf {
-        self.target().join(PROFILE_FOLDER)
-    }
-
-    pub fn dependencies(&self) -> PathBuf {
-        self.artefacts().join("deps")
+    /// What cargo has built here. The profile is the command's, so that its crates can be reused.
+    pub fn compiled(&self) -> ProfileFolder {
+        let name = ProfileFolder::of_command().0;
+        ProfileFolder(self.target().join(name.file_name().unwrap_or_default()))
     }
 
     /// Holds the library in the form that cells load.
@@ -53,8 +49,8 @@ impl BuildFolder {
         self.root.join("scratch")
     }
 
-    /// Held while the workspace or the target changes, and while another kernel copies them.
-    pub fn hold_still(&self) -> io::Result<File> {
+    /// This lock is held while the workspace or the target changes, or another kernel copies them.
+    pub fn lock_contents(&self) -> io::Result<File> {
         files::lock(&self.root.join("work.lock"))
     }
 
@@ -68,16 +64,14 @@ impl BuildFolder {
     }
 
     /// How many crates this version of rustc would find already compiled.
-    pub fn warmth(&self, compiler: &str) -> usize {
-        if !holds(&self.stamp(), compiler) {
-            return 0;
+    pub fn compiled_crates(&self, compiler: &str) -> usize {
+        match holds(&self.stamp(), compiler) {
+            true => self.compiled().rlibs("").count(),
+            false => 0,
         }
-        entries(&self.dependencies(), "lib")
-            .filter(|path| path.extension().is_some_and(|kind| kind == "rlib"))
-            .count()
     }
 
-    /// Drops what earlier kernels left that is of no more use, and writes the settings.
+    /// Deletes earlier kernels' leftovers, and writes evcxr's settings.
     pub fn prepare(&self, compiler: &str) -> io::Result<()> {
         if !holds(&self.stamp(), compiler) || self.size_in_bytes() > SIZE_LIMIT_BYTES {
             remove(&self.root)?;
@@ -89,7 +83,7 @@ impl BuildFolder {
             remove(&unwanted)?;
         }
         // The loader ignores a folder on the library path that was missing when it first looked.
-        for folder in [self.dependencies(), self.shared(), self.scratch()] {
+        for folder in [self.compiled().search_path(), self.shared(), self.scratch()] {
             fs::create_dir_all(folder)?;
         }
         fs::write(self.stamp(), compiler)?;

@@ -4,12 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
+use cargo_metadata::{Metadata, Node, NodeDep, Package, PackageId};
 use serde_json::{Value, json};
 
-use super::library::LIBRARY;
+use super::library::{LIBRARY, is_ours};
 use super::workspace::NEEDS;
 
-/// The library's dependencies that have types which a cell can get hold of, or macros that make
+/// The library's third-party crates that define types which a cell can hold, or macros that make
 /// those types. Reading the other 200 or so would be most of the time of a start.
 const VISIBLE: &[&str] = &[
     "anyhow",
@@ -34,50 +35,42 @@ const VISIBLE: &[&str] = &[
     "serde_json",
 ];
 
-/// What `cargo metadata` says, by package id.
+/// What `cargo metadata` says of the workspace.
 #[derive(Default)]
 pub struct Graph {
-    packages: BTreeMap<String, Value>,
-    nodes: BTreeMap<String, Value>,
+    packages: BTreeMap<PackageId, Package>,
+    nodes: BTreeMap<PackageId, Node>,
 }
 
 impl Graph {
     pub fn parse(metadata: &[u8]) -> Result<Self> {
-        let mut metadata: Value = serde_json::from_slice(metadata)?;
-        let by_id = |list: &mut Value| {
-            let items = list.as_array_mut().into_iter().flatten();
-            items
-                .map(|item| (text(&item["id"]).to_owned(), item.take()))
-                .collect()
-        };
+        let metadata: Metadata = serde_json::from_slice(metadata)?;
+        let packages = metadata.packages.into_iter();
+        let nodes = metadata.resolve.into_iter().flat_map(|graph| graph.nodes);
         Ok(Self {
-            packages: by_id(&mut metadata["packages"]),
-            nodes: by_id(&mut metadata["resolve"]["nodes"]),
+            packages: packages.map(|found| (found.id.clone(), found)).collect(),
+            nodes: nodes.map(|node| (node.id.clone(), node)).collect(),
         })
     }
 
-    fn name(&self, id: &str) -> &str {
-        text(&self.packages[id]["name"])
-    }
-
-    fn edges(&self, id: &str) -> impl Iterator<Item = &Value> {
-        self.nodes[id]["deps"].as_array().into_iter().flatten()
+    fn name(&self, id: &PackageId) -> &str {
+        &self.packages[id].name
     }
 
     /// The edges to the `:dep`s.
-    fn direct(&self) -> impl Iterator<Item = &Value> {
-        let needs = self.packages.keys().filter(|id| self.name(id) == NEEDS);
-        needs.flat_map(|id| self.edges(id))
+    pub fn direct(&self) -> impl Iterator<Item = &NodeDep> {
+        let needs = self.nodes.values().filter(|node| self.name(&node.id) == NEEDS);
+        needs.flat_map(|node| &node.deps)
     }
 
-    /// The ids that the `:dep`s lead to. `follows` is asked of a `:dep` and a crate behind it.
-    fn reachable(&self, follows: impl Fn(&str, &str) -> bool) -> BTreeSet<&str> {
+    /// The `:dep`s and the crates behind them. `follows` is asked of a `:dep` and a crate behind it.
+    fn reachable(&self, follows: impl Fn(&str, &str) -> bool) -> BTreeSet<&PackageId> {
         let mut all = BTreeSet::new();
-        for start in self.direct().map(|edge| text(&edge["pkg"])) {
+        for start in self.direct().map(|edge| &edge.pkg) {
             let (mut seen, mut pending) = (BTreeSet::new(), vec![start]);
             while let Some(id) = pending.pop() {
                 if seen.insert(id) {
-                    let next = self.edges(id).map(|edge| text(&edge["pkg"]));
+                    let next = self.nodes[id].deps.iter().map(|edge| &edge.pkg);
                     pending.extend(next.filter(|id| follows(self.name(start), self.name(id))));
                 }
             }
@@ -92,9 +85,16 @@ impl Graph {
         all.into_iter().map(|id| self.name(id)).collect()
     }
 
+    /// The third-party crates that the library depends on.
+    pub fn behind_library(&self) -> BTreeSet<&PackageId> {
+        let mut all = self.reachable(|start, _| start == LIBRARY);
+        all.retain(|&id| !is_ours(self.name(id)) && self.direct().all(|edge| edge.pkg != *id));
+        all
+    }
+
     /// The answer to rust-analyzer's `cargo metadata` for the crate that holds the cell.
     pub fn for_analysis(&self, cell_crate: &Path) -> Value {
-        let visible = self.reachable(|start, name| start != LIBRARY || VISIBLE.contains(&name));
+        let visible = self.reachable(|start, name| start != LIBRARY || is_ours(name) || VISIBLE.contains(&name));
         let cell = json!({
             "id": NEEDS, "name": "ctx", "version": "1.0.0", "edition": "2024",
             "manifest_path": cell_crate.join("Cargo.toml"), "dependencies": [], "features": {},
@@ -103,15 +103,14 @@ impl Graph {
                 "src_path": cell_crate.join("src/lib.rs"),
             }],
         });
-        let direct: Vec<&Value> = self.direct().collect();
+        let direct = Vec::from_iter(self.direct());
         let mut packages = vec![cell];
         let mut nodes = vec![json!({"id": NEEDS, "deps": direct, "dependencies": []})];
         for &id in &visible {
-            let is_visible = |edge: &&Value| visible.contains(text(&edge["pkg"]));
             let mut node = self.nodes[id].clone();
-            node["deps"] = self.edges(id).filter(is_visible).cloned().collect();
-            packages.push(self.packages[id].clone());
-            nodes.push(node);
+            node.deps.retain(|edge| visible.contains(&edge.pkg));
+            packages.push(json!(self.packages[id]));
+            nodes.push(json!(node));
         }
         json!({
             "version": 1, "packages": packages, "resolve": {"nodes": nodes, "root": NEEDS},
@@ -119,8 +118,4 @@ impl Graph {
             "target_directory": cell_crate.join("target"),
         })
     }
-}
-
-fn text(value: &Value) -> &str {
-    value.as_str().unwrap_or_default()
 }

@@ -12,13 +12,19 @@ use super::files::files_under;
 /// The crate that notebooks name in their first `:dep`.
 pub const LIBRARY: &str = "branchstat";
 
-/// What the library is compiled from. These and the manifests are also the links in `library/`.
-pub const CODE_FOLDERS: [&str; 2] = ["src", "crates"];
+/// What the library is compiled from. These and the manifests below are the links in `library/`.
+pub const CODE: [&str; 3] = ["src", "crates", "build.rs"];
 pub const MANIFEST: &str = "Cargo.toml";
-pub const COMMAND_MANIFEST: &str = "cli/Cargo.toml";
 pub const LOCK: &str = "Cargo.lock";
+/// The manifests of the command's own crates.
+pub const COMMAND_MANIFESTS: [&str; 2] = ["cli/Cargo.toml", "cli/notebook/Cargo.toml"];
 
 const CARRIED: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/library.rs"));
+
+/// Whether a package is the library or another of this project's crates.
+pub fn is_ours(package: &str) -> bool {
+    package.split('-').next() == Some(LIBRARY)
+}
 
 /// The contents of each file, by its path in a checkout.
 #[derive(Default)]
@@ -41,9 +47,7 @@ impl LibrarySource {
              for the library that this command carries",
             checkout.display()
         );
-        let parts = CODE_FOLDERS
-            .iter()
-            .chain(&[MANIFEST, COMMAND_MANIFEST, LOCK]);
+        let parts = CODE.iter().chain(&COMMAND_MANIFESTS).chain(&[MANIFEST, LOCK]);
         let files = parts
             .flat_map(|part| files_under(checkout, part))
             .map(|name| {
@@ -59,14 +63,31 @@ impl LibrarySource {
         self.0.get(Path::new(name)).map(Vec::as_slice)
     }
 
-    /// Empty if there is no such file.
+    /// The manifest at `name`, which is empty if there is no such file.
     pub fn manifest(&self, name: &str) -> Result<Table> {
         toml::from_slice(self.file(name).unwrap_or_default())
             .with_context(|| format!("the library's {name} is malformed"))
     }
 
     pub fn code(&self) -> impl Iterator<Item = (&PathBuf, &Vec<u8>)> {
-        let is_code = |name: &Path| CODE_FOLDERS.iter().any(|folder| name.starts_with(folder));
+        let is_code = |name: &Path| CODE.iter().any(|part| name.starts_with(part));
         self.0.iter().filter(move |(name, _)| is_code(name))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_command_carries_every_file_that_the_library_is_built_from() -> Result<()> {
+        let checkout = LibrarySource::read(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../.."))?;
+        let carried = LibrarySource::carried();
+        for name in checkout.0.keys() {
+            let is_for_tests = name.iter().nth(2).is_some_and(|part| part == "tests");
+            let is_carried = carried.0.contains_key(name);
+            assert!(is_carried || is_for_tests, "library/ has no link to {name:?}");
+        }
+        Ok(())
     }
 }

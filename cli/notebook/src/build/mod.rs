@@ -1,19 +1,22 @@
 //! Builds cells on evcxr's behalf.
 //!
-//! evcxr believes that it runs cargo for every cell, but reaches [`proxy`]. That has cargo build the
-//! `:dep`s in a [`workspace`] shaped like the library's checkout, where what was compiled for this
-//! command is up to date ([`seed`]). It gives the cell itself straight to rustc ([`compiler`]), and
-//! tells rust-analyzer of only the crates that it needs ([`graph`]).
+//! evcxr runs `cargo` for every cell, and reaches [`proxy`]. The proxy has the real cargo build the
+//! `:dep`s ([`dependencies`]) in a [`workspace`] shaped like the library's checkout, where the crates
+//! that were compiled for this command are up to date ([`reuse`]). It gives the cell straight to
+//! rustc ([`compiler`]), and shows rust-analyzer only the crates that it needs ([`graph`]).
+//!
+//! Only [`target_layout`] relies on more of cargo than its documented interfaces.
 
 mod compiler;
+mod dependencies;
 mod files;
 pub mod folder;
 mod graph;
 mod library;
 pub mod pool;
 pub mod proxy;
-mod seed;
+mod reuse;
+mod target_layout;
 mod workspace;
 
-pub use library::LIBRARY;
-pub use seed::{FIRST_BUILD_NOTICE, first_build_is_due};
+pub use reuse::first_build_notice;

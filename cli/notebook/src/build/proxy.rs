@@ -4,6 +4,7 @@
 
 use std::ffi::OsString;
 use std::io::Write;
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
@@ -15,27 +16,24 @@ use super::graph::Graph;
 use super::{compiler, workspace};
 use crate::environment::as_user;
 use crate::process::hand_over;
-use crate::symlink;
 
 /// The variable that names the build folder.
 pub const FOLDER: &str = "BRANCHSTAT_BUILD_FOLDER";
 /// The variable that names the toolchain's cargo.
 pub const REAL_CARGO: &str = "BRANCHSTAT_CARGO";
-/// The name under which cargo calls this binary in place of rustc.
-pub const WRAPPER: &str = "rustc-wrapper";
 
-/// What must be `CARGO_HOME`. Its `bin` must lead the `PATH`.
+/// The folder to use as `CARGO_HOME`. Its `bin` must lead the `PATH`.
 pub fn home(folder: &BuildFolder) -> PathBuf {
     folder.scratch().join("tools")
 }
 
-pub fn link(folder: &BuildFolder, tool: &str) -> PathBuf {
+fn link(folder: &BuildFolder, tool: &str) -> PathBuf {
     home(folder).join("bin").join(tool)
 }
 
 pub fn install(folder: &BuildFolder) -> io::Result<()> {
     fs::create_dir_all(home(folder).join("bin"))?;
-    for tool in ["cargo", "rustup", "sh", WRAPPER] {
+    for tool in ["cargo", "rustup", "sh"] {
         symlink(env::current_exe()?, link(folder, tool))?;
     }
     Ok(())
@@ -52,7 +50,6 @@ pub fn hook() -> Option<Result<()>> {
         "rustup" => act_as_rustup(&folder, args),
         // A `!command` in a cell gets the user's own tools.
         "sh" => hand_over(as_user("sh").args(args)),
-        WRAPPER => compiler::note_links(&folder, args),
         _ => return None,
     })
 }

@@ -1,9 +1,9 @@
 //! The cargo workspace in which a notebook's `:dep`s are built.
 //!
 //! Cargo reuses a compiled crate only if its version, features and profile are the same, and for a
-//! member, its path in the workspace too. So a copy of the library is the root package, under the
-//! checkout's lock file and profile. Beside it is a member with the command's dependencies, which
-//! is never built but turns on the same features, and [`NEEDS`], an empty crate with the `:dep`s.
+//! member, its path in the workspace too. So the workspace is a copy of the library's checkout, with
+//! the same lock file and profile. It has further members that are never built: [`NEEDS`] depends on
+//! the `:dep`s, and [`FEATURES`] turn on the features that the command's dependencies did.
 
 use std::path::Path;
 use std::process::Command;
@@ -12,17 +12,23 @@ use std::{env, fs};
 use anyhow::Result;
 use toml::{Table, Value, toml};
 
-use super::files::{entries, files_under, holds, remove, update};
+use super::files::{files_under, holds, remove, update};
 use super::folder::BuildFolder;
 use super::graph::Graph;
-use super::library::{CODE_FOLDERS, COMMAND_MANIFEST, LIBRARY, LOCK, LibrarySource, MANIFEST};
+use super::library::{CODE, COMMAND_MANIFESTS, LIBRARY, LOCK, LibrarySource, MANIFEST, is_ours};
+use super::target_layout::mark_edited;
 use crate::environment::as_user;
 use crate::process::output_of;
 
-/// The name of the crate that has the `:dep`s. evcxr does not announce one with a hyphen.
+/// The member that depends on the `:dep`s.
 pub const NEEDS: &str = "notebook-needs";
-/// The name of the member that has the command's dependencies.
-pub const FEATURES: &str = "command_features";
+/// The members that have the third-party dependencies of each of [`COMMAND_MANIFESTS`].
+const FEATURES: [&str; 2] = ["command-features", "notebook-features"];
+
+/// The members that a build must select, to get the right features.
+pub fn members<'a>() -> impl Iterator<Item = &'a str> {
+    FEATURES.into_iter().chain([NEEDS])
+}
 
 macro_rules! as_built {
     ($($name:literal)*) => { &[$(($name, option_env!($name))),*] };
@@ -47,7 +53,7 @@ pub fn declare(folder: &BuildFolder, dependencies: &Table) -> Result<Graph> {
         .map(|name| folder.scratch().join(name))
         .into();
     if declared(folder) != *dependencies || !record.exists() {
-        let _still = folder.hold_still()?;
+        let _contents = folder.lock_contents()?;
         remove(&record)?;
         write(folder, dependencies)?;
         fs::write(&graph, resolve(folder)?)?;
@@ -65,7 +71,8 @@ pub fn cargo(folder: &BuildFolder) -> Result<Command> {
         .env("CARGO_TARGET_DIR", folder.target())
         .env("CARGO_BUILD_BUILD_DIR", folder.target())
         .env("CARGO_ENCODED_RUSTFLAGS", env!("BUILT_RUSTFLAGS"))
-        .env_remove("RUSTC_WRAPPER");
+        // An empty value also overrides cargo's configuration. evcxr may have set one of its own.
+        .env("RUSTC_WRAPPER", "");
     for (name, value) in WATCHED {
         match value {
             Some(value) => cargo.env(name, value),
@@ -94,7 +101,7 @@ fn resolve(folder: &BuildFolder) -> Result<String> {
 fn write(folder: &BuildFolder, dependencies: &Table) -> Result<()> {
     let mut dependencies = dependencies.clone();
     let library = Library::named_in(&dependencies);
-    // Once for each kernel: live variables would not fit a library that was edited meanwhile.
+    // The library is copied once for each kernel: live variables would not fit a library that was edited meanwhile.
     let record = folder.scratch().join("library");
     let choice = format!("{library:?}");
     if !(holds(&record, &choice) || library == Library::Unused && record.exists()) {
@@ -110,13 +117,8 @@ fn write(folder: &BuildFolder, dependencies: &Table) -> Result<()> {
         settings.insert("path".into(), "..".into());
         dependencies.insert(LIBRARY.into(), settings.into());
     }
-    let needs = folder.workspace().join(NEEDS);
-    write_member(
-        &needs,
-        NEEDS,
-        Table::from_iter([("dependencies".into(), dependencies.into())]),
-    )?;
-    Ok(update(&needs.join("src/lib.rs"), "")?)
+    let manifest = Table::from_iter([("dependencies".into(), dependencies.into())]);
+    write_member(folder, NEEDS, manifest)
 }
 
 /// How a notebook gets the library.
@@ -134,7 +136,7 @@ impl<'a> Library<'a> {
         let Some(library) = dependencies.get(LIBRARY) else {
             return Self::Unused;
         };
-        // A crate of the user's that names the checkout must get the same library as the cells.
+        // A user's crate that depends on the checkout must get the same library as the cells.
         let names_checkout = |other: &Value| -> Option<bool> {
             let manifest = fs::read(Path::new(path_of(other)?).join(MANIFEST)).ok()?;
             let manifest: Table = toml::from_slice(&manifest).ok()?;
@@ -174,7 +176,9 @@ fn write_root(folder: &BuildFolder, library: &Library) -> Result<()> {
         _ => Table::new(),
     };
     workspace.remove("default-members");
-    workspace.extend(toml! { members = [NEEDS, FEATURES] resolver = "3" });
+    // The library's crates are members too, as path dependencies within the workspace.
+    workspace.insert("members".into(), Vec::from_iter(members()).into());
+    workspace.insert("resolver".into(), "3".into());
 
     if let Library::Copied(_) = library {
         manifest.retain(|key, _| !["bench", "bin", "example", "test"].contains(&key));
@@ -194,47 +198,51 @@ fn write_root(folder: &BuildFolder, library: &Library) -> Result<()> {
         source.file(LOCK).unwrap_or(b"version = 4"),
     )?;
 
-    let mut command = source.manifest(COMMAND_MANIFEST)?;
-    command.retain(|key, _| ["dependencies", "build-dependencies", "target"].contains(&key));
-    if let Some(Value::Table(dependencies)) = command.get_mut("dependencies") {
-        dependencies.remove(LIBRARY);
+    for (name, manifest) in FEATURES.into_iter().zip(COMMAND_MANIFESTS) {
+        let mut manifest = source.manifest(manifest)?;
+        manifest.retain(|key, _| ["dependencies", "build-dependencies"].contains(&key));
+        if let Some(Value::Table(dependencies)) = manifest.get_mut("dependencies") {
+            dependencies.retain(|package, _| !is_ours(package));
+        }
+        write_member(folder, name, manifest)?;
     }
-    write_member(&root.join(FEATURES), FEATURES, command)?;
-    update(&root.join(FEATURES).join("src/main.rs"), "")?;
     forget_other_library(folder, library)
 }
 
-fn write_member(member: &Path, name: &str, mut manifest: Table) -> Result<()> {
+/// Writes a member with only a binary, which `cargo build --lib` resolves and does not build.
+fn write_member(folder: &BuildFolder, name: &str, mut manifest: Table) -> Result<()> {
+    let member = folder.workspace().join(name);
     manifest.extend(toml! { [package] name = name edition = "2024" });
-    Ok(update(&member.join(MANIFEST), manifest.to_string())?)
+    update(&member.join(MANIFEST), manifest.to_string())?;
+    update(&member.join("src/main.rs"), "")?;
+    Ok(())
 }
 
-/// Touches only the files that differ, which are the ones that cargo should see as edited.
+/// Writes only the files that differ, so that cargo compiles only the crates that have changed.
 fn copy_code(source: &LibrarySource, root: &Path) -> Result<()> {
-    let present = CODE_FOLDERS.iter().flat_map(|part| files_under(root, part));
+    let present = CODE.iter().flat_map(|part| files_under(root, part));
     for gone in present.filter(|name| !source.0.contains_key(name)) {
         remove(&root.join(gone))?;
     }
     for (name, contents) in source.code() {
-        update(&root.join(name), contents)?;
+        if update(&root.join(name), contents)? {
+            mark_edited(root, name)?;
+        }
     }
     Ok(())
 }
 
-/// Every checkout's dylib gets the same file name, so on a return to an earlier one cargo would
-/// take the other's for up to date.
+/// Has the library compiled again if it was last built from elsewhere. Every checkout's library
+/// gets the same file name, so on a return to an earlier checkout cargo would keep the other's.
 fn forget_other_library(folder: &BuildFolder, library: &Library) -> Result<()> {
-    let owner = match library {
+    let origin = match library {
         Library::Unused => return Ok(()),
         Library::Copied(_) => String::new(),
         Library::AsWritten(library) => library.to_string(),
     };
-    let record = folder.artefacts().join("library-owner");
-    if fs::read_to_string(&record).unwrap_or_default() != owner {
-        let fingerprints = folder.artefacts().join(".fingerprint");
-        for path in entries(&fingerprints, &format!("{LIBRARY}-")) {
-            remove(&path)?;
-        }
+    let record = folder.target().join("library-origin");
+    if fs::read_to_string(&record).unwrap_or_default() != origin {
+        folder.compiled().forget(LIBRARY)?;
     }
-    Ok(update(&record, owner)?)
+    Ok(fs::write(record, origin)?)
 }

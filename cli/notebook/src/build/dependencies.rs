@@ -1,0 +1,100 @@
+//! Has cargo build a notebook's `:dep`s, and reads from its messages how a cell links them.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::PathBuf;
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+use branchstat_base::notice::warn;
+use cargo_metadata::Message;
+use serde::{Deserialize, Serialize};
+use toml::Table;
+
+use super::files::{holds, remove};
+use super::folder::BuildFolder;
+use super::graph::Graph;
+use super::library::LIBRARY;
+use super::reuse;
+use super::workspace::{self, path_of};
+
+/// How rustc finds the `:dep`s.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Links {
+    /// The compiled file of each `:dep`, by the name that cells use.
+    pub crates: BTreeMap<String, PathBuf>,
+    /// The values for `-L`.
+    search_paths: Vec<String>,
+}
+
+impl Links {
+    pub fn rustc_arguments(&self) -> impl Iterator<Item = String> {
+        let crates = (self.crates.iter()).map(|(name, file)| format!("--extern={name}={}", file.display()));
+        crates.chain(self.search_paths.iter().map(|path| format!("-L{path}")))
+    }
+}
+
+/// Runs cargo only if the `:dep`s have changed, or if one is a local crate that may have.
+pub fn build(folder: &BuildFolder, dependencies: &Table) -> Result<Links> {
+    let [record, links] = ["built.toml", "links.json"].map(|name| folder.scratch().join(name));
+    let wanted = dependencies.to_string();
+    let is_editable = |(name, settings): (&String, _)| name != LIBRARY && path_of(settings).is_some();
+    if !holds(&record, &wanted) || dependencies.iter().any(is_editable) {
+        remove(&record)?;
+        let graph = workspace::declare(folder, dependencies)?;
+        let build = |reason: &str| run_cargo(folder, &graph, reason);
+        let built = reuse::fill_and_build(folder, &graph.package_names(), build)?;
+        fs::write(&links, serde_json::to_vec(&built)?)?;
+        fs::write(record, wanted)?;
+    }
+    Ok(serde_json::from_slice(&fs::read(links)?)?)
+}
+
+/// Tells the user `reason` if cargo compiles one of the library's third-party crates.
+///
+/// Cargo's messages are kept in `cargo.jsonl`, for whoever wants to know what it compiled.
+fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links> {
+    let compiled = folder.compiled();
+    let mut cargo = workspace::cargo(folder)?;
+    cargo.args(["build", "--lib", "--offline", "--message-format=json"]);
+    cargo.args(["--profile", compiled.profile()]);
+    // A crate may be compiled twice, for build scripts and for cells. Cargo puts the form for cells
+    // at the top of the profile's folder if the crate is named here.
+    let direct = graph.direct().map(|edge| edge.pkg.repr.as_str());
+    for package in workspace::members().chain(direct) {
+        cargo.args(["--package", package]);
+    }
+    let mut log = File::create(folder.scratch().join("cargo.jsonl"))?;
+    let mut cargo = cargo.stdout(Stdio::piped()).spawn().context("cannot start cargo")?;
+
+    let mut links = Links::default();
+    (links.search_paths).push(format!("dependency={}", compiled.search_path().display()));
+    let (third_party, mut reason) = (graph.behind_library(), Some(reason));
+    for line in BufReader::new(cargo.stdout.take().expect("it is piped")).lines() {
+        let line = line? + "\n";
+        log.write_all(line.as_bytes())?;
+        match serde_json::from_str(&line) {
+            Ok(Message::CompilerArtifact(built)) => {
+                let is_slow = !built.fresh && third_party.contains(&built.package_id);
+                if let Some(reason) = reason.take_if(|_| is_slow) {
+                    // evcxr shows the user only the lines that begin with `Compiling`.
+                    warn(format_args!("Compiling what {LIBRARY} depends on, which can take minutes: {reason}."));
+                }
+                let named = (built.filenames.iter()).filter(|file| file.parent().is_some_and(|parent| parent == compiled.0));
+                // A procedural macro has no rlib, and the library has a dylib as well.
+                if let Some(file) = named.max_by_key(|file| file.extension() == Some("rlib")) {
+                    let edges = graph.direct().filter(|edge| edge.pkg == built.package_id);
+                    (links.crates).extend(edges.map(|edge| (edge.name.clone(), file.into())));
+                }
+            }
+            Ok(Message::BuildScriptExecuted(script)) => {
+                (links.search_paths).extend(script.linked_paths.iter().map(ToString::to_string));
+            }
+            // evcxr reads the compiler's errors from here.
+            _ => io::stdout().write_all(line.as_bytes())?,
+        }
+    }
+    ensure!(cargo.wait()?.success(), "a `:dep` does not compile");
+    Ok(links)
+}
