@@ -31,19 +31,20 @@ mod analysis;
 mod device;
 mod experiment;
 mod input;
+mod notebook;
+mod phrases;
 mod plot;
 mod program;
 mod report;
 mod results;
 
 pub use analysis::budget::{Budget, Verdict};
-pub use analysis::check::Check;
 pub use analysis::compare::Comparison;
 pub use branchstat_base::error::{Error, ErrorKind, Result};
 pub use branchstat_base::settings::cache_dir;
 pub use branchstat_device::{
-    Arg, Args, Buffer, Declined, DeviceInfo, DeviceKind, Dim, Fallback, FallbackKind, GpuSetup, Module, Shape,
-    Struct,
+    Arg, Args, Buffer, Declined, DeviceInfo, DeviceKind, Dim, Fallback, FallbackKind, GpuSetup,
+    Module, Shape, Struct,
 };
 pub use branchstat_source::signature::Element;
 pub use branchstat_source::{Auto, Environment, Source};
@@ -53,11 +54,12 @@ pub use experiment::{
     Value,
 };
 pub use indexmap;
+pub use notebook::NotebookDisplay;
 pub use plot::Figure;
 pub use plotters;
 pub use polars;
 pub use program::{Executable, Nvcc};
-pub use report::notebook::NotebookDisplay;
+pub use report::text::check::Check;
 pub use report::text::overview::Findings;
 pub use results::{
     Compiled, IfExists, Manifest, Results, Samples, Shard, Table, export, write_csv,

@@ -1,10 +1,10 @@
-//! An answer for each group and site, as a DataFrame and as a table for a person.
+//! The form of every analysis: an answer for each group and site.
 
+use branchstat_stats::holm;
 use polars::prelude::*;
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::report::text::overview::{Align, Overview};
 use crate::results::group::groups::Groups;
 use crate::results::group::tallies::SiteName;
 
@@ -12,28 +12,25 @@ use crate::results::group::tallies::SiteName;
 pub(crate) struct Answers<T> {
     pub groups: Groups,
     pub sites: Vec<SiteName>,
-    pub lines: Vec<Line<T>>,
+    pub rows: Vec<AnswerRow<T>>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Line<T> {
+pub(crate) struct AnswerRow<T> {
     pub group: usize,
     pub site: usize,
     pub answer: T,
 }
 
-/// A column for a person: its name, its alignment and its text.
-pub(crate) type Field<'a, T> = (&'a str, Align, &'a dyn Fn(&T) -> String);
-
 impl<T: Send> Answers<T> {
-    /// Answers for each of these groups and sites, on all cores.
+    /// Computes the answer for each of `group_sites`, on all cores.
     pub fn new(
         groups: &Groups,
         sites: &[SiteName],
-        places: Vec<(usize, usize)>,
+        group_sites: Vec<(usize, usize)>,
         answer: impl Fn(usize, usize) -> T + Sync,
     ) -> Self {
-        let line = |(group, site)| Line {
+        let row = |(group, site)| AnswerRow {
             group,
             site,
             answer: answer(group, site),
@@ -41,12 +38,47 @@ impl<T: Send> Answers<T> {
         Self {
             groups: groups.clone(),
             sites: sites.to_vec(),
-            lines: places.into_par_iter().map(line).collect(),
+            rows: group_sites.into_par_iter().map(row).collect(),
         }
     }
 
-    pub fn answers(&self) -> impl Iterator<Item = &T> {
-        self.lines.iter().map(|line| &line.answer)
+    pub fn answers(&self) -> impl ExactSizeIterator<Item = &T> {
+        self.rows.iter().map(|row| &row.answer)
+    }
+
+    /// Each answer, with its p-value corrected for the tests of all the others.
+    pub fn with_adjusted_p_values(
+        &mut self,
+        p_value: fn(&T) -> Option<f64>,
+    ) -> impl Iterator<Item = (&mut T, Option<f64>)> {
+        let adjusted = holm(&Vec::from_iter(self.answers().map(p_value)));
+        self.rows
+            .iter_mut()
+            .map(|row| &mut row.answer)
+            .zip(adjusted)
+    }
+
+    /// A row for each item of each answer.
+    pub fn exploded<U: Copy>(&self, items: fn(&T) -> &[U]) -> Answers<U> {
+        let rows = self.rows.iter().flat_map(|row| {
+            let (group, site) = (row.group, row.site);
+            items(&row.answer).iter().map(move |&answer| AnswerRow {
+                group,
+                site,
+                answer,
+            })
+        });
+        Answers {
+            groups: self.groups.clone(),
+            sites: self.sites.clone(),
+            rows: rows.collect(),
+        }
+    }
+
+    /// The answers at one site, in all groups.
+    pub fn at_site(&self, site: usize) -> impl Iterator<Item = &T> {
+        let rows = self.rows.iter().filter(move |row| row.site == site);
+        rows.map(|row| &row.answer)
     }
 
     pub fn column<V>(&self, name: &str, value: impl Fn(&T) -> V) -> Column
@@ -56,53 +88,24 @@ impl<T: Send> Answers<T> {
         Column::new(name.into(), self.answers().map(value).collect::<Vec<_>>())
     }
 
-    /// The keys, the site, and then `own`. A key that is named like one of those gains `_value`.
+    /// A table of the keys, the site and the `own` columns. A key that shares the name of another
+    /// column gains the suffix `_value`.
     pub fn table(&self, own: Vec<Column>) -> Result<DataFrame> {
         let names = self
-            .lines
+            .rows
             .iter()
-            .map(|line| self.sites[line.site].name.as_str());
+            .map(|row| self.sites[row.site].name.as_str());
         let own = [
             vec![Column::new("site".into(), names.collect::<Vec<_>>())],
             own,
         ]
         .concat();
-        let mut columns = self
-            .groups
-            .columns(self.lines.iter().map(|line| line.group))?;
+        let mut columns = self.groups.columns(self.rows.iter().map(|row| row.group))?;
         for key in &mut columns {
             if own.iter().any(|column| column.name() == key.name()) {
                 key.rename(format!("{}_value", key.name()).into());
             }
         }
-        Ok(DataFrame::new(self.lines.len(), [columns, own].concat())?)
-    }
-
-    pub(crate) fn overview(
-        &self,
-        heading: String,
-        fields: &[Field<T>],
-        remarks: Vec<String>,
-    ) -> Overview {
-        let keys = self.groups.keys.iter().map(|key| key.name());
-        let header = keys.chain(["site"]).map(|name| (name, Align::Left));
-        let header = header.chain(fields.iter().map(|&(name, align, _)| (name, align)));
-        let row = |line: &Line<T>| {
-            let site = self.sites[line.site].name.to_string();
-            let own = fields.iter().map(|(_, _, show)| show(&line.answer));
-            self.groups
-                .labels(line.group)
-                .chain([site])
-                .chain(own)
-                .collect()
-        };
-        Overview {
-            heading,
-            columns: header
-                .map(|(name, align)| (name.to_owned(), align))
-                .collect(),
-            rows: self.lines.iter().map(row).collect(),
-            remarks,
-        }
+        Ok(DataFrame::new(self.rows.len(), [columns, own].concat())?)
     }
 }

@@ -1,11 +1,10 @@
 //! A limit on how often a site may hit, and whether an estimate keeps to it.
 
-use branchstat_base::format::{count, counted, percent, rate};
 use branchstat_base::invalid;
 use branchstat_stats::{Estimate, Failures, Interval, RAREST_RUN, Status, runs_to_meet};
 
+use super::unfinished::Unfinished;
 use crate::Result;
-use crate::report::text::reading::{EXACT, draw_noun, missing, unfinished};
 
 /// A limit for one site, to hold in every group. See [`Results::check`](crate::Results::check).
 #[derive(Clone, Debug, PartialEq)]
@@ -34,14 +33,60 @@ pub enum Verdict {
     Exceeded,
 }
 
-/// What keeps the results as a whole from being complete.
+/// Why a budget has its verdict at one site in one group.
+#[derive(Clone)]
+pub(crate) enum Reason {
+    Under(Support),
+    ShareUnder,
+    HasHits,
+    ExactlyOver,
+    IntervalOver,
+    EveryDrawOver,
+    ShareOver,
+    NeedsDraws(Support, u64),
+    ShareNeedsDraws(u64),
+    IntervalSpans,
+    ShareSpans,
+    SingleDraw,
+    IdenticalDraws,
+    TooFewVisits,
+    Unreached,
+    UnreachedInFinishedRuns,
+    NoRunFinished,
+    MissingRuns,
+    FailedRuns,
+    FailedHits,
+    LostCounts,
+    OverInFinishedRuns,
+    BeingReplaced,
+    NotInOrigin,
+    /// The name may mean any of several sites, whose own verdicts differ.
+    Ambiguous {
+        sites: usize,
+        line: u32,
+        full_name: String,
+        own: Verdict,
+    },
+}
+
+/// What shows that a rate is under its limit.
 #[derive(Clone, Copy)]
-pub(crate) struct Gaps {
-    pub failed_runs: u64,
-    pub failures: Failures,
-    /// Whether a run was ended in a way that loses the counts of its last launch.
-    pub lost_counts: bool,
-    pub is_being_replaced: bool,
+pub(crate) enum Support {
+    NoHits,
+    ExactRate,
+    Interval,
+    BoundIfIndependent(f64),
+}
+
+impl Reason {
+    pub fn verdict(&self) -> Verdict {
+        use Reason::*;
+        match self {
+            Under(_) | ShareUnder => Verdict::Held,
+            HasHits | ExactlyOver | IntervalOver | EveryDrawOver | ShareOver => Verdict::Exceeded,
+            _ => Verdict::Undecided,
+        }
+    }
 }
 
 impl Verdict {
@@ -115,173 +160,80 @@ impl Budget {
         }
     }
 
-    /// The verdict and its reason.
-    pub(crate) fn judge(&self, estimate: &Estimate, gaps: Gaps) -> (Verdict, String) {
-        if gaps.is_being_replaced {
-            return (
-                Verdict::Undecided,
-                "these are old results, whose replacement is unfinished".to_owned(),
-            );
+    /// Judges one site in one group. `unfinished` already has this budget's allowance.
+    pub(crate) fn judge(&self, estimate: &Estimate, unfinished: &Unfinished) -> Reason {
+        if unfinished.is_being_replaced {
+            return Reason::BeingReplaced;
         } else if self.limit == 0.0 && estimate.hits + estimate.failed_hits > 0 {
-            let failures = match estimate.failed_hits {
-                0 => String::new(),
-                hits => format!(", and has {} in failed runs", count(hits)),
-            };
-            return (
-                Verdict::Exceeded,
-                format!("it was to have no hits{failures}"),
-            );
+            return Reason::HasHits;
         }
-        let (verdict, reason) = match (estimate.runs, estimate.visits, self.measure) {
-            (0, ..) => (Verdict::Undecided, "no run finished".to_owned()),
-            (_, Some(0), _) if estimate.unknown_runs(Failures::Unknown) > 0 => (
-                Verdict::Undecided,
-                "not reached in a finished run".to_owned(),
-            ),
-            (_, Some(0), _) => (Verdict::Undecided, "never reached".to_owned()),
-            _ if self.limit == 0.0 => self.if_enough_draws(estimate, "no hits"),
+        let is_incomplete = estimate.unknown_runs(Failures::Unknown) > 0;
+        let of_finished_runs = match (estimate.runs, estimate.visits, self.measure) {
+            (0, ..) => Reason::NoRunFinished,
+            (_, Some(0), _) if is_incomplete => Reason::UnreachedInFinishedRuns,
+            (_, Some(0), _) => Reason::Unreached,
+            _ if self.limit == 0.0 => self.if_enough_draws(estimate, Support::NoHits),
             (.., Measure::Rate) => self.judge_rate(estimate),
             (.., Measure::Share) => self.judge_share(estimate),
         };
-        let doubt = match verdict {
-            Verdict::Held => self.doubt_of_holding(estimate, gaps),
-            Verdict::Exceeded => self.doubt_of_exceeding(estimate, gaps),
-            Verdict::Undecided if estimate.failed_hits > 0 => unfinished(estimate),
-            Verdict::Undecided => None,
-        };
-        match (doubt, verdict) {
-            (Some(doubt), _) => (Verdict::Undecided, doubt),
-            (None, Verdict::Held) if gaps.failed_runs > 0 => (
-                verdict,
-                format!(
-                    "with {} allowed, {reason}",
-                    counted(gaps.failed_runs, "failed run")
-                ),
-            ),
-            (None, _) => (verdict, reason),
-        }
-    }
 
-    /// Why the budget may not hold in all runs, although it does in the finished ones.
-    fn doubt_of_holding(&self, estimate: &Estimate, gaps: Gaps) -> Option<String> {
-        let is_moved = || {
-            estimate
-                .with_unfinished(bounds(estimate), gaps.failures, None)
-                .high
-                > self.limit
-        };
-        if estimate.missing_runs > 0 {
-            missing(estimate.missing_runs)
-        } else if estimate.failed_hits > 0
-            && (gaps.failures == Failures::Unknown || self.measure == Measure::Rate && is_moved())
-        {
-            unfinished(estimate)
-        } else if gaps.failures == Failures::Unknown {
-            Some(format!("{} failed", counted(gaps.failed_runs, "run")))
-        } else {
-            (self.limit == 0.0 && gaps.lost_counts).then(|| {
-                "a failed run lost the counts of its last launch, which may have had a hit"
-                    .to_owned()
-            })
-        }
-    }
-
-    /// Why the budget may hold in all runs, although the finished ones exceed it.
-    fn doubt_of_exceeding(&self, estimate: &Estimate, gaps: Gaps) -> Option<String> {
-        let unfinished = unfinished(estimate)?;
-        let lowest = match self.measure {
-            Measure::Rate => {
-                estimate
-                    .with_unfinished(bounds(estimate), gaps.failures, None)
-                    .low
-            }
+        // The runs that did not finish can take a verdict away, and never give one.
+        let of_all_runs =
+            || estimate.with_unfinished(bounds(estimate), unfinished.failures(), None);
+        let lowest = || match self.measure {
+            Measure::Rate => of_all_runs().low,
             Measure::Share => estimate.lowest_share(),
         };
-        (lowest <= self.limit).then(|| format!("the finished runs are over it, but {unfinished}"))
+        let could_exceed = || self.measure == Measure::Rate && of_all_runs().high > self.limit;
+        let is_unknown = unfinished.failures() == Failures::Unknown;
+        let has_failed_hits = estimate.failed_hits > 0;
+        match of_finished_runs.verdict() {
+            Verdict::Held if estimate.missing_runs > 0 => Reason::MissingRuns,
+            Verdict::Held if has_failed_hits && (is_unknown || could_exceed()) => {
+                Reason::FailedHits
+            }
+            Verdict::Held if is_unknown => Reason::FailedRuns,
+            Verdict::Held if self.limit == 0.0 && unfinished.has_lost_counts => Reason::LostCounts,
+            Verdict::Exceeded if is_incomplete && lowest() <= self.limit => {
+                Reason::OverInFinishedRuns
+            }
+            Verdict::Undecided if has_failed_hits => Reason::FailedHits,
+            _ => of_finished_runs,
+        }
     }
 
-    fn judge_rate(&self, estimate: &Estimate) -> (Verdict, String) {
-        let (ends, noun) = (bounds(estimate), draw_noun(estimate));
+    fn judge_rate(&self, estimate: &Estimate) -> Reason {
+        let ends = bounds(estimate);
         let (is_over, is_under) = (ends.low > self.limit, ends.high <= self.limit);
-        let undecided = |reason: String| (Verdict::Undecided, reason);
+        let under = |support| self.if_enough_draws(estimate, support);
         match (estimate.status, estimate.interval) {
-            _ if estimate.is_exact && is_over => (Verdict::Exceeded, format!("over it; {EXACT}")),
-            _ if estimate.is_exact => self.if_enough_draws(estimate, "under it"),
-            (_, Some(_)) if is_over => (
-                Verdict::Exceeded,
-                "the whole interval is over it".to_owned(),
-            ),
-            (_, Some(_)) if is_under => {
-                self.if_enough_draws(estimate, "the whole interval is under it")
-            }
-            (_, Some(_)) => undecided(format!(
-                "the interval spans it; more {noun}s would narrow it"
-            )),
-            (Status::SingleRun, _) => undecided(format!("one {noun} has nearly all the visits")),
-            _ if estimate.hits == 0 && is_under => {
-                let reason = format!(
-                    "no hits, so under {} if visits were independent",
-                    rate(ends.high)
-                );
-                self.if_enough_draws(estimate, &reason)
-            }
-            _ if estimate.hits == 0 => {
-                undecided("no hits, but too few visits to show so low a rate".to_owned())
-            }
-            _ if is_over => (Verdict::Exceeded, format!("every {noun} is over it")),
-            _ => undecided(format!(
-                "every {noun} is the same; does the seed reach the input?"
-            )),
+            _ if estimate.is_exact && is_over => Reason::ExactlyOver,
+            _ if estimate.is_exact => under(Support::ExactRate),
+            (_, Some(_)) if is_over => Reason::IntervalOver,
+            (_, Some(_)) if is_under => under(Support::Interval),
+            (_, Some(_)) => Reason::IntervalSpans,
+            (Status::SingleRun, _) => Reason::SingleDraw,
+            _ if estimate.hits == 0 && is_under => under(Support::BoundIfIndependent(ends.high)),
+            _ if estimate.hits == 0 => Reason::TooFewVisits,
+            _ if is_over => Reason::EveryDrawOver,
+            _ => Reason::IdenticalDraws,
         }
     }
 
-    fn judge_share(&self, estimate: &Estimate) -> (Verdict, String) {
-        let mut hit = format!(
-            "hits in {} of {}",
-            count(estimate.runs_with_hits),
-            counted(estimate.runs, "run")
-        );
-        if estimate.is_exact {
-            hit = format!("{hit}; {EXACT}");
-        }
+    fn judge_share(&self, estimate: &Estimate) -> Reason {
         match estimate.share {
-            Some(ends) if ends.low > self.limit => (Verdict::Exceeded, hit),
-            Some(ends) if ends.high <= self.limit => (Verdict::Held, hit),
-            _ if estimate.runs_with_hits > 0 => {
-                (Verdict::Undecided, format!("{hit}; the interval spans it"))
-            }
-            _ => {
-                let needed = counted(runs_to_meet(self.limit), draw_noun(estimate));
-                (
-                    Verdict::Undecided,
-                    format!("{hit}; even with no hits it takes {needed}"),
-                )
-            }
+            Some(ends) if ends.low > self.limit => Reason::ShareOver,
+            Some(ends) if ends.high <= self.limit => Reason::ShareUnder,
+            _ if estimate.runs_with_hits > 0 => Reason::ShareSpans,
+            _ => Reason::ShareNeedsDraws(runs_to_meet(self.limit)),
         }
     }
 
-    /// A rate says nothing of a kind of draw that has not come up yet.
-    fn if_enough_draws(&self, estimate: &Estimate, reason: &str) -> (Verdict, String) {
-        if estimate.is_exact {
-            return (Verdict::Held, format!("{reason}; {EXACT}"));
-        }
-        let (draws, needed, noun) = (
-            estimate.draws,
-            runs_to_meet(self.rarest),
-            draw_noun(estimate),
-        );
-        let unseen = percent(estimate.unseen_share().unwrap_or(1.0));
-        let reason = format!("{reason}; up to {unseen} of {noun}s may be worse");
-        match draws >= needed {
-            true => (Verdict::Held, reason),
-            false => (
-                Verdict::Undecided,
-                format!(
-                    "{reason}, so it takes {}, not {}",
-                    counted(needed, noun),
-                    count(draws)
-                ),
-            ),
+    /// A low rate says nothing of a kind of draw that has not come up yet.
+    fn if_enough_draws(&self, estimate: &Estimate, support: Support) -> Reason {
+        match runs_to_meet(self.rarest) {
+            needed if estimate.is_exact || estimate.draws >= needed => Reason::Under(support),
+            needed => Reason::NeedsDraws(support, needed),
         }
     }
 }

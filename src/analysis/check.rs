@@ -1,233 +1,124 @@
 //! Results against budgets, for continuous integration.
 
-use branchstat_base::format::{count, or_blank, percent, rate};
 use branchstat_base::invalid;
 use branchstat_stats::{Estimate, Interval};
-use polars::prelude::*;
 
-use super::answers::{Answers, Line};
-use super::budget::{Budget, Gaps, Measure, Verdict};
-use super::twins::Twin;
+use super::answers::{AnswerRow, Answers};
+use super::budget::{Budget, Measure, Reason, Verdict};
+use super::duplicates::Duplicate;
+use super::unfinished::Unfinished;
 use crate::Result;
-use crate::report::text::format::between;
-use crate::report::text::overview::Align::{Left, Right};
-use crate::report::text::overview::{Findings, print_as};
-use crate::results::Results;
-use crate::results::RunStatus;
-use crate::results::group::tallies::Tallies;
+use crate::results::{Results, Tallies};
 
-/// Whether results keep to their budgets. Printing it gives the reasons.
-#[derive(Clone)]
-pub struct Check {
-    verdict: Verdict,
-    pub(crate) findings: Findings,
+/// Each budget in each group.
+pub(crate) struct Judgements {
+    pub budgets: Answers<Judgement>,
+    /// The worst verdict of any of them.
+    pub verdict: Verdict,
+    pub unfinished: Unfinished,
 }
 
-impl Check {
-    /// The worst verdict of any budget in any group.
-    pub fn verdict(&self) -> Verdict {
-        self.verdict
-    }
-
-    /// A row for each budget and group. `docs/results.md` lists the columns.
-    pub fn table(&self) -> DataFrame {
-        self.findings.table()
-    }
+pub(crate) struct Judgement {
+    pub measure: Measure,
+    pub limit: f64,
+    pub estimate: Estimate,
+    pub reason: Reason,
 }
 
-print_as!(Check, |check| check.findings);
-
-struct Judged {
-    measure: Measure,
-    limit: f64,
-    value: Option<f64>,
-    interval: Option<Interval>,
-    verdict: Verdict,
-    reason: String,
-}
-
-impl Results {
-    /// Judges each budget in each group.
-    ///
-    /// ```
-    /// # use branchstat::prelude::*;
-    /// let results = Experiment::new("ci").runs(400).run(&Device::cpu()?, |sim| {
-    ///     sim.add_counts("singular", sim.seed() % 3, 10_000_000)
-    /// })?;
-    /// assert_eq!(results.check(&[Budget::rate("singular", 1e-6)])?.verdict(), Verdict::Held);
-    /// # Ok::<(), Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// With no budget, an unknown site, a limit outside 0 to 1, or a limit on an event's rate.
-    pub fn check(&self, budgets: &[Budget]) -> Result<Check> {
+impl Judgements {
+    pub fn of(results: &Results, budgets: &[Budget]) -> Result<Self> {
         if budgets.is_empty() {
             return Err(invalid!("there is no budget to check"));
         }
-        let tallies = Tallies::of(self, &self.keys_without(&[])?)?;
-        let unprobed = tallies.unprobed_places(0..usize::MAX);
-        let (mut lines, mut is_any_unjudged) = (Vec::new(), false);
+        let tallies = Tallies::of(results, &results.keys_without(&[])?)?;
+        let (unprobed, unfinished) = (tallies.unprobed(0..usize::MAX), Unfinished::of(results)?);
+        let (mut rows, mut verdict) = (Vec::new(), Verdict::Held);
         for budget in budgets {
-            let (twins, gaps) = (self.sites_meant_by(&budget.site)?, self.gaps_for(budget)?);
-            let mut of_twins = Vec::new();
-            for twin in &twins {
-                budget.validate(tallies.sites[twin.site].is_event)?;
-                let groups =
-                    (0..tallies.groups.len()).filter(|&group| tallies.has(group, twin.site));
-                of_twins.push(Vec::from_iter(groups.map(|group| Line {
+            let unfinished = unfinished.allowing(budget.failures_allowed);
+            let judge = |group, site| {
+                let estimate = tallies.estimate(group, site);
+                let reason = match unprobed.contains(&(group, site)) {
+                    true => Reason::NotInOrigin,
+                    false => budget.judge(&estimate, &unfinished),
+                };
+                let (measure, limit) = (budget.measure, budget.limit);
+                let answer = Judgement {
+                    measure,
+                    limit,
+                    estimate,
+                    reason,
+                };
+                AnswerRow {
                     group,
-                    site: twin.site,
-                    answer: Judged::of(budget, &tallies.estimate(group, twin.site), gaps),
-                })));
+                    site,
+                    answer,
+                }
+            };
+            let (meant, mut of_sites) = (results.sites_meant_by(&budget.site)?, Vec::new());
+            for &Duplicate { site, .. } in &meant {
+                budget.validate(tallies.sites[site].is_event)?;
+                let groups = (0..tallies.groups.len()).filter(|&group| tallies.has(group, site));
+                of_sites.push(Vec::from_iter(groups.map(|group| judge(group, site))));
             }
-            for line in of_twins
-                .iter_mut()
-                .flatten()
-                .filter(|line| unprobed.contains(&(line.group, line.site)))
-            {
-                line.answer.verdict = Verdict::Undecided;
-                line.answer.reason = "this origin does not have the site".to_owned();
+            mark_if_ambiguous(&meant, &mut of_sites);
+            for own in of_sites {
+                verdict = verdict.max(worst(&own).unwrap_or(Verdict::Undecided));
+                rows.extend(own);
             }
-            is_any_unjudged |= of_twins.iter().any(Vec::is_empty);
-            mark_if_ambiguous(&twins, &mut of_twins);
-            lines.extend(of_twins.into_iter().flatten());
         }
-        let listing = Answers {
-            groups: tallies.groups,
-            sites: tallies.sites,
-            lines,
-        };
-        let verdicts = listing.answers().map(|row| row.verdict);
-        let verdict = verdicts
-            .chain(is_any_unjudged.then_some(Verdict::Undecided))
-            .max();
-        let verdict = verdict.unwrap_or(Verdict::Undecided);
-        Ok(Check {
+        let (groups, sites) = (tallies.groups, tallies.sites);
+        Ok(Self {
+            budgets: Answers {
+                groups,
+                sites,
+                rows,
+            },
             verdict,
-            findings: self.present_check(&listing, verdict)?,
+            unfinished,
         })
-    }
-
-    fn gaps_for(&self, budget: &Budget) -> Result<Gaps> {
-        // The CPU keeps the counts of a launch that faults. A GPU does not, and a time-out ends either.
-        let is_on_cpu = self
-            .manifest
-            .device
-            .as_ref()
-            .is_some_and(|device| device.kind == crate::DeviceKind::Cpu);
-        // Of counts from elsewhere, nothing is known.
-        let is_imported = !self.manifest.says_what_was_run();
-        let loses_counts = |status: &str| match RunStatus::of_name(status) {
-            Some(RunStatus::Ok) => false,
-            Some(RunStatus::Error) => is_imported,
-            Some(RunStatus::Fault) => !is_on_cpu,
-            Some(RunStatus::Timeout) | None => true,
-        };
-        let mut lost_counts = false;
-        for piece in self.runs.pieces(&["status"]) {
-            lost_counts |= piece?["status"].str()?.iter().flatten().any(loses_counts);
-        }
-        Ok(Gaps {
-            failed_runs: self.failures()?.0,
-            failures: self.failure_rule(budget.failures_allowed)?,
-            lost_counts,
-            is_being_replaced: self.is_being_replaced,
-        })
-    }
-
-    fn present_check(&self, listing: &Answers<Judged>, verdict: Verdict) -> Result<Findings> {
-        let table = listing.table(vec![
-            listing.column("measure", Judged::measure),
-            listing.column("limit", |row| row.limit),
-            listing.column("value", |row| row.value),
-            listing.column("low", |row| Some(row.interval?.low)),
-            listing.column("high", |row| Some(row.interval?.high)),
-            listing.column("verdict", |row| row.verdict.name()),
-            listing.column("reason", |row| row.reason.clone()),
-        ])?;
-        let tally = [Verdict::Held, Verdict::Exceeded, Verdict::Undecided].map(|verdict| {
-            let rows = listing.answers().filter(|row| row.verdict == verdict);
-            format!("{} {}", count(rows.count() as u64), verdict.name())
-        });
-        let conclusion = format!("Verdict: {} ({}).", verdict.name(), tally.join(", "));
-        let remarks = self
-            .failure_remark()?
-            .into_iter()
-            .chain(self.pooling_remarks()?)
-            .chain(self.manifest.notes.clone());
-        let overview = listing.overview(
-            format!("{}: {}", self.manifest.name, self.headline()?),
-            &[
-                ("budget", Left, &|row| {
-                    format!("{} <= {}", row.measure(), row.format()(row.limit))
-                }),
-                ("found", Right, &|row| or_blank(row.value, row.format())),
-                ("95% interval", Right, &|row| {
-                    or_blank(row.interval, |ends| between(ends, row.format()))
-                }),
-                ("verdict", Left, &|row| row.verdict.name().to_owned()),
-                ("reason", Left, &|row| row.reason.clone()),
-            ],
-            remarks.chain([conclusion]).collect(),
-        );
-        Ok(Findings { table, overview })
     }
 }
 
-/// A name that may mean any of several twins has a verdict only if they all have the same one.
-fn mark_if_ambiguous(twins: &[Twin], lines: &mut [Vec<Line<Judged>>]) {
-    let worst = |lines: &[Line<Judged>]| lines.iter().map(|line| line.answer.verdict).max();
-    if lines.iter().all(|own| worst(own) == worst(&lines[0])) {
+fn worst(rows: &[AnswerRow<Judgement>]) -> Option<Verdict> {
+    rows.iter().map(|row| row.answer.reason.verdict()).max()
+}
+
+/// A name that may mean any of several sites has a verdict only if they all have the same one.
+fn mark_if_ambiguous(meant: &[Duplicate], of_sites: &mut [Vec<AnswerRow<Judgement>>]) {
+    if of_sites.iter().all(|own| worst(own) == worst(&of_sites[0])) {
         return;
     }
-    for (twin, lines) in twins.iter().zip(lines) {
-        for Line { answer, .. } in lines {
-            answer.reason = format!(
-                "ambiguous: {} sites have this text. For the one on line {} ({}), name `{}`",
-                twins.len(),
-                twin.line,
-                answer.verdict.name(),
-                twin.full_name(twins)
-            );
-            answer.verdict = Verdict::Undecided;
+    for (site, rows) in meant.iter().zip(of_sites) {
+        for AnswerRow { answer, .. } in rows {
+            answer.reason = Reason::Ambiguous {
+                sites: meant.len(),
+                line: site.line,
+                full_name: site.full_name(meant),
+                own: answer.reason.verdict(),
+            };
         }
     }
 }
 
-impl Judged {
-    fn of(budget: &Budget, estimate: &Estimate, gaps: Gaps) -> Self {
-        let share =
-            (estimate.runs > 0).then(|| estimate.runs_with_hits as f64 / estimate.runs as f64);
-        let (value, interval) = match budget.measure {
-            Measure::Rate => (estimate.rate(), estimate.interval),
-            Measure::Share if estimate.is_exact => {
-                (estimate.share.map(|ends| ends.low), estimate.share)
-            }
-            Measure::Share => (share, estimate.share),
-        };
-        let (verdict, reason) = budget.judge(estimate, gaps);
-        Self {
-            measure: budget.measure,
-            limit: budget.limit,
-            value,
-            interval,
-            verdict,
-            reason,
+impl Judgement {
+    /// The rate or the share that was found.
+    pub fn value(&self) -> Option<f64> {
+        let Estimate {
+            runs,
+            runs_with_hits,
+            ..
+        } = self.estimate;
+        match self.measure {
+            Measure::Rate => self.estimate.rate(),
+            Measure::Share if self.estimate.is_exact => Some(self.interval()?.low),
+            Measure::Share => (runs > 0).then(|| runs_with_hits as f64 / runs as f64),
         }
     }
 
-    fn measure(&self) -> &'static str {
+    pub fn interval(&self) -> Option<Interval> {
         match self.measure {
-            Measure::Rate => "rate",
-            Measure::Share => "share",
-        }
-    }
-
-    fn format(&self) -> fn(f64) -> String {
-        match self.measure {
-            Measure::Rate => rate,
-            Measure::Share => percent,
+            Measure::Rate => self.estimate.interval,
+            Measure::Share => self.estimate.share,
         }
     }
 }

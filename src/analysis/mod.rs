@@ -1,12 +1,15 @@
-//! The questions that are asked of results. They give numbers and verdicts, and no wording.
+//! The questions that are asked of results, answered in numbers, verdicts and DataFrames.
+//!
+//! Their wording is in `report::text`, which has a file for each answer.
 
 pub(crate) mod answers;
 pub(crate) mod budget;
 pub(crate) mod check;
 pub(crate) mod compare;
 mod divergence;
+mod duplicates;
 pub(crate) mod ranking;
 pub(crate) mod summary;
-mod trend;
-mod twins;
-mod worst;
+pub(crate) mod trend;
+pub(crate) mod unfinished;
+pub(crate) mod worst;

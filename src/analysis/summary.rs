@@ -1,39 +1,30 @@
-//! An estimate for each site in each group, as a table and in words.
+//! An estimate for each site in each group.
 
 use std::ops::Range;
 use std::path::Path;
 
-use branchstat_base::error::listed;
-use branchstat_base::format::{count, counted, or_blank, percent, rate};
 use branchstat_base::invalid;
-use branchstat_stats::{Estimate, Failures, RAREST_RUN};
+use branchstat_stats::Estimate;
 use polars::prelude::*;
 
-use super::answers::{Answers, Line};
+use super::answers::Answers;
+use super::ranking::with_failed_runs;
 use crate::Result;
-use crate::report::text::format::between;
-use crate::report::text::overview::Align::{Left, Right};
-use crate::report::text::overview::{Overview, print_as};
-use crate::report::text::reading::{draw_noun, reading, share};
-use crate::results::RunStatus;
-use crate::results::group::cell::Cell;
-use crate::results::group::key::Key;
-use crate::results::group::tallies::Tallies;
-use crate::results::{Results, Table, export};
+use crate::results::group::draws::Design;
+use crate::results::group::run_counts::RunCounts;
+use crate::results::{Results, Table, Tallies, export};
 
 /// A run is pointed out when it holds this share of the hits, and several times its due.
 const NOTABLE_SHARE: f64 = 0.2;
-/// The unseen share, in runs.
-const UNSEEN_RUNS: f64 = 3.69;
-/// With more rows of counts than this the sites take turns, since each row takes 20 bytes.
+/// With more rows of counts than this, the sites are summarised in turns. Each row takes 20 bytes.
 const MAX_ROWS_AT_ONCE: usize = 25_000_000;
 
-pub(crate) type Summary = Answers<Summarised>;
+pub(crate) type Summary = Answers<SiteSummary>;
 
-pub(crate) struct Summarised {
+pub(crate) struct SiteSummary {
     pub estimate: Estimate,
     /// A run with a notable share of the hits, as a row of `runs`, and that share.
-    outlier: Option<(u32, f64)>,
+    pub outlier: Option<(u32, f64)>,
 }
 
 impl Summary {
@@ -42,44 +33,46 @@ impl Summary {
     }
 
     fn in_turns(results: &Results, turns: usize) -> Result<Self> {
-        let (keys, sites) = (results.keys_without(&[])?, results.sites.height());
+        let (keys, design) = (results.keys_without(&[])?, Design::of(results)?);
+        let of_sites = |wanted: Range<usize>| {
+            let tallies = Tallies::of_sites(results, &keys, wanted.clone(), &design)?;
+            let (mut rows, unprobed) = (tallies.group_sites(), tallies.unprobed(wanted.clone()));
+            rows.retain(|row| wanted.contains(&row.1) && !unprobed.contains(row));
+            let answer = |group, site| {
+                let estimate = tallies.estimate(group, site);
+                let outlier = outlier(tallies.counts(group, site), &estimate);
+                SiteSummary { estimate, outlier }
+            };
+            Result::<_>::Ok(Self::new(&tallies.groups, &tallies.sites, rows, answer))
+        };
+        let sites = results.sites.height();
         let at_once = sites.div_ceil(turns.max(1)).max(1);
-        let mut summary = Self::of_sites(results, &keys, 0..at_once)?;
+        let mut summary = of_sites(0..at_once)?;
         for first in (at_once..sites).step_by(at_once) {
-            let more = Self::of_sites(results, &keys, first..first + at_once)?;
-            summary.lines.extend(more.lines);
+            summary.rows.extend(of_sites(first..first + at_once)?.rows);
         }
-        summary.lines.sort_by_key(|line| line.group);
+        summary.rows.sort_by_key(|row| row.group);
         Ok(summary)
     }
 
-    fn of_sites(results: &Results, keys: &[Key], wanted: Range<usize>) -> Result<Self> {
-        let tallies = Tallies::of_sites(results, keys, wanted.clone())?;
-        let mut places = tallies.places();
-        let unprobed = tallies.unprobed_places(wanted.clone());
-        places.retain(|place| wanted.contains(&place.1) && !unprobed.contains(place));
-        let answer = |group, site| {
-            let (cell, estimate) = (tallies.cell(group, site), tallies.estimate(group, site));
-            Summarised {
-                outlier: outlier(cell, &estimate),
-                estimate,
+    /// The `sites` table with the hits and visits of all runs, from a summary with one group.
+    pub fn site_totals(&self, results: &Results) -> Result<DataFrame> {
+        let totals = |name: &str, total: fn(&Estimate) -> Option<u128>| {
+            let mut values = vec![None; results.sites.height()];
+            for row in &self.rows {
+                values[row.site] =
+                    total(&row.answer.estimate).and_then(|sum| u64::try_from(sum).ok());
             }
+            Column::new(name.into(), values)
         };
-        Ok(Self::new(&tallies.groups, &tallies.sites, places, answer))
+        Ok(results.sites.hstack(&[
+            totals("hits", |estimate| Some(with_failed_runs(estimate).0)),
+            totals("visits", |estimate| with_failed_runs(estimate).1),
+        ])?)
     }
 
-    /// The hits of each site in all groups, those of failed runs included.
-    fn all_hits(&self) -> PlHashMap<&str, u128> {
-        let mut hits = PlHashMap::default();
-        for Line { site, answer, .. } in &self.lines {
-            *hits.entry(self.sites[*site].name.as_str()).or_default() +=
-                answer.estimate.hits + answer.estimate.failed_hits;
-        }
-        hits
-    }
-
-    pub(crate) fn to_table(&self) -> Result<DataFrame> {
-        let reals = |name, value: fn(&Estimate) -> Option<f64>| {
+    fn to_table(&self) -> Result<DataFrame> {
+        let floats = |name, value: fn(&Estimate) -> Option<f64>| {
             self.column(name, |row| value(&row.estimate))
         };
         let counts = |name, value: fn(&Estimate) -> Option<u128>| {
@@ -96,13 +89,13 @@ impl Summary {
             counts("failed_runs", |row| Some(row.failed_runs.into()))?,
             counts("hits", |row| Some(row.hits))?,
             counts("visits", |row| row.visits)?,
-            reals("rate", Estimate::rate),
-            reals("rate_low", |row| Some(row.interval?.low)),
-            reals("rate_high", |row| Some(row.interval?.high)),
-            reals("hits_per_run", Estimate::hits_per_run),
+            floats("rate", Estimate::rate),
+            floats("rate_low", |row| Some(row.interval?.low)),
+            floats("rate_high", |row| Some(row.interval?.high)),
+            floats("hits_per_run", Estimate::hits_per_run),
             counts("runs_with_hits", |row| Some(row.runs_with_hits.into()))?,
-            reals("share_low", |row| Some(row.share?.low)),
-            reals("share_high", |row| Some(row.share?.high)),
+            floats("share_low", |row| Some(row.share?.low)),
+            floats("share_high", |row| Some(row.share?.high)),
             self.column("status", |row| row.estimate.status.name()),
             counts("hits_in_failed_runs", |row| Some(row.failed_hits))?,
             counts("missing_runs", |row| Some(row.missing_runs.into()))?,
@@ -110,29 +103,10 @@ impl Summary {
             self.column("is_exact", |row| row.estimate.is_exact),
         ])
     }
-
-    /// What no number of rows can show: the kind of run that never came up.
-    fn unseen_remark(&self) -> Option<String> {
-        let estimates = self.answers().map(|row| &row.estimate);
-        let fewest = estimates
-            .filter(|e| e.runs > 0 && !e.is_exact)
-            .min_by_key(|e| e.draws)?;
-        let noun = draw_noun(fewest);
-        Some(format!(
-            "With {}{}, up to {} of {noun}s may be worse than every {noun} seen.",
-            counted(fewest.draws, noun),
-            if self.groups.len() > 1 {
-                " in a group"
-            } else {
-                ""
-            },
-            percent(fewest.unseen_share()?)
-        ))
-    }
 }
 
-fn outlier(cell: &Cell, estimate: &Estimate) -> Option<(u32, f64)> {
-    let runs = cell.runs.iter().zip(&cell.tallies);
+fn outlier(counts: &RunCounts, estimate: &Estimate) -> Option<(u32, f64)> {
+    let runs = counts.runs.iter().zip(&counts.tallies);
     let (&run, tally) = runs.max_by_key(|(_, tally)| tally.hits)?;
     let share = tally.hits as f64 / estimate.hits as f64;
     (tally.hits > 1 && share >= NOTABLE_SHARE.max(4.0 / estimate.runs as f64))
@@ -152,16 +126,7 @@ impl Results {
         self.by(keys)?.summary()
     }
 
-    /// The same results, whose comparisons, trends and budgets give verdicts although up to so many
-    /// runs failed in all. What those runs counted before they failed is still taken into account.
-    pub fn allow_failed(&self, runs: u64) -> Self {
-        Self {
-            failures_allowed: runs,
-            ..self.clone()
-        }
-    }
-
-    /// Any of the tables.
+    /// Any of the tables, the summary included.
     pub fn table(&self, table: Table) -> Result<DataFrame> {
         match table {
             Table::Summary => self.summary(),
@@ -183,151 +148,9 @@ impl Results {
             None => Ok(Self::load(path)?.table(table)?.lazy()),
         }
     }
-
-    /// The summary for a person, as text. Printing the results gives the same.
-    pub fn overview(&self) -> Result<String> {
-        Ok(self.summary_overview()?.to_string())
-    }
-
-    pub(crate) fn summary_overview(&self) -> Result<Overview> {
-        let mut summary = Summary::of(self)?.ranked(self)?;
-        let unseen = summary.unseen_remark();
-        let hits = summary.all_hits();
-        let witnesses = self.witness_remark(|site| hits.get(site).copied().unwrap_or(0))?;
-        drop(hits);
-        let folded = summary.fold(self)?;
-        let has_outlier = summary.answers().any(|row| row.outlier.is_some());
-        let ids = has_outlier
-            .then(|| self.outcomes())
-            .transpose()?
-            .unwrap_or_default()
-            .0;
-        let words = |row: &Summarised| {
-            let outlier = or_blank(row.outlier, |(run, share)| {
-                let id = ids[run as usize];
-                format!("; run {id} holds {} of the hits", percent(share))
-            });
-            reading(&row.estimate) + &outlier
-        };
-        let no_probes = (summary.sites.is_empty() && self.runs.height() > 0)
-            .then(|| "Nothing was counted: there are no probes.".to_owned());
-        let remarks = [self.failure_remark()?, unseen, no_probes];
-        let remarks = folded
-            .into_iter()
-            .chain(remarks.into_iter().flatten())
-            .chain(self.pooling_remarks()?)
-            .chain(witnesses)
-            .chain(self.manifest.notes.clone());
-        let mut overview = summary.overview(
-            format!("{}: {}", self.manifest.name, self.headline()?),
-            &[
-                ("hits", Right, &|row| count(row.estimate.hits)),
-                ("visits", Right, &|row| or_blank(row.estimate.visits, count)),
-                ("rate", Right, &|row| or_blank(row.estimate.rate(), rate)),
-                ("95% interval", Right, &|row| {
-                    or_blank(row.estimate.interval, |ends| between(ends, rate))
-                }),
-                ("runs with hits", Right, &|row| share(&row.estimate)),
-                ("reading", Left, &words),
-            ],
-            remarks.collect(),
-        );
-        summary.add_lines(self, &mut overview)?;
-        Ok(overview)
-    }
-
-    /// How many runs there were, on what, and how many failed or are missing.
-    pub(crate) fn headline(&self) -> Result<String> {
-        let failed = match self.failures()?.0 {
-            0 => "none".to_owned(),
-            failed => count(failed),
-        };
-        let device = or_blank(self.manifest.device.as_ref(), |device| {
-            format!(" on the {} ({})", device.kind, device.name)
-        });
-        let runs = counted(self.runs.height() as u64, "run");
-        let missing = match self.missing_runs() {
-            0 => String::new(),
-            missing => format!(", {} missing", count(missing)),
-        };
-        Ok(format!("{runs}{device}, {failed} failed{missing}"))
-    }
-
-    pub(crate) fn failure_remark(&self) -> Result<Option<String>> {
-        let remark = |(run, message)| {
-            format!("Rates leave out failed runs. The first was run {run}: {message}")
-        };
-        Ok(self.failures()?.1.map(remark))
-    }
-
-    /// What a verdict is to assume of the failed runs, if a budget allows so many more than the results do.
-    pub(crate) fn failure_rule(&self, allowed: u64) -> Result<Failures> {
-        Ok(
-            match self.failures()?.0 <= allowed.max(self.failures_allowed) {
-                true => Failures::Allowed,
-                false => Failures::Unknown,
-            },
-        )
-    }
-
-    /// Whether the runs of unknown outcome are too few to be a kind of run that the others would show.
-    pub(crate) fn has_few_unknown_runs(&self, failures: Failures) -> Result<bool> {
-        let failed = if failures == Failures::Unknown {
-            self.failures()?.0
-        } else {
-            0
-        };
-        Ok((failed + self.missing_runs()) as f64
-            <= UNSEEN_RUNS.max(RAREST_RUN * self.run_count() as f64))
-    }
-
-    /// How many runs failed, and the first that has a message.
-    pub(crate) fn failures(&self) -> Result<(u64, Option<(u64, String)>)> {
-        let (mut failed, mut firsts) = (0, Vec::new());
-        for piece in self.runs.pieces(&["run", "status", "message"]) {
-            let piece = piece?;
-            failed += u64::from(
-                piece["status"]
-                    .str()?
-                    .not_equal(RunStatus::Ok.name())
-                    .sum()
-                    .unwrap_or(0),
-            );
-            let messages = piece["message"].str()?;
-            if let Some(row) = messages.first_non_null() {
-                let message = messages.get(row).map(str::to_owned);
-                firsts.extend(piece["run"].u64()?.get(row).zip(message));
-            }
-        }
-        Ok((failed, firsts.into_iter().min()))
-    }
-
-    /// Says what the runs are pooled over.
-    pub(crate) fn pooling_remarks(&self) -> Result<impl Iterator<Item = String>> {
-        Ok(self
-            .grouping_remark()
-            .into_iter()
-            .chain(self.lone_sample_remark()?))
-    }
-
-    /// Says what else there is to group by, unless the user has chosen.
-    pub(crate) fn grouping_remark(&self) -> Option<String> {
-        let mut pooled = [self.parameters(), self.labels()].concat();
-        pooled.retain(|name| !["step", "kernel"].contains(name) && !self.grouping().contains(name));
-        (self.grouping.is_none() && !pooled.is_empty()).then(|| {
-            format!(
-                "Runs are pooled over {}. To group them, use `--by`, or `by` in Rust.",
-                listed(pooled)
-            )
-        })
-    }
 }
 
-print_as!(Results, |results| results
-    .overview()
-    .unwrap_or_else(|error| error.to_string()));
-
-#[cfg(all(test, target_os = "linux"))]
+#[cfg(test)]
 mod tests {
     use super::*;
     use crate::{Device, Experiment};

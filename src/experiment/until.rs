@@ -8,7 +8,8 @@ use indexmap::IndexSet;
 
 use super::plan::Plan;
 use crate::analysis::summary::Summary;
-use crate::report::text::reading::draw_noun;
+use crate::analysis::unfinished::Unfinished;
+use crate::phrases::draw_noun;
 use crate::results::find_site;
 use crate::{Error, Result, Results};
 
@@ -55,13 +56,13 @@ pub(super) fn assess(precision: &Precision, results: &Results) -> Result<(bool, 
         is_targeted[site] = true;
     }
 
-    let targeted = || summary.lines.iter().filter(|line| is_targeted[line.site]);
+    let targeted = || summary.rows.iter().filter(|row| is_targeted[row.site]);
     let sites_where = |holds: &dyn Fn(&Estimate) -> bool| {
-        let lines = targeted().filter(|line| holds(&line.answer.estimate));
-        let names = IndexSet::<_>::from_iter(lines.map(|line| &summary.sites[line.site].name));
+        let rows = targeted().filter(|row| holds(&row.answer.estimate));
+        let names = IndexSet::<_>::from_iter(rows.map(|row| &summary.sites[row.site].name));
         (!names.is_empty()).then(|| listed(names))
     };
-    let mut estimates = targeted().map(|line| &line.answer.estimate);
+    let mut estimates = targeted().map(|row| &row.answer.estimate);
     let shortfall = if targeted().next().is_none() {
         Some("no site has a rate".to_owned())
     } else if let Some(sites) = sites_where(&|it| precision.is_spoilt_by_failures(it)) {
@@ -72,7 +73,7 @@ pub(super) fn assess(precision: &Precision, results: &Results) -> Result<(bool, 
     } else {
         sites_where(&|it| !precision.is_met(it)).map(|sites| format!("{sites} fell short"))
     };
-    let failed = match results.failures()?.0 {
+    let failed = match Unfinished::of(results)?.failed {
         0 => String::new(),
         failed => format!(", leaving out {} that failed", count(failed)),
     };

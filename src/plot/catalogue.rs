@@ -121,8 +121,7 @@ impl Results {
 
     /// The name and the request of each key that varies, and that an axis can show.
     pub(crate) fn keys_worth_plotting(&self) -> Result<Vec<(&str, &str)>> {
-        let mut others = [self.parameters(), self.labels()].concat();
-        others.retain(|name| !["step", "kernel"].contains(name));
+        let mut others = self.user_keys();
         others.truncate(MAX_PARAMETERS);
         let has_steps = self.has_steps()?;
         let mut keys = Vec::<(&str, &str)>::new();

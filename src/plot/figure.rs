@@ -59,10 +59,10 @@ impl Figure {
                     Aliases::of(&comparison.sides.each_ref())?,
                     comparison.clone(),
                 );
-                aliases.rename_rows(&mut shown.listing.sites, &mut shown.listing.groups);
+                aliases.rename_rows(&mut shown.sites.sites, &mut shown.sites.groups);
                 aliases.rename_each(&mut style.sites);
                 let content = site_rows::of_ratios(&shown, &style.sites)?;
-                (shown.findings.overview.heading, content)
+                (shown.title(), content)
             }
             Origin::Table(title, content) => (title.clone(), content.clone()),
         };

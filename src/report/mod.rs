@@ -1,5 +1,4 @@
-//! Answers for a person to read: as text, as an HTML page, and in a notebook.
+//! Answers for a person to read: as text, and as an HTML page.
 
-mod html;
-pub(crate) mod notebook;
+pub(crate) mod html;
 pub(crate) mod text;

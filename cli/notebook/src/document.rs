@@ -61,7 +61,12 @@ impl Document {
         self.path.parent().expect("a file is in a folder")
     }
 
-    pub(crate) fn set_outputs(&mut self, position: usize, execution_count: usize, outputs: &CellOutputs) {
+    pub(crate) fn set_outputs(
+        &mut self,
+        position: usize,
+        execution_count: usize,
+        outputs: &CellOutputs,
+    ) {
         let cell = &mut self.json["cells"][position];
         cell["execution_count"] = execution_count.into();
         cell["outputs"] = outputs.to_nbformat(execution_count);
@@ -80,7 +85,8 @@ impl Document {
     /// Replaces `destination` in one step, in Jupyter's own layout.
     pub(crate) fn write(&mut self, destination: &Path) -> Result<()> {
         ensure!(
-            destination != self.path || fs::read_to_string(&self.path).is_ok_and(|text| text == self.text),
+            destination != self.path
+                || fs::read_to_string(&self.path).is_ok_and(|text| text == self.text),
             "{} was edited during the run, and the edits are kept. Run it again",
             self.name.display()
         );
@@ -112,7 +118,9 @@ enum Text {
 fn parse(text: &str) -> Result<(Value, Vec<(usize, String)>)> {
     let mut json: Value = serde_json::from_str(text)?;
     ensure!(json["nbformat"] == 4, "it does not say `\"nbformat\": 4`");
-    let cells = json["cells"].as_array_mut().context("it has no list of cells")?;
+    let cells = json["cells"]
+        .as_array_mut()
+        .context("it has no list of cells")?;
     let mut code_cells = Vec::new();
     for (position, cell) in cells.iter_mut().enumerate() {
         let number = position + 1;

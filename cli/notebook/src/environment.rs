@@ -110,7 +110,10 @@ pub fn as_user(program: impl AsRef<OsStr>) -> Command {
 }
 
 /// The search path in the variable `name`, with `folders` in front.
-pub fn prepended(name: &'static str, folders: impl IntoIterator<Item = PathBuf>) -> Result<OsString> {
+pub fn prepended(
+    name: &'static str,
+    folders: impl IntoIterator<Item = PathBuf>,
+) -> Result<OsString> {
     env::join_paths(folders.into_iter().chain(Setting(name).paths())).with_context(|| {
         format!("cannot put the cache on {name}. Set BRANCHSTAT_CACHE_DIR to another folder")
     })

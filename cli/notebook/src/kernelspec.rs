@@ -39,6 +39,8 @@ pub fn register(data_dir: &Path, name: &str, display_name: &str) -> Result<PathB
     });
     let folder = data_dir.join("kernels").join(name);
     // A server that is running may read the file at any moment.
-    write_whole(&folder.join("kernel.json"), |file| Ok(writeln!(file, "{spec:#}")?))?;
+    write_whole(&folder.join("kernel.json"), |file| {
+        Ok(writeln!(file, "{spec:#}")?)
+    })?;
     Ok(folder)
 }

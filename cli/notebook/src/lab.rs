@@ -47,8 +47,8 @@ pub fn lab(jupyter_args: Vec<String>) -> Result<()> {
         )?,
     };
     if let Some(notice) = first_build_notice(&toolchain.version)? {
- inform(notice);
-}
+        inform(notice);
+    }
 
     let mut jupyter = Command::new(program);
     jupyter.env("JUPYTER_PATH", prepended("JUPYTER_PATH", [data_dir])?);

@@ -13,10 +13,7 @@ impl LocalPaths {
         let folders: [(Option<PathBuf>, _); _] = [
             (Some(notebook_folder.into()), "."),
             (notebook_folder.parent().map(Path::to_owned), ".."),
-            (
-                Some(cache_dir()),
-                "$BRANCHSTAT_CACHE_DIR",
-            ),
+            (Some(cache_dir()), "$BRANCHSTAT_CACHE_DIR"),
             (env::home_dir(), "~"),
         ];
         let named = folders.into_iter().filter_map(|(folder, stand_in)| {

@@ -15,6 +15,16 @@ pub enum Failures {
     Allowed,
 }
 
+impl Failures {
+    /// How many of these failed and missing runs could have counted anything.
+    pub fn unknown_runs(self, failed: u64, missing: u64) -> u64 {
+        match self {
+            Self::Unknown => missing.saturating_add(failed),
+            Self::Allowed => missing,
+        }
+    }
+}
+
 /// The most hits that one of a few unknown runs is taken to have: twice those of the worst run
 /// seen, which is what every interval allows for.
 pub fn twice_the_worst(most_hits: u64) -> u64 {
@@ -32,10 +42,7 @@ impl Estimate {
 
     /// The runs that could have counted anything.
     pub fn unknown_runs(&self, failures: Failures) -> u64 {
-        match failures {
-            Failures::Unknown => self.missing_runs.saturating_add(self.failed_runs),
-            Failures::Allowed => self.missing_runs,
-        }
+        failures.unknown_runs(self.failed_runs, self.missing_runs)
     }
 
     /// Widens an interval of the finished runs' [`frequency`](Self::frequency) to one for all runs.

@@ -1,56 +1,61 @@
 //! Two results against each other, site by site.
 
 mod pairing;
-mod present;
-mod records;
-mod row;
+pub(crate) mod records;
 mod sides;
+pub(crate) mod site;
+mod tables;
 
-use branchstat_stats::holm;
 use pairing::Pairing;
 use polars::prelude::*;
-use records::Recorded;
-use row::Compared;
+use records::RecordComparison;
 use sides::Sides;
+use site::SiteComparison;
 
 use super::answers::Answers;
 use super::budget::Verdict;
+use super::unfinished::Unfinished;
 use crate::Result;
-use crate::report::text::overview::{Findings, print_as};
 use crate::results::Results;
 use crate::results::group::tallies::find_site;
 
 /// How results B differ from results A. Printing it gives the answer in words.
 #[derive(Clone)]
 pub struct Comparison {
-    pub(crate) listing: Answers<Compared>,
-    records: Answers<Recorded>,
-    pub(crate) findings: Findings,
-    /// How many runs each side has.
-    pub(crate) headline: String,
+    table: DataFrame,
+    pub(crate) sites: Answers<SiteComparison>,
+    pub(crate) records: Answers<RecordComparison>,
     pub(crate) sides: [Results; 2],
+    pub(crate) unfinished: [Unfinished; 2],
+    /// See the fields of [`Sides`].
+    pub(crate) unshared: Vec<String>,
+    pub(crate) unbalanced: Vec<String>,
+    /// The id of each run of B.
+    pub(crate) ids_of_b: Vec<u64>,
+    /// The ids of the runs of B that failed, and whose partner in A finished.
+    pub(crate) newly_failed: Vec<u64>,
 }
 
 impl Comparison {
     /// A row for each group and site. `docs/results.md` lists the columns.
     pub fn table(&self) -> DataFrame {
-        self.findings.table()
+        self.table.clone()
     }
 
     /// A row for each group and recorded number.
     pub fn records(&self) -> Result<DataFrame> {
-        records::table(&self.records)
+        tables::of_records(&self.records)
     }
 
     /// A row for each site and pair of runs whose rate is higher in B, the greatest rise first.
     pub fn worse_runs(&self) -> Result<DataFrame> {
-        present::worse_runs(&self.listing, &self.sides)
+        tables::of_worse_runs(&self.sites, &self.sides)
     }
 
     /// For continuous integration: `Exceeded` if any rate is higher in B, `Undecided` if one could be
     /// and has no test, and otherwise `Held`.
     pub fn verdict(&self) -> Verdict {
-        let verdicts = self.listing.answers().map(|row| row.verdict(false));
+        let verdicts = self.sites.answers().map(|row| row.verdict(false));
         self.worst(verdicts)
     }
 
@@ -63,31 +68,24 @@ impl Comparison {
         let mut verdicts = Vec::new();
         for name in names.iter().map(AsRef::as_ref) {
             let recorded = find_site(&self.records.sites, name).ok();
-            let lines = self
-                .records
-                .lines
-                .iter()
-                .filter(|line| Some(line.site) == recorded);
-            verdicts.extend(lines.map(|line| line.answer.verdict()));
+            if let Some(record) = recorded {
+                verdicts.extend(self.records.at_site(record).map(RecordComparison::verdict));
+            }
             let sites = match self.sides[0].sites_meant_by(name) {
-                Ok(twins) => twins.into_iter().map(|twin| twin.site).collect(),
-                Err(error) => match find_site(&self.listing.sites, name) {
+                Ok(meant) => meant.into_iter().map(|it| it.site).collect(),
+                Err(error) => match find_site(&self.sites.sites, name) {
                     Ok(only_in_b) => vec![only_in_b],
                     Err(_) if recorded.is_some() => continue,
                     Err(_) => return Err(error),
                 },
             };
-            let lines = self
-                .listing
-                .lines
-                .iter()
-                .filter(|line| sites.contains(&line.site));
-            verdicts.extend(lines.map(|line| line.answer.verdict(true)));
+            let rows = sites.into_iter().flat_map(|site| self.sites.at_site(site));
+            verdicts.extend(rows.map(|row| row.verdict(true)));
         }
         Ok(self.worst(verdicts.into_iter()))
     }
 
-    /// Results whose replacement is unfinished are not the ones that were meant.
+    /// The worst of these verdicts, or `Undecided` while newer runs are replacing either side.
     fn worst(&self, verdicts: impl Iterator<Item = Verdict>) -> Verdict {
         let is_current = !self.sides.iter().any(|side| side.is_being_replaced);
         verdicts
@@ -96,8 +94,6 @@ impl Comparison {
             .unwrap_or(Verdict::Undecided)
     }
 }
-
-print_as!(Comparison, |comparison| comparison.findings);
 
 impl Results {
     /// The ratio of each rate in `after` (B) to the same rate here (A), with its interval and a
@@ -121,23 +117,26 @@ impl Results {
     pub fn compare(&self, after: &Self) -> Result<Comparison> {
         let sides = Sides::of(self, after)?;
         let pairing = Pairing::of(&sides)?;
-        let mut listing = Answers::new(
-            &sides.strata,
-            &sides.tallies.sites,
-            sides.places(),
-            |stratum, site| Compared::of(&sides, &pairing, stratum, site),
-        );
-        let p_values: Vec<_> = listing.answers().map(|row| row.p_value).collect();
-        for (line, adjusted) in listing.lines.iter_mut().zip(holm(&p_values)) {
-            line.answer.conclude(adjusted, &sides);
+        let all = sides.tallies.group_sites_in(&sides.spans);
+        let compare = |stratum, site| SiteComparison::of(&sides, &pairing, stratum, site);
+        let mut sites = Answers::new(&sides.strata, &sides.tallies.sites, all, compare);
+        for (site, adjusted) in sites.with_adjusted_p_values(|row| row.p_value) {
+            site.conclude(adjusted, &sides);
         }
-        let records = records::compare(&sides, &pairing)?;
+        let (is_finished, ids_of_b) = (sides.both.outcomes()?.1, after.outcomes()?.0);
+        let newly_failed = (pairing.all_runs())
+            .filter(|&[a, b]| is_finished[a as usize] && !is_finished[b as usize])
+            .map(|[_, b]| ids_of_b[b as usize - sides.start_of_b()]);
         Ok(Comparison {
-            findings: present::findings(&sides, &pairing, &listing, &records)?,
-            listing,
-            records,
-            headline: format!("A: {}; B: {}", self.headline()?, after.headline()?),
+            table: tables::of_sites(&sites)?,
+            sites,
+            records: records::compare(&sides, &pairing)?,
             sides: [self.clone(), after.clone()],
+            newly_failed: newly_failed.collect(),
+            ids_of_b,
+            unfinished: sides.unfinished,
+            unshared: sides.unshared,
+            unbalanced: sides.unbalanced,
         })
     }
 }

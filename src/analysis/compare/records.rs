@@ -2,19 +2,19 @@
 
 use std::cmp::Ordering;
 
-use branchstat_stats::{ALPHA, Shift, holm};
+use branchstat_stats::{ALPHA, Shift};
 use polars::prelude::*;
 
 use super::pairing::Pairing;
-use super::row::Change;
 use super::sides::Sides;
+use super::site::Change;
 use crate::Result;
 use crate::analysis::answers::Answers;
 use crate::analysis::budget::Verdict;
 use crate::results::group::tallies::SiteName;
 
 #[derive(Clone)]
-pub(super) struct Recorded {
+pub(crate) struct RecordComparison {
     /// `None` for a side that did not record it in this group.
     pub means: [Option<f64>; 2],
     pub medians: [Option<f64>; 2],
@@ -23,13 +23,14 @@ pub(super) struct Recorded {
     shift: Option<Shift>,
     is_exact: bool,
     /// The test of the worst case, if any runs failed or are missing.
-    pub worst_case: Option<Shift>,
+    worst_case: Option<Shift>,
     pub p_adjusted: Option<f64>,
     pub change: Change,
 }
 
-/// Its `sites` are the names of the numbers. Groups that divide runs, such as steps, have no rows.
-pub(super) fn compare(sides: &Sides, pairing: &Pairing) -> Result<Answers<Recorded>> {
+/// Compares each recorded number in each group. The `sites` of the answer are the numbers' names.
+/// There are no rows if a key divides runs, as `step` does.
+pub(super) fn compare(sides: &Sides, pairing: &Pairing) -> Result<Answers<RecordComparison>> {
     let (ids, records) = (sides.both.outcomes()?.0, sides.both.records.whole()?);
     let mut last = PlIndexMap::<&str, PlHashMap<u64, f64>>::default();
     let values = records["run"]
@@ -47,39 +48,20 @@ pub(super) fn compare(sides: &Sides, pairing: &Pairing) -> Result<Answers<Record
         name: name.into(),
         is_event: false,
     }));
-    let places = (0..sides.strata.len())
+    let all = (0..sides.strata.len())
         .flat_map(|stratum| (0..names.len()).map(move |name| (stratum, name)));
-    let mut listing = Answers::new(&sides.strata, &names, places.collect(), |stratum, name| {
+    let mut records = Answers::new(&sides.strata, &names, all.collect(), |stratum, name| {
         let value = |run: u32| last[name].get(&ids[run as usize]).copied();
-        Recorded::of(sides, pairing, sides.groups(stratum), &value)
+        RecordComparison::of(sides, pairing, sides.groups(stratum), &value)
     });
-    listing.lines.retain(|line| line.answer.means != [None; 2]);
-    let p_values = Vec::from_iter(listing.answers().map(|row| Some(row.shift?.p_value)));
-    for (line, adjusted) in listing.lines.iter_mut().zip(holm(&p_values)) {
-        line.answer.conclude(adjusted);
+    records.rows.retain(|row| row.answer.means != [None; 2]);
+    for (record, adjusted) in records.with_adjusted_p_values(RecordComparison::p_value) {
+        record.conclude(adjusted);
     }
-    Ok(listing)
+    Ok(records)
 }
 
-pub(super) fn table(listing: &Answers<Recorded>) -> Result<DataFrame> {
-    let mut table = listing.table(vec![
-        listing.column("mean_a", |row| row.means[0]),
-        listing.column("mean_b", |row| row.means[1]),
-        listing.column("median_a", |row| row.medians[0]),
-        listing.column("median_b", |row| row.medians[1]),
-        listing.column("pairs_lower", |row| Some(row.signs?[0])),
-        listing.column("pairs_higher", |row| Some(row.signs?[1])),
-        listing.column("p_value", |row| {
-            row.p_adjusted.and(Some(row.shift?.p_value))
-        }),
-        listing.column("p_adjusted", |row| row.p_adjusted),
-        listing.column("change", |row| row.change.name()),
-    ])?;
-    table.rename("site", "record".into())?;
-    Ok(table)
-}
-
-impl Recorded {
+impl RecordComparison {
     fn of(
         sides: &Sides,
         pairing: &Pairing,
@@ -152,6 +134,10 @@ impl Recorded {
             }
         }
         row
+    }
+
+    pub(super) fn p_value(&self) -> Option<f64> {
+        Some(self.shift?.p_value)
     }
 
     fn conclude(&mut self, p_adjusted: Option<f64>) {

@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use branchstat_base::invalid;
-use branchstat_stats::{Estimate, Failures};
+use branchstat_stats::Estimate;
 use polars::prelude::*;
 
-use crate::analysis::twins::Counterpart;
+use crate::analysis::duplicates::Counterpart;
+use crate::analysis::unfinished::Unfinished;
 use crate::results::group::draws::Design;
 use crate::results::group::groups::Groups;
 use crate::results::group::key::{Key, MAX_UNBINNED};
@@ -15,29 +16,27 @@ use crate::results::manifest::origins::ORIGIN;
 use crate::results::merge::stack::{align, stack, text};
 use crate::{Result, Results};
 
-/// No parameter of a user's is named so.
+/// The key that tells the sides apart. No user's parameter can have this name.
 pub(super) const SIDE: &str = "\0side";
 
 pub(super) struct Sides<'a> {
     pub each: [&'a Results; 2],
     /// The runs of A, and then those of B.
     pub both: Results,
-    /// Its last key is the side.
+    /// The last key of these tallies is the side.
     pub tallies: Tallies,
     /// The groups that are compared like with like.
     pub strata: Groups,
-    spans: Vec<Range<usize>>,
+    /// The groups of `tallies` in each stratum.
+    pub spans: Vec<Range<usize>>,
     /// The swept parameters of which the sides have no value in common.
     pub unshared: Vec<String>,
     /// The parameters that are pooled over, although one side has values that the other lacks.
     pub unbalanced: Vec<String>,
-    pub failures: [Failures; 2],
-    /// Whether a side's runs of unknown outcome are few enough to be taken as bounded.
-    pub has_few_unknown: [bool; 2],
-    missing_runs: [u64; 2],
+    pub unfinished: [Unfinished; 2],
     /// The sites that each side has.
     probed: [PlHashSet<PlSmallStr>; 2],
-    /// The automatic sites that cannot be told from their twins.
+    /// The automatic sites that cannot be told from others with the same text.
     ambiguous: PlHashSet<String>,
 }
 
@@ -55,14 +54,10 @@ impl<'a> Sides<'a> {
             }
             side.label(SIDE, text(name))?;
         }
-        let ambiguous = name_twins_as_in(a, &mut sides[1])?;
+        let ambiguous = name_duplicates_as_in(a, &mut sides[1])?;
         let names = |side: &Results| {
-            Ok::<_, crate::Error>(
-                side.site_names()?
-                    .into_iter()
-                    .map(|site| site.name)
-                    .collect(),
-            )
+            let sites = side.site_names();
+            sites.map(|sites| sites.into_iter().map(|site| site.name).collect())
         };
         let probed = [names(&sides[0])?, names(&sides[1])?];
         align(&mut sides)?;
@@ -76,10 +71,10 @@ impl<'a> Sides<'a> {
         let unbalanced = unbalanced_parameters(&both, &keys, a.runs.height())?;
         keys.push(Key::of(&both, SIDE)?);
 
-        let tallies = Tallies::of_design(&both, &keys, 0..usize::MAX, &Design::of_both(a, b)?)?;
+        let tallies = Tallies::of_sites(&both, &keys, 0..usize::MAX, &Design::of_both(a, b)?)?;
         let (strata, spans) = tallies.groups.strata();
         let allowed = a.failures_allowed.max(b.failures_allowed);
-        let failures = [a.failure_rule(allowed)?, b.failure_rule(allowed)?];
+        let unfinished = [Unfinished::of(a)?, Unfinished::of(b)?].map(|it| it.allowing(allowed));
         Ok(Self {
             each: [a, b],
             both,
@@ -88,20 +83,10 @@ impl<'a> Sides<'a> {
             spans,
             unshared,
             unbalanced,
-            failures,
-            has_few_unknown: [
-                a.has_few_unknown_runs(failures[0])?,
-                b.has_few_unknown_runs(failures[1])?,
-            ],
-            missing_runs: [a.missing_runs(), b.missing_runs()],
+            unfinished,
             probed,
             ambiguous,
         })
-    }
-
-    /// Every stratum and site that there is something to say about.
-    pub fn places(&self) -> Vec<(usize, usize)> {
-        self.tallies.places_in(&self.spans)
     }
 
     /// Each side's group in a stratum, if it has one.
@@ -116,18 +101,14 @@ impl<'a> Sides<'a> {
             .contains(&self.tallies.sites[site].name)
             .then(|| {
                 let mut estimate = self.tallies.estimate(group, site);
-                estimate.missing_runs = self.missing_runs[side];
+                estimate.missing_runs = self.unfinished[side].missing;
                 estimate
             })
     }
 
     /// The runs of a side's group that could have had any outcome.
     pub fn unknown_runs(&self, side: usize, group: usize) -> u64 {
-        let failed = match self.failures[side] {
-            Failures::Unknown => self.tallies.failed(group).len() as u64,
-            Failures::Allowed => 0,
-        };
-        self.missing_runs[side].saturating_add(failed)
+        self.unfinished[side].unknown_runs(self.tallies.failed(group).len() as u64)
     }
 
     pub fn is_ambiguous(&self, site: usize) -> bool {
@@ -148,8 +129,9 @@ pub(super) fn is_shared(codes: &[u32], start_of_b: usize) -> bool {
     b.iter().any(|level| levels.contains(level))
 }
 
-/// Pooled rates differ merely because the sides were run at different points. A further column of a
-/// file is taken for a sweep if it has few values, unless the user has chosen the groups.
+/// The pooled parameters of which one side has values that the other lacks, which alone would make
+/// the rates differ. A further column of a file counts as a sweep if it has few values, unless the
+/// user has chosen the groups.
 fn unbalanced_parameters(both: &Results, keys: &[Key], start_of_b: usize) -> Result<Vec<String>> {
     let may_hide_a_sweep = both.grouping.is_none() && !both.manifest.says_what_was_run();
     let mut unbalanced = Vec::new();
@@ -170,12 +152,12 @@ fn unbalanced_parameters(both: &Results, keys: &[Key], start_of_b: usize) -> Res
     Ok(unbalanced)
 }
 
-/// Gives each twin in B the name that it has in A, or one that A lacks. Returns the names of the
-/// twins that could not be followed.
-fn name_twins_as_in(a: &Results, b: &mut Results) -> Result<PlHashSet<String>> {
+/// Gives each duplicate site of B the name that it has in A, or else one that A lacks. Returns the
+/// names of the sites that could not be matched.
+fn name_duplicates_as_in(a: &Results, b: &mut Results) -> Result<PlHashSet<String>> {
     let (mut renamed, mut ambiguous) = (PlHashMap::default(), PlHashSet::default());
-    for (twin, counterpart) in a.counterparts(b)? {
-        let own = format!("{} (line {} of B)", twin.name, twin.line);
+    for (duplicate, counterpart) in a.counterparts(b)? {
+        let own = format!("{} (line {} of B)", duplicate.name, duplicate.line);
         let name = match counterpart {
             Counterpart::Same(name) => name,
             Counterpart::New => own,
@@ -184,8 +166,8 @@ fn name_twins_as_in(a: &Results, b: &mut Results) -> Result<PlHashSet<String>> {
                 own
             }
         };
-        if name != twin.name {
-            renamed.insert(twin.name, name);
+        if name != duplicate.name {
+            renamed.insert(duplicate.name, name);
         }
     }
     if !renamed.is_empty() {

@@ -4,16 +4,36 @@ use std::ops::Range;
 
 use branchstat_stats::{ALPHA, Failures, Tally, Trend, twice_the_worst};
 
-use crate::report::text::reading::unfinished_runs;
+use crate::analysis::unfinished::Unfinished;
 use crate::results::group::tallies::Tallies;
 
-/// The rates at the two ends are each pooled over one in so many of the levels.
+/// The levels are divided into this many parts, and the rate at each end is pooled over one part.
 const END_PARTS: u32 = 5;
 
 /// A draw, a level and the counts there.
-type Point = (u32, u32, Tally);
+type Observation = (u32, u32, Tally);
 
-pub(super) struct Tested {
+#[derive(Clone, Copy)]
+pub(crate) enum Direction {
+    Rising,
+    Falling,
+    Unclear,
+    Untested,
+}
+
+impl Direction {
+    /// Its name in the table of trends.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Rising => "rising",
+            Self::Falling => "falling",
+            Self::Unclear => "unclear",
+            Self::Untested => "untested",
+        }
+    }
+}
+
+pub(crate) struct SiteTrend {
     pub trend: Option<Trend>,
     pub p_adjusted: Option<f64>,
     /// The rate at the lowest levels and at the highest. For an event, the hits in a run.
@@ -22,16 +42,17 @@ pub(super) struct Tested {
     pub has_no_hits: bool,
     /// Whether the runs have no randomness, and the rate changes in one direction only.
     is_exactly_monotonic: bool,
-    pub unfinished: Option<Unfinished>,
+    pub unknown: Option<UnknownRuns>,
 }
 
 /// The runs of a stratum that could have counted anything.
-pub(super) struct Unfinished {
+pub(crate) struct UnknownRuns {
     pub runs: u64,
-    pub words: String,
-    /// Whether the trend would survive the worst that they could have counted.
+    pub failed: u64,
+    pub failed_hits: u128,
+    /// Whether the trend would survive the worst that these runs could have counted.
     is_survived: bool,
-    /// Whether they are too few, and too like the others, to speak against "no clear trend".
+    /// Whether these runs are too few, and too like the others, to speak against "no clear trend".
     are_minor: bool,
 }
 
@@ -44,50 +65,42 @@ pub(super) struct Stratum<'a> {
     pub level_of_run: Option<&'a [u32]>,
     /// Each level as a finite number, if it is one.
     pub positions: &'a [Option<f64>],
-    /// Whether the runs of unknown outcome are few enough to be taken as bounded.
-    pub has_few_unknown: bool,
 }
 
 impl Stratum<'_> {
-    pub fn test(&self, failures: Failures) -> Tested {
+    pub fn test(&self, unfinished: &Unfinished) -> SiteTrend {
         let (mut points, seen) = (self.finished_points(), self.failed_points());
-        let failed = self.failed_runs();
-        let unknown = match failures {
-            Failures::Unknown => &failed[..],
+        // Every group of a stratum has the same parameters, and so the same failed runs.
+        let failed = self.tallies.failed(self.groups.start);
+        let unknown = match unfinished.failures() {
+            Failures::Unknown => failed,
             Failures::Allowed => {
                 points.extend(&seen);
                 &[]
             }
         };
-        let mut tested = Tested::of(points.clone(), self);
-        let missing = self.tallies.missing_runs;
-        if !unknown.is_empty() || missing > 0 {
-            let hits = seen.iter().map(|&(.., tally)| u128::from(tally.hits)).sum();
-            let words = unfinished_runs(failed.len() as u64, hits, missing).unwrap_or_default();
-            let most = |points: &[Point]| {
-                points
-                    .iter()
-                    .map(|(.., tally)| tally.hits)
-                    .max()
-                    .unwrap_or(0)
-            };
-            let are_minor = self.has_few_unknown
-                && !tested.has_no_hits
-                && most(&seen) <= twice_the_worst(most(&points));
-            let hits_at_most = self
-                .has_few_unknown
-                .then(|| twice_the_worst(most(&points).max(most(&seen))));
+        let mut tested = SiteTrend::of(points.clone(), self);
+        let runs = unfinished.unknown_runs(failed.len() as u64);
+        if runs > 0 {
+            let most =
+                |points: &[Observation]| points.iter().map(|it| it.2.hits).max().unwrap_or(0);
+            let (most_known, most_failed) = (most(&points), most(&seen));
+            let are_few = unfinished.are_few();
+            let hits_at_most = are_few.then(|| twice_the_worst(most_known.max(most_failed)));
             let survives = |trend: Trend| {
                 let worst = self.with_worst_case(points, unknown, hits_at_most, trend.slope > 0.0);
-                let worst = worst.and_then(|points| Tested::of(points, self).trend);
+                let worst = worst.and_then(|points| SiteTrend::of(points, self).trend);
                 worst.is_some_and(|worst| worst.p_value <= ALPHA && worst.slope * trend.slope > 0.0)
             };
             let flagged = tested.trend.filter(|trend| trend.p_value <= ALPHA);
-            tested.unfinished = Some(Unfinished {
-                runs: missing + unknown.len() as u64,
-                words,
+            tested.unknown = Some(UnknownRuns {
+                runs,
+                failed: failed.len() as u64,
+                failed_hits: seen.iter().map(|&(.., tally)| u128::from(tally.hits)).sum(),
                 is_survived: flagged.is_some_and(survives),
-                are_minor,
+                are_minor: are_few
+                    && !tested.has_no_hits
+                    && most_failed <= twice_the_worst(most_known),
             });
         }
         tested
@@ -99,7 +112,7 @@ impl Stratum<'_> {
             .all(|group| self.tallies.is_exact(group))
     }
 
-    fn finished_points(&self) -> Vec<Point> {
+    fn finished_points(&self) -> Vec<Observation> {
         let of_group = |group| {
             let runs = self
                 .tallies
@@ -114,9 +127,9 @@ impl Stratum<'_> {
     }
 
     /// What the failed runs counted before they failed.
-    fn failed_points(&self) -> Vec<Point> {
+    fn failed_points(&self) -> Vec<Observation> {
         let of_group = |group| {
-            let runs = self.tallies.cell(group, self.site).failed.iter();
+            let runs = self.tallies.counts(group, self.site).failed.iter();
             runs.filter_map(move |&(run, tally)| {
                 Some((
                     run,
@@ -128,11 +141,6 @@ impl Stratum<'_> {
         self.groups.clone().flat_map(of_group).collect()
     }
 
-    /// Every group of a stratum has the same parameters, and so the same failed runs.
-    fn failed_runs(&self) -> Vec<u32> {
-        self.tallies.failed(self.groups.start).to_vec()
-    }
-
     fn level(&self, group: usize, run: u32) -> Option<u32> {
         let level = match self.level_of_run {
             Some(levels) => levels[run as usize],
@@ -141,16 +149,17 @@ impl Stratum<'_> {
         self.positions[level as usize].map(|_| level)
     }
 
-    /// Adds the failed and missing runs as they would tell most against a trend: as long as the
-    /// longest seen, with as many hits as they may have on the trend's low side and none on its high side.
-    /// `None` if they outnumber what is known, and so overturn any trend.
+    /// Adds the failed and missing runs, with the counts that would tell most against the trend.
+    ///
+    /// Each is as long as the longest run seen, with the most hits possible on the trend's low side
+    /// and none on its high side. `None` if they outnumber the known points, and so overturn any trend.
     fn with_worst_case(
         &self,
-        mut points: Vec<Point>,
+        mut points: Vec<Observation>,
         failed: &[u32],
         hits_at_most: Option<u64>,
         is_rising: bool,
-    ) -> Option<Vec<Point>> {
+    ) -> Option<Vec<Observation>> {
         let levels = levels_of(&points);
         let spanned = if self.level_of_run.is_some() {
             1
@@ -200,16 +209,16 @@ fn is_monotonic(counts: &[(u32, Tally)], levels: usize) -> bool {
     rates().is_sorted() != rates().rev().is_sorted()
 }
 
-/// In order.
-fn levels_of(points: &[Point]) -> Vec<u32> {
+/// The distinct levels, in rising order.
+fn levels_of(points: &[Observation]) -> Vec<u32> {
     let mut levels: Vec<_> = points.iter().map(|&(_, level, _)| level).collect();
     levels.sort_unstable();
     levels.dedup();
     levels
 }
 
-impl Tested {
-    fn of(mut points: Vec<Point>, stratum: &Stratum) -> Self {
+impl SiteTrend {
+    fn of(mut points: Vec<Observation>, stratum: &Stratum) -> Self {
         let levels = levels_of(&points);
         points.sort_by_key(|&(draw, level, _)| (draw, level));
         points.dedup_by(|later, sum| {
@@ -247,38 +256,38 @@ impl Tested {
             is_event: stratum.tallies.sites[stratum.site].is_event,
             has_no_hits: all.iter().all(|(_, tally)| tally.hits == 0),
             is_exactly_monotonic: stratum.is_exact() && is_monotonic(&all, levels.len()),
-            unfinished: None,
+            unknown: None,
         }
     }
 
-    /// With unfinished runs, only a trend that they could not overturn is given.
-    pub fn conclude(&mut self, p_adjusted: Option<f64>) {
-        let stands = |&p: &f64| {
-            self.unfinished.as_ref().is_none_or(|it| {
-                if p <= ALPHA {
-                    it.is_survived
-                } else {
-                    it.are_minor
-                }
-            })
-        };
-        let needs_test = !self.is_exactly_monotonic || self.unfinished.is_some();
-        self.p_adjusted = p_adjusted.filter(stands).filter(|_| needs_test);
+    pub(super) fn p_value(&self) -> Option<f64> {
+        Some(self.trend?.p_value)
     }
 
-    pub fn direction(&self) -> &'static str {
-        match self.trend.zip(self.p_adjusted) {
-            _ if self.is_exactly_monotonic && self.unfinished.is_none() => {
-                if self.ends[0] < self.ends[1] {
-                    "rising"
-                } else {
-                    "falling"
-                }
-            }
-            None => "untested",
-            Some((_, p)) if p > ALPHA => "unclear",
-            Some((trend, _)) if trend.slope > 0.0 => "rising",
-            Some(_) => "falling",
+    fn needs_test(&self) -> bool {
+        !self.is_exactly_monotonic || self.unknown.is_some()
+    }
+
+    /// Keeps the corrected p-value, unless the runs of unknown outcome could overturn what it says.
+    pub(super) fn conclude(&mut self, p_adjusted: Option<f64>) {
+        let stands = |&p: &f64| match &self.unknown {
+            Some(unknown) if p <= ALPHA => unknown.is_survived,
+            Some(unknown) => unknown.are_minor,
+            None => self.needs_test(),
+        };
+        self.p_adjusted = p_adjusted.filter(stands);
+    }
+
+    pub fn direction(&self) -> Direction {
+        let is_rising = match self.trend.zip(self.p_adjusted) {
+            _ if !self.needs_test() => self.ends[0] < self.ends[1],
+            None => return Direction::Untested,
+            Some((_, p)) if p > ALPHA => return Direction::Unclear,
+            Some((trend, _)) => trend.slope > 0.0,
+        };
+        match is_rising {
+            true => Direction::Rising,
+            false => Direction::Falling,
         }
     }
 }

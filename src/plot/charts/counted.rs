@@ -4,6 +4,9 @@ use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::analysis::unfinished::Unfinished;
+use crate::phrases::headline;
+use crate::results::group::draws::Design;
 use crate::results::{Aliases, Key, Tallies};
 use crate::{Result, Results};
 
@@ -12,7 +15,9 @@ pub(crate) struct Counted<'a> {
     /// With no paths in their names, since figures are passed on.
     pub results: Results,
     pub aliases: Aliases,
-    /// By request.
+    pub headline: String,
+    design: Design,
+    /// The keys made so far, by the request for each.
     keys: RefCell<HashMap<String, Key>>,
     /// Most figures group as the first does. Keeping more would take memory for each.
     first: OnceCell<(Vec<Key>, Arc<Tallies>)>,
@@ -21,9 +26,12 @@ pub(crate) struct Counted<'a> {
 impl<'a> Counted<'a> {
     pub fn new(original: &'a Results) -> Result<Self> {
         let aliases = Aliases::of(&[original])?;
+        let results = aliases.rename(original)?;
         Ok(Self {
             original,
-            results: aliases.rename(original)?,
+            headline: headline(&results, &Unfinished::of(&results)?),
+            design: Design::of(&results)?,
+            results,
             aliases,
             keys: RefCell::default(),
             first: OnceCell::new(),
@@ -50,7 +58,8 @@ impl<'a> Counted<'a> {
         {
             return Ok(tallies.clone());
         }
-        let tallies = Arc::new(Tallies::of(&self.results, &keys)?);
+        let tallies = Tallies::of_sites(&self.results, &keys, 0..usize::MAX, &self.design)?;
+        let tallies = Arc::new(tallies);
         _ = self.first.set((keys, tallies.clone()));
         Ok(tallies)
     }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use branchstat_base::invalid;
 
 use super::counted::Counted;
+use crate::Result;
 use crate::plot::style::PALETTE;
 use crate::results::{Key, Levels, Tallies};
-use crate::{Result, Results};
 
 /// More values than this are not told apart on an axis that has no scale.
 pub(crate) const MAX_CATEGORIES: usize = 40;
@@ -36,7 +36,7 @@ impl Grid {
                 }
             }
         }
-        let subtitle = subtitle(&counted.results, &pooled, &along.iter().collect::<Vec<_>>())?;
+        let subtitle = subtitle(counted, &pooled, &Vec::from_iter(&along));
         let has_axis = along.is_some();
         keys.extend(along);
         let tallies = counted.tallies(keys)?;
@@ -56,8 +56,8 @@ impl Grid {
     }
 }
 
-pub(crate) fn subtitle(results: &Results, pooled: &[Key], axes: &[&Key]) -> Result<String> {
-    let mut subtitle = results.headline()?;
+pub(crate) fn subtitle(counted: &Counted, pooled: &[Key], axes: &[&Key]) -> String {
+    let mut subtitle = counted.headline.clone();
     if !pooled.is_empty() {
         subtitle += &format!(
             "; pooled over {}",
@@ -67,7 +67,7 @@ pub(crate) fn subtitle(results: &Results, pooled: &[Key], axes: &[&Key]) -> Resu
     for key in axes.iter().filter(|key| key.levels.ranges.is_some()) {
         subtitle += &format!("; {} in {} bins", key.name(), key.levels.len());
     }
-    Ok(subtitle)
+    subtitle
 }
 
 /// The label of each level, for an axis that has no scale.

@@ -62,11 +62,8 @@ pub(crate) fn over_keys(
             x.name()
         ));
     }
-    let subtitle = subtitle(
-        &counted.results,
-        &counted.keys_without(&[x.name(), y.name()])?,
-        &[&x, &y],
-    )?;
+    let pooled = counted.keys_without(&[x.name(), y.name()])?;
+    let subtitle = subtitle(counted, &pooled, &[&x, &y]);
     let sides = [Side::of(&x)?, Side::of(&y)?];
     let tallies = counted.tallies(vec![x, y])?;
     let map = |site: usize| {

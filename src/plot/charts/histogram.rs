@@ -42,7 +42,7 @@ pub(crate) fn of_hits(counted: &Counted, named: &[String]) -> Result<Content> {
     });
     Ok(Content::new(
         Histograms(sites.collect()),
-        counted.results.headline()?,
+        counted.headline.clone(),
         &tallies,
         named,
     ))
@@ -51,8 +51,8 @@ pub(crate) fn of_hits(counted: &Counted, named: &[String]) -> Result<Content> {
 impl Histogram {
     /// `None` if no run reached the site.
     fn of(tallies: &Tallies, site: usize) -> Option<Self> {
-        let cells =
-            (0..tallies.groups.len()).map(|group| Tally::total(&tallies.cell(group, site).tallies));
+        let cells = (0..tallies.groups.len())
+            .map(|group| Tally::total(&tallies.counts(group, site).tallies));
         let (hits, visits) = cells.fold((0, 0), |a, b| (a.0 + b.0, a.1 + b.1));
         let is_mirrored = !tallies.sites[site].is_event && 10 * hits > 9 * visits;
         let rarer = |run: Tally| Tally {

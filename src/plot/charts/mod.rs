@@ -86,7 +86,9 @@ pub(crate) fn choose_sites(tallies: &Tallies, named: &[String], most: usize) -> 
     let mut sites = Vec::from_iter(0..tallies.sites.len());
     if sites.len() > most {
         sites.sort_by_cached_key(|&site| {
-            !(0..tallies.groups.len()).any(|group| tallies.cell(group, site).has_hits())
+            let groups = 0..tallies.groups.len();
+            let mut runs = groups.flat_map(|group| tallies.counts(group, site).of_all_runs());
+            runs.all(|(_, tally)| tally.hits == 0)
         });
         sites.truncate(most);
     }

@@ -68,38 +68,38 @@ pub(crate) fn of_rates(counted: &Counted, named: &[String]) -> Result<Content> {
 }
 
 pub(crate) fn of_ratios(comparison: &Comparison, named: &[String]) -> Result<Content> {
-    let listing = &comparison.listing;
+    let listing = &comparison.sites;
     let named = named.iter().map(|name| find_site(&listing.sites, name));
     let named = named.collect::<Result<Vec<_>>>()?;
-    let mut lines = Vec::from_iter(
+    let mut compared = Vec::from_iter(
         listing
-            .lines
+            .rows
             .iter()
-            .filter(|line| named.is_empty() || named.contains(&line.site)),
+            .filter(|row| named.is_empty() || named.contains(&row.site)),
     );
-    let wanted = lines.len();
-    lines.sort_by_key(|line| {
-        let is_dispensable = wanted > MAX_ROWS && !line.answer.change.is_flagged();
+    let wanted = compared.len();
+    compared.sort_by_key(|row| {
+        let is_dispensable = wanted > MAX_ROWS && !row.answer.change.is_flagged();
         (
             is_dispensable,
-            named.iter().position(|&site| site == line.site),
-            line.site,
+            named.iter().position(|&site| site == row.site),
+            row.site,
         )
     });
-    let rows = lines.into_iter().take(MAX_ROWS).map(|line| {
-        let (found, group) = (line.answer.ratio, listing.groups.describe(line.group));
+    let rows = compared.into_iter().take(MAX_ROWS).map(|row| {
+        let (found, group) = (row.answer.ratio, listing.groups.describe(row.group));
         let mark = match (found.ratio, found.interval) {
-            _ if line.answer.is_in_doubt() => Mark::Absent(""),
+            _ if row.answer.withheld.is_some() => Mark::Absent(""),
             (Some(0.0), Some(ends)) => Mark::Below(ends.high),
             (Some(f64::INFINITY), Some(ends)) if ends.low > 0.0 => Mark::Above(ends.low),
             (Some(value), interval @ Some(_)) if value.is_finite() => Mark::Value {
                 value,
                 interval,
-                is_solid: line.answer.change.is_flagged(),
+                is_solid: row.answer.change.is_flagged(),
             },
             _ => Mark::Absent(""),
         };
-        let site = &listing.sites[line.site].name;
+        let site = &listing.sites[row.site].name;
         Row {
             name: if group.is_empty() {
                 site.to_string()
@@ -107,16 +107,17 @@ pub(crate) fn of_ratios(comparison: &Comparison, named: &[String]) -> Result<Con
                 format!("{site}, {group}")
             },
             marks: vec![mark],
-            words: matches!(mark, Mark::Absent(_)).then(|| line.answer.reading()),
+            words: matches!(mark, Mark::Absent(_)).then(|| row.answer.reading()),
         }
     });
+    let [a, b] = comparison.headlines();
     Ok(Content {
         chart: Arc::new(Forest {
             series: vec![String::new()],
             rows: rows.collect(),
             is_ratio: true,
         }),
-        subtitle: comparison.headline.clone(),
+        subtitle: format!("A: {a}; B: {b}"),
         wanted,
     })
 }

@@ -4,7 +4,7 @@ use branchstat_base::format::rate;
 use branchstat_stats::{Estimate, Interval, Status};
 
 use super::canvas::{Marker, Point};
-use crate::report::text::format::between;
+use crate::phrases::between;
 use crate::results::Tallies;
 
 #[derive(Clone, Copy)]

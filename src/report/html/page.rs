@@ -10,6 +10,8 @@ use branchstat_base::whole_file::write_whole;
 use polars::prelude::*;
 
 use super::element;
+use crate::analysis::unfinished::Unfinished;
+use crate::phrases::headline;
 use crate::report::html;
 use crate::results::RunStatus;
 use crate::{Manifest, Result, Results, Table};
@@ -48,7 +50,8 @@ impl Results {
             ("Sites", table_section(&self.sites())),
             ("What was run", manifest_section(self.manifest())?),
         ];
-        Ok(page(&self.manifest().name, &self.headline()?, &sections))
+        let headline = headline(self, &Unfinished::of(self)?);
+        Ok(page(&self.manifest().name, &headline, &sections))
     }
 
     /// Writes the [`report`](Self::report) to an `.html` file.

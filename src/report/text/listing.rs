@@ -8,14 +8,15 @@ use branchstat_base::files::folder_of;
 use branchstat_base::format::{count, or_blank, rate};
 use branchstat_base::invalid;
 use branchstat_stats::Estimate;
-use polars::prelude::{Column, DataFrame};
 
 use super::overview::Align::{Code, Left, Right};
 use super::overview::{Findings, Overview};
+use super::remarks;
 use crate::analysis::ranking::{SiteRank, rarer_side, with_failed_runs};
 use crate::analysis::summary::Summary;
+use crate::analysis::unfinished::Unfinished;
 use crate::results::Results;
-use crate::results::tables::sites::{SiteRow, reason};
+use crate::results::tables::sites::SiteRow;
 use crate::{Result, Source};
 
 /// The lines shown before and after each site.
@@ -23,8 +24,8 @@ const CONTEXT: u32 = 3;
 /// A side that is taken this seldom is marked.
 const RARE: f64 = 0.01;
 
-/// What stands beside a line: its mark, hits, visits, rate and kind. Then the code that it is about.
-type Note = ([String; 5], String);
+/// The cells beside a line (its mark, hits, visits, rate and kind), and the code that they are about.
+type Annotation = ([String; 5], String);
 
 impl Results {
     /// The source with the counts of all runs beside it, failed ones too, and a `!` on each line where a
@@ -35,35 +36,24 @@ impl Results {
     /// its headers, a header for that alone, or the folder that the names in `sites` start from. A
     /// file that has changed is refused.
     pub fn listing(&self, source: impl Into<Source>) -> Result<Findings> {
-        let (places, summary) = (self.site_rows()?, Summary::of(&self.by(&[])?)?);
-        let mut files = BTreeMap::<&str, BTreeMap<u32, Vec<Note>>>::new();
+        let (sites, summary) = (self.site_rows()?, Summary::of(&self.by(&[])?)?);
+        let mut files = BTreeMap::<&str, BTreeMap<u32, Vec<Annotation>>>::new();
         let mut add = |file, line, note| {
-            files
-                .entry(file)
-                .or_default()
-                .entry(line)
-                .or_default()
-                .push(note)
+            let lines = files.entry(file).or_default();
+            lines.entry(line).or_default().push(note)
         };
-        for line in summary
-            .lines
-            .iter()
-            .filter(|line| !places[line.site].file.is_empty())
-        {
-            let place = &places[line.site];
-            add(place.file, place.line, note(place, &line.answer.estimate));
+        for row in &summary.rows {
+            let site = &sites[row.site];
+            if !site.file.is_empty() {
+                add(site.file, site.line, note(site, &row.answer.estimate));
+            }
         }
-        for missed in self
-            .missed()?
-            .into_iter()
-            .filter(|missed| missed.obstacle.is_some())
-        {
-            let cells = ["", "", "", "", "no probe"].map(str::to_owned);
-            add(
-                &missed.file,
-                missed.line,
-                (cells, format!("{}: {}", missed.text, reason(missed))),
-            );
+        for missed in self.missed()? {
+            if let Some(obstacle) = &missed.obstacle {
+                let cells = ["", "", "", "", "no probe"].map(str::to_owned);
+                let code = format!("{}: {obstacle}", missed.text);
+                add(&missed.file, missed.line, (cells, code));
+            }
         }
 
         let mut rows = Vec::new();
@@ -82,35 +72,16 @@ impl Results {
             ("probe", Left),
             ("source", Code),
         ];
+        let unfinished = Unfinished::of(self)?;
+        let failures = remarks::failures(&unfinished, "Failed runs count here as far as they got.");
         let overview = Overview {
-            heading: format!("{}: {}", self.manifest.name, self.headline()?),
+            heading: remarks::heading(self, &unfinished),
             columns: columns.map(|(name, align)| (name.to_owned(), align)).into(),
             rows,
-            remarks: Vec::from_iter(self.failures()?.1.map(|(run, message)| {
-                format!(
-                    "Failed runs count here as far as they got. The first was run {run}: {message}"
-                )
-            })),
+            remarks: Vec::from_iter(failures),
         };
-        Ok(Findings {
-            table: self.sites_with_totals(&summary)?,
-            overview,
-        })
-    }
-
-    fn sites_with_totals(&self, summary: &Summary) -> Result<DataFrame> {
-        let totals = |name: &str, total: fn(&Estimate) -> Option<u128>| {
-            let mut values = vec![None; self.sites.height()];
-            for line in &summary.lines {
-                values[line.site] =
-                    total(&line.answer.estimate).and_then(|sum| u64::try_from(sum).ok());
-            }
-            Column::new(name.into(), values)
-        };
-        Ok(self.sites.hstack(&[
-            totals("hits", |e| Some(with_failed_runs(e).0)),
-            totals("visits", |e| with_failed_runs(e).1),
-        ])?)
+        let table = summary.site_totals(self)?;
+        Ok(Findings { table, overview })
     }
 
     /// The files that the user means, by their recorded names.
@@ -173,8 +144,8 @@ impl Results {
     }
 }
 
-fn note(place: &SiteRow, estimate: &Estimate) -> Note {
-    let is_notable = match SiteRank::of(place, estimate) {
+fn note(site: &SiteRow, estimate: &Estimate) -> Annotation {
+    let is_notable = match SiteRank::of(site, estimate) {
         SiteRank::Nonfinite => true,
         SiteRank::BothSides => rarer_side(estimate) < RARE,
         _ => false,
@@ -188,13 +159,13 @@ fn note(place: &SiteRow, estimate: &Estimate) -> Note {
         count(hits),
         or_blank(visits, count),
         or_blank(share, rate),
-        if place.is_guard { "guard" } else { place.kind }.to_owned(),
+        if site.is_guard { "guard" } else { site.kind }.to_owned(),
     ];
-    (cells, place.text.to_owned())
+    (cells, site.text.to_owned())
 }
 
 /// A line with one site has its counts beside it. With more, each has a row below the line.
-fn annotate(text: &str, notes: &BTreeMap<u32, Vec<Note>>) -> Vec<Vec<String>> {
+fn annotate(text: &str, notes: &BTreeMap<u32, Vec<Annotation>>) -> Vec<Vec<String>> {
     let around = |&line: &u32| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
     let shown: BTreeSet<_> = notes.keys().flat_map(around).collect();
     // Marking a gap of one line would save nothing.

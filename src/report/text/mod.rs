@@ -1,8 +1,12 @@
-//! Answers as plain text: numbers, tables and sentences for a person.
+//! Answers as plain text, with a file for each. `overview` is the table that they all fill.
 
-pub(crate) mod format;
+pub(crate) mod check;
+mod compare;
 mod listing;
 pub(crate) mod overview;
-pub(crate) mod reading;
+mod remarks;
+mod summary;
+mod trend;
 mod unprobed;
 mod witnesses;
+mod worst;

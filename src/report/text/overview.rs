@@ -3,8 +3,11 @@
 use std::fmt;
 
 use polars::prelude::DataFrame;
+use unicode_width::UnicodeWidthStr;
 
-#[derive(Clone)]
+use crate::analysis::answers::Answers;
+
+#[derive(Clone, Default)]
 pub(crate) struct Overview {
     pub heading: String,
     pub columns: Vec<(String, Align)>,
@@ -16,8 +19,62 @@ pub(crate) struct Overview {
 pub(crate) enum Align {
     Left,
     Right,
-    /// To the left, with its spaces kept.
+    /// Source code, which is aligned left and keeps its spaces.
     Code,
+}
+
+/// A column of an overview: its name, its alignment and the text of an item.
+pub(super) type TextColumn<'a, T> = (&'a str, Align, &'a dyn Fn(&T) -> String);
+
+impl Overview {
+    pub(super) fn new(heading: String) -> Self {
+        Self {
+            heading,
+            ..Self::default()
+        }
+    }
+
+    /// Starts a row for each answer, with its keys and its site.
+    pub(super) fn of_answers<T>(heading: String, answers: &Answers<T>) -> Self {
+        let names = answers
+            .groups
+            .keys
+            .iter()
+            .map(|key| key.name())
+            .chain(["site"]);
+        let rows = answers.rows.iter().map(|row| {
+            let site = answers.sites[row.site].name.to_string();
+            answers.groups.labels(row.group).chain([site]).collect()
+        });
+        Self {
+            columns: names.map(|name| (name.to_owned(), Align::Left)).collect(),
+            rows: rows.collect(),
+            ..Self::new(heading)
+        }
+    }
+
+    /// Adds columns on the right. There is an item for each row.
+    pub(super) fn with_columns<'a, T: 'a>(
+        mut self,
+        items: impl ExactSizeIterator<Item = &'a T>,
+        columns: &[TextColumn<T>],
+    ) -> Self {
+        self.columns.extend(
+            columns
+                .iter()
+                .map(|&(name, align, _)| (name.to_owned(), align)),
+        );
+        self.rows.resize(items.len(), Vec::new());
+        for (row, item) in self.rows.iter_mut().zip(items) {
+            row.extend(columns.iter().map(|(_, _, show)| show(item)));
+        }
+        self
+    }
+
+    pub(super) fn with_remarks(mut self, remarks: impl IntoIterator<Item = String>) -> Self {
+        self.remarks.extend(remarks);
+        self
+    }
 }
 
 /// An answer as a DataFrame, and in words when it is printed or ends a notebook cell.
@@ -34,7 +91,7 @@ impl Findings {
     }
 }
 
-/// Notebooks and `main` print with `Debug`, so both ways give the overview.
+/// Implements `Display` and `Debug` alike, since notebooks and `main` print with `Debug`.
 macro_rules! print_as {
     ($type:ty, |$this:ident| $printed:expr) => {
         impl std::fmt::Display for $type {
@@ -51,7 +108,7 @@ macro_rules! print_as {
         }
     };
 }
-pub(crate) use print_as;
+pub(super) use print_as;
 
 print_as!(Findings, |findings| findings.overview);
 
@@ -61,27 +118,44 @@ impl fmt::Display for Overview {
         let printable = |text: &str| text.replace(char::is_control, " ");
         let header: Vec<_> = self.columns.iter().map(|(name, _)| name.clone()).collect();
         let lines = || [&header].into_iter().chain(&self.rows);
-        let width = |column: usize| lines().map(|line| line[column].chars().count()).max();
+        let width_of = |cell: &str| printable(cell).width();
+        let width = |column: usize| lines().map(|line| width_of(&line[column])).max();
         let widths: Vec<_> = (0..header.len()).filter_map(width).collect();
 
         writeln!(f, "{}\n", printable(&self.heading))?;
         for line in lines() {
             let cells = line.iter().zip(&widths).zip(&self.columns);
             let cells = cells.map(|((cell, &width), (_, align))| {
-                let padding = " ".repeat(width - cell.chars().count());
+                let padding = " ".repeat(width - width_of(cell));
                 match align {
                     Align::Right => padding + cell,
                     Align::Left | Align::Code => cell.clone() + &padding,
                 }
             });
-            writeln!(
-                f,
-                "{}",
-                printable(cells.collect::<Vec<_>>().join("  ").trim_end())
-            )?;
+            let line = Vec::from_iter(cells).join("  ");
+            writeln!(f, "{}", printable(line.trim_end()))?;
         }
         self.remarks
             .iter()
             .try_for_each(|remark| write!(f, "\n{}", printable(remark)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn wide_and_combining_characters_stay_aligned() {
+        let sites = ["特異点", "e\u{301}", "a\tb"];
+        let overview = Overview::new("sites".to_owned()).with_columns(
+            sites.iter(),
+            &[
+                ("site", Align::Left, &|&site| site.to_owned()),
+                ("hits", Align::Right, &|_| "1".to_owned()),
+            ],
+        );
+        let table = "site    hits\n特異点     1\ne\u{301}          1\na b        1\n";
+        assert_eq!(overview.to_string(), format!("sites\n\n{table}"));
     }
 }

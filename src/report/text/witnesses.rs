@@ -5,6 +5,8 @@ use polars::prelude::*;
 
 use super::overview::{Align, Findings, Overview};
 use crate::Result;
+use crate::analysis::ranking::with_failed_runs;
+use crate::analysis::summary::Summary;
 use crate::results::Results;
 
 impl Results {
@@ -12,7 +14,7 @@ impl Results {
     pub fn show_witnesses(&self, site: &str) -> Result<Findings> {
         let table = self.witnesses_at(site)?;
         let cell = |column: &Column, row| match column.get(row) {
-            Ok(AnyValue::Float64(real)) => format!("{real:?}"),
+            Ok(AnyValue::Float64(float)) => format!("{float:?}"),
             Ok(AnyValue::Null) | Err(_) => String::new(),
             Ok(other) => other.str_value().into_owned(),
         };
@@ -30,14 +32,18 @@ impl Results {
         };
         Ok(Findings { table, overview })
     }
+}
 
-    /// Says how many hits have witnesses, if any have, given the hits of a site in all runs.
-    pub(crate) fn witness_remark(&self, hits: impl Fn(&str) -> u128) -> Result<Option<String>> {
-        let sites = self.kept_at_each_site()?;
-        let kept: u128 = sites.values().copied().map(u128::from).sum();
-        let all: u128 = sites.keys().map(|site| hits(site)).sum();
-        let (kept, others) = (count(kept), count(all.saturating_sub(kept)));
-        let remark = format!("Hits with their values in `witnesses`: {kept}. Not kept: {others}.");
-        Ok((!sites.is_empty()).then_some(remark))
-    }
+/// Says how many hits have witnesses, if any have.
+pub(super) fn remark(results: &Results, summary: &Summary) -> Result<Option<String>> {
+    let sites = results.kept_at_each_site()?;
+    let kept: u128 = sites.values().copied().map(u128::from).sum();
+    let rows = summary.rows.iter();
+    let rows = rows.filter(|row| sites.contains_key(summary.sites[row.site].name.as_str()));
+    let hits: u128 = rows
+        .map(|row| with_failed_runs(&row.answer.estimate).0)
+        .sum();
+    let (kept, others) = (count(kept), count(hits.saturating_sub(kept)));
+    let remark = format!("Hits with their values in `witnesses`: {kept}. Not kept: {others}.");
+    Ok((!sites.is_empty()).then_some(remark))
 }

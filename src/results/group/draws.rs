@@ -18,13 +18,13 @@ const SAMPLE: &str = "sample";
 #[derive(Default)]
 pub(crate) struct Design {
     /// Empty if every run is a draw of its own.
-    roles: Vec<Role>,
+    roles: Vec<RunRole>,
     /// The parameters that a sample sets.
     sampled: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Role {
+struct RunRole {
     /// The first run of its sample, if it is one of several samples.
     sample: Option<u32>,
     ignores_seed: bool,
@@ -52,7 +52,7 @@ impl Design {
         if rows.is_none() && !ignores_seed {
             return Ok(Self::default());
         }
-        let mut roles = vec![Role::default(); results.runs.height()];
+        let mut roles = vec![RunRole::default(); results.runs.height()];
         if let Some(rows) = rows {
             // Merged results may have several tables of samples, whose rows then differ in value.
             let merged = if results.manifest.origins.is_empty() {
@@ -75,23 +75,24 @@ impl Design {
         Ok(Self { roles, sampled })
     }
 
-    /// For the runs of `a` followed by those of `b`.
+    /// The design of the runs of `a` followed by those of `b`.
     pub fn of_both(a: &Results, b: &Results) -> Result<Self> {
         let (mut both, mut later) = (Self::of(a)?, Self::of(b)?);
         if both.roles.is_empty() && later.roles.is_empty() {
             return Ok(both);
         }
-        both.roles.resize(a.runs.height(), Role::default());
-        later.roles.resize(b.runs.height(), Role::default());
-        both.roles.extend(later.roles.into_iter().map(|role| Role {
-            sample: role.sample.map(|first| first + a.runs.height() as u32),
-            ..role
-        }));
+        both.roles.resize(a.runs.height(), RunRole::default());
+        later.roles.resize(b.runs.height(), RunRole::default());
+        both.roles
+            .extend(later.roles.into_iter().map(|role| RunRole {
+                sample: role.sample.map(|first| first + a.runs.height() as u32),
+                ..role
+            }));
         both.sampled.extend(later.sampled);
         Ok(both)
     }
 
-    /// `None` if each of these runs is a draw of its own.
+    /// The draws among these runs, or `None` if each run is a draw of its own.
     pub fn clusters(&self, runs: &[u32], keys: &[Key]) -> Option<Clusters> {
         let role = |run: &u32| self.roles[*run as usize];
         let first = runs.first().filter(|_| !self.roles.is_empty()).map(role)?;
@@ -120,9 +121,9 @@ impl Design {
     }
 }
 
-/// Runs that ignore their seed can still differ, by a race or by randomness of the host's own. If any
-/// two at one point do, all are left as independent draws.
-fn mark_copies(results: &Results, roles: &mut [Role]) -> Result<()> {
+/// Marks the runs that repeat an earlier one. Runs that ignore their seed can still differ, by a race
+/// or by the host's own randomness. If any two at one point do, all are left as independent draws.
+fn mark_copies(results: &Results, roles: &mut [RunRole]) -> Result<()> {
     let swept = Vec::from_iter(results.manifest.swept.keys().map(String::as_str));
     let points = results.first_alike(roles.iter().map(|role| role.sample), &swept)?;
     let (ids, is_finished) = results.outcomes()?;
@@ -191,7 +192,8 @@ impl Results {
         column.filter(|_| !self.manifest.says_what_was_run())
     }
 
-    /// In a file of counts, runs that share a seed share their random input. One seed for all is only that of the job.
+    /// The seeds of a file of counts, if some runs share one and so share their random input. A
+    /// single seed for all runs is only that of the job, and does not count.
     fn repeated_seeds(&self) -> Result<Option<&UInt64Chunked>> {
         if self.manifest.says_what_was_run() {
             return Ok(None);
@@ -203,13 +205,11 @@ impl Results {
             .then_some(seeds))
     }
 
-    /// Says so if all runs repeat one sample, since they then show nothing of any other.
-    pub(crate) fn lone_sample_remark(&self) -> Result<Option<String>> {
-        let rows = self.sample_rows()?;
-        let is_lone =
-            rows.is_some_and(|rows| rows.len() > 1 && rows.iter().all(|row| *row == rows[0]));
-        let remark = "All runs repeat one sample, so this says nothing of other samples.";
-        Ok((is_lone && self.manifest.origins.is_empty()).then(|| remark.to_owned()))
+    /// Whether all runs repeat one sample, and so show nothing of any other.
+    pub(crate) fn has_lone_sample(&self) -> Result<bool> {
+        let rows = self.sample_rows()?.unwrap_or_default();
+        let is_lone = rows.len() > 1 && rows.iter().all(|row| *row == rows[0]);
+        Ok(is_lone && self.manifest.origins.is_empty())
     }
 
     /// For each run, a number that the runs of its sample share: its row in the table of samples, or

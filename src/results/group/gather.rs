@@ -8,46 +8,46 @@ use branchstat_stats::Tally;
 use polars::prelude::*;
 use rayon::prelude::*;
 
-use super::cell::Cell;
 use super::key::Key;
+use super::run_counts::RunCounts;
 use super::tallies::SiteName;
 use crate::results::Results;
 use crate::{Error, Result};
 
-/// The most groups times sites.
-const MAX_CELLS: usize = 20_000_000;
+/// The limit on groups times sites.
+const MAX_GROUP_SITES: usize = 20_000_000;
 /// Fewer rows than this are not worth another thread.
 const MIN_ROWS: usize = 100_000;
 
 type ByCode = PlIndexMap<u64, Group>;
 
-pub(crate) struct Group {
+pub(super) struct Group {
     /// Its finished runs, as rows of `runs`.
     pub runs: Vec<u32>,
-    /// The failed runs that have its parameters, likewise.
+    /// The failed runs that have its parameters, as rows of `runs`.
     pub failed: Arc<[u32]>,
-    pub cells: Vec<Cell>,
+    pub sites: Vec<RunCounts>,
 }
 
-/// The groups in order of their codes. Only the cells of the `wanted` sites are filled.
-pub(crate) fn gather(
+/// The groups in order of their codes. Only the counts of the `wanted` sites are filled.
+pub(super) fn gather(
     results: &Results,
     keys: &[Key],
     sites: &[SiteName],
     wanted: Range<usize>,
 ) -> Result<ByCode> {
-    let pass = Pass::new(results, keys, sites, wanted)?;
+    let gatherer = Gatherer::new(results, keys, sites, wanted)?;
     let mut groups = ByCode::default();
-    if pass.of_row.is_none() {
+    if gatherer.of_row.is_none() {
         // A run with no rows belongs to its group all the same.
-        for (run, &code) in pass.of_run.iter().enumerate() {
-            pass.enter(&mut groups, code, run)?;
+        for (run, &code) in gatherer.of_run.iter().enumerate() {
+            gatherer.enter(&mut groups, code, run)?;
         }
     }
 
     // Where most runs have rows for few of the sites, room for every run would be wasted.
     let all_rows = results.counts.height() as f64;
-    let density = (all_rows / (pass.ids.len() * sites.len()) as f64).min(1.0);
+    let density = (all_rows / (gatherer.ids.len() * sites.len()) as f64).min(1.0);
     // A key that varies within runs has had the table read whole, so its codes fit the one piece.
     let pieces = results.counts.pieces(&["run", "site", "hits", "visits"]);
     for (number, piece) in pieces.enumerate() {
@@ -57,7 +57,7 @@ pub(crate) fn gather(
         let share = height.div_ceil(rayon::current_num_threads()).max(MIN_ROWS);
         let starts = Vec::from_iter((0..height).step_by(share));
         let parts = starts.into_par_iter().map(|start| {
-            // Growing the cells took longer than filling them. The first part will take in the others.
+            // Growing a vector is slower than filling it. The first part gets room for all the others.
             let fraction = match (number, start) {
                 (0, 0) => 1.0,
                 _ => 1.05 * share.min(height) as f64 / all_rows,
@@ -66,7 +66,7 @@ pub(crate) fn gather(
                 let runs = groups.get(&code).map_or(0, |group| group.runs.len());
                 (density * fraction * runs as f64) as usize
             };
-            pass.read(&piece, start..height.min(start + share), &room)
+            gatherer.read(&piece, start..height.min(start + share), &room)
         });
         let parts = parts.collect::<Result<Vec<_>>>()?;
         for (code, later) in parts.into_iter().flatten() {
@@ -76,13 +76,13 @@ pub(crate) fn gather(
             }
         }
     }
-    let cells = groups.values_mut().flat_map(|group| &mut group.cells);
-    cells.for_each(Cell::put_in_run_order);
+    let sites = groups.values_mut().flat_map(|group| &mut group.sites);
+    sites.for_each(RunCounts::put_in_run_order);
     groups.sort_unstable_keys();
     Ok(groups)
 }
 
-struct Pass<'a> {
+struct Gatherer<'a> {
     sites: PlIndexSet<&'a str>,
     wanted: Range<usize>,
     ids: Vec<u64>,
@@ -94,7 +94,7 @@ struct Pass<'a> {
     failed: PlHashMap<u64, Arc<[u32]>>,
 }
 
-impl<'a> Pass<'a> {
+impl<'a> Gatherer<'a> {
     fn new(
         results: &Results,
         keys: &[Key],
@@ -179,26 +179,24 @@ impl<'a> Pass<'a> {
                     continue;
                 }
 
-                let (cell, visits) = (
-                    &mut groups[group].cells[site],
-                    visits.copied().unwrap_or(hits),
-                );
-                if !cell.has_rows {
-                    *cell = Cell::with_room(room(code));
+                let of_site = &mut groups[group].sites[site];
+                let visits = visits.copied().unwrap_or(hits);
+                if !of_site.has_rows {
+                    *of_site = RunCounts::with_room(room(code));
                 }
                 if hits > visits {
                     return Err(damaged("more hits than visits"));
                 } else if visits > 0 && self.is_finished[run] {
-                    cell.add(run as u32, Tally { hits, visits })?;
+                    of_site.add(run as u32, Tally { hits, visits })?;
                 } else if visits > 0 {
-                    cell.add_failed(run as u32, Tally { hits, visits })?;
+                    of_site.add_failed(run as u32, Tally { hits, visits })?;
                 }
             }
         }
         Ok(groups)
     }
 
-    /// The row of `runs` with this id. With no runs missing between, it follows from the `last`.
+    /// The row of `runs` with this id. It follows from the `last` row unless runs are missing between.
     fn position(&self, id: u64, last: usize) -> Option<usize> {
         let guess = last.wrapping_add(id.wrapping_sub(*self.ids.get(last)?) as usize);
         match self.ids.get(guess) == Some(&id) {
@@ -211,7 +209,7 @@ impl<'a> Pass<'a> {
     fn enter(&self, groups: &mut ByCode, code: u64, run: usize) -> Result<usize> {
         let entry = groups.entry(code);
         let position = entry.index();
-        if position * self.sites.len() > MAX_CELLS {
+        if position * self.sites.len() > MAX_GROUP_SITES {
             return Err(too_many_groups());
         }
         let group = entry.or_insert_with(|| Group {
@@ -221,7 +219,7 @@ impl<'a> Pass<'a> {
                 .get(&self.of_run[run])
                 .cloned()
                 .unwrap_or_default(),
-            cells: vec![Cell::default(); self.sites.len()],
+            sites: vec![RunCounts::default(); self.sites.len()],
         });
         if self.is_finished[run] && group.runs.last() < Some(&(run as u32)) {
             group.runs.push(run as u32);
@@ -236,11 +234,13 @@ impl Group {
             .runs
             .partition_point(|run| Some(run) <= self.runs.last());
         self.runs.extend(&later.runs[known..]);
-        let cells = self.cells.par_iter_mut().zip(later.cells);
-        cells.try_for_each(|(cell, later)| cell.append(later))
+        let sites = self.sites.par_iter_mut().zip(later.sites);
+        sites.try_for_each(|(of_site, later)| of_site.append(later))
     }
 }
 
 fn too_many_groups() -> Error {
-    invalid!("groups times sites are over the limit of {MAX_CELLS}. Group by less, or use bins")
+    invalid!(
+        "groups times sites are over the limit of {MAX_GROUP_SITES}. Group by less, or use bins"
+    )
 }

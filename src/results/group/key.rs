@@ -16,7 +16,7 @@ const DEFAULT_BINS: usize = 10;
 #[derive(Clone)]
 pub(crate) struct Key {
     pub levels: Levels,
-    /// Whether it has one value in a run.
+    /// Whether the key has one value in a run.
     pub is_of_run: bool,
     /// The level of each run, or else of each row of `counts`.
     pub codes: Vec<u32>,
@@ -93,12 +93,19 @@ impl Results {
         }
     }
 
+    /// The parameters and the further columns of `counts`: the keys that a user has made.
+    pub(crate) fn user_keys(&self) -> Vec<&str> {
+        let mut keys = [self.parameters(), self.labels()].concat();
+        keys.retain(|name| !["step", "kernel"].contains(name));
+        keys
+    }
+
     /// The keys of the current grouping, less any with these names.
     pub(crate) fn keys_without(&self, names: &[&str]) -> Result<Vec<Key>> {
         self.keys_made_by(|request| Key::of(self, request), names)
     }
 
-    /// The same, for a caller that may have some of them already.
+    /// Like [`keys_without`](Self::keys_without), for a caller that keeps the keys it has made.
     pub(crate) fn keys_made_by(
         &self,
         make: impl Fn(&str) -> Result<Key>,

@@ -8,7 +8,8 @@ use polars::prelude::*;
 
 use crate::{Error, Result};
 
-/// Numbers are in rising order, with NaN and null last. Text is in order of first appearance.
+/// The values of a key. Numbers are in rising order, with NaN and null last.
+/// Text is in order of first appearance.
 #[derive(Clone)]
 pub(crate) struct Levels {
     /// For a bin, its median.
@@ -19,7 +20,7 @@ pub(crate) struct Levels {
 
 pub(crate) enum Bins {
     Unbinned,
-    /// Up to so many, of about equal size. Equal values share a bin.
+    /// Up to this many bins, of about equal size. Equal values share a bin.
     Equal(usize),
     /// A new bin starts at each of these.
     Edges(Vec<f64>),
@@ -47,7 +48,7 @@ impl FromStr for Bins {
 }
 
 impl Levels {
-    /// Also gives the level of each row.
+    /// The levels of a column, and the level of each of its rows.
     pub fn of(column: &Column) -> Result<(Self, Vec<u32>)> {
         let mut values = column.as_materialized_series().clone();
         let groups = values.group_tuples(true, true)?;
@@ -75,7 +76,7 @@ impl Levels {
         ))
     }
 
-    /// Joins neighbouring levels, and changes `codes` to match. What is not finite stays apart.
+    /// Joins neighbouring levels, and changes `codes` to match. NaN, infinity and null stay apart.
     pub fn binned(&self, bins: &Bins, codes: &mut [u32]) -> Result<Self> {
         if !self.is_numeric() {
             return Err(invalid!(
@@ -146,17 +147,17 @@ impl Levels {
         if self.values.dtype().is_string() {
             return Ok(vec![None; self.len()]);
         }
-        let reals = self.values.cast(&DataType::Float64)?;
-        Ok(reals
+        let floats = self.values.cast(&DataType::Float64)?;
+        Ok(floats
             .f64()?
             .iter()
-            .map(|real| real.filter(|real| real.is_finite()))
+            .map(|float| float.filter(|float| float.is_finite()))
             .collect())
     }
 
     pub fn label(&self, level: usize) -> String {
         let end = |ends: &Column| match ends.get(level) {
-            Ok(AnyValue::Float64(real)) => significant(real, 4),
+            Ok(AnyValue::Float64(float)) => significant(float, 4),
             _ => label(ends, level),
         };
         match self.ranges.as_ref().map(|ends| ends.each_ref().map(end)) {
@@ -166,11 +167,11 @@ impl Levels {
     }
 }
 
-/// A parameter's value.
+/// The text of a parameter's value.
 pub(crate) fn label(column: &Column, row: usize) -> String {
     match column.get(row) {
-        Ok(AnyValue::Float64(real)) => significant(real, 12),
-        Ok(AnyValue::Float32(real)) => significant(real.into(), 7),
+        Ok(AnyValue::Float64(float)) => significant(float, 12),
+        Ok(AnyValue::Float32(float)) => significant(float.into(), 7),
         Ok(AnyValue::Null) => "(none)".to_owned(),
         Ok(value) => value.str_value().into_owned(),
         Err(_) => String::new(),

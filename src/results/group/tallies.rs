@@ -7,18 +7,18 @@ use branchstat_base::invalid;
 use branchstat_stats::{ALPHA, Draws, Estimate, Evidence, Tally};
 use polars::prelude::{PlHashSet, PlSmallStr};
 
-use super::cell::Cell;
 use super::draws::{Clusters, Design};
 use super::gather::{Group, gather};
 use super::groups::Groups;
 use super::key::Key;
+use super::run_counts::RunCounts;
 use crate::Result;
 use crate::results::Results;
 use crate::results::manifest::origins::ORIGIN;
 
 /// An event is tested as if every run had at least this many visits, which is the Poisson limit.
 const EVENT_VISITS: u64 = 1 << 50;
-/// It has so many times the most hits of a run, if that is more.
+/// An event is given this many visits for each hit of its worst run, if that makes more.
 const VISITS_FOR_A_HIT: u64 = 1 << 20;
 
 pub(crate) struct Tallies {
@@ -26,7 +26,7 @@ pub(crate) struct Tallies {
     pub sites: Vec<SiteName>,
     pub missing_runs: u64,
     members: Vec<Group>,
-    /// For each group, unless each of its runs is a draw of its own.
+    /// The draws of each group, or `None` where each run is a draw of its own.
     clusters: Vec<Option<Clusters>>,
     /// For each site, the visits that a run is taken to have. Only an event has any.
     event_visits: Vec<u64>,
@@ -42,15 +42,11 @@ pub(crate) struct SiteName {
 
 impl Tallies {
     pub fn of(results: &Results, keys: &[Key]) -> Result<Self> {
-        Self::of_sites(results, keys, 0..usize::MAX)
+        Self::of_sites(results, keys, 0..usize::MAX, &Design::of(results)?)
     }
 
-    /// Has counts for these sites only, and so takes less memory.
-    pub fn of_sites(results: &Results, keys: &[Key], wanted: Range<usize>) -> Result<Self> {
-        Self::of_design(results, keys, wanted, &Design::of(results)?)
-    }
-
-    pub(crate) fn of_design(
+    /// Tallies the `wanted` sites only, which takes less memory. Several calls can share a design.
+    pub fn of_sites(
         results: &Results,
         keys: &[Key],
         wanted: Range<usize>,
@@ -77,7 +73,7 @@ impl Tallies {
             .enumerate()
             .filter(|(_, it)| it.is_event || room < u64::MAX)
         {
-            let runs = members.iter().flat_map(|group| &group.cells[site].tallies);
+            let runs = members.iter().flat_map(|group| &group.sites[site].tallies);
             let most = runs.map(|run| run.visits).max().unwrap_or(0);
             if most > room {
                 return Err(invalid!(
@@ -105,8 +101,8 @@ impl Tallies {
         })
     }
 
-    pub fn cell(&self, group: usize, site: usize) -> &Cell {
-        &self.members[group].cells[site]
+    pub fn counts(&self, group: usize, site: usize) -> &RunCounts {
+        &self.members[group].sites[site]
     }
 
     /// The number of a group's runs that finished.
@@ -115,66 +111,65 @@ impl Tallies {
     }
 
     /// A group's finished runs, as rows of `runs`.
-    pub(crate) fn finished(&self, group: usize) -> &[u32] {
+    pub fn finished(&self, group: usize) -> &[u32] {
         &self.members[group].runs
     }
 
-    /// The failed runs that have a group's parameters, likewise.
-    pub(crate) fn failed(&self, group: usize) -> &[u32] {
+    /// The failed runs that have a group's parameters, as rows of `runs`.
+    pub fn failed(&self, group: usize) -> &[u32] {
         &self.members[group].failed
     }
 
-    pub(crate) fn splits_runs(&self) -> bool {
+    pub fn splits_runs(&self) -> bool {
         self.splits_runs
     }
 
     /// Whether a group's draws are samples, and not runs.
-    pub(crate) fn is_by_sample(&self, group: usize) -> bool {
+    pub fn is_by_sample(&self, group: usize) -> bool {
         self.clusters[group]
             .as_ref()
             .is_some_and(|it| it.is_by_sample)
     }
 
     /// Whether a group's runs have no randomness.
-    pub(crate) fn is_exact(&self, group: usize) -> bool {
+    pub fn is_exact(&self, group: usize) -> bool {
         self.clusters[group].as_ref().is_some_and(|it| it.is_exact)
     }
 
-    /// What turns the rate that a site is tested as into its frequency: for an event, hits in a run.
+    /// The factor that turns an event's tested rate into hits in a run. It is 1 for a condition.
     pub fn scale(&self, site: usize) -> f64 {
         self.event_visits[site].max(1) as f64
     }
 
-    /// A step or a kernel has only the sites that were probed in it.
+    /// Whether a group has a site. A step or a kernel has only the sites that were probed in it.
     pub fn has(&self, group: usize, site: usize) -> bool {
-        !self.splits_runs || self.cell(group, site).has_rows
+        !self.splits_runs || self.counts(group, site).has_rows
     }
 
     /// The groups and sites of merged results whose origin did not probe the site at all.
-    pub(crate) fn unprobed_places(&self, sites: Range<usize>) -> PlHashSet<(usize, usize)> {
+    pub fn unprobed(&self, sites: Range<usize>) -> PlHashSet<(usize, usize)> {
         let Some(key) = self.groups.keys.iter().position(|key| key.name() == ORIGIN) else {
             return PlHashSet::default();
         };
-        let mut places = self.places();
-        places.retain(|(_, site)| sites.contains(site));
+        let mut all = self.group_sites();
+        all.retain(|(_, site)| sites.contains(site));
         let in_origin = |&(group, site): &(usize, usize)| (self.groups.level(group, key), site);
-        let with_rows = places
+        let with_rows = all
             .iter()
-            .filter(|&&(group, site)| self.cell(group, site).has_rows);
+            .filter(|&&(group, site)| self.counts(group, site).has_rows);
         let probed: PlHashSet<_> = with_rows.map(in_origin).collect();
-        places
-            .into_iter()
-            .filter(|place| !probed.contains(&in_origin(place)))
+        all.into_iter()
+            .filter(|pair| !probed.contains(&in_origin(pair)))
             .collect()
     }
 
     /// Every group and site that there is something to say about.
-    pub fn places(&self) -> Vec<(usize, usize)> {
-        self.places_in(&self.each_group())
+    pub fn group_sites(&self) -> Vec<(usize, usize)> {
+        self.group_sites_in(&self.each_group())
     }
 
-    /// Every one of these spans of groups, and every site that it has.
-    pub fn places_in(&self, spans: &[Range<usize>]) -> Vec<(usize, usize)> {
+    /// The same, with the position of each of these spans of groups in place of a group.
+    pub fn group_sites_in(&self, spans: &[Range<usize>]) -> Vec<(usize, usize)> {
         let of_span = |span| (0..self.sites.len()).map(move |site| (span, site));
         let has =
             |&(span, site): &(usize, usize)| spans[span].clone().any(|group| self.has(group, site));
@@ -194,13 +189,13 @@ impl Tallies {
 
     /// The estimate as it stood after so many of the group's runs.
     pub fn estimate_of_first(&self, runs: usize, group: usize, site: usize) -> Estimate {
-        let cell = self.cell(group, site);
+        let counts = self.counts(group, site);
         let counted = match self.finished(group).get(runs) {
-            Some(next) => cell.runs.partition_point(|run| run < next),
-            None => cell.runs.len(),
+            Some(next) => counts.runs.partition_point(|run| run < next),
+            None => counts.runs.len(),
         };
         self.estimate_from(
-            &cell.tallies[..counted],
+            &counts.tallies[..counted],
             runs,
             group,
             site,
@@ -208,7 +203,7 @@ impl Tallies {
         )
     }
 
-    /// The same for an event as it is tested: as a rate with equal and very many visits.
+    /// The estimate of an event as it is tested: as a rate, with very many visits in every run.
     pub fn estimate_as_rate(&self, runs: usize, group: usize, site: usize) -> Estimate {
         let each = self
             .each_run(group, site)
@@ -234,7 +229,7 @@ impl Tallies {
             )
         });
         let failed = self
-            .cell(group, site)
+            .counts(group, site)
             .failed
             .iter()
             .map(|&(_, tally)| tally);
@@ -252,8 +247,8 @@ impl Tallies {
 
     /// Every finished run of a group with its counts, zeros included, in the form that tests take.
     pub fn each_run(&self, group: usize, site: usize) -> impl Iterator<Item = (u32, Tally)> {
-        let cell = self.cell(group, site);
-        let mut counted = cell.runs.iter().zip(&cell.tallies).peekable();
+        let counts = self.counts(group, site);
+        let mut counted = counts.runs.iter().zip(&counts.tallies).peekable();
         self.finished(group).iter().map(move |&run| {
             let own = counted.next_if(|&(&other, _)| other == run);
             (
@@ -263,7 +258,7 @@ impl Tallies {
         })
     }
 
-    pub(crate) fn as_tested(&self, site: usize, tally: Tally) -> Tally {
+    pub fn as_tested(&self, site: usize, tally: Tally) -> Tally {
         Tally {
             visits: tally.visits.max(self.event_visits[site]),
             ..tally
@@ -271,7 +266,7 @@ impl Tallies {
     }
 
     /// For each finished run of a group, the first run of its draw. A copy has none.
-    pub(crate) fn draw_of_each_run(&self, group: usize) -> impl Iterator<Item = Option<u32>> {
+    pub fn draw_of_each_run(&self, group: usize) -> impl Iterator<Item = Option<u32>> {
         let runs = self.finished(group).iter().enumerate();
         runs.map(move |(position, &run)| match &self.clusters[group] {
             Some(clusters) => Some(clusters.firsts[clusters.draw_of[position]? as usize]),
@@ -280,7 +275,7 @@ impl Tallies {
     }
 
     /// Every independent draw of a group, by its first run, with its counts as tests take them.
-    pub(crate) fn each_draw(&self, group: usize, site: usize) -> Vec<(u32, Tally)> {
+    pub fn each_draw(&self, group: usize, site: usize) -> Vec<(u32, Tally)> {
         let runs = self.each_run(group, site);
         match &self.clusters[group] {
             Some(clusters) => clusters

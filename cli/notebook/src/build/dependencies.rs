@@ -30,7 +30,8 @@ pub struct Links {
 
 impl Links {
     pub fn rustc_arguments(&self) -> impl Iterator<Item = String> {
-        let crates = (self.crates.iter()).map(|(name, file)| format!("--extern={name}={}", file.display()));
+        let crates =
+            (self.crates.iter()).map(|(name, file)| format!("--extern={name}={}", file.display()));
         crates.chain(self.search_paths.iter().map(|path| format!("-L{path}")))
     }
 }
@@ -39,7 +40,8 @@ impl Links {
 pub fn build(folder: &BuildFolder, dependencies: &Table) -> Result<Links> {
     let [record, links] = ["built.toml", "links.json"].map(|name| folder.scratch().join(name));
     let wanted = dependencies.to_string();
-    let is_editable = |(name, settings): (&String, _)| name != LIBRARY && path_of(settings).is_some();
+    let is_editable =
+        |(name, settings): (&String, _)| name != LIBRARY && path_of(settings).is_some();
     if !holds(&record, &wanted) || dependencies.iter().any(is_editable) {
         remove(&record)?;
         let graph = workspace::declare(folder, dependencies)?;
@@ -66,7 +68,10 @@ fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links>
         cargo.args(["--package", package]);
     }
     let mut log = File::create(folder.scratch().join("cargo.jsonl"))?;
-    let mut cargo = cargo.stdout(Stdio::piped()).spawn().context("cannot start cargo")?;
+    let mut cargo = cargo
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot start cargo")?;
 
     let mut links = Links::default();
     (links.search_paths).push(format!("dependency={}", compiled.search_path().display()));
@@ -79,9 +84,12 @@ fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links>
                 let is_slow = !built.fresh && third_party.contains(&built.package_id);
                 if let Some(reason) = reason.take_if(|_| is_slow) {
                     // evcxr shows the user only the lines that begin with `Compiling`.
-                    warn(format_args!("Compiling what {LIBRARY} depends on, which can take minutes: {reason}."));
+                    warn(format_args!(
+                        "Compiling what {LIBRARY} depends on, which can take minutes: {reason}."
+                    ));
                 }
-                let named = (built.filenames.iter()).filter(|file| file.parent().is_some_and(|parent| parent == compiled.0));
+                let named = (built.filenames.iter())
+                    .filter(|file| file.parent().is_some_and(|parent| parent == compiled.0));
                 // A procedural macro has no rlib, and the library has a dylib as well.
                 if let Some(file) = named.max_by_key(|file| file.extension() == Some("rlib")) {
                     let edges = graph.direct().filter(|edge| edge.pkg == built.package_id);

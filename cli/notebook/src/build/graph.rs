@@ -59,7 +59,10 @@ impl Graph {
 
     /// The edges to the `:dep`s.
     pub fn direct(&self) -> impl Iterator<Item = &NodeDep> {
-        let needs = self.nodes.values().filter(|node| self.name(&node.id) == NEEDS);
+        let needs = self
+            .nodes
+            .values()
+            .filter(|node| self.name(&node.id) == NEEDS);
         needs.flat_map(|node| &node.deps)
     }
 
@@ -94,7 +97,8 @@ impl Graph {
 
     /// The answer to rust-analyzer's `cargo metadata` for the crate that holds the cell.
     pub fn for_analysis(&self, cell_crate: &Path) -> Value {
-        let visible = self.reachable(|start, name| start != LIBRARY || is_ours(name) || VISIBLE.contains(&name));
+        let visible = self
+            .reachable(|start, name| start != LIBRARY || is_ours(name) || VISIBLE.contains(&name));
         let cell = json!({
             "id": NEEDS, "name": "ctx", "version": "1.0.0", "edition": "2024",
             "manifest_path": cell_crate.join("Cargo.toml"), "dependencies": [], "features": {},

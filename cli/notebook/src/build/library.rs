@@ -47,7 +47,10 @@ impl LibrarySource {
              for the library that this command carries",
             checkout.display()
         );
-        let parts = CODE.iter().chain(&COMMAND_MANIFESTS).chain(&[MANIFEST, LOCK]);
+        let parts = CODE
+            .iter()
+            .chain(&COMMAND_MANIFESTS)
+            .chain(&[MANIFEST, LOCK]);
         let files = parts
             .flat_map(|part| files_under(checkout, part))
             .map(|name| {
@@ -86,7 +89,10 @@ mod tests {
         for name in checkout.0.keys() {
             let is_for_tests = name.iter().nth(2).is_some_and(|part| part == "tests");
             let is_carried = carried.0.contains_key(name);
-            assert!(is_carried || is_for_tests, "library/ has no link to {name:?}");
+            assert!(
+                is_carried || is_for_tests,
+                "library/ has no link to {name:?}"
+            );
         }
         Ok(())
     }

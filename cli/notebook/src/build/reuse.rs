@@ -31,13 +31,18 @@ impl EarlierBuild {
     fn of_command(compiler: &str) -> Result<(Self, String), String> {
         let built_with = env!("BUILT_RUSTC");
         if compiler != built_with {
-            return Err(format!("this command was built with {built_with}, not {compiler}"));
+            return Err(format!(
+                "this command was built with {built_with}, not {compiler}"
+            ));
         }
         let compiled = (BUILT_IN.path()).map_or_else(ProfileFolder::of_command, ProfileFolder);
         let folder = compiled.0.display();
         let times = compiled.rlibs(LIBRARY).flat_map(|rlib| modified(&rlib));
         let Some(built) = times.max() else {
-            return Err(format!("this command's build is not in {folder} (if it has moved, set {})", BUILT_IN.0));
+            return Err(format!(
+                "this command's build is not in {folder} (if it has moved, set {})",
+                BUILT_IN.0
+            ));
         };
         if !has_owner_of_command(&compiled.0).unwrap_or(false) {
             return Err(format!("{folder} does not belong to this command's owner"));
@@ -77,7 +82,9 @@ fn is_filled(folder: &BuildFolder, compiler: &str, stamp: Option<&str>) -> bool 
 /// The notice for a kernel that would have to compile polars if it started now.
 pub fn first_build_notice(compiler: &str) -> io::Result<Option<String>> {
     let is_done = pool::folders(&pool::location()?).any(|other| is_filled(&other, compiler, None));
-    let reason = EarlierBuild::of_command(compiler).err().filter(|_| !is_done);
+    let reason = EarlierBuild::of_command(compiler)
+        .err()
+        .filter(|_| !is_done);
     Ok(reason.map(|reason| {
         format!("The first `:dep {LIBRARY}` compiles polars, which takes minutes, once: {reason}.")
     }))

@@ -74,7 +74,8 @@ impl ProfileFolder {
                 }
             }
         }
-        let is_wanted = |file: &PathBuf| name_and_hash(file).is_none_or(|(_, hash)| hashes.contains(hash));
+        let is_wanted =
+            |file: &PathBuf| name_and_hash(file).is_none_or(|(_, hash)| hashes.contains(hash));
         wanted.extend(entries(&source.search_path(), "lib").filter(is_wanted));
         let mut files = wanted.iter().flat_map(|path| files_under(&source.0, path));
         files.try_for_each(|file| link_or_copy(&source.0.join(&file), &self.0.join(&file)))
@@ -109,7 +110,10 @@ fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
 /// may watch a folder, so folders get their old times too.
 pub fn match_times(copy: &Path, original: &Path, parts: &[&str]) -> io::Result<()> {
     let mut edited = Vec::new();
-    for entry in (parts.iter()).flat_map(|part| WalkDir::new(copy.join(part))).flatten() {
+    for entry in (parts.iter())
+        .flat_map(|part| WalkDir::new(copy.join(part)))
+        .flatten()
+    {
         let name = entry.path().strip_prefix(copy).map_err(io::Error::other)?;
         let theirs = original.join(name);
         if entry.file_type().is_file() && !holds(&theirs, fs::read(entry.path())?) {

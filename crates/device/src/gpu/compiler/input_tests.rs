@@ -70,7 +70,8 @@ fn an_error_blames_the_probe_that_caused_it() {
     for compiler in releases() {
         let source = Source::code(text).define("B", 1).auto(Auto::all());
         let mut units = [TranslationUnit::read(&source).unwrap()];
-        let compile = |units: &[_]| compiler.compile(&units[0], &["k".into()], ImageKind::MarkedPtx);
+        let compile =
+            |units: &[_]| compiler.compile(&units[0], &["k".into()], ImageKind::MarkedPtx);
         compile_withdrawing_probes(&mut units, |file| file.name.as_ref(), compile).unwrap();
         let candidates = units[0].automatic.as_ref().unwrap().candidates();
         let withdrawn = candidates.filter(|it| it.obstacle.is_some());

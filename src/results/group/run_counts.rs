@@ -7,17 +7,17 @@ use crate::Result;
 
 /// The runs of a group that counted something at a site.
 #[derive(Clone, Default)]
-pub(crate) struct Cell {
+pub(crate) struct RunCounts {
     pub runs: Vec<u32>,
     /// An event has as many visits as hits.
     pub tallies: Vec<Tally>,
     /// The failed runs that counted something, with their counts.
     pub failed: Vec<(u32, Tally)>,
-    pub(crate) has_rows: bool,
+    pub(super) has_rows: bool,
 }
 
-impl Cell {
-    pub(crate) fn with_room(runs: usize) -> Self {
+impl RunCounts {
+    pub(super) fn with_room(runs: usize) -> Self {
         Self {
             runs: Vec::with_capacity(runs),
             tallies: Vec::with_capacity(runs),
@@ -27,7 +27,7 @@ impl Cell {
     }
 
     #[inline]
-    pub(crate) fn add(&mut self, run: u32, tally: Tally) -> Result<()> {
+    pub(super) fn add(&mut self, run: u32, tally: Tally) -> Result<()> {
         match self.tallies.last_mut() {
             Some(sum) if self.runs.last() == Some(&run) => add_checked(sum, tally)?,
             _ => {
@@ -38,7 +38,7 @@ impl Cell {
         Ok(())
     }
 
-    pub(crate) fn add_failed(&mut self, run: u32, tally: Tally) -> Result<()> {
+    pub(super) fn add_failed(&mut self, run: u32, tally: Tally) -> Result<()> {
         match self.failed.last_mut() {
             Some((last, sum)) if *last == run => add_checked(sum, tally)?,
             _ => self.failed.push((run, tally)),
@@ -46,29 +46,23 @@ impl Cell {
         Ok(())
     }
 
-    /// Whether any run hit, failed or not.
-    pub fn has_hits(&self) -> bool {
-        let failed = self.failed.iter().map(|(_, tally)| tally);
-        self.tallies
-            .iter()
-            .chain(failed)
-            .any(|tally| tally.hits > 0)
+    /// The counts of the finished runs, and then of the failed ones.
+    pub fn of_all_runs(&self) -> impl Iterator<Item = (u32, Tally)> {
+        let finished = self.runs.iter().copied().zip(self.tallies.iter().copied());
+        finished.chain(self.failed.iter().copied())
     }
 
-    /// The parts of different shards interleave.
-    pub(crate) fn put_in_run_order(&mut self) {
+    /// Sorts the runs, since those of different shards interleave.
+    pub(super) fn put_in_run_order(&mut self) {
         self.failed.sort_by_key(|&(run, _)| run);
         if !self.runs.is_sorted() {
             let mut rows = Vec::from_iter(self.runs.drain(..).zip(self.tallies.drain(..)));
             rows.sort_by_key(|&(run, _)| run);
-            for (run, tally) in rows {
-                self.runs.push(run);
-                self.tallies.push(tally);
-            }
+            (self.runs, self.tallies) = rows.into_iter().unzip();
         }
     }
 
-    pub(crate) fn append(&mut self, later: Self) -> Result<()> {
+    pub(super) fn append(&mut self, later: Self) -> Result<()> {
         self.has_rows |= later.has_rows;
         for (run, tally) in later.failed {
             self.add_failed(run, tally)?;
@@ -76,7 +70,7 @@ impl Cell {
         if self.runs.capacity() == 0 {
             (self.runs, self.tallies) = (later.runs, later.tallies);
         } else if let Some(&first) = later.runs.first() {
-            // That run may have rows on both sides of the cut.
+            // The first run of the later part may also have rows in this one.
             self.add(first, later.tallies[0])?;
             self.runs.extend(&later.runs[1..]);
             self.tallies.extend(&later.tallies[1..]);

@@ -20,34 +20,34 @@ pub(crate) enum Change {
 
 /// Why a row has no verdict, whatever its finished runs show.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Doubt {
+pub(crate) enum Withheld {
     FailedRuns,
     MissingRuns,
     /// The sides were not run on like inputs.
     UnlikeInputs,
-    /// The site cannot be told from a twin.
+    /// The site cannot be told from another with the same text.
     Ambiguous,
 }
 
 /// A run of A and its partner in B, each as a row of its own side's `runs` and its counts.
-pub(super) type Pair = [(u32, Tally); 2];
+pub(crate) type Pair = [(u32, Tally); 2];
 
 #[derive(Clone)]
-pub(crate) struct Compared {
+pub(crate) struct SiteComparison {
     /// `None` for a side that lacks the group or the site.
-    pub(super) sides: [Option<Estimate>; 2],
+    pub sides: [Option<Estimate>; 2],
     pub ratio: RateRatio,
     pub change: Change,
-    pub(super) p_value: Option<f64>,
-    pub(super) p_adjusted: Option<f64>,
+    pub p_value: Option<f64>,
+    pub p_adjusted: Option<f64>,
     /// The number of pairs of draws, if the test is paired.
-    pub(super) pairs: Option<u64>,
+    pub pairs: Option<u64>,
     /// How many paired runs have a lower rate in B, and those that have a higher one. `None` if no
     /// runs are paired.
-    pub(super) paired_runs: Option<(u64, Vec<Pair>)>,
-    pub(super) doubt: Option<Doubt>,
+    paired_runs: Option<(u64, Vec<Pair>)>,
+    pub withheld: Option<Withheld>,
     /// The runs of both sides that could have counted anything.
-    pub(super) unknown_runs: u64,
+    pub unknown_runs: u64,
     /// Whether one side pools points that the other lacks, or its unpaired runs contradict the pairs.
     has_unlike_runs: bool,
     is_group_in_b: bool,
@@ -62,7 +62,7 @@ impl Change {
         }
     }
 
-    pub(super) fn name(self) -> &'static str {
+    pub fn name(self) -> &'static str {
         match self {
             Self::Lower => "lower",
             Self::Higher => "higher",
@@ -76,7 +76,7 @@ impl Change {
     }
 }
 
-impl Compared {
+impl SiteComparison {
     pub(super) fn of(sides: &Sides, pairing: &Pairing, stratum: usize, site: usize) -> Self {
         let groups = sides.groups(stratum);
         let mut row = Self {
@@ -87,7 +87,7 @@ impl Compared {
             p_adjusted: None,
             pairs: None,
             paired_runs: None,
-            doubt: sides.is_ambiguous(site).then_some(Doubt::Ambiguous),
+            withheld: sides.is_ambiguous(site).then_some(Withheld::Ambiguous),
             unknown_runs: (0..2)
                 .filter_map(|side| Some(sides.unknown_runs(side, groups[side]?)))
                 .sum(),
@@ -116,15 +116,18 @@ impl Compared {
             .unwrap_or_default();
         let are_all_paired = pairs.len() == a.len().max(b.len());
         let has_hits = pairs.iter().flatten().any(|tally| tally.hits > 0);
-        let unpaired = || RateRatio::of(&a, &b, ALPHA);
         if pairs.is_empty() || !(are_all_paired || has_hits) {
-            self.ratio = unpaired();
+            self.ratio = RateRatio::of(&a, &b, ALPHA);
             return;
         }
         (self.ratio, self.pairs) = (RateRatio::of_pairs(&pairs, ALPHA), Some(pairs.len() as u64));
         let is_higher = |ratio: &RateRatio| ratio.interval.is_some_and(|ends| ends.low > 1.0);
-        if !are_all_paired && !is_higher(&self.ratio) && is_higher(&unpaired()) {
-            (self.ratio, self.pairs, self.has_unlike_runs) = (unpaired(), None, true);
+        // A rise in the runs with no partner must not hide behind the pairs.
+        if !are_all_paired && !is_higher(&self.ratio) {
+            let unpaired = RateRatio::of(&a, &b, ALPHA);
+            if is_higher(&unpaired) {
+                (self.ratio, self.pairs, self.has_unlike_runs) = (unpaired, None, true);
+            }
         }
     }
 
@@ -142,16 +145,16 @@ impl Compared {
             None => Change::Untested,
         };
         let is_misleading = self.has_unlike_runs && self.pairs.is_none();
-        let doubt = if is_misleading && self.sides.iter().all(Option::is_some) {
-            Doubt::UnlikeInputs
+        let withheld = if is_misleading && self.sides.iter().all(Option::is_some) {
+            Withheld::UnlikeInputs
         } else if self.stands(sides) {
             return;
         } else if self.sides.iter().flatten().any(|side| side.failed_runs > 0) {
-            Doubt::FailedRuns
+            Withheld::FailedRuns
         } else {
-            Doubt::MissingRuns
+            Withheld::MissingRuns
         };
-        self.doubt.get_or_insert(doubt);
+        self.withheld.get_or_insert(withheld);
         (self.change, self.p_value, self.p_adjusted) = (Change::Untested, None, None);
     }
 
@@ -162,9 +165,9 @@ impl Compared {
         else {
             return (0..2).all(|side| {
                 self.sides[side].as_ref().is_none_or(|estimate| {
-                    let failures = sides.failures[side];
-                    let is_known = estimate.unknown_runs(failures) == 0;
-                    (is_known || sides.has_few_unknown[side] && estimate.hits > 0)
+                    let unfinished = &sides.unfinished[side];
+                    let is_known = estimate.unknown_runs(unfinished.failures()) == 0;
+                    (is_known || unfinished.are_few() && estimate.hits > 0)
                         && has_usual_failures(estimate)
                 })
             });
@@ -174,9 +177,9 @@ impl Compared {
             _ => (0, 1, 1.0 / ends.low),
         };
         let widened = |side: usize, frequency| {
-            let hits =
-                sides.has_few_unknown[side].then(|| twice_the_worst(a.most.hits.max(b.most.hits)));
-            [a, b][side].with_unfinished(Interval::point(frequency), sides.failures[side], hits)
+            let (unfinished, most) = (&sides.unfinished[side], a.most.hits.max(b.most.hits));
+            let hits = unfinished.are_few().then(|| twice_the_worst(most));
+            [a, b][side].with_unfinished(Interval::point(frequency), unfinished.failures(), hits)
         };
         let frequency = self.frequency(greater).unwrap_or(0.0);
         [a, b]
@@ -185,7 +188,8 @@ impl Compared {
             || widened(lesser, at_most * frequency).high < widened(greater, frequency).low
     }
 
-    /// A site that was asked for by name has to be there, and reached, on both sides.
+    /// The verdict for continuous integration. A site that was asked for by name has
+    /// to be there, and reached, on both sides.
     pub(super) fn verdict(&self, is_named: bool) -> Verdict {
         let [a, b] = [0, 1].map(|side| self.frequency(side));
         let is_no_worse = match (a, b) {
@@ -195,13 +199,42 @@ impl Compared {
         match self.change {
             Change::Higher => Verdict::Exceeded,
             _ if self.unknown_runs > 0 || self.has_unlike_runs => Verdict::Undecided,
-            Change::Untested if self.doubt.is_some() || !is_no_worse => Verdict::Undecided,
+            Change::Untested if self.withheld.is_some() || !is_no_worse => Verdict::Undecided,
             _ => Verdict::Held,
         }
     }
 
+    /// The paired runs whose rate is higher in B, the greatest rise first.
+    pub fn worse(&self) -> &[Pair] {
+        self.paired_runs.as_ref().map_or(&[], |(_, worse)| worse)
+    }
+
+    /// How many paired runs have a lower rate in B, and how many a higher one.
+    pub fn signs(&self) -> Option<[u64; 2]> {
+        let (lower, worse) = self.paired_runs.as_ref()?;
+        Some([*lower, worse.len() as u64])
+    }
+
+    /// The `status` in the table of a comparison.
+    pub(super) fn status(&self) -> &'static str {
+        match self.withheld {
+            Some(Withheld::FailedRuns) => "failed_runs",
+            Some(Withheld::MissingRuns) => "missing_runs",
+            Some(Withheld::UnlikeInputs) => "unlike_inputs",
+            Some(Withheld::Ambiguous) => "ambiguous",
+            None => self.ratio.status.name(),
+        }
+    }
+
+    /// Whether the test is paired, and a side has draws with no partner.
+    pub fn leaves_out_unpaired(&self) -> bool {
+        let mut sides = self.sides.iter().flatten();
+        self.pairs
+            .is_some_and(|pairs| sides.any(|side| side.draws > pairs))
+    }
+
     /// A side's rate, or for an event its hits in a run.
-    pub(super) fn frequency(&self, side: usize) -> Option<f64> {
+    pub fn frequency(&self, side: usize) -> Option<f64> {
         self.sides[side].as_ref()?.frequency()
     }
 }
@@ -211,10 +244,8 @@ fn has_usual_failures(side: &Estimate) -> bool {
     match side.interval {
         _ if side.failed_hits == 0 => true,
         Some(ends) => {
-            let (hits, visits) = (
-                side.hits + side.failed_hits,
-                side.visits.unwrap_or(0) + side.failed_visits,
-            );
+            let hits = side.hits + side.failed_hits;
+            let visits = side.visits.unwrap_or(0) + side.failed_visits;
             (hits as f64 / visits as f64) <= ends.high
         }
         None => {

@@ -1,5 +1,7 @@
-//! Automatic sites that have the same text in one function. Their names differ only by a number,
-//! which an edit can shift, so a name alone does not say which of them is meant.
+//! Duplicate sites: automatic sites that have the same text in one function.
+//!
+//! Their names differ only by a number, which an edit can shift. So a name alone does not say which
+//! of them is meant, and a comparison matches them by the code around them.
 
 use std::collections::BTreeMap;
 
@@ -13,12 +15,12 @@ use crate::results::group::tallies::find_site;
 use crate::results::tables::sites::SiteRow;
 
 #[derive(Clone)]
-pub(crate) struct Twin {
+pub(crate) struct Duplicate {
     /// A row of `sites`.
     pub site: usize,
     pub name: String,
     pub line: u32,
-    /// From 1, in the order of the source.
+    /// Its number among the duplicates, from 1, in the order of the source.
     number: u32,
 }
 
@@ -26,7 +28,7 @@ pub(crate) struct Twin {
 pub(crate) enum Counterpart {
     Same(String),
     New,
-    /// It may be any of these.
+    /// The site may be any of these.
     Ambiguous(Vec<String>),
 }
 
@@ -38,60 +40,62 @@ fn split_number(name: &str) -> (&str, u32) {
         .unwrap_or((name, 1))
 }
 
-impl Twin {
-    /// A name for it alone, which stops matching when its function gains or loses a twin.
-    pub fn full_name(&self, twins: &[Self]) -> String {
-        let last = twins.last().map_or(1, |twin| twin.number);
+impl Duplicate {
+    /// A name for this site alone, which stops matching when its function gains or loses a duplicate.
+    pub fn full_name(&self, duplicates: &[Self]) -> String {
+        let last = duplicates.last().map_or(1, |duplicate| duplicate.number);
         format!("{} #{} of {last}", split_number(&self.name).0, self.number)
     }
 }
 
 impl Results {
     /// The automatic sites by the name that they share, each family in the order of the source.
-    fn families(&self) -> Result<IndexMap<String, Vec<Twin>>> {
-        let mut families = IndexMap::<String, Vec<Twin>>::new();
+    fn families(&self) -> Result<IndexMap<String, Vec<Duplicate>>> {
+        let mut families = IndexMap::<String, Vec<Duplicate>>::new();
         let sites = self.site_names()?.into_iter().zip(self.site_rows()?);
         for (site, (named, place)) in sites.enumerate().filter(|(_, (_, it))| it.is_automatic()) {
             let (stem, number) = split_number(&named.name);
             let (name, line) = (named.name.to_string(), place.line);
-            let twin = Twin {
+            let duplicate = Duplicate {
                 site,
                 name,
                 line,
                 number,
             };
-            families.entry(stem.to_owned()).or_default().push(twin);
+            families.entry(stem.to_owned()).or_default().push(duplicate);
         }
         families
             .values_mut()
-            .for_each(|twins| twins.sort_by_key(|twin| twin.number));
+            .for_each(|duplicates| duplicates.sort_by_key(|duplicate| duplicate.number));
         Ok(families)
     }
 
-    /// The sites that a name may mean: one, unless it has twins and is not a full name.
-    pub(crate) fn sites_meant_by(&self, name: &str) -> Result<Vec<Twin>> {
+    /// The sites that a name may mean: one, unless it has duplicates and is not a full name.
+    pub(crate) fn sites_meant_by(&self, name: &str) -> Result<Vec<Duplicate>> {
         let short = name
             .rsplit_once(" of ")
             .filter(|(_, count)| count.parse::<u32>().is_ok());
         let stem = split_number(short.map_or(name, |(short, _)| short)).0;
-        let twins = self.families()?.swap_remove(stem).unwrap_or_default();
-        if short.is_some() && !twins.is_empty() {
-            let meant = twins.iter().find(|twin| twin.full_name(&twins) == name);
-            return meant.map(|twin| vec![twin.clone()]).ok_or_else(|| {
-                let lines = Vec::from_iter(twins.iter().map(|twin| twin.line.to_string()));
+        let duplicates = self.families()?.swap_remove(stem).unwrap_or_default();
+        if short.is_some() && !duplicates.is_empty() {
+            let meant = duplicates
+                .iter()
+                .find(|duplicate| duplicate.full_name(&duplicates) == name);
+            return meant.map(|duplicate| vec![duplicate.clone()]).ok_or_else(|| {
+                let lines = Vec::from_iter(duplicates.iter().map(|duplicate| duplicate.line.to_string()));
                 invalid!(
                     "`{name}` is ambiguous: the sites with that text have changed, and are now on \
                      line {}. The first is `{}`",
                     lines.join(", "),
-                    twins[0].full_name(&twins)
+                    duplicates[0].full_name(&duplicates)
                 )
             });
-        } else if twins.len() > 1 {
-            return Ok(twins);
+        } else if duplicates.len() > 1 {
+            return Ok(duplicates);
         }
         let site = find_site(&self.site_names()?, name)?;
         let name = name.to_owned();
-        Ok(vec![Twin {
+        Ok(vec![Duplicate {
             site,
             name,
             line: 0,
@@ -99,8 +103,8 @@ impl Results {
         }])
     }
 
-    /// For each site of `after` that has a twin on either side, what it is here.
-    pub(crate) fn counterparts(&self, after: &Self) -> Result<Vec<(Twin, Counterpart)>> {
+    /// Each site of `after` that has a duplicate on either side, with its counterpart in these results.
+    pub(crate) fn counterparts(&self, after: &Self) -> Result<Vec<(Duplicate, Counterpart)>> {
         let (own, mut found) = (self.families()?, Vec::new());
         let sources = [Surroundings::of(self)?, Surroundings::of(after)?];
         for (stem, b) in after.families()? {
@@ -108,13 +112,17 @@ impl Results {
                 continue;
             };
             let links = link([a, &b], &sources);
-            let unlinked = (0..a.len()).filter(|&twin| !links.contains(&Some(twin)));
-            let unlinked = Vec::from_iter(unlinked.map(|twin| a[twin].name.clone()));
-            found.extend(b.into_iter().zip(links).map(|(twin, link)| match link {
-                Some(link) => (twin, Counterpart::Same(a[link].name.clone())),
-                None if unlinked.is_empty() => (twin, Counterpart::New),
-                None => (twin, Counterpart::Ambiguous(unlinked.clone())),
-            }));
+            let unlinked = (0..a.len()).filter(|&duplicate| !links.contains(&Some(duplicate)));
+            let unlinked = Vec::from_iter(unlinked.map(|duplicate| a[duplicate].name.clone()));
+            found.extend(
+                b.into_iter()
+                    .zip(links)
+                    .map(|(duplicate, link)| match link {
+                        Some(link) => (duplicate, Counterpart::Same(a[link].name.clone())),
+                        None if unlinked.is_empty() => (duplicate, Counterpart::New),
+                        None => (duplicate, Counterpart::Ambiguous(unlinked.clone())),
+                    }),
+            );
         }
         Ok(found)
     }
@@ -155,32 +163,35 @@ impl<'a> Surroundings<'a> {
         })
     }
 
-    fn context(&self, twin: &Twin) -> Option<Context> {
+    fn context(&self, duplicate: &Duplicate) -> Option<Context> {
         *self
             .contexts
-            .get(&(self.places[twin.site].file, twin.line))?
+            .get(&(self.places[duplicate.site].file, duplicate.line))?
     }
 
-    fn file_hash(&self, twin: &Twin) -> Option<&'a str> {
-        *self.hashes.get(self.places[twin.site].file)?
+    fn file_hash(&self, duplicate: &Duplicate) -> Option<&'a str> {
+        *self.hashes.get(self.places[duplicate.site].file)?
     }
 }
 
-/// For each twin of B, the position of the same one among A's, where there is proof of it.
-fn link([a, b]: [&[Twin]; 2], [in_a, in_b]: &[Surroundings; 2]) -> Vec<Option<usize>> {
-    let contexts = |twins: &[Twin], source: &Surroundings| {
-        twins
+/// For each duplicate of B, the position of the same site among those of A, if there is proof of it.
+fn link([a, b]: [&[Duplicate]; 2], [in_a, in_b]: &[Surroundings; 2]) -> Vec<Option<usize>> {
+    let contexts = |duplicates: &[Duplicate], source: &Surroundings| {
+        duplicates
             .iter()
-            .map(|twin| source.context(twin))
+            .map(|duplicate| source.context(duplicate))
             .collect::<Option<Vec<_>>>()
     };
-    let functions = |twins: &[Context]| Vec::from_iter(twins.iter().map(|twin| twin.function));
+    let functions = |duplicates: &[Context]| {
+        Vec::from_iter(duplicates.iter().map(|duplicate| duplicate.function))
+    };
     let is_unedited = in_a
         .file_hash(&a[0])
         .is_some_and(|hash| in_b.file_hash(&b[0]) == Some(hash));
     match contexts(a, in_a).zip(contexts(b, in_b)) {
         _ if is_unedited => {
-            let namesake = |twin: &Twin| a.iter().position(|own| own.number == twin.number);
+            let namesake =
+                |duplicate: &Duplicate| a.iter().position(|own| own.number == duplicate.number);
             b.iter().map(namesake).collect()
         }
         Some((a, b)) if functions(&a) == functions(&b) => (0..b.len()).map(Some).collect(),
@@ -189,23 +200,25 @@ fn link([a, b]: [&[Twin]; 2], [in_a, in_b]: &[Surroundings; 2]) -> Vec<Option<us
     }
 }
 
-/// Links two twins if each is the other's clear match.
+/// Links two duplicates if each is the other's clear match.
 fn link_by_context(a: &[Context], b: &[Context]) -> Vec<Option<usize>> {
-    let mutual =
-        |twin| clear_match(&b[twin], a).filter(|&own| clear_match(&a[own], b) == Some(twin));
+    let mutual = |duplicate| {
+        clear_match(&b[duplicate], a).filter(|&own| clear_match(&a[own], b) == Some(duplicate))
+    };
     (0..b.len()).map(mutual).collect()
 }
 
-/// The one among `others` whose code agrees best with that of `twin`. The lines before a site decide
+/// The one among `others` whose code agrees best with that of `duplicate`. The lines before a site decide
 /// its counts, so they lead, and the lines after it must not point to another.
-fn clear_match(twin: &Context, others: &[Context]) -> Option<usize> {
-    let mut candidates = Vec::from_iter((0..others.len()).filter(|&it| others[it].own == twin.own));
+fn clear_match(duplicate: &Context, others: &[Context]) -> Option<usize> {
+    let mut candidates =
+        Vec::from_iter((0..others.len()).filter(|&it| others[it].own == duplicate.own));
     let is_own_line_edited = candidates.is_empty();
     if is_own_line_edited {
         candidates.extend(0..others.len());
     }
     let best_on = |side: usize| {
-        let agreement = |&other: &usize| twin.agreement(&others[other])[side];
+        let agreement = |&other: &usize| duplicate.agreement(&others[other])[side];
         let most = candidates.iter().map(agreement).max().unwrap_or(0);
         (
             Vec::from_iter(

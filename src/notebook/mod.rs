@@ -12,10 +12,10 @@ use polars::prelude::{Column, DataFrame, Series};
 #[cfg(feature = "lazy")]
 use polars::prelude::{IdxSize, LazyFrame};
 
-use super::html;
-use super::html::element;
-use super::html::page::manifest_section;
-use super::text::overview::{Align, Overview};
+use crate::report::html;
+use crate::report::html::element;
+use crate::report::html::page::manifest_section;
+use crate::report::text::overview::{Align, Overview};
 use crate::{
     Check, Comparison, Figure, Findings, Manifest, Replayed, Result, Results, Snapshot, Timing,
 };
@@ -58,7 +58,7 @@ displays! { "text/html":
     Results => |results| overview(&results.summary_overview()?),
     Replayed => |replayed| overview(&replayed.overview()?),
     Findings => |findings| overview(&findings.overview),
-    Comparison => |comparison| comparison.findings.rich()?,
+    Comparison => |comparison| overview(&comparison.overview()),
     Check => |check| check.findings.rich()?,
     Manifest => |manifest| heading(&manifest.name) + &manifest_section(manifest)?,
     Timing => |timing| timing_of(timing)?,
