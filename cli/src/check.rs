@@ -1,10 +1,10 @@
 //! `branchstat check`.
 
-use branchstat::stats::RAREST_RUN;
 use branchstat::{Budget, Verdict};
 
-use crate::input::{AllowFailed, Input};
-use crate::output::{TableFile, print};
+use crate::flags::{AllowFailed, Rarest};
+use crate::output::{print, write_table};
+use crate::results::ReadArgs;
 
 // 1 is any error, and 2 a mistake in the command line.
 const EXCEEDED: i32 = 3;
@@ -14,37 +14,27 @@ const UNDECIDED: i32 = 4;
 #[command(group = clap::ArgGroup::new("budgets").required(true).multiple(true))]
 pub struct CheckArgs {
     #[command(flatten)]
-    input: Input,
+    read: ReadArgs,
     /// The most hits per visit of a site, as in singular=1e-6. Can be repeated.
     #[arg(long, value_name = "SITE=RATE", value_parser = site_and_limit, group = "budgets")]
     max_rate: Vec<(String, f64)>,
     /// The greatest share of runs with a hit, as in gave_up=0.01. Can be repeated.
     #[arg(long, value_name = "SITE=SHARE", value_parser = site_and_limit, group = "budgets")]
     max_share: Vec<(String, f64)>,
-    /// The rarest kind of run that matters, as a share of all. It sets the fewest runs.
-    #[arg(long, value_name = "SHARE", default_value_t = RAREST_RUN)]
-    rarest: f64,
     #[command(flatten)]
-    failures: AllowFailed,
+    rarest: Rarest,
     #[command(flatten)]
-    file: TableFile,
+    failed: AllowFailed,
 }
 
 pub fn check(args: CheckArgs) -> anyhow::Result<()> {
-    let rates = args
-        .max_rate
-        .iter()
-        .map(|(site, limit)| Budget::rate(site, *limit));
-    let shares = args
-        .max_share
-        .iter()
-        .map(|(site, limit)| Budget::share_of_runs(site, *limit));
-    let budgets = rates.chain(shares).map(|budget| budget.rarest(args.rarest));
-    let check = args
-        .failures
-        .apply(args.input.load()?)
-        .check(&budgets.collect::<Vec<_>>())?;
-    args.file.write(&check.table(), &[&args.input.path])?;
+    let ReadArgs { input, out } = args.read;
+    let rates = (args.max_rate.iter()).map(|(site, limit)| Budget::rate(site, *limit));
+    let shares = (args.max_share.iter()).map(|(site, limit)| Budget::share_of_runs(site, *limit));
+    let budgets = (rates.chain(shares)).map(|budget| budget.rarest(args.rarest.share));
+    let results = input.load()?.allow_failed(args.failed.runs);
+    let check = results.check(&Vec::from_iter(budgets))?;
+    write_table(&check.table(), &out.path, &[&input.path])?;
     print(&check)?;
     exit_with(check.verdict())
 }

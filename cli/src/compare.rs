@@ -1,18 +1,27 @@
 //! The commands that read several results: `compare` and `merge`.
 
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, ensure};
 use branchstat::{Results, Verdict};
+use branchstat_base::notice::inform;
 
 use crate::check::exit_with;
-use crate::input::{AllowFailed, Grouping, load_and_warn};
-use crate::output::{TableFile, print, remark};
+use crate::flags::{AllowFailed, Out, Replace, Sites, detail};
+use crate::input::{Grouping, load_and_warn};
+use crate::output::{is_same_file, print, write_table};
 use crate::plot::{CANNOT_KEEP, StyleArgs};
 
+const SITE: &str =
+    "in the verdict, where it may be a recorded number, and in the plot. Can be repeated";
+
 #[derive(clap::Args)]
-#[command(mut_group("StyleArgs", |group| group.requires("plot")))]
+#[command(
+    mut_group("StyleArgs", |group| group.requires("plot")),
+    group = clap::ArgGroup::new("by_site").args(["fail_on_regression", "plot"]).multiple(true),
+    mut_arg("site", |site| detail(site, SITE).requires("by_site")),
+)]
 pub struct CompareArgs {
     /// The results before: a folder, or a CSV or Parquet file of counts.
     a: PathBuf,
@@ -21,15 +30,14 @@ pub struct CompareArgs {
     #[command(flatten)]
     grouping: Grouping,
     #[command(flatten)]
-    failures: AllowFailed,
+    failed: AllowFailed,
     /// Exit with 3 if any rate is higher in B, and with 4 if one could be and has no test.
     #[arg(long)]
     fail_on_regression: bool,
-    /// Fail only for this site or recorded number. Can be repeated.
-    #[arg(long, value_name = "NAME", requires = "fail_on_regression")]
-    site: Vec<String>,
     #[command(flatten)]
-    file: TableFile,
+    sites: Sites,
+    #[command(flatten)]
+    out: Out,
     /// Write the pairs of runs that got worse to a .csv or .parquet file.
     #[arg(long, value_name = "FILE")]
     worse: Option<PathBuf>,
@@ -44,52 +52,46 @@ pub struct CompareArgs {
 }
 
 #[derive(clap::Args)]
+#[command(mut_arg("out", |out| Out::as_folder(out, "a folder for the merged results").required(true)))]
 pub struct MergeArgs {
     /// Results folders, or CSV or Parquet files of counts. Each row keeps its path as `origin`.
     #[arg(required = true, value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// The folder for the merged results.
-    #[arg(short, long, value_name = "DIR")]
-    out: PathBuf,
-    /// Replace any results that the folder holds.
-    #[arg(long)]
-    replace: bool,
+    #[command(flatten)]
+    out: Out,
+    #[command(flatten)]
+    replace: Replace,
 }
 
 pub fn compare(args: CompareArgs) -> anyhow::Result<()> {
-    let tables = Vec::from_iter(
-        [&args.file.output, &args.worse, &args.records]
-            .into_iter()
-            .flatten(),
-    );
+    let tables = [&args.out.path, &args.worse, &args.records];
+    let tables = Vec::from_iter(tables.into_iter().flatten());
     ensure!(
         HashSet::<_>::from_iter(&tables).len() == tables.len(),
         "two tables would be written to one file; give each its own"
     );
-    let load = |path| {
-        args.grouping
-            .apply(args.failures.apply(load_and_warn(path)?))
-    };
+    let load = |path| (args.grouping).apply(load_and_warn(path)?.allow_failed(args.failed.runs));
     let comparison = load(&args.a)?.compare(&load(&args.b)?)?;
-    let verdict = match args.site.is_empty() {
+    let mut sites = args.sites.names;
+    let verdict = match sites.is_empty() {
         true => comparison.verdict(),
-        false => comparison.verdict_on(&args.site)?,
+        false => comparison.verdict_on(&sites)?,
     };
-    let inputs = [args.a.as_path(), args.b.as_path()];
-    args.file.write(&comparison.table(), &inputs)?;
+    let (inputs, records) = ([&*args.a, &*args.b], comparison.records()?);
+    write_table(&comparison.table(), &args.out.path, &inputs)?;
     if args.worse.is_some() {
-        TableFile { output: args.worse }.write(&comparison.worse_runs()?, &inputs)?;
+        write_table(&comparison.worse_runs()?, &args.worse, &inputs)?;
     }
-    TableFile {
-        output: args.records,
-    }
-    .write(&comparison.records()?, &inputs)?;
+    write_table(&records, &args.records, &inputs)?;
     if let Some(file) = &args.plot {
+        // The plot has no recorded numbers.
+        let recorded = records["record"].str()?;
+        sites.retain(|name| !recorded.iter().any(|record| record == Some(name)));
         let figure = match args.style.keeps(file) {
             true => comparison.plot()?.styled_like(file).context(CANNOT_KEEP)?,
             false => comparison.plot()?,
         };
-        args.style.save(figure, file)?;
+        args.style.save(figure, &sites, file)?;
     }
     print(comparison)?;
     if !args.fail_on_regression {
@@ -104,31 +106,20 @@ pub fn compare(args: CompareArgs) -> anyhow::Result<()> {
 }
 
 pub fn merge(args: MergeArgs) -> anyhow::Result<()> {
-    let is_input = |path: &PathBuf| {
-        path.canonicalize()
-            .is_ok_and(|path| args.out.canonicalize().is_ok_and(|out| out == path))
-    };
+    let (paths, out) = (&args.paths, args.out.required());
     ensure!(
-        !args.paths.iter().any(is_input),
+        !paths.iter().any(|path| is_same_file(path, out)),
         "{} is an input; merge into another folder",
-        args.out.display()
+        out.display()
     );
-
-    let names: Vec<_> = args
-        .paths
-        .iter()
-        .map(|path| path.components().as_path().to_string_lossy())
-        .collect();
-    let all = args
-        .paths
-        .iter()
-        .map(Results::load)
-        .collect::<Result<Vec<_>, _>>()?;
+    let names = paths.iter().map(|path| path.components().as_path());
+    let names = Vec::from_iter(names.map(Path::to_string_lossy));
+    let all = Result::<Vec<_>, _>::from_iter(paths.iter().map(Results::load))?;
     let merged = Results::merge(names.iter().map(AsRef::as_ref).zip(&all))?;
-    match args.replace {
-        true => merged.save_replacing(&args.out)?,
-        false => merged.save(&args.out)?,
+    match args.replace.is_set {
+        true => merged.save_replacing(out)?,
+        false => merged.save(out)?,
     }
-    remark(format_args!("Stored the results in {}", args.out.display()));
+    inform(format_args!("Stored the results in {}", out.display()));
     print(merged.overview()?)
 }

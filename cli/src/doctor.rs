@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::path::Path;
 
 use anyhow::{Result, ensure};
-use branchstat::{Device, GpuSetup};
+use branchstat::{Device, DeviceKind, GpuSetup};
 use walkdir::WalkDir;
 
 use crate::output::print;
@@ -47,11 +47,8 @@ impl Finding {
 
 pub fn doctor() -> Result<()> {
     let gpu = GpuSetup::find();
-    let wants_gpu = match std::env::var("BRANCHSTAT_DEVICE").as_deref() {
-        Ok("cpu") => false,
-        Ok("gpu") => true,
-        _ => gpu.is_present,
-    };
+    let device = DeviceKind::auto()?;
+    let wants_gpu = device == DeviceKind::Gpu;
     let cpu = Device::cpu().map(|device| device.info().compiler.clone());
     let sections = [
         (
@@ -79,7 +76,6 @@ pub fn doctor() -> Result<()> {
         print(format_args!("{heading}\n{}", lines.join("\n")))?;
     }
 
-    let device = if wants_gpu { "GPU" } else { "CPU" };
     let mut findings = sections.iter().flat_map(|(_, findings)| findings);
     ensure!(
         !findings.any(Finding::is_problem),
@@ -94,7 +90,7 @@ fn nvcc() -> branchstat::Result<String> {
 
 #[cfg(not(feature = "notebook"))]
 fn notebooks() -> Vec<Finding> {
-    vec![Finding::new("evcxr", Err(crate::notebook::LEFT_OUT))]
+    vec![Finding::new("notebooks", Err(crate::notebook::LEFT_OUT))]
 }
 
 #[cfg(feature = "notebook")]

@@ -1,9 +1,11 @@
 //! The results that a command reads, and how it groups them.
 
-use std::io::{Write, stderr};
 use std::path::{Path, PathBuf};
 
 use branchstat::Results;
+use branchstat_base::notice::warn;
+
+use crate::flags::Divergence;
 
 #[derive(clap::Args)]
 pub struct Input {
@@ -22,29 +24,15 @@ pub struct Grouping {
     /// Pool all runs.
     #[arg(long, conflicts_with = "by")]
     pooled: bool,
-    /// Count warps and those that split, in place of threads and their hits.
-    #[arg(long)]
-    pub divergence: bool,
+    #[command(flatten)]
+    pub divergence: Divergence,
 }
 
-#[derive(clap::Args)]
-pub struct AllowFailed {
-    /// Give verdicts although up to so many runs failed. The hits that they counted still count.
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    allow_failed: u64,
-}
-
-impl AllowFailed {
-    pub fn apply(&self, results: Results) -> Results {
-        results.allow_failed(self.allow_failed)
-    }
-}
-
-/// Says on standard error what a reader should know, for commands whose output has no room for it.
+/// Loads results and puts their notes on standard error, for verbs whose output leaves them out.
 pub fn load_and_warn(path: &Path) -> branchstat::Result<Results> {
     let results = Results::load(path)?;
     for note in &results.manifest().notes {
-        _ = writeln!(stderr(), "{}", note.replace(char::is_control, " "));
+        warn(note.replace(char::is_control, " "));
     }
     Ok(results)
 }
@@ -65,7 +53,7 @@ impl Grouping {
     }
 
     pub fn apply(&self, results: Results) -> branchstat::Result<Results> {
-        let results = if self.divergence {
+        let results = if self.divergence.is_set {
             results.divergence()?
         } else {
             results

@@ -1,12 +1,12 @@
 //! The `branchstat` command. Tables go to standard output, and messages to standard error.
 
-mod automatic;
 mod check;
 mod compare;
-mod conduct;
+mod discover;
 mod doctor;
 mod exec;
-mod gallery;
+mod flags;
+mod help;
 mod input;
 mod new;
 mod notebook;
@@ -16,11 +16,13 @@ mod plot;
 mod replay;
 mod results;
 mod run;
+mod run_options;
 mod submit;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use branchstat_base::notice::warn;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 /// Count the rare branches of CUDA kernels over many simulations.
 #[derive(Parser)]
@@ -30,44 +32,76 @@ enum Command {
     New(new::NewArgs),
     /// Say what is installed, what is missing, and how to get it.
     Doctor,
-    /// Run notebooks with no browser, and store their outputs.
-    Notebook(notebook::NotebookArgs),
     /// Open JupyterLab with the Rust kernel ready.
     Lab(notebook::LabArgs),
+
     /// Run an experiment file, and store its results.
     Run(run::RunArgs),
-    /// Run one stored run again, with the values behind its hits.
-    Replay(replay::ReplayArgs),
-    /// Time each launch of an experiment file with and without its probes.
-    Measure(run::MeasureArgs),
+    /// Run notebooks with no browser, and store their outputs.
+    Notebook(notebook::NotebookArgs),
     /// Stand in for nvcc, so that `exec` can count the program that it builds.
     Nvcc(nvcc::NvccArgs),
     /// Repeat a program that `branchstat nvcc` built, and store its results.
     Exec(exec::ExecArgs),
     /// Send the shards of a `run`, `exec` or `notebook` to Slurm, as a job array.
     Submit(submit::SubmitArgs),
+    /// Run one stored run again, with the values behind its hits.
+    Replay(replay::ReplayArgs),
+    /// Time each launch of an experiment file with and without its probes.
+    Measure(run::FileArgs),
+
     /// Print the summary of stored results.
-    Summary(results::SummaryArgs),
-    /// Print the source with each site's counts beside it.
-    Listing(automatic::ListingArgs),
-    /// List the code that automatic probes do not count, and why.
-    Unprobed(automatic::UnprobedArgs),
-    /// Write a table as CSV or Parquet.
-    Export(results::ExportArgs),
-    /// Draw the plots of stored results, or of all the results under a folder.
-    Plot(plot::PlotArgs),
-    /// Write one HTML page with the summary, the plots, the worst runs and what was run.
-    Report(results::ReportArgs),
+    Summary(results::ReadArgs),
     /// List the runs that hold most of the hits.
     Worst(results::WorstArgs),
     /// Test whether rates rise or fall along a parameter or the steps.
     Trend(results::TrendArgs),
+    /// Print the source with each site's counts beside it.
+    Listing(results::ListingArgs),
+    /// List the code that automatic probes do not count, and why.
+    Unprobed(results::UnprobedArgs),
+
+    /// Draw the plots of stored results, or of all the results under a folder.
+    Plot(plot::PlotArgs),
+    /// Write one HTML page with the summary, the plots, the worst runs and what was run.
+    #[command(mut_arg("out", |out| flags::detail(out, "an .html file, or else standard output")))]
+    Report(results::ReadArgs),
+    /// Write a table as CSV or Parquet.
+    Export(results::ExportArgs),
+
+    /// Check rates against budgets. Exits with 0 if they held, 3 if exceeded, 4 if undecided.
+    Check(check::CheckArgs),
     /// Compare the rates of two results.
     Compare(compare::CompareArgs),
     /// Join several results, counting each run once.
     Merge(compare::MergeArgs),
-    /// Check rates against budgets. Exits with 0 if they held, 3 if exceeded, 4 if undecided.
-    Check(check::CheckArgs),
+}
+
+fn run_command() -> anyhow::Result<()> {
+    let matches = help::grouped_by_task(Command::command()).get_matches();
+    match Command::from_arg_matches(&matches)? {
+        Command::New(args) => new::new(args),
+        Command::Doctor => doctor::doctor(),
+        Command::Lab(args) => notebook::lab(args),
+        Command::Run(args) => run::run(args),
+        Command::Notebook(args) => notebook::run(args),
+        Command::Nvcc(args) => nvcc::nvcc(args),
+        Command::Exec(args) => exec::exec(args),
+        Command::Submit(args) => submit::submit(args),
+        Command::Replay(args) => replay::replay(args),
+        Command::Measure(args) => run::measure(args),
+        Command::Summary(args) => results::summary(args),
+        Command::Worst(args) => results::worst(args),
+        Command::Trend(args) => results::trend(args),
+        Command::Listing(args) => results::listing(args),
+        Command::Unprobed(args) => results::unprobed(args),
+        Command::Plot(args) => plot::plot(args),
+        Command::Report(args) => results::report(args),
+        Command::Export(args) => results::export(args),
+        Command::Check(args) => check::check(args),
+        Command::Compare(args) => compare::compare(args),
+        Command::Merge(args) => compare::merge(args),
+    }
 }
 
 /// Makes a write past `ulimit -f` an error, which is reported and cleaned up after like any other.
@@ -80,34 +114,17 @@ fn survive_file_size_limit() {
 
 fn main() -> ExitCode {
     survive_file_size_limit();
-    let outcome = notebook::hook().unwrap_or_else(|| match Command::parse() {
-        Command::New(args) => new::new(args),
-        Command::Doctor => doctor::doctor(),
-        Command::Notebook(args) => notebook::run(args),
-        Command::Lab(args) => notebook::lab(args),
-        Command::Run(args) => run::run(args),
-        Command::Replay(args) => replay::replay(args),
-        Command::Measure(args) => run::measure(args),
-        Command::Nvcc(args) => nvcc::nvcc(args),
-        Command::Exec(args) => exec::exec(args),
-        Command::Submit(args) => submit::submit(args),
-        Command::Summary(args) => results::summary(args),
-        Command::Listing(args) => automatic::listing(args),
-        Command::Unprobed(args) => automatic::unprobed(args),
-        Command::Export(args) => results::export(args),
-        Command::Plot(args) => plot::plot(args),
-        Command::Report(args) => results::report(args),
-        Command::Worst(args) => results::worst(args),
-        Command::Trend(args) => results::trend(args),
-        Command::Compare(args) => compare::compare(args),
-        Command::Merge(args) => compare::merge(args),
-        Command::Check(args) => check::check(args),
-    });
-    match outcome {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            output::remark(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
+    let Err(error) = notebook::hook().unwrap_or_else(run_command) else {
+        return ExitCode::SUCCESS;
+    };
+    let mut causes = Vec::new();
+    for cause in error.chain() {
+        causes.push(cause.to_string());
+        // The library's message includes its own causes.
+        if cause.is::<branchstat::Error>() {
+            break;
         }
     }
+    warn(format_args!("error: {}", causes.join(": ")));
+    ExitCode::FAILURE
 }

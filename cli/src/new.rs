@@ -39,7 +39,7 @@ pub struct NewArgs {
 
 pub fn new(NewArgs { folder }: NewArgs) -> anyhow::Result<()> {
     let files = FILES.map(|(name, text)| (folder.join(name), text));
-    // All that is likely to fail comes before the first file, so that no half of them is left.
+    // The likely failures come before the first write, so that they leave no partial set of files.
     for (path, _) in &files {
         ensure!(
             path.symlink_metadata().is_err(),

@@ -1,32 +1,40 @@
 //! `branchstat notebook` and `branchstat lab`. A build without the feature `notebook` has their
 //! arguments, and says how to get the rest.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use branchstat::Shard;
+use anyhow::Result;
+use branchstat_base::seconds::parse_time_limit;
 
-pub use backend::*;
+use crate::flags::{Out, Params, ShardChoice, detail, renamed};
+
+pub use verbs::*;
+
+const OUT: &str = "a folder for the finished notebooks. Without it, they replace the originals";
+const PARAM: &str = "a notebook's first `let NAME` or `const NAME`. Can be repeated";
+const SHARD: &str = "in each experiment that has a folder. Outputs go to NAME.shard-K-of-N.ipynb";
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("out", |out| Out::as_folder(out, OUT)),
+    mut_arg("param", |param| detail(param, PARAM)),
+    mut_arg("shard", |shard| detail(shard, SHARD)),
+    arg = renamed("timeout", "--cell-timeout"),
+)]
 pub struct NotebookArgs {
     /// The notebooks to run [default: every .ipynb in notebooks/, in name order]
     #[arg(value_name = "FILE")]
     pub files: Vec<PathBuf>,
-    /// Write the finished notebooks into this folder, and leave the originals alone.
-    #[arg(long, value_name = "DIR")]
-    pub out: Option<PathBuf>,
-    /// Give another value to a notebook's first `let NAME` or `const NAME`. Can be repeated.
-    #[arg(short, long = "param", value_name = "NAME=VALUE")]
-    parameters: Vec<String>,
+    #[command(flatten)]
+    pub out: Out,
+    #[command(flatten)]
+    params: Params,
     /// Fail if a cell runs for longer than this, not counting the time to compile it.
-    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<Duration>,
-    /// Do share K of N, from 0, of each experiment that has a folder, and store the outputs as
-    /// NAME.shard-K-of-N.ipynb.
-    #[arg(long, value_name = "K/N")]
-    pub shard: Option<Shard>,
+    #[arg(long, value_name = "SECONDS", value_parser = parse_time_limit)]
+    cell_timeout: Option<Duration>,
+    #[command(flatten)]
+    pub share: ShardChoice,
 }
 
 #[derive(clap::Args)]
@@ -39,29 +47,24 @@ pub struct LabArgs {
     jupyter_args: Vec<String>,
 }
 
-fn seconds(text: &str) -> Result<Duration> {
-    let limit = (text.parse().ok()).and_then(|n| Duration::try_from_secs_f64(n).ok());
-    (limit.filter(|limit| !limit.is_zero())).context("expected a number of seconds above 0")
-}
-
 #[cfg(feature = "notebook")]
-mod backend {
-    use branchstat_base::settings::SHARD;
+mod verbs {
+    use branchstat_base::settings;
     pub use branchstat_notebook::hook;
     use branchstat_notebook::{Document, RunOptions};
 
     use super::*;
 
     pub fn run(args: NotebookArgs) -> Result<()> {
-        let shard = match args.shard {
-            None => SHARD.parse::<Shard>()?,
+        let shard = match args.share.shard {
+            None => settings::SHARD.parse()?,
             given => given,
         };
         branchstat_notebook::run(RunOptions {
             files: args.files,
-            out: args.out,
-            parameters: args.parameters,
-            timeout: args.timeout,
+            out: args.out.path,
+            parameters: args.params.values,
+            cell_timeout: args.cell_timeout,
             shard: shard.map(|shard| (shard.index(), shard.count())),
         })
     }
@@ -73,34 +76,24 @@ mod backend {
         }
     }
 
-    /// Fails unless `file` is a notebook that this command can run.
-    pub fn check(file: &Path) -> Result<()> {
-        Document::read(file).map(drop)
+    /// Fails unless each file is a notebook that this command can run.
+    pub fn check(args: &NotebookArgs) -> Result<()> {
+        (args.files.iter()).try_for_each(|file| Document::read(file).map(drop))
     }
 }
 
 #[cfg(not(feature = "notebook"))]
-mod backend {
-    use anyhow::bail;
-
-    use super::*;
+mod verbs {
+    pub use {left_out as check, left_out as lab, left_out as run};
 
     pub const LEFT_OUT: &str = "this branchstat was built without notebooks. To get them, install \
         it again without --no-default-features";
 
-    pub fn hook() -> Option<Result<()>> {
+    pub fn hook() -> Option<super::Result<()>> {
         None
     }
 
-    pub fn run(_: NotebookArgs) -> Result<()> {
-        bail!(LEFT_OUT)
-    }
-
-    pub fn lab(_: LabArgs) -> Result<()> {
-        bail!(LEFT_OUT)
-    }
-
-    pub fn check(_: &Path) -> Result<()> {
-        bail!(LEFT_OUT)
+    pub fn left_out<Args>(_: Args) -> super::Result<()> {
+        anyhow::bail!(LEFT_OUT)
     }
 }

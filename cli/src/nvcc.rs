@@ -5,13 +5,13 @@ use std::path::{Path, PathBuf};
 
 use branchstat::Nvcc;
 
-use crate::automatic::AutoArgs;
+use crate::flags::AutoProbes;
 
 #[derive(clap::Args)]
 #[command(arg_required_else_help = true)]
 pub struct NvccArgs {
     #[command(flatten)]
-    auto: AutoArgs,
+    auto: AutoProbes,
     /// The folder that results name files from. By default, the top of the project.
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,

@@ -1,4 +1,4 @@
-//! Where a command's tables and messages go.
+//! Where a command's tables go.
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
@@ -7,30 +7,28 @@ use std::path::{Path, PathBuf};
 use anyhow::ensure;
 use branchstat::polars::prelude::DataFrame;
 
-#[derive(clap::Args)]
-pub struct TableFile {
-    /// Write the table, with every digit, to a .csv or .parquet file.
-    #[arg(short, long, visible_alias = "out", value_name = "FILE")]
-    pub output: Option<PathBuf>,
+/// Writes the table if a file was named, and never over one of the `inputs`.
+pub fn write_table(
+    table: &DataFrame,
+    file: &Option<PathBuf>,
+    inputs: &[&Path],
+) -> anyhow::Result<()> {
+    let Some(file) = file else {
+        return Ok(());
+    };
+    ensure!(
+        !inputs.iter().any(|input| is_same_file(input, file)),
+        "{} is the input; export to another file",
+        file.display()
+    );
+    Ok(branchstat::export(table, file)?)
 }
 
-impl TableFile {
-    /// Writes the table if a file was named, and never over one of the `inputs`.
-    pub fn write(&self, table: &DataFrame, inputs: &[&Path]) -> anyhow::Result<()> {
-        let Some(file) = &self.output else {
-            return Ok(());
-        };
-        let is_input = |input: &&Path| input.canonicalize().ok() == file.canonicalize().ok();
-        ensure!(
-            !inputs.iter().any(is_input),
-            "{} is the input; export to another file",
-            file.display()
-        );
-        Ok(branchstat::export(table, file)?)
-    }
+pub fn is_same_file(input: &Path, output: &Path) -> bool {
+    matches!((input.canonicalize(), output.canonicalize()), (Ok(input), Ok(output)) if input == output)
 }
 
-/// A reader that has had enough, as `head` has, changes neither the outcome nor the exit code.
+/// Prints a line. If a reader such as `head` closes the pipe, the command goes on to its exit code.
 pub fn print(text: impl Display) -> anyhow::Result<()> {
     let mut stdout = BufWriter::new(io::stdout());
     match writeln!(stdout, "{text}").and_then(|()| stdout.flush()) {
@@ -39,12 +37,7 @@ pub fn print(text: impl Display) -> anyhow::Result<()> {
     }
 }
 
-/// A line on standard error. Unlike `eprintln!`, it does not stop the work if nobody is reading.
-pub fn remark(text: impl Display) {
-    _ = writeln!(io::stderr(), "{text}");
-}
-
-/// For long tables: ends the command quietly as soon as its reader has had enough.
+/// Standard output for long tables. It ends the command quietly if the reader closes the pipe.
 pub struct Stdout;
 
 impl Write for Stdout {

@@ -5,20 +5,25 @@ use std::str::FromStr;
 
 use anyhow::{Context, ensure};
 use branchstat::{ErrorKind, Figure, Results};
+use branchstat_base::notice::{inform, warn};
 
-use crate::gallery::{figures_under, results_under};
+use crate::discover::{figures_under, results_under};
+use crate::flags::{Out, Sites, detail};
 use crate::input::{Input, load_and_warn};
-use crate::output::remark;
 
 pub const CANNOT_KEEP: &str = "cannot keep the settings of a figure (--reset replaces it)";
+const OUT: &str = "a folder for the plots. A figure that is already there keeps its settings";
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("out", |out| Out::as_folder(out, OUT).required_unless_present("redraw")),
+    mut_arg("site", |site| detail(site, "draw no other. Can be repeated")),
+)]
 pub struct PlotArgs {
     #[command(flatten)]
     input: Input,
-    /// The folder for the plots. A figure that is already there keeps its settings.
-    #[arg(short, long, value_name = "DIR", required_unless_present = "redraw")]
-    out: Option<PathBuf>,
+    #[command(flatten)]
+    out: Out,
     /// The kind of image.
     #[arg(long, default_value = "svg", value_parser = ["svg", "png"])]
     format: String,
@@ -37,6 +42,8 @@ pub struct PlotArgs {
     redraw: Option<Vec<PathBuf>>,
     #[command(flatten)]
     style: StyleArgs,
+    #[command(flatten)]
+    sites: Sites,
 }
 
 #[derive(clap::Args)]
@@ -71,9 +78,6 @@ pub struct StyleArgs {
     /// The size in pixels.
     #[arg(long, value_name = "WIDTH,HEIGHT", value_parser = pair::<u32>)]
     size: Option<(u32, u32)>,
-    /// Show only this site. Can be repeated.
-    #[arg(long = "site", value_name = "NAME")]
-    sites: Vec<String>,
     /// Forget the settings of figures that are already there.
     #[arg(long)]
     reset: bool,
@@ -82,7 +86,7 @@ pub struct StyleArgs {
 pub fn plot(args: PlotArgs) -> anyhow::Result<()> {
     let root = &args.input.path;
     let load = |path: &PathBuf| args.input.grouping.apply(load_and_warn(path)?);
-    let Some(out) = &args.out else {
+    let Some(out) = &args.out.path else {
         let stored = results_under(root)?.into_iter();
         let stored = stored.map(|path| load(&path).map(|results| (path, results)));
         return args.redraw(&stored.collect::<Result<Vec<_>, _>>()?);
@@ -103,10 +107,14 @@ pub fn plot(args: PlotArgs) -> anyhow::Result<()> {
 impl PlotArgs {
     fn draw(&self, results: &Results, folder: &Path) -> anyhow::Result<()> {
         let grouping = &self.input.grouping;
-        // What is asked for now comes before what a saved figure showed.
+        // If the flags say what to show, a saved figure keeps only its style.
         let is_specified =
             self.against.is_some() || self.heat_map.is_some() || grouping.is_chosen();
-        let prefix = if grouping.divergence { "warps_" } else { "" };
+        let prefix = if grouping.divergence.is_set {
+            "warps_"
+        } else {
+            ""
+        };
         for (name, figure) in self.figures(results)? {
             let file = folder.join(format!("{prefix}{name}.{}", self.format));
             let figure = match self.style.keeps(&file) {
@@ -114,13 +122,13 @@ impl PlotArgs {
                 true => figure.drawn_like(&file).context(CANNOT_KEEP)?,
                 false => figure,
             };
-            self.style.save(figure, &file)?;
+            self.style.save(figure, &self.sites.names, &file)?;
         }
         Ok(())
     }
 
-    /// A file that is named must be drawn. Of those that are only found, some may show what is not
-    /// stored, and they are passed over aloud.
+    /// A figure that the user names must be drawn. One that is found in a folder is skipped with a
+    /// warning if its results are not among the `stored`.
     fn redraw(&self, stored: &[(PathBuf, Results)]) -> anyhow::Result<()> {
         let root = &self.input.path;
         let named = self.redraw.as_deref().filter(|named| !named.is_empty());
@@ -131,19 +139,19 @@ impl PlotArgs {
                     Some((_, results)) => results.redraw(path)?,
                     None => Figure::redraw(path, stored)?,
                 };
-                self.style.save(figure, path)?;
+                self.style.save(figure, &self.sites.names, path)?;
                 continue;
             }
             let mut has_drawn = false;
             for file in figures_under(path)? {
                 match Figure::redraw(&file, stored) {
                     Ok(figure) => {
-                        let saved = self.style.save(figure, &file);
+                        let saved = self.style.save(figure, &self.sites.names, &file);
                         saved.with_context(|| file.display().to_string())?;
                         has_drawn = true;
                     }
                     Err(why) if why.kind() == ErrorKind::Invalid => {
-                        remark(format_args!("Left as it was: {why}"));
+                        warn(format_args!("Left as it was: {why}"));
                     }
                     Err(error) => return Err(error.into()),
                 }
@@ -191,9 +199,9 @@ impl StyleArgs {
     }
 
     /// Saves the figure with these settings on top of its own.
-    pub fn save(&self, mut figure: Figure, file: &Path) -> anyhow::Result<()> {
-        if !self.sites.is_empty() {
-            figure = figure.sites(&self.sites)?;
+    pub fn save(&self, mut figure: Figure, sites: &[String], file: &Path) -> anyhow::Result<()> {
+        if !sites.is_empty() {
+            figure = figure.sites(sites)?;
         }
         if !self.colours.is_empty() {
             figure = figure.colours(&self.colours)?;
@@ -214,7 +222,7 @@ impl StyleArgs {
             figure = figure.size(width, height);
         }
         figure.save(file)?;
-        remark(format_args!("Drew {}", file.display()));
+        inform(format_args!("Drew {}", file.display()));
         Ok(())
     }
 }

@@ -5,10 +5,14 @@ use std::path::PathBuf;
 use anyhow::Context;
 use branchstat::{ExperimentFile, Results};
 
+use crate::flags::{DeviceChoice, Out, Sites, Witnesses, detail};
 use crate::output::print;
-use crate::run::DeviceChoice;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("site", |site| detail(site, "its hit picks the launch for --buffers").requires("buffers")),
+    mut_arg("out", |out| Out::as_folder(out, "a new folder for the replay's results")),
+)]
 pub struct ReplayArgs {
     /// A results folder.
     results: PathBuf,
@@ -22,27 +26,19 @@ pub struct ReplayArgs {
     /// Run it this many times, and name what differs between the repeats.
     #[arg(long, value_name = "N", default_value_t = 1)]
     repeats: u32,
-    /// The hits of each site to keep the values of. 8 unless given.
-    #[arg(long, value_name = "N")]
-    witnesses: Option<u32>,
+    #[command(flatten)]
+    witnesses: Witnesses,
     /// Write the buffers, as they were before the first launch that hit, to Parquet files here.
     #[arg(long, value_name = "DIR")]
     buffers: Option<PathBuf>,
-    /// The site whose hit picks that launch. Any unless given.
-    #[arg(long, value_name = "NAME", requires = "buffers")]
-    site: Option<String>,
-    /// Store the replay's results in this new folder.
-    #[arg(long, value_name = "DIR")]
-    out: Option<PathBuf>,
+    #[command(flatten)]
+    sites: Sites,
+    #[command(flatten)]
+    out: Out,
 }
 
 pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
     let results = Results::load(&args.results)?;
-    anyhow::ensure!(
-        results.manifest().command.is_empty(),
-        "these runs came from `exec`; start the program with the seed and parameters that \
-         `branchstat export DIR runs` lists"
-    );
     let mut replay = results.replay(args.run)?.repeats(args.repeats);
     let file = args.file.as_deref().or(replay.file()).context(
         "these runs came from Rust code, so replay them there with `results.replay(run)`, \
@@ -54,7 +50,7 @@ pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
         file.display()
     );
     let file = ExperimentFile::read(file)?;
-    for folder in args.buffers.iter().chain(&args.out) {
+    for folder in args.buffers.iter().chain(&args.out.path) {
         let is_empty = folder
             .read_dir()
             .is_ok_and(|mut files| files.next().is_none());
@@ -64,13 +60,14 @@ pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
             folder.display()
         );
     }
-    if let Some(hits) = args.witnesses {
+    if let Some(hits) = args.witnesses.hits {
         replay = replay.witnesses(hits);
     }
     if args.buffers.is_some() {
-        replay = match &args.site {
-            Some(site) => replay.keep_buffers_at(site),
-            None => replay.keep_buffers(),
+        replay = match &args.sites.names[..] {
+            [] => replay.keep_buffers(),
+            [site] => replay.keep_buffers_at(site),
+            _ => anyhow::bail!("--buffers are kept at one --site; replay once for each"),
         };
     }
 
@@ -83,5 +80,8 @@ pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
     if let Some((folder, snapshot)) = args.buffers.zip(replayed.snapshot().ok()) {
         snapshot.save(folder)?;
     }
-    Ok(args.out.map_or(Ok(()), |folder| results.save(folder))?)
+    Ok(args
+        .out
+        .path
+        .map_or(Ok(()), |folder| results.save(folder))?)
 }

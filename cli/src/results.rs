@@ -1,103 +1,124 @@
-//! The commands that read one set of results: `summary`, `export`, `report`, `worst` and `trend`.
+//! The verbs that read one set of results and answer with a table or a page.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use branchstat::Table;
+use branchstat::{Findings, Table};
+use branchstat_base::notice::inform;
 
-use crate::input::{AllowFailed, Input, load_and_warn};
-use crate::output::{Stdout, TableFile, print, remark};
+use crate::flags::{AllowFailed, Out, renamed};
+use crate::input::{Input, load_and_warn};
+use crate::output::{Stdout, print, write_table};
 
 #[derive(clap::Args)]
-pub struct SummaryArgs {
+pub struct ReadArgs {
     #[command(flatten)]
-    input: Input,
+    pub input: Input,
+    #[command(flatten)]
+    pub out: Out,
 }
 
 #[derive(clap::Args)]
 pub struct ExportArgs {
     #[command(flatten)]
-    input: Input,
-    /// counts, runs, records, sites, witnesses or summary. Without a file, CSV goes to standard output.
+    read: ReadArgs,
+    /// counts, runs, records, sites, witnesses or summary. Without --out, CSV goes to standard output.
     table: Table,
-    #[command(flatten)]
-    file: TableFile,
 }
 
 #[derive(clap::Args)]
-pub struct ReportArgs {
-    #[command(flatten)]
-    input: Input,
-    /// The .html file to write. Without it, the page goes to standard output.
-    #[arg(short, long, visible_alias = "out", value_name = "FILE")]
-    output: Option<PathBuf>,
-}
-
-#[derive(clap::Args)]
+#[command(arg = renamed("runs", "--top"))]
 pub struct WorstArgs {
-    /// A results folder, or a CSV or Parquet file with the columns run, site, hits and visits.
-    path: PathBuf,
+    #[command(flatten)]
+    read: ReadArgs,
     /// The most runs to list for each site.
     #[arg(short = 'n', long, value_name = "N", default_value_t = 5)]
-    runs: usize,
-    #[command(flatten)]
-    file: TableFile,
+    top: usize,
 }
 
 #[derive(clap::Args)]
 pub struct TrendArgs {
     #[command(flatten)]
-    input: Input,
+    read: ReadArgs,
     /// A parameter, a recorded number or `step`.
     along: String,
     #[command(flatten)]
-    failures: AllowFailed,
+    failed: AllowFailed,
+}
+
+#[derive(clap::Args)]
+pub struct UnprobedArgs {
+    /// A results folder.
+    path: PathBuf,
     #[command(flatten)]
-    file: TableFile,
+    out: Out,
 }
 
-pub fn summary(args: SummaryArgs) -> anyhow::Result<()> {
-    print(args.input.load()?.overview()?)
+#[derive(clap::Args)]
+pub struct ListingArgs {
+    #[command(flatten)]
+    read: UnprobedArgs,
+    /// The main source file, one header, or the folder that the files are named from.
+    #[arg(default_value = ".")]
+    source: PathBuf,
 }
 
-pub fn export(args: ExportArgs) -> anyhow::Result<()> {
-    let is_grouped = args.input.grouping.is_chosen();
+pub fn summary(ReadArgs { input, out }: ReadArgs) -> anyhow::Result<()> {
+    let results = input.load()?;
+    if out.path.is_some() {
+        write_table(&results.summary()?, &out.path, &[&input.path])?;
+    }
+    print(results.overview()?)
+}
+
+pub fn export(ExportArgs { read, table }: ExportArgs) -> anyhow::Result<()> {
+    let grouping = &read.input.grouping;
     ensure!(
-        !is_grouped || args.table == Table::Summary,
+        !grouping.is_chosen() || table == Table::Summary,
         "only the table `summary` can be grouped"
     );
     ensure!(
-        !args.input.grouping.divergence || args.table != Table::Witnesses,
+        !grouping.divergence.is_set || table != Table::Witnesses,
         "witnesses are of threads, not of split warps; export them without --divergence"
     );
-    let table = args.input.load_and_warn()?.table(args.table)?;
-    match args.file.output {
-        Some(_) => args.file.write(&table, &[&args.input.path]),
+    let table = read.input.load_and_warn()?.table(table)?;
+    match read.out.path {
+        Some(_) => write_table(&table, &read.out.path, &[&read.input.path]),
         None => Ok(branchstat::write_csv(&table, Stdout)?),
     }
 }
 
-pub fn report(args: ReportArgs) -> anyhow::Result<()> {
-    let results = args.input.load()?;
-    let Some(file) = args.output else {
+pub fn report(ReadArgs { input, out }: ReadArgs) -> anyhow::Result<()> {
+    let results = input.load()?;
+    let Some(file) = out.path else {
         return print(results.report()?);
     };
     results.save_report(&file)?;
-    remark(format_args!("Wrote {}", file.display()));
+    inform(format_args!("Wrote {}", file.display()));
     Ok(())
 }
 
-pub fn worst(args: WorstArgs) -> anyhow::Result<()> {
-    let worst = load_and_warn(&args.path)?.worst_runs(args.runs)?;
-    args.file.write(&worst.table(), &[&args.path])?;
-    print(worst)
+pub fn worst(WorstArgs { read, top }: WorstArgs) -> anyhow::Result<()> {
+    let worst = read.input.load_and_warn()?.worst_runs(top)?;
+    answer(worst, &read.out, &read.input.path)
 }
 
 pub fn trend(args: TrendArgs) -> anyhow::Result<()> {
-    let trends = args
-        .failures
-        .apply(args.input.load_and_warn()?)
-        .trend(&args.along)?;
-    args.file.write(&trends.table(), &[&args.input.path])?;
-    print(trends)
+    let ReadArgs { input, out } = args.read;
+    let results = input.load_and_warn()?.allow_failed(args.failed.runs);
+    answer(results.trend(&args.along)?, &out, &input.path)
+}
+
+pub fn listing(ListingArgs { read, source }: ListingArgs) -> anyhow::Result<()> {
+    let listing = load_and_warn(&read.path)?.listing(&source)?;
+    answer(listing, &read.out, &read.path)
+}
+
+pub fn unprobed(UnprobedArgs { path, out }: UnprobedArgs) -> anyhow::Result<()> {
+    answer(load_and_warn(&path)?.unprobed()?, &out, &path)
+}
+
+fn answer(findings: Findings, out: &Out, input: &Path) -> anyhow::Result<()> {
+    write_table(&findings.table(), &out.path, &[input])?;
+    print(findings)
 }

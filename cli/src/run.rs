@@ -1,84 +1,72 @@
 //! `branchstat run` and `branchstat measure`.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use branchstat::{Device, ExperimentFile};
+use branchstat::ExperimentFile;
 
-use crate::automatic::AutoArgs;
-use crate::conduct::RunOptions;
+use crate::flags::{AutoProbes, DeviceChoice, Divergence, Witnesses, detail};
+use crate::output::print;
+use crate::run_options::RunOptions;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("witnesses", |flag| detail(flag, "by default the experiment file's number")),
+    mut_arg("divergence", |flag| detail(flag, "store and show those beside visits and hits")),
+)]
 pub struct RunArgs {
-    /// The experiment, as a TOML file.
-    file: PathBuf,
     #[command(flatten)]
-    device: DeviceChoice,
-    /// The repeats at each sweep point, in place of the file's.
-    #[arg(long, value_name = "N")]
-    runs: Option<u64>,
-    /// The hits of each site in each run to keep the values of, in place of the file's.
-    #[arg(long, value_name = "N")]
-    witnesses: Option<u32>,
-    /// Also count the warps that reach each site, and those that split there.
-    #[arg(long)]
-    divergence: bool,
+    pub options: RunOptions,
     #[command(flatten)]
-    auto: AutoArgs,
+    witnesses: Witnesses,
     #[command(flatten)]
-    conduct: RunOptions,
+    divergence: Divergence,
+    #[command(flatten)]
+    pub file: FileArgs,
 }
 
 #[derive(clap::Args)]
-pub struct MeasureArgs {
+pub struct FileArgs {
     /// The experiment, as a TOML file.
-    file: PathBuf,
+    #[arg(value_name = "FILE")]
+    pub path: PathBuf,
     #[command(flatten)]
     device: DeviceChoice,
     #[command(flatten)]
-    auto: AutoArgs,
+    auto: AutoProbes,
 }
 
-#[derive(clap::Args)]
-pub struct DeviceChoice {
-    /// Where to run: cpu, gpu, or several GPUs as in gpu:0,1. `auto` takes the GPU if there is one.
-    #[arg(long, default_value = "auto")]
-    device: String,
-}
-
-impl DeviceChoice {
-    pub fn open(&self) -> branchstat::Result<Device> {
-        Device::in_worker(&self.device)
+impl FileArgs {
+    fn read(&self) -> branchstat::Result<ExperimentFile> {
+        let mut file = ExperimentFile::read(&self.path)?;
+        if let Some(choice) = self.auto.choice() {
+            file.source = file.source.auto(choice);
+        }
+        Ok(file)
     }
 }
 
-fn read(path: &Path, auto: &AutoArgs) -> branchstat::Result<ExperimentFile> {
-    let mut file = ExperimentFile::read(path)?;
-    if let Some(choice) = auto.choice() {
-        file.source = file.source.auto(choice);
+impl RunArgs {
+    /// The experiment file, as the flags change it.
+    pub fn read(&self) -> anyhow::Result<ExperimentFile> {
+        let mut file = self.file.read()?;
+        file.experiment = self.options.apply(file.experiment)?;
+        if let Some(hits) = self.witnesses.hits {
+            file.experiment = file.experiment.witnesses(hits);
+        }
+        if self.divergence.is_set {
+            file.experiment = file.experiment.divergence();
+        }
+        Ok(file)
     }
-    Ok(file)
 }
 
 pub fn run(args: RunArgs) -> anyhow::Result<()> {
-    let mut file = read(&args.file, &args.auto)?;
-    let mut experiment = file.experiment.clone();
-    if let Some(runs) = args.runs {
-        experiment = experiment.runs(runs);
-    }
-    if let Some(hits) = args.witnesses {
-        experiment = experiment.witnesses(hits);
-    }
-    if args.divergence {
-        experiment = experiment.divergence();
-    }
-    args.conduct.run(experiment, |experiment| {
-        file.experiment = experiment;
-        file.run(&args.device.open()?)
-    })
+    let results = args.read()?.run(&args.file.device.open()?)?;
+    args.options.print_summary(&results)
 }
 
-pub fn measure(args: MeasureArgs) -> anyhow::Result<()> {
-    let costs = read(&args.file, &args.auto)?.measure(&args.device.open()?)?;
+pub fn measure(args: FileArgs) -> anyhow::Result<()> {
+    let costs = args.read()?.measure(&args.device.open()?)?;
     let costs: Vec<_> = costs.iter().map(ToString::to_string).collect();
-    crate::output::print(costs.join("\n\n"))
+    print(costs.join("\n\n"))
 }

@@ -41,9 +41,11 @@ impl WorstRun {
 }
 
 impl WorstRuns {
-    /// Keeps up to `most` runs for each site.
+    /// Keeps up to `most` runs for each site, in each group if the user has chosen a grouping.
     pub fn of(results: &Results, most: usize) -> Result<Self> {
-        let tallies = Tallies::of(results, &[])?;
+        let keys = results.chosen_grouping().map(|_| results.keys_without(&[]));
+        let keys = keys.transpose()?.unwrap_or_default();
+        let tallies = Tallies::of(results, &keys)?;
         let rank = |group, site| rank(&tallies, group, site, most);
         let sites = Answers::new(&tallies.groups, &tallies.sites, tallies.group_sites(), rank);
         let names = [
@@ -55,6 +57,11 @@ impl WorstRuns {
         let identity = names
             .iter()
             .flatten()
+            .filter(|&&name| {
+                !keys
+                    .iter()
+                    .any(|key| key.name() == name && key.levels.ranges.is_none())
+            })
             .filter_map(|name| runs.column(name).ok());
         Ok(Self {
             runs: sites.exploded(|site| &site.worst),

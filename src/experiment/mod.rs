@@ -140,6 +140,23 @@ impl Experiment {
         self
     }
 
+    /// Takes the parameters and sweeps of `other`, each in place of any that has its name. A sweep
+    /// that is replaced keeps its position in the grid.
+    pub fn override_params(mut self, other: Self) -> Self {
+        let axes = Vec::from_iter(self.swept.iter().map(|(name, _)| name.clone()));
+        let is_kept = |name: &String| {
+            other.fixed.iter().all(|(given, _)| given != name)
+                && other.swept.iter().all(|(given, _)| given != name)
+        };
+        self.fixed.retain(|(name, _)| is_kept(name));
+        self.swept.retain(|(name, _)| is_kept(name));
+        self.fixed.extend(other.fixed);
+        self.swept.extend(other.swept);
+        let position = |name: &String| axes.iter().take_while(|&axis| axis != name).count();
+        self.swept.sort_by_key(|(name, _)| position(name));
+        self
+    }
+
     /// Parameters from the rows of a table, each row a point. The summary pools them.
     pub fn samples(mut self, table: DataFrame) -> Self {
         self.samples = Some(table);

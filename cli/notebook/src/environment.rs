@@ -28,12 +28,11 @@ const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 /// Variables that `cargo run` left, or that are meant for other builds. Build scripts watch some and
 /// the others override our profile, so any of them could have polars compiled again.
-const FOREIGN_PREFIXES: [&str; 11] = [
+const FOREIGN_PREFIXES: [&str; 10] = [
     "CARGO_BIN_",
     "CARGO_BUILD_TARGET",
     "CARGO_CRATE_NAME",
     "CARGO_ENCODED_RUSTFLAGS",
-    "CARGO_INCREMENTAL",
     "CARGO_MANIFEST_",
     "CARGO_PKG_",
     "CARGO_PRIMARY_PACKAGE",
@@ -55,7 +54,7 @@ pub fn enter() -> Result<Lease> {
     // Our folders come first because `cargo run` puts its own target folder on this path.
     let libraries = [
         folder.shared(),
-        folder.compiled().search_path(),
+        folder.compiled().0,
         toolchain.library_dir.clone(),
     ];
     let kept = DIVERTED.map(|(name, saved)| (saved, env::var_os(name).unwrap_or_default()));
@@ -69,7 +68,7 @@ pub fn enter() -> Result<Lease> {
         ("RUSTC", toolchain.rustc.clone().into()),
         (std_source::VARIABLE, std_view.into()),
         (proxy::REAL_CARGO, toolchain.cargo.clone().into()),
-        (proxy::FOLDER, folder.root.clone().into()),
+        (proxy::FOLDER.0, folder.root.clone().into()),
         ("EVCXR_TMPDIR", folder.cell_crate().into()),
         ("EVCXR_CONFIG_DIR", folder.root.clone().into()),
         // On starting, evcxr_jupyter overwrites a `rust` kernel of another version that it finds

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
+use branchstat_base::notice::inform;
 use branchstat_base::settings::{CODE, SHARD};
 
 use super::cell::Cell;
@@ -13,7 +14,6 @@ use super::document::Document;
 use super::local_paths::LocalPaths;
 use super::parameters::Parameter;
 use super::session::Session;
-use branchstat_base::notice::inform;
 
 /// Where a project keeps its notebooks.
 pub const DEFAULT_FOLDER: &str = "notebooks";
@@ -23,20 +23,20 @@ const SHARD_MARK: &str = ".shard-";
 
 /// What `branchstat notebook` was asked to do.
 pub struct RunOptions {
-    /// The notebooks. None stands for all in `notebooks/`.
+    /// The notebooks. If the list is empty, all in `notebooks/` are run.
     pub files: Vec<PathBuf>,
     /// The folder for the finished notebooks, if they are not to replace the originals.
     pub out: Option<PathBuf>,
-    /// Each is `NAME=VALUE`.
-    pub parameters: Vec<String>,
+    /// The name and the value of each `--param`.
+    pub parameters: Vec<(String, String)>,
     /// The longest that a cell may run.
-    pub timeout: Option<Duration>,
+    pub cell_timeout: Option<Duration>,
     /// The index and the count of shards.
     pub shard: Option<(u32, u32)>,
 }
 
 /// A code cell as it is to be run.
-struct Step {
+struct PreparedCell {
     position: usize,
     source: String,
     /// Says which values came from the command line, since the stored source keeps its own.
@@ -53,13 +53,10 @@ pub fn run(args: RunOptions) -> Result<()> {
     let documents: Vec<Document> = (files.iter())
         .map(|file| Document::read(file))
         .collect::<Result<_>>()?;
-    let parameters: Vec<Parameter> = (args.parameters.iter())
-        .map(|text| text.parse())
-        .collect::<Result<_>>()?;
-    let (steps, shard) = (steps(&documents, &parameters)?, args.shard);
+    let (cells, shard) = (prepare_cells(&documents, &args.parameters)?, args.shard);
     let destinations = destinations(&documents, args.out.as_deref(), shard)?;
 
-    let code = Vec::from_iter(steps.iter().flatten().map(|step| &step.source));
+    let code = Vec::from_iter(cells.iter().flatten().map(|cell| &cell.source));
     let code = BuildHasherDefault::<DefaultHasher>::new().hash_one(code);
     let variables = shard.map(|(index, count)| {
         [
@@ -68,9 +65,9 @@ pub fn run(args: RunOptions) -> Result<()> {
         ]
     });
     let mut session = Session::start(variables.into_iter().flatten())?;
-    for ((mut document, steps), destination) in documents.into_iter().zip(steps).zip(destinations) {
+    for ((mut document, cells), destination) in documents.into_iter().zip(cells).zip(destinations) {
         let started = Instant::now();
-        run_cells(&mut session, &mut document, &steps, args.timeout)?;
+        run_cells(&mut session, &mut document, &cells, args.cell_timeout)?;
         document.write(&destination)?;
         let seconds = started.elapsed().as_secs_f64();
         inform(format_args!(
@@ -81,25 +78,28 @@ pub fn run(args: RunOptions) -> Result<()> {
     Ok(())
 }
 
-/// The steps of each notebook, with the parameters in place.
-fn steps(documents: &[Document], parameters: &[Parameter]) -> Result<Vec<Vec<Step>>> {
-    let step = |(position, source)| Step {
+/// The code cells of each notebook, with the parameters in place.
+fn prepare_cells(
+    documents: &[Document],
+    parameters: &[(String, String)],
+) -> Result<Vec<Vec<PreparedCell>>> {
+    let prepare = |(position, source)| PreparedCell {
         position,
         source,
         note: String::new(),
     };
-    let mut all: Vec<Vec<Step>> = (documents.iter())
-        .map(|document| document.code_cells.iter().cloned().map(step).collect())
+    let mut all: Vec<Vec<PreparedCell>> = (documents.iter())
+        .map(|document| document.code_cells.iter().cloned().map(prepare).collect())
         .collect();
-    for (index, parameter) in parameters.iter().enumerate() {
-        let name = &parameter.name;
-        let is_repeated = parameters[..index].iter().any(|other| other.name == *name);
+    for (index, (name, value)) in parameters.iter().enumerate() {
+        let parameter = Parameter { name, value };
+        let is_repeated = parameters[..index].iter().any(|(other, _)| other == name);
         ensure!(!is_repeated, "--param {name} is given twice");
         let mut is_used = false;
-        for steps in &mut all {
-            for step in steps {
-                if let Some(value) = parameter.apply(&mut step.source)? {
-                    step.note += &format!("Run with {name} = {value}\n");
+        for cells in &mut all {
+            for cell in cells {
+                if let Some(value) = parameter.apply(&mut cell.source)? {
+                    cell.note += &format!("Run with {name} = {value}\n");
                     is_used = true;
                     break;
                 }
@@ -117,34 +117,25 @@ fn steps(documents: &[Document], parameters: &[Parameter]) -> Result<Vec<Vec<Ste
 fn run_cells(
     session: &mut Session,
     document: &mut Document,
-    steps: &[Step],
+    cells: &[PreparedCell],
     limit: Option<Duration>,
 ) -> Result<()> {
     session.begin_notebook(document.folder())?;
     let local_paths = LocalPaths::around(document.folder());
     let name = document.name.display().to_string();
-    for (
-        count,
-        Step {
-            position,
-            source,
-            note,
-        },
-    ) in (1..).zip(steps)
-    {
+    for (count, cell) in (1..).zip(cells) {
+        let source = &cell.source;
         let first_line = source.trim().lines().next().unwrap_or_default();
         inform(format_args!(
             "{name} [{count}/{}] {first_line}",
-            steps.len()
+            cells.len()
         ));
-        let mut outputs = session.run(&Cell { source }, limit).map_err(|cause| {
-            anyhow!(
-                "{name} is unchanged, because code cell {count} (`{first_line}`) failed: {cause:#}"
-            )
+        let mut outputs = session.run(&Cell { source }, limit).with_context(|| {
+            format!("{name} is unchanged, because code cell {count} (`{first_line}`) failed")
         })?;
-        outputs.stderr.insert_str(0, note);
+        outputs.stderr.insert_str(0, &cell.note);
         outputs.texts().for_each(|text| local_paths.hide(text));
-        document.set_outputs(*position, count, &outputs);
+        document.set_outputs(cell.position, count, &outputs);
     }
     Ok(())
 }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use branchstat_base::notice::{inform, warn};
+use branchstat_base::settings::{CACHE_DIR, cache_dir};
 
 use super::build::first_build_notice;
 use super::environment::prepended;
@@ -12,8 +14,6 @@ use super::headless::DEFAULT_FOLDER;
 use super::process::{hand_over, output_of};
 use super::toolchain::Toolchain;
 use super::{kernelspec, std_source};
-use branchstat_base::notice::{inform, warn};
-use branchstat_base::settings::cache_dir;
 
 /// Registers the kernel for every Jupyter of this user's, and says where.
 pub fn register() -> Result<String> {
@@ -34,7 +34,7 @@ pub fn lab(jupyter_args: Vec<String>) -> Result<()> {
             "warning: cannot register the kernel: {error}. Only this JupyterLab will have it"
         ));
     }
-    // Under stock evcxr's name, so that a notebook opens in either without asking for a kernel.
+    // This server also knows the kernel by stock evcxr's name, which is the one that notebooks ask for.
     let data_dir = data_dir()?;
     check_is_ours(&data_dir)?;
     kernelspec::register(&data_dir, "rust", "Rust")
@@ -63,10 +63,10 @@ fn data_dir() -> std::io::Result<PathBuf> {
     std::path::absolute(cache_dir().join("jupyter"))
 }
 
-/// Refuses to replace a kernel or an environment of the user's, where the cache is in a project.
+/// Refuses to replace the user's own kernel or venv, which a cache inside a project could hold.
 fn check_is_ours(data_dir: &Path) -> Result<()> {
     let kernel = std::fs::read_to_string(data_dir.join("kernels/rust/kernel.json"));
-    let has_other_kernel = kernel.is_ok_and(|spec| !spec.contains("BRANCHSTAT_CACHE_DIR"));
+    let has_other_kernel = kernel.is_ok_and(|spec| !spec.contains(CACHE_DIR.0));
     let has_other_venv = data_dir.join("venv").exists() && !data_dir.join("venv.lock").exists();
     ensure!(
         !has_other_kernel && !has_other_venv,

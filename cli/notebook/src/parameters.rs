@@ -1,41 +1,27 @@
 //! `--param NAME=VALUE`: another value for a notebook's first top-level `let NAME` or `const NAME`.
 
 use std::ops::Range;
-use std::str::FromStr;
 
-use anyhow::{Context, Error, Result, ensure};
+use anyhow::{Result, ensure};
 use ra_ap_syntax::ast::{self, HasName, LiteralKind};
 use ra_ap_syntax::{AstNode, Edition, SourceFile, SyntaxNode};
 
 use super::cell::Cell;
 
-#[derive(Clone, Debug)]
-pub struct Parameter {
-    pub name: String,
-    value: String,
+pub struct Parameter<'a> {
+    pub name: &'a str,
+    pub value: &'a str,
 }
 
-impl FromStr for Parameter {
-    type Err = Error;
-
-    fn from_str(text: &str) -> Result<Self> {
-        let (name, value) = (text.split_once('=')).with_context(|| {
-            format!("--param {text} has no value; write NAME=VALUE, as in runs=100")
-        })?;
-        let (name, value) = (name.trim().to_owned(), value.to_owned());
-        Ok(Self { name, value })
-    }
-}
-
-impl Parameter {
+impl Parameter<'_> {
     /// If the cell defines this name, gives it the value, and returns that as Rust.
     pub fn apply(&self, source: &mut String) -> Result<Option<String>> {
-        let Some((range, default)) = initial_value(source, &self.name) else {
+        let Some((range, default)) = initial_value(source, self.name) else {
             return Ok(None);
         };
         let code = self.typed_like(&default);
         source.replace_range(range.clone(), &code);
-        let read_back = initial_value(source, &self.name).map(|(range, _)| range);
+        let read_back = initial_value(source, self.name).map(|(range, _)| range);
         ensure!(
             read_back == Some(range.start..range.start + code.len()),
             "the value of --param {} is not a Rust expression: `{code}`",
@@ -133,7 +119,7 @@ mod tests {
         ];
         for (before, value, after) in cases {
             let mut source = before.to_owned();
-            let parameter: Parameter = format!("n={value}").parse().unwrap();
+            let parameter = Parameter { name: "n", value };
             let applied = parameter.apply(&mut source).unwrap();
             assert_eq!(
                 (source.as_str(), applied.is_some()),

@@ -4,7 +4,7 @@ use std::env;
 use std::fs::File;
 
 use anyhow::Result;
-use branchstat_base::settings::IN_NOTEBOOK;
+use branchstat_base::settings::{IN_NOTEBOOK, Setting};
 
 use super::environment::{as_user, has_entered};
 use super::process::hand_over;
@@ -13,7 +13,7 @@ use super::process::hand_over;
 ///
 /// evcxr reads that stream on a thread, with no way to know when all of a cell's text has arrived.
 /// A file has it all by the time the cell ends.
-pub const STDERR_FILE: &str = "BRANCHSTAT_CELL_STDERR";
+pub const STDERR_FILE: Setting = Setting("BRANCHSTAT_CELL_STDERR");
 
 /// Never returns in a process that evcxr started, except with an error.
 pub fn hook() -> Option<Result<()>> {
@@ -29,7 +29,7 @@ fn restart_for_cells() -> Result<()> {
     let mut command = as_user(env::current_exe()?);
     // evcxr turns backtraces on. With no debug information they only bury the message.
     command.env("RUST_BACKTRACE", "0");
-    if let Some(path) = env::var_os(STDERR_FILE) {
+    if let Some(path) = STDERR_FILE.path() {
         command.stderr(File::options().append(true).open(path)?);
     }
     hand_over(&mut command)

@@ -40,7 +40,7 @@ impl Session {
         let stderr = File::create_new(&stderr_path)?;
         let mut cell_process = Command::new(env::current_exe()?);
         cell_process
-            .env(runtime::STDERR_FILE, stderr_path)
+            .env(runtime::STDERR_FILE.0, stderr_path)
             .envs(settings);
         let (context, evcxr) = EvalContext::with_subprocess_command(cell_process)
             .context("cannot start evcxr, which needs a working Rust compiler and linker")?;
@@ -84,7 +84,7 @@ impl Session {
             timed_out,
         } = printed?;
         if let (true, Some(limit)) = (timed_out, limit) {
-            bail!("it was still running after the --timeout of {limit:?}");
+            bail!("it was still running after the --cell-timeout of {limit:?}");
         }
 
         let display = match result {

@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, io};
 
-use super::process::output_of;
-use super::toolchain::Toolchain;
 use branchstat_base::notice::{inform, warn};
 use branchstat_base::settings::Setting;
+
+use super::process::output_of;
+use super::toolchain::Toolchain;
 
 /// Where rust-analyzer looks for the source, before it tries the toolchain.
 pub const VARIABLE: &str = "RUST_SRC_PATH";

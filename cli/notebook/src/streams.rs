@@ -3,14 +3,15 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use branchstat_base::awake::Deadline;
+use branchstat_base::notice::inform;
 use evcxr::EvalContextOutputs;
 
 use super::cell::{END_OF_OUTPUT, START_OF_OUTPUT};
-use branchstat_base::notice::inform;
 
-/// How the library begins a line that matters only at the time.
+/// How the library begins a line of progress, which is shown and not stored.
 const PROGRESS: &[u8] = b"progress: ";
 
 /// The two streams of the process that runs the cells.
@@ -35,7 +36,7 @@ impl Streams {
         limit: Option<Duration>,
         stop: impl Fn(),
     ) -> io::Result<Printed> {
-        let (mut printed, mut started) = (Printed::default(), None::<Instant>);
+        let (mut printed, mut deadline) = (Printed::default(), None);
         let (mut unread, mut kept) = (Vec::new(), Vec::new());
         let mut failure = None;
         loop {
@@ -50,16 +51,15 @@ impl Streams {
             }
             if let Ok(line) = self.evcxr.stdout.recv_timeout(Duration::from_millis(5)) {
                 if line == START_OF_OUTPUT {
-                    started = Some(Instant::now());
+                    deadline = limit.map(Deadline::after);
                 } else if let Some(unfinished_line) = line.strip_suffix(END_OF_OUTPUT) {
                     printed.stdout += unfinished_line;
-                    started = None;
+                    deadline = None;
                 } else {
                     printed.stdout.extend([&line, "\n"]);
                 }
             }
-            let is_late = |start: &mut Instant| limit.is_some_and(|limit| start.elapsed() > limit);
-            if started.take_if(is_late).is_some() {
+            if deadline.take_if(|deadline| deadline.has_passed()).is_some() {
                 printed.timed_out = true;
                 stop();
             }

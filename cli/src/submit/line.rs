@@ -1,7 +1,7 @@
 //! Tells apart our options, sbatch's options and the command.
 //!
-//! Sites add options to sbatch, so ours is no list of them all: one that is not known to be a flag
-//! takes a value.
+//! Clusters add their own options to sbatch, so no list of them is complete. An unknown option is
+//! assumed to take a value.
 
 use std::ffi::OsString;
 

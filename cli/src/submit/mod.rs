@@ -14,12 +14,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
+use branchstat_base::notice::inform;
 use clap::Parser;
 use line::Line;
 use shell::quoted;
 use task::Task;
 
-use crate::output::{print, remark};
+use crate::flags::RetryFailed;
+use crate::output::print;
 
 const LOGS: &str = "slurm-logs";
 const USAGE: &str =
@@ -50,9 +52,8 @@ struct Own {
     /// Let at most this many tasks run at a time.
     #[arg(long, value_name = "N")]
     at_once: Option<NonZeroU32>,
-    /// Give `run` or `exec` this option, so that each task does its failed runs again.
-    #[arg(long)]
-    retry_failed: bool,
+    #[command(flatten)]
+    retry_failed: RetryFailed,
     /// Print the sbatch command and its script, and submit nothing.
     #[arg(long)]
     dry_run: bool,
@@ -66,16 +67,16 @@ pub fn submit(SubmitArgs { mut own, words }: SubmitArgs) -> Result<()> {
     let shards = late.shards.or(own.shards);
     let shards = shards.context("say how many tasks share the runs, with `--shards N`")?;
 
-    if own.retry_failed || late.retry_failed {
+    if own.retry_failed.is_set || late.retry_failed.is_set {
         line.command.insert(1, "--retry-failed".into());
     }
-    let task = Task::check(line.command, shards)?;
-    let logs = std::path::absolute(task.out().unwrap_or(Path::new(".")).join(LOGS))?;
+    let task = Task::check(&line.command, shards)?;
+    let logs = std::path::absolute(task.out.as_deref().unwrap_or(Path::new(".")).join(LOGS))?;
     let at_once = late.at_once.or(own.at_once).map(|most| format!("%{most}"));
     let array = format!("0-{}{}", shards.get() - 1, at_once.unwrap_or_default());
     let defaults = [
         option("--array=", array.as_bytes()),
-        option("--job-name=", task.name().as_bytes()),
+        option("--job-name=", task.name.as_bytes()),
         option("--output=", &log_pattern(&logs)),
         // A task that Slurm starts again keeps the log of its first try.
         "--open-mode=append".into(),
@@ -83,12 +84,12 @@ pub fn submit(SubmitArgs { mut own, words }: SubmitArgs) -> Result<()> {
     let job = Job {
         // Of two values for one option, sbatch takes the later.
         options: defaults.into_iter().chain(line.sbatch).collect(),
-        script: task.script()?,
+        script: task.script.clone(),
         logs: (!line.names_log).then_some(logs),
     };
     match own.dry_run {
         true => print(job.as_shell()),
-        false => job.submit(|id| remark(job.advice(id, &task))),
+        false => job.submit(|id| inform(job.advice(id, &task))),
     }
 }
 
@@ -96,8 +97,8 @@ fn option(name: &str, value: &[u8]) -> OsString {
     OsString::from_vec([name.as_bytes(), value].concat())
 }
 
-/// A file for each job and task. Slurm fills in nothing once a path has a backslash, so there the
-/// tasks share one.
+/// Names a log for each job and task. Slurm expands no `%` in a path with a backslash, so in such a
+/// folder the tasks share one log.
 fn log_pattern(folder: &Path) -> Vec<u8> {
     let folder = folder.as_os_str().as_bytes();
     let (special, file) = match folder.contains(&b'\\') {
@@ -113,7 +114,7 @@ fn log_pattern(folder: &Path) -> Vec<u8> {
 }
 
 struct Job {
-    /// They go on sbatch's command line, since `#SBATCH` lines cannot hold all text.
+    /// sbatch gets these on its command line, since `#SBATCH` lines cannot hold all text.
     options: Vec<OsString>,
     script: String,
     /// The folder for the logs, unless the user chose their place.
@@ -129,7 +130,7 @@ impl Job {
         format!("{mkdir}sbatch {options} <<'END'\n{}END", self.script)
     }
 
-    /// Tells `accepted` the job's id at once, though `--wait` keeps sbatch going.
+    /// Calls `accepted` as soon as sbatch prints the job's id, since `--wait` keeps sbatch running.
     fn submit(&self, accepted: impl Fn(u64)) -> Result<()> {
         let sbatch = which::which("sbatch").ok().context(
             "there is no `sbatch` on the PATH. Submit from a login node of a Slurm cluster, or \
@@ -170,7 +171,7 @@ impl Job {
             Some(("Follow:", format!("squeue --array --jobs {id}"))),
             Some(("Stop:", format!("scancel {id}"))),
             logs,
-            task.results().map(summary),
+            (task.out.as_ref().filter(|_| task.stores_results)).map(summary),
         ];
         let rows = rows.into_iter().flatten();
         let rows: String = rows.map(|(what, how)| format!("{what:9}{how}\n")).collect();

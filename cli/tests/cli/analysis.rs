@@ -52,6 +52,12 @@ fn a_file_of_counts_gets_every_answer() {
     folder.assert_prints("trend before.csv dt -o trend.csv", "rising with dt");
     folder.assert_prints("worst before.csv -n 1", "Half of the hits of `det == 0`");
     folder.assert_prints(
+        "worst before.csv --top 1 --by mesh",
+        "`det == 0` at mesh = 1 are in",
+    );
+    folder.assert_prints("summary before.csv -o summary.csv", "400 runs");
+    assert!(folder.read("summary.csv").contains("det == 0,400,"));
+    folder.assert_prints(
         "compare before.csv after.csv -o ratios.csv --plot ratios.svg",
         "lower in B",
     );
@@ -139,6 +145,22 @@ fn compare_fails_on_a_regression_if_asked() {
         let output = folder.command(&format!("compare {line}")).output().unwrap();
         assert_eq!(output.status.code(), Some(code), "{line}: {output:?}");
     }
+}
+
+#[test]
+fn a_comparison_plots_only_the_site_that_is_named() {
+    let folder = Folder::new();
+    let rows = (0..20).map(|run| format!("{run},first,{run},99\n{run},second,{run},99\n"));
+    let text = format!("run,site,hits,visits\n{}", String::from_iter(rows));
+    fs::write(folder.0.path().join("two.csv"), text).unwrap();
+    stdout(&mut folder.command("compare two.csv two.csv --plot a.svg --site second"));
+    let figure = folder.read("a.svg");
+    let has_label = |site| figure.lines().any(|line| line.trim() == site);
+    assert!(has_label("second") && !has_label("first"), "{figure}");
+    assert_refused(
+        &mut folder.command("compare two.csv two.csv --site second"),
+        "--plot",
+    );
 }
 
 #[test]

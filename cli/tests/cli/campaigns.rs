@@ -1,5 +1,4 @@
 //! `run` when it is killed, resumed, sharded, or out of room.
-#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::path::Path;

@@ -127,7 +127,6 @@ fn what_is_missing_is_named_with_its_fix() {
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
 }
 
-#[cfg(unix)]
 #[test]
 fn a_limit_on_file_size_is_an_error_that_leaves_nothing_behind() {
     let scratch = tempfile::tempdir().unwrap();
@@ -147,4 +146,60 @@ fn a_limit_on_file_size_is_an_error_that_leaves_nothing_behind() {
         .current_dir(&scratch);
     assert_refused(&mut limited, "cannot write out.csv");
     assert_eq!(fs::read_dir(&scratch).unwrap().count(), 1);
+}
+
+#[test]
+fn flags_take_the_place_of_an_experiment_files_settings() {
+    let scratch = tempfile::tempdir().unwrap();
+    let folder = scratch.path();
+    let source = QUADRATIC.replace(".toml", ".cu");
+    let launch = "[[launch]]\nkernel = 'solve'\nthreads = 'n'\nargs = ['n', 'b', 'seed']";
+    for (name, settings) in [
+        (
+            "old",
+            "params = { b = [0.5, 1.0], c = [1, 2], n = [8, 16] }",
+        ),
+        (
+            "new",
+            "seed = 7\nparams = { b = [2.5, 3.5], c = [1, 2], n = 32 }",
+        ),
+    ] {
+        let text = format!("source = {source:?}\nruns = 2\n{settings}\n{launch}");
+        fs::write(folder.join(format!("{name}.toml")), text).unwrap();
+    }
+    let run = |line: &str| stdout(&mut branchstat(folder, &Vec::from_iter(line.split(' '))));
+    run("run old.toml -o flags --seed 7 --sweep b=2.5,3.5 -p n=32 --timeout 500");
+    run("run new.toml -o edited");
+    assert_eq!(run("export flags counts"), run("export edited counts"));
+    assert!(run("replay flags 3").contains("The counts are those that were stored"));
+    let manifest = fs::read_to_string(folder.join("flags/experiment.json")).unwrap();
+    assert!(manifest.contains("500.0"), "{manifest}");
+}
+
+#[test]
+fn a_renamed_flag_gives_its_new_spelling() {
+    let scratch = tempfile::tempdir().unwrap();
+    let refused = |args, new| assert_refused(&mut branchstat(scratch.path(), args), new);
+    refused(&["worst", "out", "--runs", "3"], "now spelled --top");
+    refused(&["notebook", "--timeout=3"], "now spelled --cell-timeout");
+}
+
+#[test]
+fn the_cause_of_an_error_is_printed_once() {
+    let scratch = tempfile::tempdir().unwrap();
+    let output = branchstat(scratch.path(), &["run", "absent.toml", "-o", "out"]).output();
+    let message = String::from_utf8(output.unwrap().stderr).unwrap();
+    assert_eq!(message.matches("No such file").count(), 1, "{message}");
+}
+
+#[cfg(not(feature = "notebook"))]
+#[test]
+fn a_command_without_notebooks_says_how_to_get_them() {
+    let scratch = tempfile::tempdir().unwrap();
+    for verb in ["notebook", "lab"] {
+        assert_refused(
+            &mut branchstat(scratch.path(), &[verb]),
+            "--no-default-features",
+        );
+    }
 }

@@ -1,5 +1,4 @@
 //! What a compile takes from the environment, and what it leaves behind.
-#![cfg(target_os = "linux")]
 
 use std::fs::{self, File};
 use std::os::unix::fs::PermissionsExt;

@@ -1,5 +1,4 @@
 //! `doctor`, and through it where NVRTC is found.
-#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::io::Write;
@@ -37,8 +36,12 @@ fn a_working_machine_passes_and_is_left_as_it_was() {
     let scratch = tempfile::tempdir().unwrap();
     let mut doctor = branchstat(scratch.path(), &["doctor"]);
     let report = stdout(doctor.env("BRANCHSTAT_CACHE_DIR", "new/cache"));
-    for name in ["C++", "Rust", "cache"] {
+    for name in ["C++", "cache"] {
         assert!(row(&report, name).starts_with("ok "), "{report}");
+    }
+    match cfg!(feature = "notebook") {
+        true => assert!(row(&report, "Rust").starts_with("ok "), "{report}"),
+        false => assert!(row(&report, "notebooks").contains("--no-default-features")),
     }
     assert_eq!(fs::read_dir(scratch.path()).unwrap().count(), 0);
 }
@@ -54,7 +57,9 @@ fn each_thing_that_is_missing_comes_with_its_fix() {
     for (name, fix) in [
         ("driver", "driver"),
         ("C++", "set CXX"),
+        #[cfg(feature = "notebook")]
         ("Rust", "rustup"),
+        #[cfg(feature = "notebook")]
         ("JupyterLab", "install Python 3"),
         ("cache", "Set BRANCHSTAT_CACHE_DIR"),
     ] {

@@ -1,5 +1,4 @@
 //! `exec`, with a script that stands in for a built program.
-#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::path::Path;

@@ -9,6 +9,8 @@ mod compiling;
 mod doctor;
 mod exec;
 mod faults;
+// Its examples need the lazy queries that come with notebooks.
+#[cfg(feature = "notebook")]
 mod manual;
 mod new;
 #[cfg(feature = "notebook")]

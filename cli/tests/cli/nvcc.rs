@@ -1,5 +1,4 @@
 //! `nvcc`, as far as it can be seen with no GPU.
-#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::io::Write;

@@ -1,5 +1,4 @@
 //! `submit`: what it asks of a stand-in for sbatch, and then of a real Slurm.
-#![cfg(target_os = "linux")]
 
 use std::ffi::OsStr;
 use std::fs;
@@ -157,10 +156,13 @@ fn what_would_fail_or_lose_runs_is_refused_before_it_is_queued() {
         ("RUN --shard 0/2", "leave out --shard"),
         ("RUN --replace", "could keep old runs"),
         ("RUN --precision 0.1", "cannot stop at a precision"),
+        ("exec --out out --precision 0.1 /bin/true", "cannot stop at"),
+        ("RUN --sweep n=1,2 --param n=3", "`n`"),
         ("RUN --runs 0", "nothing to run"),
         ("run until.toml --out out", "cannot stop at a precision"),
         ("run lost.toml --out out", "absent.cu"),
         ("notebook", "name the notebook"),
+        #[cfg(feature = "notebook")]
         ("notebook quadratic.toml", "not a Jupyter notebook"),
         ("run quadratic.toml", "--out <DIR>"),
         ("run absent.toml --out out", "absent.toml"),
@@ -169,6 +171,7 @@ fn what_would_fail_or_lose_runs_is_refused_before_it_is_queued() {
         ("exec --out out ./absent", "./absent"),
         ("exec --out out --stdin absent.txt /bin/true", "absent.txt"),
         ("exec --out out --input absent.csv /bin/true", "absent.csv"),
+        #[cfg(feature = "notebook")]
         ("notebook absent.ipynb", "absent.ipynb"),
     ] {
         refused(&format!("--shards 4 {words}"), phrase);

@@ -1,5 +1,4 @@
 //! A job that is suspended for longer than its time-out.
-#![cfg(target_os = "linux")]
 
 use std::fs;
 use std::os::unix::process::CommandExt;

@@ -14,7 +14,7 @@ use crate::results::group::levels::label;
 
 impl Results {
     /// For each site, up to `most` runs with the most hits, failed ones too, with their parameters and
-    /// seeds, and how few runs hold half of the hits.
+    /// seeds, and how few runs hold half of the hits. After [`by`](Self::by), each group has its own list.
     ///
     /// ```
     /// # use branchstat::prelude::*;
@@ -53,8 +53,12 @@ impl Results {
                 count(row.answer.holding_half?),
                 counted(row.answer.all_runs, "run"),
             );
+            let group = match worst.sites.groups.describe(row.group) {
+                pooled if pooled.is_empty() => pooled,
+                group => format!(" at {group}"),
+            };
             Some(format!(
-                "Half of the hits of `{site}` are in {few} of {all}."
+                "Half of the hits of `{site}`{group} are in {few} of {all}."
             ))
         }));
         if halves.is_empty() {

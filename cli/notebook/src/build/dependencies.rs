@@ -1,10 +1,10 @@
 //! Has cargo build a notebook's `:dep`s, and reads from its messages how a cell links them.
 
-use std::collections::BTreeMap;
-use std::fs::{self, File};
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
 use std::process::Stdio;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
 use branchstat_base::notice::warn;
@@ -12,7 +12,7 @@ use cargo_metadata::Message;
 use serde::{Deserialize, Serialize};
 use toml::Table;
 
-use super::files::{holds, remove};
+use super::files::memoized;
 use super::folder::BuildFolder;
 use super::graph::Graph;
 use super::library::LIBRARY;
@@ -25,7 +25,7 @@ pub struct Links {
     /// The compiled file of each `:dep`, by the name that cells use.
     pub crates: BTreeMap<String, PathBuf>,
     /// The values for `-L`.
-    search_paths: Vec<String>,
+    search_paths: BTreeSet<String>,
 }
 
 impl Links {
@@ -38,24 +38,21 @@ impl Links {
 
 /// Runs cargo only if the `:dep`s have changed, or if one is a local crate that may have.
 pub fn build(folder: &BuildFolder, dependencies: &Table) -> Result<Links> {
-    let [record, links] = ["built.toml", "links.json"].map(|name| folder.scratch().join(name));
-    let wanted = dependencies.to_string();
-    let is_editable =
-        |(name, settings): (&String, _)| name != LIBRARY && path_of(settings).is_some();
-    if !holds(&record, &wanted) || dependencies.iter().any(is_editable) {
-        remove(&record)?;
+    let is_editable = |(name, source): (&String, _)| name != LIBRARY && path_of(source).is_some();
+    let key = match dependencies.iter().any(is_editable) {
+        true => format!("{:?}", SystemTime::now()),
+        false => dependencies.to_string(),
+    };
+    let links = memoized(&folder.scratch().join("links.json"), &key, || {
         let graph = workspace::declare(folder, dependencies)?;
         let build = |reason: &str| run_cargo(folder, &graph, reason);
-        let built = reuse::fill_and_build(folder, &graph.package_names(), build)?;
-        fs::write(&links, serde_json::to_vec(&built)?)?;
-        fs::write(record, wanted)?;
-    }
-    Ok(serde_json::from_slice(&fs::read(links)?)?)
+        let links = reuse::fill_and_build(folder, &graph.package_names(), build)?;
+        Ok(serde_json::to_string(&links)?)
+    })?;
+    Ok(serde_json::from_str(&links)?)
 }
 
 /// Tells the user `reason` if cargo compiles one of the library's third-party crates.
-///
-/// Cargo's messages are kept in `cargo.jsonl`, for whoever wants to know what it compiled.
 fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links> {
     let compiled = folder.compiled();
     let mut cargo = workspace::cargo(folder)?;
@@ -67,18 +64,15 @@ fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links>
     for package in workspace::members().chain(direct) {
         cargo.args(["--package", package]);
     }
-    let mut log = File::create(folder.scratch().join("cargo.jsonl"))?;
     let mut cargo = cargo
         .stdout(Stdio::piped())
         .spawn()
         .context("cannot start cargo")?;
 
     let mut links = Links::default();
-    (links.search_paths).push(format!("dependency={}", compiled.search_path().display()));
     let (third_party, mut reason) = (graph.behind_library(), Some(reason));
     for line in BufReader::new(cargo.stdout.take().expect("it is piped")).lines() {
         let line = line? + "\n";
-        log.write_all(line.as_bytes())?;
         match serde_json::from_str(&line) {
             Ok(Message::CompilerArtifact(built)) => {
                 let is_slow = !built.fresh && third_party.contains(&built.package_id);
@@ -87,6 +81,10 @@ fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links>
                     warn(format_args!(
                         "Compiling what {LIBRARY} depends on, which can take minutes: {reason}."
                     ));
+                }
+                if !built.target.is_custom_build() {
+                    let folders = built.filenames.iter().filter_map(|file| file.parent());
+                    (links.search_paths).extend(folders.map(|path| format!("dependency={path}")));
                 }
                 let named = (built.filenames.iter())
                     .filter(|file| file.parent().is_some_and(|parent| parent == compiled.0));

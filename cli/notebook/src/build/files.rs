@@ -5,14 +5,13 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use anyhow::Result;
 use walkdir::WalkDir;
 
-/// The entries of `folder` whose names begin with `prefix`; none if there is no such folder.
-pub fn entries(folder: &Path, prefix: &str) -> impl Iterator<Item = PathBuf> + use<> {
-    let prefix = prefix.to_owned();
+/// The entries of `folder`, or none if there is no such folder.
+pub fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     let all = fs::read_dir(folder).into_iter().flatten().flatten();
-    all.filter(move |entry| entry.file_name().to_string_lossy().starts_with(&prefix))
-        .map(|entry| entry.path())
+    all.map(|entry| entry.path())
 }
 
 /// The files at or under `root.join(part)`, relative to `root`.
@@ -33,6 +32,23 @@ pub fn update(path: &Path, contents: impl AsRef<[u8]>) -> io::Result<bool> {
     }
     create_parent(path)?;
     fs::write(path, contents).map(|()| true)
+}
+
+/// Keeps the output of `make` in `file`, and calls `make` only if `key` differs from last time's.
+///
+/// The proxies are processes of their own, so files are their only memory.
+pub fn memoized(file: &Path, key: &str, make: impl FnOnce() -> Result<String>) -> Result<String> {
+    if last_key(file).as_deref() != Some(key) {
+        remove(&file.with_extension("key"))?;
+        fs::write(file, make()?)?;
+        fs::write(file.with_extension("key"), key)?;
+    }
+    Ok(fs::read_to_string(file)?)
+}
+
+/// The key for which [`memoized`] last filled `file`.
+pub fn last_key(file: &Path) -> Option<String> {
+    fs::read_to_string(file.with_extension("key")).ok()
 }
 
 pub fn create_parent(path: &Path) -> io::Result<()> {

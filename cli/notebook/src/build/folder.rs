@@ -49,7 +49,7 @@ impl BuildFolder {
         self.root.join("scratch")
     }
 
-    /// This lock is held while the workspace or the target changes, or another kernel copies them.
+    /// Take this lock to change the workspace or the target, or to copy them for another kernel.
     pub fn lock_contents(&self) -> io::Result<File> {
         files::lock(&self.root.join("work.lock"))
     }
@@ -63,36 +63,31 @@ impl BuildFolder {
         fs::read_to_string(self.stamp())
     }
 
-    /// How many crates this version of rustc would find already compiled.
-    pub fn compiled_crates(&self, compiler: &str) -> usize {
-        match holds(&self.stamp(), compiler) {
-            true => self.compiled().rlibs("").count(),
-            false => 0,
+    /// The size of what this version of rustc has compiled here.
+    pub fn reusable_bytes(&self, compiler: &str) -> u64 {
+        if !holds(&self.stamp(), compiler) {
+            return 0;
         }
+        let files = files_under(&self.root, "target").map(|file| self.root.join(file));
+        files.flat_map(fs::metadata).map(|file| file.len()).sum()
     }
 
     /// Deletes earlier kernels' leftovers, and writes evcxr's settings.
     pub fn prepare(&self, compiler: &str) -> io::Result<()> {
-        if !holds(&self.stamp(), compiler) || self.size_in_bytes() > SIZE_LIMIT_BYTES {
+        if !(1..=SIZE_LIMIT_BYTES).contains(&self.reusable_bytes(compiler)) {
             remove(&self.root)?;
         }
-        let mut libraries: Vec<PathBuf> = entries(&self.shared(), "").collect();
+        let mut libraries: Vec<PathBuf> = entries(&self.shared()).collect();
         libraries.sort_by_key(|path| modified(path).ok());
         libraries.pop();
         for unwanted in libraries.into_iter().chain([self.scratch()]) {
             remove(&unwanted)?;
         }
         // The loader ignores a folder on the library path that was missing when it first looked.
-        for folder in [self.compiled().search_path(), self.shared(), self.scratch()] {
+        for folder in [self.compiled().0, self.shared(), self.scratch()] {
             fs::create_dir_all(folder)?;
         }
         fs::write(self.stamp(), compiler)?;
         fs::write(self.root.join("evcxr.toml"), EVCXR_CONFIG)
-    }
-
-    fn size_in_bytes(&self) -> u64 {
-        let sizes =
-            files_under(&self.root, "target").map(|file| fs::metadata(self.root.join(file)));
-        sizes.flatten().map(|metadata| metadata.len()).sum()
     }
 }

@@ -43,8 +43,8 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub fn parse(metadata: &[u8]) -> Result<Self> {
-        let metadata: Metadata = serde_json::from_slice(metadata)?;
+    pub fn parse(metadata: &str) -> Result<Self> {
+        let metadata: Metadata = serde_json::from_str(metadata)?;
         let packages = metadata.packages.into_iter();
         let nodes = metadata.resolve.into_iter().flat_map(|graph| graph.nodes);
         Ok(Self {

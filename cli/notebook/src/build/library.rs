@@ -13,7 +13,7 @@ use super::files::files_under;
 pub const LIBRARY: &str = "branchstat";
 
 /// What the library is compiled from. These and the manifests below are the links in `library/`.
-pub const CODE: [&str; 3] = ["src", "crates", "build.rs"];
+pub const CODE: [&str; 2] = ["src", "crates"];
 pub const MANIFEST: &str = "Cargo.toml";
 pub const LOCK: &str = "Cargo.lock";
 /// The manifests of the command's own crates.

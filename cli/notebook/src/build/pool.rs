@@ -81,7 +81,7 @@ fn create_private(pool: &Path) -> io::Result<()> {
 
 fn lease_in(pool: &Path, compiler: &str) -> io::Result<Lease> {
     // The cache may have been put in a project, with a folder of this name.
-    if files::entries(pool, "").next().is_some() && !pool.join(TURN).exists() {
+    if files::entries(pool).next().is_some() && !pool.join(TURN).exists() {
         return Err(not_ours(pool));
     }
     create_private(pool)?;
@@ -97,7 +97,7 @@ fn lease_in(pool: &Path, compiler: &str) -> io::Result<Lease> {
         }
     }
     idle.reverse();
-    idle.sort_by_cached_key(|lease| lease.folder.compiled_crates(compiler));
+    idle.sort_by_cached_key(|lease| lease.folder.reusable_bytes(compiler));
     let lease = match idle.pop() {
         Some(fullest) => fullest,
         None => {

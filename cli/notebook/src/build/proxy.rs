@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::{env, fs, io};
 
 use anyhow::{Result, bail};
+use branchstat_base::settings::Setting;
 use toml::Table;
 
 use super::folder::BuildFolder;
@@ -18,7 +19,7 @@ use crate::environment::as_user;
 use crate::process::hand_over;
 
 /// The variable that names the build folder.
-pub const FOLDER: &str = "BRANCHSTAT_BUILD_FOLDER";
+pub const FOLDER: Setting = Setting("BRANCHSTAT_BUILD_FOLDER");
 /// The variable that names the toolchain's cargo.
 pub const REAL_CARGO: &str = "BRANCHSTAT_CARGO";
 
@@ -41,7 +42,7 @@ pub fn install(folder: &BuildFolder) -> io::Result<()> {
 
 /// Acts as one of the tools, if this process was started through its link.
 pub fn hook() -> Option<Result<()>> {
-    let root = env::var_os(FOLDER)?.into();
+    let root = FOLDER.path()?;
     let folder = BuildFolder { root };
     let args: Vec<OsString> = env::args_os().collect();
     let (program, args) = args.split_first()?;

@@ -10,7 +10,7 @@ use std::{env, io};
 use anyhow::{Context, Result};
 use branchstat_base::settings::Setting;
 
-use super::files::{self, holds, modified, remove};
+use super::files::{self, holds, remove};
 use super::folder::BuildFolder;
 use super::library::{CODE, LIBRARY};
 use super::pool;
@@ -37,8 +37,7 @@ impl EarlierBuild {
         }
         let compiled = (BUILT_IN.path()).map_or_else(ProfileFolder::of_command, ProfileFolder);
         let folder = compiled.0.display();
-        let times = compiled.rlibs(LIBRARY).flat_map(|rlib| modified(&rlib));
-        let Some(built) = times.max() else {
+        let Some(built) = compiled.compiled_at(LIBRARY) else {
             return Err(format!(
                 "this command's build is not in {folder} (if it has moved, set {})",
                 BUILT_IN.0
@@ -60,7 +59,8 @@ impl EarlierBuild {
     }
 }
 
-/// `cargo install` may build in a temporary folder and delete it, so anyone could make it again.
+/// `cargo install` may build in a temporary folder and delete it. Another user could then put
+/// their own crates at that path.
 fn has_owner_of_command(folder: &Path) -> io::Result<bool> {
     let owner = fs::metadata(env::current_exe()?)?.uid();
     let is_owned = |path| fs::metadata(path).is_ok_and(|found| found.uid() == owner);
@@ -105,11 +105,11 @@ pub fn fill_and_build<T>(
     let stamp = command.as_ref().ok().map(|(_, stamp)| stamp.as_str());
     let fits = |folder: &BuildFolder| is_filled(folder, &compiler, stamp);
     // A live kernel keeps the library that it has, even if the command is built again.
-    let settled = folder.scratch().join("settled");
+    let in_use = folder.scratch().join("library-in-use");
     if packages.contains(LIBRARY) && fits(folder) {
-        File::create(&settled)?;
+        File::create(&in_use)?;
     }
-    if !packages.contains(LIBRARY) || settled.exists() {
+    if !packages.contains(LIBRARY) || in_use.exists() {
         let _contents = folder.lock_contents()?;
         return build(DIFFERS);
     }
@@ -119,17 +119,21 @@ pub fn fill_and_build<T>(
     let pool = folder.root.parent().expect("a folder is in its pool");
     let _first = files::lock(&pool.join("first-build.lock"))?;
     let _contents = folder.lock_contents()?;
-    let finish = || {
-        File::create(&settled)?;
+    let mark_filled = || {
+        File::create(&in_use)?;
         fs::write(stamp_file(folder), stamp.unwrap_or_default())
     };
     if !copy_from_sibling(folder, packages, pool, fits)? {
         match &command {
             Ok((earlier, _)) => earlier.copy_to(folder, packages)?,
-            Err(reason) => return build(reason).and_then(|built| Ok(finish().map(|()| built)?)),
+            Err(reason) => {
+                let built = build(reason)?;
+                mark_filled()?;
+                return Ok(built);
+            }
         }
     }
-    finish()?;
+    mark_filled()?;
     build(DIFFERS)
 }
 

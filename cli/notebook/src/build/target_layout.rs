@@ -11,8 +11,6 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use walkdir::WalkDir;
-
 use super::files::{create_parent, entries, files_under, holds, modified, remove};
 
 /// Holds a folder `PACKAGE-HASH` for each unit, with what cargo compares to call it up to date.
@@ -41,15 +39,15 @@ impl ProfileFolder {
         }
     }
 
-    /// Where rustc and the loader find indirect dependencies.
-    pub fn search_path(&self) -> PathBuf {
-        self.0.join(COMPILED)
-    }
-
-    /// The compiled crates whose names begin with `prefix`.
-    pub fn rlibs(&self, prefix: &str) -> impl Iterator<Item = PathBuf> + use<> {
-        let files = entries(&self.search_path(), &format!("lib{prefix}"));
-        files.filter(|path| path.extension().is_some_and(|kind| kind == "rlib"))
+    /// When the crate `name` was last compiled here.
+    pub fn compiled_at(&self, name: &str) -> Option<SystemTime> {
+        let stem = format!("lib{name}");
+        let is_its_rlib = |file: &PathBuf| {
+            let is_rlib = file.extension().is_some_and(|kind| kind == "rlib");
+            is_rlib && name_and_hash(file).0 == stem
+        };
+        let rlibs = entries(&self.0.join(COMPILED)).filter(is_its_rlib);
+        rlibs.flat_map(|rlib| modified(&rlib)).max()
     }
 
     /// Replaces everything here with `source`'s builds of `packages`. Nothing is kept, because
@@ -61,36 +59,27 @@ impl ProfileFolder {
         for part in [FINGERPRINTS, BUILD_SCRIPTS, COMPILED] {
             remove(&self.0.join(part))?;
         }
-        fs::create_dir_all(self.search_path())?;
 
-        let (mut wanted, mut hashes) = (Vec::new(), BTreeSet::new());
-        for part in [FINGERPRINTS, BUILD_SCRIPTS] {
-            for unit in entries(&source.0.join(part), "") {
-                if let Some((package, hash)) = name_and_hash(&unit)
-                    && packages.contains(package)
-                {
-                    hashes.insert(hash.to_owned());
-                    wanted.push(unit);
-                }
-            }
-        }
-        let is_wanted =
-            |file: &PathBuf| name_and_hash(file).is_none_or(|(_, hash)| hashes.contains(hash));
-        wanted.extend(entries(&source.search_path(), "lib").filter(is_wanted));
-        let mut files = wanted.iter().flat_map(|path| files_under(&source.0, path));
+        let units = [FINGERPRINTS, BUILD_SCRIPTS].map(|part| entries(&source.0.join(part)));
+        let units = units.into_iter().flatten();
+        let units = Vec::from_iter(units.filter(|unit| packages.contains(name_and_hash(unit).0)));
+        let hashes = BTreeSet::from_iter(units.iter().map(|unit| name_and_hash(unit).1));
+        let compiled = entries(&source.0.join(COMPILED)).filter(|file| {
+            let (name, hash) = name_and_hash(file);
+            name.starts_with("lib") && (hash.is_empty() || hashes.contains(hash))
+        });
+        let wanted = compiled.chain(units.iter().cloned());
+        let mut files = wanted.flat_map(|path| files_under(&source.0, path));
         files.try_for_each(|file| link_or_copy(&source.0.join(&file), &self.0.join(&file)))
-    }
-
-    /// Makes cargo compile `package` again.
-    pub fn forget(&self, package: &str) -> io::Result<()> {
-        entries(&self.0.join(FINGERPRINTS), package)
-            .filter(|unit| name_and_hash(unit).is_some_and(|(name, _)| name == package))
-            .try_for_each(|unit| remove(&unit))
     }
 }
 
-fn name_and_hash(path: &Path) -> Option<(&str, &str)> {
-    path.file_stem()?.to_str()?.rsplit_once('-')
+fn name_and_hash(path: &Path) -> (&str, &str) {
+    let stem = path
+        .file_stem()
+        .and_then(|stem| stem.to_str())
+        .unwrap_or_default();
+    stem.rsplit_once('-').unwrap_or((stem, ""))
 }
 
 /// Links rustc's outputs, which it replaces and never rewrites. Copies the rest, with their times.
@@ -106,20 +95,14 @@ fn link_or_copy(from: &Path, to: &Path) -> io::Result<()> {
 
 /// Makes cargo see as edited only those of `copy`'s `parts` that differ from `original`'s.
 ///
-/// Cargo compares the modification times of sources with those of what it compiled. A build script
-/// may watch a folder, so folders get their old times too.
+/// Cargo compares the modification times of sources with those of what it compiled.
 pub fn match_times(copy: &Path, original: &Path, parts: &[&str]) -> io::Result<()> {
     let mut edited = Vec::new();
-    for entry in (parts.iter())
-        .flat_map(|part| WalkDir::new(copy.join(part)))
-        .flatten()
-    {
-        let name = entry.path().strip_prefix(copy).map_err(io::Error::other)?;
-        let theirs = original.join(name);
-        if entry.file_type().is_file() && !holds(&theirs, fs::read(entry.path())?) {
-            edited.push(name.to_owned());
-        } else if let Ok(time) = modified(&theirs) {
-            set_modified(entry.path(), time)?;
+    for name in parts.iter().flat_map(|part| files_under(copy, part)) {
+        let (ours, theirs) = (copy.join(&name), original.join(&name));
+        match holds(&theirs, fs::read(&ours)?) {
+            true => set_modified(&ours, modified(&theirs)?)?,
+            false => edited.push(name),
         }
     }
     edited.iter().try_for_each(|name| mark_edited(copy, name))

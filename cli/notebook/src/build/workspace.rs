@@ -12,7 +12,7 @@ use std::{env, fs};
 use anyhow::Result;
 use toml::{Table, Value, toml};
 
-use super::files::{files_under, holds, remove, update};
+use super::files::{files_under, last_key, memoized, remove, update};
 use super::folder::BuildFolder;
 use super::graph::Graph;
 use super::library::{CODE, COMMAND_MANIFESTS, LIBRARY, LOCK, LibrarySource, MANIFEST, is_ours};
@@ -34,32 +34,34 @@ macro_rules! as_built {
     ($($name:literal)*) => { &[$(($name, option_env!($name))),*] };
 }
 
-/// Variables that build scripts watch, with their values when this command was built. Otherwise a
+/// Variables that cargo and build scripts watch, with their values when this command was built. Otherwise a
 /// `module load` or a `conda activate` would have polars compiled again.
 const WATCHED: &[(&str, Option<&str>)] = as_built!(
     "AR" "CC" "CFLAGS" "COMPILER_PATH" "CPATH" "CPLUS_INCLUDE_PATH" "CPPFLAGS" "C_INCLUDE_PATH"
     "CUDA_HOME" "CUDA_PATH" "CUDA_ROOT" "CUDA_TOOLKIT_ROOT_DIR" "CUDNN_LIB" "GCC_EXEC_PREFIX"
+    "CARGO_INCREMENTAL"
 );
+
+/// The scratch file that holds the output of `cargo metadata`.
+const GRAPH: &str = "graph.json";
 
 /// The last dependencies that this kernel declared.
 pub fn declared(folder: &BuildFolder) -> Table {
-    let text = fs::read_to_string(folder.scratch().join("declared.toml"));
+    let text = last_key(&folder.scratch().join(GRAPH));
     text.unwrap_or_default().parse().unwrap_or_default()
 }
 
 /// Makes the workspace describe `dependencies`, and downloads what is missing.
 pub fn declare(folder: &BuildFolder, dependencies: &Table) -> Result<Graph> {
-    let (record, graph) = ["declared.toml", "graph.json"]
-        .map(|name| folder.scratch().join(name))
-        .into();
-    if declared(folder) != *dependencies || !record.exists() {
+    let (file, key) = (folder.scratch().join(GRAPH), dependencies.to_string());
+    Graph::parse(&memoized(&file, &key, || {
         let _contents = folder.lock_contents()?;
-        remove(&record)?;
-        write(folder, dependencies)?;
-        fs::write(&graph, resolve(folder)?)?;
-        fs::write(record, dependencies.to_string())?;
-    }
-    Graph::parse(&fs::read(graph)?)
+        let library = Library::named_in(dependencies);
+        write(folder, &library, dependencies.clone())?;
+        let metadata = resolve(folder)?;
+        clean_other_library(folder, &library)?;
+        Ok(metadata)
+    })?)
 }
 
 /// Cargo, in the workspace, with the settings that this command was built with.
@@ -86,8 +88,7 @@ pub fn cargo(folder: &BuildFolder) -> Result<Command> {
 fn resolve(folder: &BuildFolder) -> Result<String> {
     let attempt = |flags: &[&str]| {
         // Cargo strips the lock file of whatever it did not need last time.
-        let tested = fs::read(folder.scratch().join(LOCK))?;
-        fs::write(folder.workspace().join(LOCK), tested)?;
+        fs::copy(folder.scratch().join(LOCK), folder.workspace().join(LOCK))?;
         let question = [
             "metadata",
             "--format-version=1",
@@ -98,16 +99,13 @@ fn resolve(folder: &BuildFolder) -> Result<String> {
     attempt(&["--offline"]).or_else(|_| attempt(&[]))
 }
 
-fn write(folder: &BuildFolder, dependencies: &Table) -> Result<()> {
-    let mut dependencies = dependencies.clone();
-    let library = Library::named_in(&dependencies);
-    // The library is copied once for each kernel: live variables would not fit a library that was edited meanwhile.
-    let record = folder.scratch().join("library");
-    let choice = format!("{library:?}");
-    if !(holds(&record, &choice) || library == Library::Unused && record.exists()) {
-        remove(&record)?;
-        write_root(folder, &library)?;
-        fs::write(record, choice)?;
+fn write(folder: &BuildFolder, library: &Library, mut dependencies: Table) -> Result<()> {
+    // A kernel copies the library once, since its live variables would not fit an edited one.
+    let lock = folder.scratch().join(LOCK);
+    if *library != Library::Unused || last_key(&lock).is_none() {
+        memoized(&lock, &format!("{library:?}"), || {
+            write_root(folder, library)
+        })?;
     }
     if let Library::Copied(_) = library {
         let mut settings = dependencies[LIBRARY]
@@ -168,7 +166,8 @@ pub fn path_of(dependency: &Value) -> Option<&str> {
     dependency.get("path")?.as_str()
 }
 
-fn write_root(folder: &BuildFolder, library: &Library) -> Result<()> {
+/// Writes all but [`NEEDS`] and the lock file, whose text it returns.
+fn write_root(folder: &BuildFolder, library: &Library) -> Result<String> {
     let (root, source) = (folder.workspace(), library.source()?);
     let mut manifest = source.manifest(MANIFEST)?;
     let mut workspace = match manifest.remove("workspace") {
@@ -193,10 +192,6 @@ fn write_root(folder: &BuildFolder, library: &Library) -> Result<()> {
     let mut carried = LibrarySource::carried().manifest(MANIFEST)?;
     manifest.extend(carried.remove_entry("profile"));
     update(&root.join(MANIFEST), manifest.to_string())?;
-    fs::write(
-        folder.scratch().join(LOCK),
-        source.file(LOCK).unwrap_or(b"version = 4"),
-    )?;
 
     for (name, manifest) in FEATURES.into_iter().zip(COMMAND_MANIFESTS) {
         let mut manifest = source.manifest(manifest)?;
@@ -206,7 +201,8 @@ fn write_root(folder: &BuildFolder, library: &Library) -> Result<()> {
         }
         write_member(folder, name, manifest)?;
     }
-    forget_other_library(folder, library)
+    let lock = source.file(LOCK).unwrap_or(b"version = 4");
+    Ok(String::from_utf8(lock.to_vec())?)
 }
 
 /// Writes a member with only a binary, which `cargo build --lib` resolves and does not build.
@@ -232,9 +228,9 @@ fn copy_code(source: &LibrarySource, root: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Has the library compiled again if it was last built from elsewhere. Every checkout's library
-/// gets the same file name, so on a return to an earlier checkout cargo would keep the other's.
-fn forget_other_library(folder: &BuildFolder, library: &Library) -> Result<()> {
+/// Removes the compiled library if it came from another checkout. Cargo gives every checkout's
+/// dylib the same file name, and could take one for the other.
+fn clean_other_library(folder: &BuildFolder, library: &Library) -> Result<()> {
     let origin = match library {
         Library::Unused => return Ok(()),
         Library::Copied(_) => String::new(),
@@ -242,7 +238,9 @@ fn forget_other_library(folder: &BuildFolder, library: &Library) -> Result<()> {
     };
     let record = folder.target().join("library-origin");
     if fs::read_to_string(&record).unwrap_or_default() != origin {
-        folder.compiled().forget(LIBRARY)?;
+        let mut clean = cargo(folder)?;
+        clean.args(["clean", "--offline", "--package", LIBRARY]);
+        output_of(clean.args(["--profile", folder.compiled().profile()]))?;
     }
     Ok(fs::write(record, origin)?)
 }

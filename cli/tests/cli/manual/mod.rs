@@ -3,7 +3,6 @@
 //! Each page has a scratch folder, in which its blocks run in order, on the CPU. What they take for
 //! granted is in `cli/tests/manual/`. A block marked `no_run` after its language is only compiled or
 //! parsed, and one marked `ignore` is left alone.
-#![cfg(target_os = "linux")]
 
 mod folder;
 mod page;

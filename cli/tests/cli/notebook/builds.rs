@@ -1,8 +1,52 @@
-//! What notebooks compile and what they reuse, with small stand-ins for the library and polars.
+//! What notebooks compile and what they reuse, mostly with small stand-ins for the library and polars.
 
-use std::process::Command;
+use std::io::{BufRead, BufReader};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
 
 use super::project::Project;
+use crate::commands::branchstat;
+
+/// Fails if a new cargo has outdated `target_layout.rs`, or if the notebook's workspace no longer
+/// matches the checkout's.
+#[test]
+fn the_real_library_is_not_compiled_again() {
+    // On the file system of the target folder, crates are linked and not copied.
+    let cache = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+    let project = Project::new();
+    let checkout = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
+    let cell = "use branchstat::prelude::*;\ndf!(\"a\" => [1, 2])?.lazy().collect()?.height()";
+    project.notebook("carried.ipynb", &[":dep branchstat", cell]);
+    let by_path = format!(":dep branchstat = {{ path = {checkout:?} }}");
+    project.notebook("checkout.ipynb", &[&by_path, cell]);
+
+    let notebooks = ["carried.ipynb", "checkout.ipynb"];
+    let mut command = branchstat(&project.path(""), &["notebook"]);
+    command
+        .args(notebooks)
+        .env("BRANCHSTAT_CACHE_DIR", cache.path());
+    let mut running = command
+        .process_group(0)
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap();
+    let mut messages = String::new();
+    for line in BufReader::new(running.stderr.take().unwrap()).lines() {
+        messages += &(line.unwrap() + "\n");
+        if messages.contains("Compiling") {
+            // SAFETY: this only signals the group that was started above, to spare it the build.
+            unsafe { libc::killpg(running.id().cast_signed(), libc::SIGKILL) };
+        }
+    }
+    let status = running.wait().unwrap();
+    assert!(
+        status.success() && !messages.contains("Compiling"),
+        "{messages}"
+    );
+    for notebook in notebooks {
+        assert_eq!(project.shown(notebook, 1), "2");
+    }
+}
 
 #[test]
 fn locked_versions_are_built_once_for_every_checkout() {
@@ -95,7 +139,10 @@ fn what_cargo_built_for_the_command_is_reused_and_edits_are_seen() {
     let messages = project.succeeds(&["notebook", "a.ipynb"]);
     assert!(!messages.contains("polars"), "{messages}");
     assert_eq!(project.shown("a.ipynb", 1), "\"new true\"");
-    assert!(!cargo_build().contains("polars"), "the lender is unharmed");
+    assert!(
+        !cargo_build().contains("polars"),
+        "the command's build is intact"
+    );
 }
 
 #[test]

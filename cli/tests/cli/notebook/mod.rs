@@ -118,6 +118,10 @@ fn bad_input_is_refused_before_any_build() {
     project.notebook("other/good.ipynb", &["1"]);
     project.write("text.ipynb", "hello");
     project.write("list.ipynb", "[]");
+    project.write("bare.ipynb", r#"{"nbformat": 4}"#);
+    project.write("odd.ipynb", r#"{"nbformat": 4, "cells": [1]}"#);
+    let source = r#"{"nbformat": 4, "cells": [{"cell_type": "code", "source": 1}]}"#;
+    project.write("number.ipynb", source);
     let python = project.read("good.ipynb").replace("rust", "python");
     project.write("python.ipynb", &python);
     project.write("taken/good.ipynb/file", "");
@@ -127,6 +131,9 @@ fn bad_input_is_refused_before_any_build() {
         (&["gone.ipynb"], "cannot read the notebook gone.ipynb"),
         (&["text.ipynb"], "text.ipynb is not a Jupyter notebook"),
         (&["list.ipynb"], "list.ipynb is not a Jupyter notebook"),
+        (&["bare.ipynb"], "it has no list of cells"),
+        (&["odd.ipynb"], "cell 1 has no `cell_type`"),
+        (&["number.ipynb"], "the `source` of cell 1 is not text"),
         (&["python.ipynb"], "python.ipynb is a python notebook"),
         (&["--out", "text.ipynb"], "cannot create the --out folder"),
         (&["--out", "taken"], "it is a folder"),
@@ -180,8 +187,12 @@ fn a_cell_that_never_ends_times_out() {
         "a.ipynb",
         &["let quick = 1;", "while quick > 0 { std::thread::park() }"],
     );
-    let expected = ["a.ipynb is unchanged", "code cell 2", "--timeout of 2s"];
-    project.fails(&["notebook", "a.ipynb", "--timeout", "2"], &expected);
+    let expected = [
+        "a.ipynb is unchanged",
+        "code cell 2",
+        "--cell-timeout of 2s",
+    ];
+    project.fails(&["notebook", "a.ipynb", "--cell-timeout", "2"], &expected);
 }
 
 #[test]
@@ -206,7 +217,6 @@ fn shards_at_once_each_write_their_own_file() {
     }
 }
 
-#[cfg(unix)]
 #[test]
 fn lab_registers_the_kernel_and_starts_the_users_jupyter() {
     use std::os::unix::fs::symlink;

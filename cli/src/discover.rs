@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::Context;
 use branchstat::Figure;
+use branchstat_base::error::AtPath;
 use walkdir::WalkDir;
 
-/// Each results folder at or under `path`. If there is none, `path` is left to speak for itself.
+/// Each results folder at or under `path`. If there is none, `path` itself, which may be a file.
 pub fn results_under(path: &Path) -> anyhow::Result<Vec<PathBuf>> {
     let is_results = |folder: &Path| folder.join("experiment.json").is_file();
     let found = match path.is_dir() {
@@ -27,7 +27,7 @@ pub fn figures_under(folder: &Path) -> anyhow::Result<Vec<PathBuf>> {
     })
 }
 
-/// In name order, and not in hidden folders, in caches such as Cargo's, or through links.
+/// The wanted paths in name order. The search skips hidden folders, links, and caches such as cargo's.
 fn under(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> anyhow::Result<Vec<PathBuf>> {
     let entries = WalkDir::new(folder).sort_by_file_name().into_iter();
     let entries = entries.filter_entry(|entry| {
@@ -37,7 +37,7 @@ fn under(folder: &Path, is_wanted: impl Fn(&Path) -> bool) -> anyhow::Result<Vec
     });
     let mut found = Vec::new();
     for entry in entries {
-        let entry = entry.with_context(|| format!("cannot search {}", folder.display()))?;
+        let entry = entry.at("search", folder)?;
         found.extend(Some(entry.into_path()).filter(|path| is_wanted(path)));
     }
     Ok(found)
