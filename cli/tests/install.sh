@@ -11,26 +11,29 @@ trap 'rm -rf "$scratch"' EXIT
 
 git clone --quiet . "$scratch/checkout"
 cd "$scratch"
-mkdir -p .cargo target/debug
-cp -a "$built"/{.fingerprint,build,deps} target/debug
-rm -rf target/debug/.fingerprint/branchstat-*
+mkdir .cargo target
+cp -a "$built" target
 export CARGO_TARGET_DIR=$scratch/target BRANCHSTAT_CACHE_DIR=$scratch/cache
-# A package has no profile of the workspace's. Our own crates are left unoptimised, to save time.
+# A package has no profile of the workspace's. The library is left unoptimised, to save time.
 sed -n '/^\[profile/,$p' checkout/Cargo.toml >.cargo/config.toml
-printf '[profile.dev.package.%s]\nopt-level = 0\n' branchstat branchstat-cli >>.cargo/config.toml
+printf '[profile.dev.package.%s]\nopt-level = 0\n' branchstat >>.cargo/config.toml
 install() { cargo install --locked --debug --config "$scratch/.cargo/config.toml" --root "$@"; }
 
 (cd checkout && cargo package --quiet --workspace --no-verify)
-for crate in target/package/*.crate; do tar -xzf "$crate"; done
-mv branchstat-cli-* command
-mv branchstat-[0-9]* library
-# Stands in for the registry, which does not have this version.
-printf '[patch.crates-io]\nbranchstat = { path = "%s" }\n' "$scratch/library" >>command/Cargo.toml
-(cd command && cargo update --quiet branchstat)
-install from-package --path command
+# The unpacked crates stand in for the registry, which does not have this version.
+mkdir packages
+echo '[patch.crates-io]' >registry.toml
+for crate in target/package/*.crate; do
+  name=$(basename "${crate%-*}")
+  mkdir "packages/$name"
+  tar -xzf "$crate" -C "packages/$name" --strip-components=1
+  [ "$name" = branchstat-cli ] || echo "$name.path = '$scratch/packages/$name'" >>registry.toml
+done
+cat registry.toml >>packages/branchstat-cli/Cargo.toml
+(cd packages/branchstat-cli && cargo update --quiet --workspace)
+install from-package --path packages/branchstat-cli
 install from-git --git "file://$scratch/checkout" branchstat-cli
 
-# The command is a member only so that polars has the features that it was compiled with.
 mkdir -p program/src
 cat >program/src/main.rs <<'RUST'
 use branchstat::prelude::*;
@@ -45,21 +48,20 @@ fn main() -> Result<(), Error> {
     Ok(())
 }
 RUST
-for source in "path = '$scratch/library'" "git = 'file://$scratch/checkout'"; do
+# Cargo does not build the command for the program, but gives polars the features that it had there.
+build_program() {
   cat >program/Cargo.toml <<TOML
 package = { name = "program", edition = "2024" }
-dependencies = { branchstat = { $source } }
-workspace = { members = ["command"] }
+dependencies = { branchstat = { $1 }, branchstat-cli = { $2 } }
 TOML
-  rm -rf program/command
-  cp -r command program/command
-  sed -i '/^\[patch/,$d; /^\[dependencies.branchstat\]/,/^$/d' program/command/Cargo.toml
+  cat >>program/Cargo.toml
   cp checkout/Cargo.lock program
-  (cd program && cargo build --workspace --bin program)
-  target/debug/program
-done
+  (cd program && cargo run)
+}
+build_program "version = '*'" "path = '$scratch/packages/branchstat-cli'" <registry.toml
+build_program "git = 'file://$scratch/checkout'" "git = 'file://$scratch/checkout'" </dev/null
 
-rm -rf checkout command library program
+rm -rf checkout packages program
 for way in from-package from-git; do
   "$way/bin/branchstat" new "$way/first"
   (cd "$way/first" && ../bin/branchstat notebook)
