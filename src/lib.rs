@@ -60,10 +60,10 @@ pub use plotters;
 pub use polars;
 pub use program::{Executable, Nvcc};
 pub use report::text::check::Check;
-pub use report::text::overview::Findings;
-pub use results::{
-    Compiled, IfExists, Manifest, Results, Samples, Shard, Table, export, write_csv,
-};
+pub use report::text::printout::Findings;
+#[doc(hidden)]
+pub use results::write_csv;
+pub use results::{Compiled, IfExists, Manifest, Results, Samples, Shard, Table, export};
 pub use serde_json;
 
 /// What a notebook needs, with the everyday names of polars.

@@ -52,10 +52,10 @@ impl Results {
     /// The automatic sites by the name that they share, each family in the order of the source.
     fn families(&self) -> Result<IndexMap<String, Vec<Duplicate>>> {
         let mut families = IndexMap::<String, Vec<Duplicate>>::new();
-        let sites = self.site_names()?.into_iter().zip(self.site_rows()?);
-        for (site, (named, place)) in sites.enumerate().filter(|(_, (_, it))| it.is_automatic()) {
-            let (stem, number) = split_number(&named.name);
-            let (name, line) = (named.name.to_string(), place.line);
+        let sites = self.site_rows()?.into_iter().enumerate();
+        for (site, row) in sites.filter(|(_, row)| row.is_automatic()) {
+            let (stem, number) = split_number(row.name);
+            let (name, line) = (row.name.to_owned(), row.line);
             let duplicate = Duplicate {
                 site,
                 name,
@@ -130,7 +130,7 @@ impl Results {
 
 /// What results record of the source around their sites.
 struct Surroundings<'a> {
-    places: Vec<SiteRow<'a>>,
+    sites: Vec<SiteRow<'a>>,
     /// By file and line. `None` where modules disagree.
     contexts: BTreeMap<(&'a str, u32), Option<Context>>,
     /// The hash of each file, likewise.
@@ -155,7 +155,7 @@ impl<'a> Surroundings<'a> {
         let candidates = sources().flat_map(|source| &source.candidates);
         let files = sources().flat_map(|source| &source.files);
         Ok(Self {
-            places: results.site_rows()?,
+            sites: results.site_rows()?,
             contexts: agreed(
                 candidates.filter_map(|it| Some(((it.file.as_str(), it.line), it.context?))),
             ),
@@ -166,11 +166,11 @@ impl<'a> Surroundings<'a> {
     fn context(&self, duplicate: &Duplicate) -> Option<Context> {
         *self
             .contexts
-            .get(&(self.places[duplicate.site].file, duplicate.line))?
+            .get(&(self.sites[duplicate.site].file, duplicate.line))?
     }
 
     fn file_hash(&self, duplicate: &Duplicate) -> Option<&'a str> {
-        *self.hashes.get(self.places[duplicate.site].file)?
+        *self.hashes.get(self.sites[duplicate.site].file)?
     }
 }
 

@@ -6,7 +6,6 @@ pub(crate) mod answers;
 pub(crate) mod budget;
 pub(crate) mod check;
 pub(crate) mod compare;
-mod divergence;
 mod duplicates;
 pub(crate) mod ranking;
 pub(crate) mod summary;

@@ -1,5 +1,6 @@
 //! Ranks the hundreds of sites that automatic probes make, so that the telling ones come first.
 
+use branchstat_source::SiteKind;
 use branchstat_stats::Estimate;
 
 use super::summary::Summary;
@@ -25,8 +26,8 @@ impl SiteRank {
         match (site.kind, hits, visits) {
             (_, _, Some(0)) => Self::Unreached,
             _ if site.is_guard => Self::Guard,
-            ("nonfinite", 0, _) => Self::Finite,
-            ("nonfinite", _, _) => Self::Nonfinite,
+            (SiteKind::Nonfinite, 0, _) => Self::Finite,
+            (SiteKind::Nonfinite, _, _) => Self::Nonfinite,
             (_, hits, visits) if hits == 0 || visits == Some(hits) => Self::OneSide,
             _ => Self::BothSides,
         }

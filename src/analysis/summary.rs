@@ -139,8 +139,11 @@ impl Results {
         export(&self.table(table)?, file)
     }
 
-    /// A table of stored results as a lazy query, which reads only what it needs. The rows of
-    /// shards are not in run order, and a query fails if a writer has since merged its files.
+    /// A table of stored results as a lazy query. It reads one part at a time, decodes only the
+    /// columns that the query uses, and stops at a `limit`.
+    ///
+    /// The rows of shards are not in run order, and a query fails if a writer has since merged its
+    /// files. The summary, `sites` and counts from elsewhere are loaded whole.
     #[cfg(feature = "lazy")]
     pub fn scan(path: impl AsRef<Path>, table: Table) -> Result<LazyFrame> {
         match crate::results::scan::of_parts(path.as_ref(), table)? {

@@ -40,7 +40,7 @@ impl Unfinished {
         for piece in results.runs.pieces(&["run", "status", "message"]) {
             let piece = piece?;
             let (statuses, messages) = (piece["status"].str()?, piece["message"].str()?);
-            let failures = statuses.filter(&statuses.not_equal(RunStatus::Ok.name()))?;
+            let failures = statuses.filter(&!RunStatus::is_ok(&piece["status"])?)?;
             failed += failures.len() as u64;
             has_lost_counts |= failures.iter().flatten().any(loses_counts);
             if let Some(row) = messages.first_non_null() {

@@ -14,8 +14,8 @@ use polars::prelude::{IdxSize, LazyFrame};
 
 use crate::report::html;
 use crate::report::html::element;
-use crate::report::html::page::manifest_section;
-use crate::report::text::overview::{Align, Overview};
+use crate::report::html::page::what_was_run;
+use crate::report::text::printout::{Align, Printout};
 use crate::{
     Check, Comparison, Figure, Findings, Manifest, Replayed, Result, Results, Snapshot, Timing,
 };
@@ -55,12 +55,12 @@ displays! { "text/html":
     DataFrame => |table| html::frame(table, MAX_ROWS),
     Series => |series| series.clone().into_frame().rich()?,
     Column => |column| column.clone().into_frame().rich()?,
-    Results => |results| overview(&results.summary_overview()?),
-    Replayed => |replayed| overview(&replayed.overview()?),
-    Findings => |findings| overview(&findings.overview),
-    Comparison => |comparison| overview(&comparison.overview()),
+    Results => |results| printout(&results.summary_printout()?),
+    Replayed => |replayed| printout(&replayed.printout()?),
+    Findings => |findings| printout(&findings.printout),
+    Comparison => |comparison| printout(&comparison.printout()),
     Check => |check| check.findings.rich()?,
-    Manifest => |manifest| heading(&manifest.name) + &manifest_section(manifest)?,
+    Manifest => |manifest| heading(&manifest.name) + &what_was_run(manifest)?,
     Timing => |timing| timing_of(timing)?,
     Snapshot => |snapshot| buffers_of(snapshot)?,
     [Figure] => |figures| figures.iter().map(image).collect::<Result<_>>()?,
@@ -86,7 +86,7 @@ impl<T: NotebookDisplay, E: Display> NotebookDisplay for Result<T, E> {
     }
 }
 
-/// As [`Results::plots`] gives them.
+/// For the figures that [`Results::plots`] gives.
 impl<T> NotebookDisplay for Vec<T>
 where
     [T]: NotebookDisplay,
@@ -99,7 +99,7 @@ where
 fn show(mime_type: &str, content: Result<String>) {
     match content {
         Ok(content) => {
-            // On one line, so that no name in it can pass for the end of the content.
+            // The content is one line, so that no name in it can pass for the closing line.
             let content = content.replace('\n', " ");
             _ = writeln!(
                 std::io::stdout(),
@@ -114,15 +114,15 @@ fn heading(text: &str) -> String {
     format!("<p>{}</p>", element("b", text))
 }
 
-fn overview(overview: &Overview) -> String {
+fn printout(printout: &Printout) -> String {
     // Source code makes no sense with its middle cut out.
-    let mut columns = overview.columns.iter();
+    let mut columns = printout.columns.iter();
     let is_code = columns.any(|&(_, align)| align == Align::Code);
     let most = if is_code { usize::MAX } else { MAX_ROWS };
-    heading(&overview.heading) + &html::overview(overview, most)
+    heading(&printout.heading) + &html::printout(printout, most)
 }
 
-/// A query may give more rows than memory holds.
+/// Collects only the first rows of a query, since all of them may not fit in memory.
 #[cfg(feature = "lazy")]
 fn first_rows(query: &LazyFrame) -> Result<String> {
     let first = query.clone().limit(MAX_ROWS as IdxSize + 1).collect()?;
@@ -146,7 +146,7 @@ fn buffers_of(snapshot: &Snapshot) -> Result<String> {
     Ok(title + &tables.collect::<Result<String>>()?)
 }
 
-/// A cell shows one SVG only, and viewers strip those that stand inside HTML.
+/// A figure as an `img`, since a cell shows only one SVG and viewers strip SVG out of HTML.
 fn image(figure: &Figure) -> Result<String> {
     let mut address = "data:image/svg+xml,".to_owned();
     for byte in figure.to_svg()?.bytes() {

@@ -1,18 +1,18 @@
-//! The plots that there are.
+//! The public entry to each kind of plot, and the choice of those that suit some results.
 
 use polars::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use super::charts::counted::Counted;
-use super::charts::grid::MAX_CATEGORIES;
-use super::charts::{Content, curves, heat, histogram, site_rows};
-use super::figure::{Figure, Origin};
+use super::charts::input::{ChartInput, MAX_CATEGORIES};
+use super::charts::{Content, curves, forest, heat_map, histogram};
+use super::figure::Figure;
+use super::style::Style;
 use crate::{Comparison, Result, Results};
 
-/// Of more parameters than this, the rest are plotted only when asked for.
+/// Parameters after this many are plotted only when they are asked for.
 const MAX_PARAMETERS: usize = 12;
 
-/// A plot of one set of results.
+/// A kind of plot of one set of results. A saved figure stores it under these names.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Subject {
@@ -24,26 +24,14 @@ pub(crate) enum Subject {
 }
 
 impl Subject {
-    pub fn title(&self, results: &Results) -> Result<String> {
-        let name = |request| Ok::<_, crate::Error>(results.parse_key(request)?.0);
-        let subject = match self {
-            Self::Rates => "rate by site".to_owned(),
-            Self::Against(x) => format!("rate against {}", name(x)?),
-            Self::HeatMap(x, y) => format!("rate over {} and {}", name(x)?, name(y)?),
-            Self::HitsPerRun => "hits per run".to_owned(),
-            Self::Convergence => "the estimate as runs add up".to_owned(),
-        };
-        Ok(format!("{}: {subject}", results.manifest().name))
-    }
-
-    /// Only the sites that are shown are estimated, so choosing others starts from here again.
-    pub fn content(&self, counted: &Counted, sites: &[String]) -> Result<Content> {
+    /// Estimates the `named` sites, or those that fit if none is named.
+    pub fn content(&self, input: &ChartInput, named: &[String]) -> Result<Content> {
         match self {
-            Self::Rates => site_rows::of_rates(counted, sites),
-            Self::Against(x) => curves::along_key(counted, x, sites),
-            Self::HeatMap(x, y) => heat::over_keys(counted, [x, y], sites),
-            Self::HitsPerRun => histogram::of_hits(counted, sites),
-            Self::Convergence => curves::converging(counted, sites),
+            Self::Rates => forest::of_rates(input, named),
+            Self::Against(x) => curves::along_key(input, x, named),
+            Self::HeatMap(x, y) => heat_map::over_keys(input, [x, y], named),
+            Self::HitsPerRun => histogram::of_hits(input, named),
+            Self::Convergence => curves::converging(input, named),
         }
     }
 }
@@ -82,72 +70,49 @@ impl Results {
 
     /// Every plot that applies to these results, each with a name fit for a file.
     pub fn plots(&self) -> Result<Vec<(String, Figure)>> {
-        let keys = self.keys_worth_plotting()?;
+        let mut keys = self.keys_worth_plotting()?;
         let mut subjects = vec![("rates".to_owned(), Subject::Rates)];
-        subjects.extend(
-            keys.iter()
-                .map(|&(name, key)| (format!("rate_by_{name}"), Subject::Against(key.to_owned()))),
-        );
-        if let [(_, x), (_, y), ..] =
-            Vec::from_iter(keys.iter().filter(|(name, _)| *name != "step"))[..]
-        {
-            subjects.push((
-                "heat_map".to_owned(),
-                Subject::HeatMap(x.to_string(), y.to_string()),
-            ));
+        for &(name, request) in &keys {
+            subjects.push((format!("rate_by_{name}"), Subject::Against(request.into())));
+        }
+        keys.retain(|&(name, _)| name != "step");
+        if let [(_, x), (_, y), ..] = keys[..] {
+            subjects.push(("heat_map".to_owned(), Subject::HeatMap(x.into(), y.into())));
         }
         subjects.push(("hits_per_run".to_owned(), Subject::HitsPerRun));
         subjects.push(("convergence".to_owned(), Subject::Convergence));
 
-        let mut plots = Vec::<(String, Figure)>::new();
-        let counted = Counted::new(self)?;
+        let (input, mut plots) = (ChartInput::new(self)?, Vec::<(String, Figure)>::new());
         for (name, subject) in subjects {
-            let figure = Figure::of(&counted, subject, Default::default())?;
             let mut name = name.replace(|c: char| !c.is_alphanumeric(), "_");
-            while plots
-                .iter()
-                .any(|(taken, _)| taken.eq_ignore_ascii_case(&name))
-            {
+            while plots.iter().any(|it| it.0.eq_ignore_ascii_case(&name)) {
                 name.push('_');
             }
-            plots.push((name, figure));
+            plots.push((name, Figure::of_input(&input, subject, Style::default())?));
         }
         Ok(plots)
     }
 
     fn plot(&self, subject: Subject) -> Result<Figure> {
-        Figure::of(&Counted::new(self)?, subject, Default::default())
+        Figure::of_results(self, subject, Style::default())
     }
 
     /// The name and the request of each key that varies, and that an axis can show.
     pub(crate) fn keys_worth_plotting(&self) -> Result<Vec<(&str, &str)>> {
-        let mut others = self.user_keys();
-        others.truncate(MAX_PARAMETERS);
-        let has_steps = self.has_steps()?;
+        let (mut requests, has_steps) = (self.grouping(), self.has_steps()?);
+        requests.extend(self.user_keys().into_iter().take(MAX_PARAMETERS));
+        requests.extend(has_steps.then_some("step"));
         let mut keys = Vec::<(&str, &str)>::new();
-        for request in [
-            self.grouping(),
-            others,
-            Vec::from_iter(has_steps.then_some("step")),
-        ]
-        .concat()
-        {
+        for request in requests {
             let (name, _) = self.parse_key(request)?;
-            let table = match self.parameters().contains(&name) {
-                true => self.runs(),
-                false if name != "step" && self.labels().contains(&name) => self.counts(),
-                false => DataFrame::empty(),
+            let is_fit = match name {
+                _ if keys.iter().any(|&(taken, _)| taken == name) => false,
+                "step" => has_steps,
+                _ if self.parameters().contains(&name) => suits_axis(&self.runs.whole()?[name])?,
+                _ if self.labels().contains(&name) => suits_axis(&self.counts.whole()?[name])?,
+                _recorded => true,
             };
-            let is_fit = match table.column(name) {
-                Ok(column) if column.dtype() == &DataType::String => {
-                    (2..=MAX_CATEGORIES).contains(&column.n_unique()?)
-                }
-                Ok(column) => {
-                    column.null_count() > 0 || column.min_reduce()? != column.max_reduce()?
-                }
-                Err(_) => name != "step" || has_steps,
-            };
-            if is_fit && keys.iter().all(|&(taken, _)| taken != name) {
+            if is_fit {
                 keys.push((name, request));
             }
         }
@@ -155,9 +120,16 @@ impl Results {
     }
 }
 
+fn suits_axis(column: &Column) -> Result<bool> {
+    Ok(match column.dtype() {
+        DataType::String => (2..=MAX_CATEGORIES).contains(&column.n_unique()?),
+        _ => column.null_count() > 0 || column.min_reduce()? != column.max_reduce()?,
+    })
+}
+
 impl Comparison {
     /// Each ratio of rates with its interval, on a log axis.
     pub fn plot(&self) -> Result<Figure> {
-        Figure::new(Origin::Comparison(self.clone()), Default::default())
+        Figure::of_comparison(self, Style::default())
     }
 }

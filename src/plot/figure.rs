@@ -1,26 +1,25 @@
 //! A plot with its title and settings.
 
-use std::path::Path;
+use std::sync::Arc;
 
 use branchstat_base::invalid;
 use plotters::coord::Shift;
 use plotters::prelude::{DrawingArea, DrawingBackend};
+use polars::prelude::DataFrame;
 
 use super::catalogue::Subject;
-use super::charts::counted::Counted;
-use super::charts::{Content, site_rows};
+use super::charts::input::ChartInput;
+use super::charts::{Content, curves, forest};
 use super::layout::canvas::{Canvas, Rect};
 use super::layout::heading;
-use super::output::recipe::Recipe;
-use super::output::redraw::Shown;
 use super::style::{Style, checked_limits, parse_colour};
 use crate::results::Aliases;
 use crate::{Comparison, Error, Result, Results};
 
 const WIDTH: u32 = 860;
-pub(crate) const SIZES: std::ops::RangeInclusive<u32> = 240..=5000;
+pub(super) const SIZES: std::ops::RangeInclusive<u32> = 240..=5000;
 /// A figure shows fewer sites rather than outgrow this many bytes.
-pub(crate) const MAX_BYTES: usize = 480_000;
+pub(super) const MAX_BYTES: usize = 480_000;
 
 /// A plot. It shows inline in a notebook, and saves as SVG or PNG.
 ///
@@ -33,62 +32,73 @@ pub(crate) const MAX_BYTES: usize = 480_000;
 /// ```
 #[derive(Clone)]
 pub struct Figure {
-    pub(crate) origin: Box<Origin>,
-    default_title: String,
+    pub(super) origin: Origin,
     content: Content,
-    style: Style,
+    pub(super) style: Style,
 }
 
+/// What a figure was drawn from, which it needs again to show other sites.
 #[derive(Clone)]
-#[expect(clippy::large_enum_variant, reason = "a figure keeps it in a box")]
-pub(crate) enum Origin {
-    Results(Results, Subject),
-    Comparison(Comparison),
-    /// A table of the user's, with its title.
-    Table(String, Content),
+pub(super) enum Origin {
+    Results(Arc<Results>, Subject),
+    Comparison(Arc<Comparison>),
+    Table,
 }
 
 impl Figure {
-    pub(crate) fn new(origin: Origin, mut style: Style) -> Result<Self> {
-        let (default_title, content) = match &origin {
-            Origin::Results(results, subject) => {
-                return Self::of(&Counted::new(results)?, subject.clone(), style);
-            }
-            Origin::Comparison(comparison) => {
-                let (aliases, mut shown) = (
-                    Aliases::of(&comparison.sides.each_ref())?,
-                    comparison.clone(),
-                );
-                aliases.rename_rows(&mut shown.sites.sites, &mut shown.sites.groups);
-                aliases.rename_each(&mut style.sites);
-                let content = site_rows::of_ratios(&shown, &style.sites)?;
-                (shown.title(), content)
-            }
-            Origin::Table(title, content) => (title.clone(), content.clone()),
-        };
+    /// Plots up to 7 columns of any table against another, such as timings, or a rate beside its
+    /// formula. A column `y` gets intervals from `y_low` and `y_high` if the table has them.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// let table = df!("n" => [1, 10, 100], "ours" => [1.0, 1.1, 1.2], "theirs" => [1.0, 2.0, 9.0])?;
+    /// let figure = Figure::lines(&table, "n", &["ours", "theirs"])?.y_label("seconds");
+    /// assert!(figure.to_svg()?.contains("theirs"));
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn lines(table: &DataFrame, x: &str, ys: &[&str]) -> Result<Self> {
         Ok(Self {
-            origin: Box::new(origin),
-            default_title,
-            content,
+            content: curves::of_table(table, x, ys)?,
+            origin: Origin::Table,
+            style: Style::default(),
+        })
+    }
+
+    pub(super) fn of_results(results: &Results, subject: Subject, style: Style) -> Result<Self> {
+        Self::of_input(&ChartInput::new(results)?, subject, style)
+    }
+
+    pub(super) fn of_input(input: &ChartInput, subject: Subject, mut style: Style) -> Result<Self> {
+        input.aliases.rename_each(&mut style.sites);
+        Ok(Self {
+            content: subject.content(input, &style.sites)?,
+            origin: Origin::Results(input.original.clone().into(), subject),
             style,
         })
     }
 
-    pub(crate) fn of(counted: &Counted, subject: Subject, mut style: Style) -> Result<Self> {
-        counted.aliases.rename_each(&mut style.sites);
+    pub(super) fn of_comparison(comparison: &Comparison, mut style: Style) -> Result<Self> {
+        let (aliases, mut shown) = (
+            Aliases::of(&comparison.sides.each_ref())?,
+            comparison.clone(),
+        );
+        aliases.rename_rows(&mut shown.sites.sites, &mut shown.sites.groups);
+        aliases.rename_each(&mut style.sites);
         Ok(Self {
-            default_title: subject.title(&counted.results)?,
-            content: subject.content(counted, &style.sites)?,
-            origin: Box::new(Origin::Results(counted.original.clone(), subject)),
+            content: forest::of_ratios(&shown, &style.sites)?,
+            origin: Origin::Comparison(comparison.clone().into()),
             style,
         })
     }
 
-    /// Only another choice of sites needs the counts again.
-    pub(crate) fn restyled(self, style: Style) -> Result<Self> {
-        match style.sites == self.style.sites {
-            true => Ok(Self { style, ..self }),
-            false => Self::new(*self.origin, style),
+    /// The figure in another style. Only a change of sites reads the counts again.
+    pub(super) fn restyled(self, style: Style) -> Result<Self> {
+        match (&self.origin, style.sites == self.style.sites) {
+            (_, true) | (Origin::Table, _) => Ok(Self { style, ..self }),
+            (Origin::Results(results, subject), _) => {
+                Self::of_results(results, subject.clone(), style)
+            }
+            (Origin::Comparison(comparison), _) => Self::of_comparison(comparison, style),
         }
     }
 
@@ -152,13 +162,6 @@ impl Figure {
         self.restyled(Style { sites, ..style })
     }
 
-    /// Takes all that was set on the figure in a saved SVG or PNG file.
-    pub fn styled_like(self, file: impl AsRef<Path>) -> Result<Self> {
-        let path = file.as_ref();
-        self.restyled(Recipe::read(path)?.style)
-            .map_err(|error| error.within(path.display()))
-    }
-
     /// Fills a plotters area of your own, such as one part of a larger figure.
     ///
     /// ```
@@ -175,7 +178,7 @@ impl Figure {
     /// ```
     pub fn draw_on<B: DrawingBackend>(&self, area: &DrawingArea<B, Shift>) -> Result<()> {
         let (width, height) = area.dim_in_pixel();
-        // A small area gets the least size scaled down, in which labels still do not collide.
+        // A small area gets a figure of the least size, scaled down, so that no labels collide.
         let scale = (f64::from(width.min(height).max(1)) / f64::from(*SIZES.start())).min(1.0);
         let [width, height] =
             [width, height].map(|pixels| (f64::from(pixels) / scale).round() as u32);
@@ -184,96 +187,51 @@ impl Figure {
             .map_err(Error::other)
     }
 
-    pub(crate) fn canvas(&self) -> Canvas {
-        self.canvas_within(MAX_BYTES)
-    }
-
-    pub(crate) fn canvas_within(&self, svg_bytes: usize) -> Canvas {
-        self.lay_out(self.style.size, svg_bytes)
-    }
-
-    pub(crate) fn check_size(&self) -> Result<()> {
+    /// Lays the figure out at its own size, to take at most so many bytes as SVG.
+    pub(super) fn canvas(&self, most_bytes: usize) -> Result<Canvas> {
+        let (least, most) = SIZES.into_inner();
         match self.style.size {
             Some((width, height)) if !(SIZES.contains(&width) && SIZES.contains(&height)) => {
                 Err(invalid!(
-                    "a figure cannot be {width} by {height} pixels; give from {} to {} each way",
-                    SIZES.start(),
-                    SIZES.end()
+                    "a figure cannot be {width} by {height} pixels; give from {least} to {most} each way"
                 ))
             }
-            _ => Ok(()),
+            size => Ok(self.lay_out(size, most_bytes)),
         }
-    }
-
-    pub(crate) fn recipe(&self) -> Recipe {
-        let mut recipe = Recipe {
-            style: self.style.clone(),
-            ..Recipe::default()
-        };
-        match &*self.origin {
-            Origin::Results(results, subject) => {
-                (recipe.subject, recipe.shown) = (Some(subject.clone()), Shown::of(results));
-            }
-            Origin::Comparison(comparison) => {
-                recipe.compared = Some(comparison.sides.each_ref().map(Shown::of));
-            }
-            Origin::Table(..) => {}
-        }
-        recipe
     }
 
     /// Shows as many sites as there is room for, on the page and in the file.
     fn lay_out(&self, size: Option<(u32, u32)>, most_bytes: usize) -> Canvas {
-        let Content {
-            chart,
-            subtitle,
-            wanted,
-        } = &self.content;
+        let (chart, wanted, style) = (&self.content.chart, self.content.wanted, &self.style);
         let width = f64::from(size.map_or(WIDTH, |(width, _)| width));
         let height = size.map(|(_, height)| f64::from(height));
+        let room = (width, height.map_or(f64::MAX, |height| height - 130.0));
         let mut shown = chart.len();
         loop {
-            let mut canvas = Canvas::default();
-            let notes = match shown < *wanted {
-                true => format!("{shown} of {wanted} shown; {subtitle}"),
-                false => subtitle.clone(),
+            let subtitle = match shown < wanted {
+                true => &format!("{shown} of {wanted} shown; {}", self.content.subtitle),
+                false => &self.content.subtitle,
             };
-            let room = (width, height.map_or(f64::MAX, |height| height - 130.0));
-            let top = heading::draw(
-                &mut canvas,
-                self.shown_title(),
-                &notes,
-                chart.legend(shown, &self.style),
-                room,
-            );
-            let bottom = height.unwrap_or(top + chart.height(shown, width)).round();
-            if shown > 1 && top + chart.least_height(shown, width) > bottom {
+            let (mut canvas, legend) = (Canvas::default(), chart.legend(shown, style));
+            let top = heading::draw(&mut canvas, self.shown_title(), subtitle, legend, room);
+            let heights = chart.heights(shown, width);
+            let bottom = height.unwrap_or(top + heights.best).round();
+            if shown > 1 && top + heights.least > bottom {
                 shown -= 1;
                 continue;
             }
             canvas.size = (width as u32, bottom as u32);
-            chart.draw(
-                &mut canvas,
-                Rect {
-                    left: 0.0,
-                    top,
-                    right: width,
-                    bottom,
-                },
-                shown,
-                &self.style,
-            );
-            match canvas.svg_bytes() {
-                bytes if shown > 1 && bytes > most_bytes => {
-                    shown = (shown * most_bytes / bytes).max(1)
-                }
-                _ => return canvas,
+            let area = Rect::new([0.0, width], [top, bottom]);
+            chart.draw(&mut canvas, area, shown, style);
+            if shown <= 1 || canvas.svg_bytes() <= most_bytes {
+                return canvas;
             }
+            shown = (shown * most_bytes / canvas.svg_bytes()).max(1);
         }
     }
 
     pub(crate) fn shown_title(&self) -> &str {
-        self.style.title.as_ref().unwrap_or(&self.default_title)
+        self.style.title.as_ref().unwrap_or(&self.content.title)
     }
 }
 

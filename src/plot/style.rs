@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Result;
 
-/// Okabe and Ito's colours, which colour-blind readers can tell apart, less the pale yellow.
+/// Okabe and Ito's colours, which colour-blind readers can tell apart, without the pale yellow.
 pub(crate) const PALETTE: [[u8; 3]; 7] = [
     [0x00, 0x72, 0xb2],
     [0xd5, 0x5e, 0x00],
@@ -43,18 +43,13 @@ pub(crate) struct Style {
 }
 
 impl Style {
-    /// The user's colours come first, then those of the palette that are still free.
+    /// The colour of a series. The user's colours come first, then the palette's other ones.
     pub fn colour(&self, series: usize) -> RGBColor {
         let free = PALETTE
             .iter()
             .filter(|colour| !self.colours.contains(colour));
-        let [red, green, blue] = *self
-            .colours
-            .iter()
-            .chain(free)
-            .cycle()
-            .nth(series)
-            .unwrap_or(&PALETTE[0]);
+        let mut colours = self.colours.iter().chain(free).cycle();
+        let [red, green, blue] = *colours.nth(series).unwrap_or(&PALETTE[0]);
         RGBColor(red, green, blue)
     }
 
@@ -72,14 +67,6 @@ impl Style {
             (from + (to - from) * (position - stop as f64)).round() as u8
         });
         RGBColor(red, green, blue)
-    }
-
-    pub fn x_label<'a>(&'a self, default: &'a str) -> &'a str {
-        self.x_label.as_deref().unwrap_or(default)
-    }
-
-    pub fn y_label<'a>(&'a self, default: &'a str) -> &'a str {
-        self.y_label.as_deref().unwrap_or(default)
     }
 }
 

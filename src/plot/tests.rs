@@ -1,6 +1,6 @@
-//! Properties of every figure that only its shapes can show.
+//! Properties of every figure that only its canvas can show.
 
-use super::Figure;
+use super::figure::MAX_BYTES;
 use super::layout::canvas::Rect;
 use super::layout::mark::Mark;
 use crate::prelude::*;
@@ -34,7 +34,7 @@ fn results(name: &str, sites: u64) -> crate::Result<Results> {
 }
 
 fn assert_legible(figure: &Figure) {
-    let canvas = figure.canvas();
+    let canvas = figure.canvas(MAX_BYTES).unwrap();
     let (width, height) = canvas.size;
     let boxes = canvas.text_boxes();
     let overlap = |a: &Rect, b: &Rect| {

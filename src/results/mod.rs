@@ -1,5 +1,6 @@
 //! The tables of an experiment: their storage, import, merging and grouping.
 
+mod divergence;
 pub(crate) mod group;
 mod import;
 pub(crate) mod manifest;
@@ -42,7 +43,9 @@ use crate::input::files_in;
 /// What an experiment counted. Cloning is cheap, and printing gives the summary for a person.
 ///
 /// Loaded results no longer depend on their folder. Large tables are held compressed until they are
-/// first asked for: up to 64 MiB in memory, and the rest in a nameless file in `TMPDIR`.
+/// first asked for: up to 64 MiB in memory, and the rest in a nameless file in `TMPDIR`. If that file
+/// cannot be read back, [`table`](Self::table) gives the error. [`counts`](Self::counts) and the
+/// like warn of it, and give a table with no columns.
 ///
 /// ```
 /// # use branchstat::prelude::*;
@@ -220,7 +223,8 @@ impl Results {
         self.runs.height() as u64
     }
 
-    /// The number of rows that [`counts`](Self::counts) has. It too decodes nothing.
+    /// The number of rows that [`counts`](Self::counts) has, for the command. It too decodes nothing.
+    #[doc(hidden)]
     pub fn count_rows(&self) -> u64 {
         self.counts.height() as u64
     }
@@ -228,20 +232,13 @@ impl Results {
 
 /// What the analyses ask about the columns of results. None of it decodes a table whole.
 impl Results {
-    pub(crate) fn chosen_grouping(&self) -> Option<&[String]> {
-        self.grouping.as_deref()
-    }
-
     /// Whether a key holds text, which has no order.
     pub(crate) fn is_text(&self, name: &str) -> bool {
-        let column = self
-            .runs
-            .layout()
-            .column(name)
-            .or(self.counts.layout().column(name));
-        column.is_ok_and(|column| column.dtype().is_string())
+        let [runs, counts] = [&self.runs, &self.counts].map(|table| table.layout().column(name));
+        runs.or(counts).is_ok_and(|it| it.dtype().is_string())
     }
 
+    /// The requests for the keys that the results are grouped by.
     pub(crate) fn grouping(&self) -> Vec<&str> {
         match &self.grouping {
             Some(keys) => keys.iter().map(String::as_str).collect(),
@@ -279,5 +276,5 @@ fn further_columns(table: &DataFrame) -> impl Iterator<Item = &str> {
 
 /// Whether a path is to be read as a results folder, and not as counts from elsewhere.
 fn is_stored(path: &Path) -> Result<bool> {
-    Ok(path.is_dir() && (files_in(path)?.is_empty() || holds_runs(path)))
+    Ok(path.is_dir() && (holds_runs(path) || files_in(path)?.is_empty()))
 }

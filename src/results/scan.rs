@@ -16,7 +16,7 @@ struct Scan(Vec<ListedFile>);
 
 /// A lazy query of a table, or `None` if the table is not simply its parts one after another.
 pub(crate) fn of_parts(path: &Path, table: Table) -> Result<Option<LazyFrame>> {
-    if table == Table::Sites || !is_stored(path)? {
+    if matches!(table, Table::Sites | Table::Summary) || !is_stored(path)? {
         return Ok(None);
     }
     let files = files_of(path, table)?;
@@ -45,15 +45,15 @@ impl Scan {
         };
         let predicate = query.predicate.map(|it| it.map_expr(without_hint));
         let mut whole = DataFrame::empty_with_schema(&schema);
-        let mut rows_left = query.n_rows.unwrap_or(usize::MAX);
+        // The limit is on the rows that are read, and so applies before the predicate.
+        let mut rows_left = query.n_rows;
         for file in &self.0 {
-            if rows_left == 0 {
+            if rows_left == Some(0) {
                 break;
             }
-            let part = file.load()?.read(Some(&columns))?;
-            // The limit is on the rows that are read, and so applies before the predicate.
-            let mut part = part.select(columns.iter().copied())?.head(Some(rows_left));
-            rows_left -= part.height();
+            let part = file.load()?.read_first(rows_left, Some(&columns))?;
+            let mut part = part.select(columns.iter().copied())?;
+            rows_left = rows_left.map(|rows| rows.saturating_sub(part.height()));
             if let Some(predicate) = &predicate {
                 part = part.lazy().filter(predicate.clone()).collect()?;
             }

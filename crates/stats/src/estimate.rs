@@ -89,6 +89,7 @@ pub struct Estimate {
     /// The interval of the share of runs with a hit. It holds under any clustering, and its upper
     /// end counts each failed run as one with a hit.
     pub share: Option<Interval>,
+    /// The visits that the failed runs counted before they failed.
     pub failed_visits: u128,
     /// The most hits, and the most visits, of any run, finished or not.
     pub most: Tally,
@@ -156,6 +157,7 @@ impl Estimate {
         )
     }
 
+    #[doc(hidden)]
     pub fn new(evidence: &Evidence, alpha: f64) -> Self {
         let &Evidence {
             runs,

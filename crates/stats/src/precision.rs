@@ -30,10 +30,14 @@ pub fn runs_to_meet(share: f64) -> u64 {
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
+#[non_exhaustive]
 pub struct Precision {
+    /// How far from a rate the ends of its interval may lie, as a fraction of it.
     pub within: f64,
+    /// The sites to wait for, or none for all that have a rate.
     #[serde(default)]
     pub sites: Vec<String>,
+    /// The rarest kind of run that matters, as a share of all runs.
     #[serde(default = "rarest_run")]
     pub rarest: f64,
 }
@@ -78,12 +82,14 @@ impl Precision {
             && known.is_some_and(|(rate, ends)| self.holds(rate, ends))
     }
 
+    #[doc(hidden)]
     pub fn has_enough_draws(&self, estimate: &Estimate) -> bool {
         estimate.is_exact || estimate.draws >= runs_to_meet(self.rarest)
     }
 
     /// Whether the runs that failed are a kind of run that matters, or have enough hits to move the
     /// rate by more than the precision.
+    #[doc(hidden)]
     pub fn is_spoilt_by_failures(&self, estimate: &Estimate) -> bool {
         let all_runs = (estimate.runs + estimate.failed_runs) as f64;
         let is_moved = |rate| {

@@ -37,6 +37,7 @@ impl Trend {
 
     /// The same, where each of the `draws` that `counts` is divided into may have several levels, as
     /// a sample has that is run at every point of a sweep.
+    #[doc(hidden)]
     pub fn along_parameter_of_draws<'a>(
         counts: &[(u32, Tally)],
         draws: impl Iterator<Item = &'a [(u32, Tally)]>,

@@ -31,6 +31,8 @@ pub fn twice_the_worst(most_hits: u64) -> u64 {
     most_hits.max(1).saturating_mul(2)
 }
 
+/// For branchstat's verdicts.
+#[doc(hidden)]
 impl Estimate {
     /// The rate, or for an event the hits in a run.
     pub fn frequency(&self) -> Option<f64> {

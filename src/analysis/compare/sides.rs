@@ -72,7 +72,7 @@ impl<'a> Sides<'a> {
         keys.push(Key::of(&both, SIDE)?);
 
         let tallies = Tallies::of_sites(&both, &keys, 0..usize::MAX, &Design::of_both(a, b)?)?;
-        let (strata, spans) = tallies.groups.strata();
+        let (strata, spans) = tallies.strata(true);
         let allowed = a.failures_allowed.max(b.failures_allowed);
         let unfinished = [Unfinished::of(a)?, Unfinished::of(b)?].map(|it| it.allowing(allowed));
         Ok(Self {

@@ -42,10 +42,7 @@ impl Trends {
         };
 
         let tallies = Tallies::of(results, &keys)?;
-        let (strata, spans) = match level_of_run {
-            Some(_) => (tallies.groups.clone(), tallies.each_group()),
-            None => tallies.groups.strata(),
-        };
+        let (strata, spans) = tallies.strata(level_of_run.is_none());
         let unfinished = Unfinished::of(results)?;
         let test = |stratum: usize, site| {
             let stratum = Stratum {

@@ -11,7 +11,7 @@ use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
 
 use super::{Replay, Snapshot, Watch};
-use crate::report::text::overview::{Align, Overview};
+use crate::report::text::printout::{Align, Printout};
 use crate::results::RunStatus;
 use crate::{Result, Results};
 
@@ -132,7 +132,7 @@ impl Replayed {
         outcomes.filter(|&(_, outcomes)| outcomes > 1)
     }
 
-    pub(crate) fn overview(&self) -> Result<Overview> {
+    pub(crate) fn printout(&self) -> Result<Printout> {
         let (now, then) = (totals(&self.results)?, totals(&self.stored)?);
         let warps = self
             .results
@@ -152,7 +152,7 @@ impl Replayed {
         let run = self.stored.runs.whole()?["run"].u64()?.get(0).unwrap_or(0);
         let header =
             ["hits", "stored hits", "split warps"].map(|name| (name.to_owned(), Align::Right));
-        Ok(Overview {
+        Ok(Printout {
             heading: format!("{}: run {run} again", self.results.manifest().name),
             columns: [("site".to_owned(), Align::Left)]
                 .into_iter()
@@ -283,8 +283,8 @@ fn totals(run: &Results) -> Result<IndexMap<String, (Tally, bool)>> {
 
 impl fmt::Display for Replayed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.overview() {
-            Ok(overview) => overview.fmt(f),
+        match self.printout() {
+            Ok(printout) => printout.fmt(f),
             Err(error) => write!(f, "a replay that cannot be shown: {error}"),
         }
     }

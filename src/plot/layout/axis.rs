@@ -8,40 +8,41 @@ use crate::plot::style::Limits;
 
 /// Values that span more than this factor get a logarithmic axis.
 const LOG_FROM: f64 = 20.0;
+pub(crate) const ANY_NUMBER: Limits = (f64::MIN, f64::MAX);
+pub(crate) const RATES: Limits = (0.0, 1.0);
 
+/// A value or its pixel, and its label.
 type Tick = (f64, String);
 
 #[derive(Clone)]
 pub(crate) struct Axis {
     is_log: bool,
-    /// After taking logarithms, if it does.
+    /// The ends of the axis, as logarithms if it is logarithmic.
     range: Limits,
     pixels: (f64, f64),
     /// Ticks to use in place of round numbers, or with `adds_round_ticks` before them.
     own_ticks: Vec<Tick>,
     adds_round_ticks: bool,
-    has_scale: bool,
-    is_whole: bool,
+    /// The number of named slots, or 0 for an axis with a scale.
+    pub categories: usize,
+    is_integer: bool,
     /// No tick lies outside the values that can occur.
     possible: Limits,
 }
 
 impl Axis {
-    /// For rates, ratios and counts. It is never logarithmic if it reaches zero.
+    /// An axis for rates, ratios or counts. It is never logarithmic if it reaches zero.
     pub fn of_values(
-        values: impl Iterator<Item = f64>,
+        values: impl IntoIterator<Item = f64>,
         limits: Option<Limits>,
         log: Option<bool>,
     ) -> Self {
-        let (low, high) = limits.unwrap_or_else(|| span(values));
+        let (low, high) = limits.unwrap_or_else(|| span(values.into_iter()));
         let is_log = low > 0.0 && log.unwrap_or(high > LOG_FROM * low);
-        Self {
-            possible: (0.0, f64::MAX),
-            ..Self::new((low, high), is_log, limits.is_none())
-        }
+        Self::new((low, high), is_log, limits.is_none()).within((0.0, f64::MAX))
     }
 
-    /// For a parameter or the step: logarithmic if that spaces the positions more evenly.
+    /// An axis for a parameter or the step. It is logarithmic if that spaces the positions more evenly.
     pub fn of_positions(mut positions: Vec<f64>, limits: Option<Limits>) -> Self {
         positions.retain(|x| limits.is_none_or(|(low, high)| (low..=high).contains(x)));
         positions.sort_by(f64::total_cmp);
@@ -63,17 +64,17 @@ impl Axis {
         Self {
             adds_round_ticks: own_ticks.is_empty(),
             own_ticks,
-            is_whole: positions.iter().all(|x| x.fract() == 0.0),
+            is_integer: positions.iter().all(|x| x.fract() == 0.0),
             ..Self::new((low, high), is_log, limits.is_none())
         }
     }
 
-    /// Equal slots at 0, 1, and so on.
+    /// An axis of equal, named slots at 0, 1, and so on.
     pub fn of_categories(labels: &[String]) -> Self {
         Self {
             own_ticks: (0..).map(f64::from).zip(labels.iter().cloned()).collect(),
             adds_round_ticks: false,
-            has_scale: false,
+            categories: labels.len(),
             ..Self::new((-0.5, labels.len().max(1) as f64 - 0.5), false, false)
         }
     }
@@ -97,55 +98,34 @@ impl Axis {
             pixels: (0.0, 1.0),
             own_ticks: Vec::new(),
             adds_round_ticks: true,
-            has_scale: true,
-            is_whole: false,
-            possible: (f64::MIN, f64::MAX),
+            categories: 0,
+            is_integer: false,
+            possible: ANY_NUMBER,
         }
     }
 
-    pub fn between(self, start: f64, end: f64) -> Self {
-        Self {
-            pixels: (start, end),
-            ..self
-        }
+    /// Puts the low end of the axis at the pixel `start`, and the high end at `end`.
+    pub fn between(mut self, start: f64, end: f64) -> Self {
+        self.pixels = (start, end);
+        self
     }
 
-    pub fn whole(self) -> Self {
-        Self {
-            is_whole: true,
-            ..self
-        }
+    /// Allows ticks at integers only.
+    pub fn of_integers(mut self) -> Self {
+        self.is_integer = true;
+        self
     }
 
-    pub fn up_to_one(self) -> Self {
-        Self {
-            possible: (0.0, 1.0),
-            ..self
-        }
+    /// Allows ticks only among these values.
+    pub fn within(mut self, possible: Limits) -> Self {
+        self.possible = possible;
+        self
     }
 
     pub fn with_tick(mut self, value: f64, label: &str) -> Self {
         self.own_ticks
             .extend(self.holds(value).then(|| (value, label.to_owned())));
         self
-    }
-
-    /// Allows ticks below zero.
-    pub fn signed(mut self) -> Self {
-        self.possible.0 = f64::MIN;
-        self
-    }
-
-    pub fn has_scale(&self) -> bool {
-        self.has_scale
-    }
-
-    pub fn categories(&self) -> usize {
-        if self.has_scale {
-            0
-        } else {
-            self.own_ticks.len()
-        }
     }
 
     pub fn holds(&self, value: f64) -> bool {
@@ -170,28 +150,19 @@ impl Axis {
     /// The pixel and label of each tick. `room` gives the pixels that a label needs along the axis.
     pub fn ticks(&self, room: impl Fn(&str) -> f64) -> Vec<Tick> {
         let fits = |a: &Tick, b: &Tick| (b.0 - a.0).abs() >= (room(&a.1) + room(&b.1)) / 2.0;
-        let placed = |ticks: Vec<Tick>| {
-            Vec::from_iter(
-                ticks
-                    .into_iter()
-                    .map(|(value, label)| (self.pixel(value), label)),
-            )
-        };
+        let at_pixel = |(value, label)| (self.pixel(value), label);
+        let placed = |ticks: Vec<Tick>| Vec::from_iter(ticks.into_iter().map(at_pixel));
         let mut ticks = placed(self.own_ticks.clone());
         if self.adds_round_ticks {
-            let mut choices = (2..=10)
-                .rev()
-                .map(|most| placed(labelled(self.round_values(most))));
-            ticks.extend(
-                choices
-                    .find(|ticks| ticks.is_sorted_by(fits))
-                    .unwrap_or_default(),
-            );
+            let choice = |most| placed(labelled(self.round_values(most)));
+            let densest = (2..=10).rev().map(choice).find(|it| it.is_sorted_by(fits));
+            ticks.extend(densest.into_iter().flatten());
         }
         ticks.dedup_by(|later, earlier| !fits(earlier, later));
         ticks
     }
 
+    /// About `most` round numbers on the axis.
     fn round_values(&self, most: usize) -> Vec<f64> {
         let (low, high) = self.range;
         let evenly = |low: f64, high: f64| {
@@ -200,13 +171,8 @@ impl Axis {
                 false => Vec::new(),
             };
             // Stepping up to zero leaves rounding error.
-            Vec::from_iter(values.into_iter().map(|value| {
-                if value.abs() < 1e-9 * (high - low) {
-                    0.0
-                } else {
-                    value
-                }
-            }))
+            let is_zero = |value: f64| value.abs() < 1e-9 * (high - low);
+            Vec::from_iter(values.iter().map(|&it| if is_zero(it) { 0.0 } else { it }))
         };
         let mut values = if !self.is_log {
             evenly(low, high)
@@ -229,7 +195,7 @@ impl Axis {
         values.retain(|&value| {
             self.holds(value) && value >= least && value / (1.0 + 1e-12) <= greatest
         });
-        values.retain(|value| !self.is_whole || (value - value.round()).abs() < 1e-9);
+        values.retain(|value| !self.is_integer || (value - value.round()).abs() < 1e-9);
         values
     }
 }
@@ -262,7 +228,7 @@ mod tests {
 
     #[test]
     fn an_axis_keeps_to_one_notation() {
-        let axis = Axis::of_values([0.0, 0.0016].into_iter(), None, None).between(0.0, 200.0);
+        let axis = Axis::of_values([0.0, 0.0016], None, None).between(0.0, 200.0);
         let labels: Vec<_> = axis
             .ticks(|_| 40.0)
             .into_iter()

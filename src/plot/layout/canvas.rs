@@ -1,4 +1,4 @@
-//! A list of shapes in display pixels, which any plotters back end can then paint.
+//! A list of lines, areas and texts in display pixels, which any plotters back end can paint.
 
 use std::sync::Once;
 
@@ -11,10 +11,7 @@ pub(crate) type Point = (f64, f64);
 pub(crate) const INK: RGBColor = RGBColor(0x22, 0x22, 0x22);
 pub(crate) const FAINT_INK: RGBColor = RGBColor(0x66, 0x66, 0x66);
 pub(crate) const RULE: RGBColor = RGBColor(0xe2, 0xe2, 0xe2);
-pub(crate) const TEXT_SIZE: f64 = 14.0;
 pub(crate) const MARGIN: f64 = 16.0;
-/// plotters rounds to whole pixels, so figures are drawn this much larger than they are shown.
-pub(crate) const OVERSAMPLING: u32 = 2;
 
 /// A viewer that lacks the embedded font takes the next, which is no wider.
 const FONT: &str = "DejaVu Sans, Verdana, sans-serif";
@@ -28,12 +25,67 @@ pub(crate) struct Rect {
 }
 
 impl Rect {
+    pub fn new([left, right]: [f64; 2], [top, bottom]: [f64; 2]) -> Self {
+        Self {
+            left,
+            top,
+            right,
+            bottom,
+        }
+    }
+
     pub fn width(self) -> f64 {
         self.right - self.left
     }
 
     pub fn height(self) -> f64 {
         self.bottom - self.top
+    }
+}
+
+/// How a text is written.
+#[derive(Clone, Copy)]
+pub(crate) struct Pen {
+    pub size: f64,
+    colour: RGBColor,
+    align: HPos,
+}
+
+impl Pen {
+    pub const PLAIN: Self = Self::new(14.0, INK);
+    pub const FAINT: Self = Self::new(14.0, FAINT_INK);
+
+    pub const fn new(size: f64, colour: RGBColor) -> Self {
+        let align = HPos::Left;
+        Self {
+            size,
+            colour,
+            align,
+        }
+    }
+
+    pub fn aligned(self, align: HPos) -> Self {
+        Self { align, ..self }
+    }
+
+    pub fn width(self, text: &str) -> f64 {
+        let size = font(self.size).box_size(text);
+        size.map_or(0.0, |(width, _)| width.into())
+    }
+
+    /// The text, with its middle left out if it is too wide.
+    pub fn fitted(self, text: &str, width: f64) -> String {
+        if self.width(text) <= width {
+            return text.to_owned();
+        }
+        let letters: Vec<char> = text.chars().collect();
+        let shortened = |kept: usize| -> String {
+            let (start, end) = (&letters[..kept], &letters[letters.len() - kept..]);
+            start.iter().chain(&['…']).chain(end).collect()
+        };
+        let kept = Vec::from_iter(0..letters.len() / 2);
+        let fitting = kept.partition_point(|&kept| self.width(&shortened(kept)) <= width);
+        fitting.checked_sub(1).map(shortened).unwrap_or_default()
     }
 }
 
@@ -50,120 +102,103 @@ pub(crate) enum Marker {
 #[derive(Default)]
 pub(crate) struct Canvas {
     pub size: (u32, u32),
-    shapes: Vec<Shape>,
+    items: Vec<Item>,
 }
 
-enum Shape {
+enum Item {
     Line(Vec<Point>, RGBColor, f64),
     Fill(Vec<Point>, RGBAColor),
     Tile(Rect, RGBColor),
     Disc(Point, f64, RGBColor),
-    Text(String, Point, HPos, f64, RGBColor),
+    Text(String, Point, Pen),
 }
 
 impl Canvas {
     pub fn line(&mut self, points: impl Into<Vec<Point>>, colour: RGBColor, width: f64) {
-        self.shapes.push(Shape::Line(points.into(), colour, width));
+        self.items.push(Item::Line(points.into(), colour, width));
     }
 
     pub fn fill(&mut self, points: impl Into<Vec<Point>>, colour: RGBColor, opacity: f64) {
-        self.shapes
-            .push(Shape::Fill(points.into(), colour.mix(opacity)));
+        self.items
+            .push(Item::Fill(points.into(), colour.mix(opacity)));
     }
 
     pub fn tile(&mut self, rect: Rect, colour: RGBColor) {
         if rect.width() > 0.0 && rect.height() > 0.0 {
-            self.shapes.push(Shape::Tile(rect, colour));
+            self.items.push(Item::Tile(rect, colour));
         }
     }
 
-    /// A label under a tick, unless it would reach beyond the sides of `room`.
-    pub fn centred(&mut self, text: &str, at: Point, room: Rect, colour: RGBColor) {
-        let half = text_width(text, TEXT_SIZE) / 2.0;
+    /// Centres a text on `at`, or leaves it out if it would reach beyond the sides of `room`.
+    pub fn centred(&mut self, text: &str, at: Point, pen: Pen, room: Rect) {
+        let half = pen.width(text) / 2.0;
         if room.left <= at.0 - half && at.0 + half <= room.right {
-            self.text(text, at, HPos::Center, TEXT_SIZE, colour);
+            self.text(text, at, pen.aligned(HPos::Center), f64::MAX);
         }
     }
 
-    /// `at` is the middle of the text's height.
-    pub fn text(&mut self, text: &str, at: Point, align: HPos, size: f64, colour: RGBColor) {
+    /// Writes a text, shortened to `width` if need be. `at` is level with its middle.
+    pub fn text(&mut self, text: &str, at: Point, pen: Pen, width: f64) {
         // XML cannot hold these characters at all.
-        let text = text.replace(
+        let text = pen.fitted(text, width).replace(
             |c: char| c.is_control() || matches!(c, '\u{fffe}' | '\u{ffff}'),
             " ",
         );
         if !text.is_empty() {
-            self.shapes.push(Shape::Text(text, at, align, size, colour));
+            self.items.push(Item::Text(text, at, pen));
         }
     }
 
     pub fn marker(&mut self, marker: Marker, (x, y): Point, colour: RGBColor) {
         match marker {
-            Marker::Dot => self.shapes.push(Shape::Disc((x, y), 3.5, colour)),
-            Marker::Square => self.tile(
-                Rect {
-                    left: x - 5.0,
-                    top: y - 5.0,
-                    right: x + 5.0,
-                    bottom: y + 5.0,
-                },
-                colour,
-            ),
+            Marker::Dot => self.items.push(Item::Disc((x, y), 3.5, colour)),
+            Marker::Square => self.tile(Rect::new([x - 5.0, x + 5.0], [y - 5.0, y + 5.0]), colour),
             Marker::Dash => self.line([(x - 6.0, y), (x + 6.0, y)], colour, 2.0),
             Marker::Ring => {
-                self.shapes.extend([
-                    Shape::Disc((x, y), 4.0, colour),
-                    Shape::Disc((x, y), 2.5, WHITE),
+                self.items.extend([
+                    Item::Disc((x, y), 4.0, colour),
+                    Item::Disc((x, y), 2.5, WHITE),
                 ]);
             }
             Marker::Arrow((dx, dy)) => {
                 for (size, colour) in [(6.0, colour), (3.0, WHITE)] {
-                    let corner = |along: f64, across: f64| {
-                        (
-                            x + size * (along * dx - across * dy),
-                            y + size * (along * dy + across * dx),
-                        )
-                    };
-                    self.fill(
-                        [corner(1.0, 0.0), corner(-0.5, 0.87), corner(-0.5, -0.87)],
-                        colour,
-                        1.0,
-                    );
+                    let corners =
+                        [(1.0, 0.0), (-0.5, 0.87), (-0.5, -0.87)].map(|(along, across)| {
+                            let (right, down) =
+                                (along * dx - across * dy, along * dy + across * dx);
+                            (x + size * right, y + size * down)
+                        });
+                    self.fill(corners, colour, 1.0);
                 }
             }
         }
     }
 
-    /// At least as many bytes as the shapes take as SVG.
+    /// An upper bound on the size of the canvas as SVG.
     pub fn svg_bytes(&self) -> usize {
-        let bytes = |shape: &Shape| match shape {
-            Shape::Line(points, ..) | Shape::Fill(points, _) => 85 + 11 * points.len(),
-            Shape::Tile(..) | Shape::Disc(..) => 100,
-            Shape::Text(text, ..) => 190 + html_escape::encode_safe(text).len(),
+        let bytes = |item: &Item| match item {
+            Item::Line(points, ..) | Item::Fill(points, _) => 85 + 11 * points.len(),
+            Item::Tile(..) | Item::Disc(..) => 100,
+            Item::Text(text, ..) => 190 + html_escape::encode_safe(text).len(),
         };
-        self.shapes.iter().map(bytes).sum()
+        self.items.iter().map(bytes).sum()
     }
 
     #[cfg(test)]
     pub fn text_boxes(&self) -> Vec<(&str, Rect)> {
-        let boxes = self.shapes.iter().filter_map(|shape| {
-            let &Shape::Text(ref text, (x, y), align, size, _) = shape else {
+        let boxes = self.items.iter().filter_map(|item| {
+            let &Item::Text(ref text, (x, y), pen) = item else {
                 return None;
             };
-            let width = text_width(text, size);
-            let left = match align {
+            let (width, half) = (pen.width(text), 0.42 * pen.size);
+            let left = match pen.align {
                 HPos::Left => x,
                 HPos::Center => x - width / 2.0,
                 HPos::Right => x - width,
             };
             Some((
-                text.as_str(),
-                Rect {
-                    left,
-                    top: y - 0.42 * size,
-                    right: left + width,
-                    bottom: y + 0.42 * size,
-                },
+                &**text,
+                Rect::new([left, left + width], [y - half, y + half]),
             ))
         });
         boxes.collect()
@@ -180,37 +215,29 @@ impl Canvas {
             path.dedup();
             path
         };
-        // Opaque, so that it reads in a dark theme too.
+        // An opaque background keeps the figure legible in a dark theme.
         area.fill(&WHITE)?;
-        for shape in &self.shapes {
-            match shape {
-                Shape::Line(points, colour, width) => {
+        for item in &self.items {
+            match item {
+                Item::Line(points, colour, width) => {
                     let style = colour.stroke_width((width * scale).round().max(1.0) as u32);
                     area.draw(&PathElement::new(path(points), style))?;
                 }
-                Shape::Fill(points, colour) => area.draw(&Polygon::new(path(points), colour))?,
-                Shape::Tile(rect, colour) => {
-                    let corners = [(rect.left, rect.top), (rect.right, rect.bottom)];
-                    area.draw(&Rectangle::new(
-                        corners.each_ref().map(pixel),
-                        colour.filled(),
-                    ))?;
+                Item::Fill(points, colour) => area.draw(&Polygon::new(path(points), colour))?,
+                Item::Tile(rect, colour) => {
+                    let corners = [&(rect.left, rect.top), &(rect.right, rect.bottom)].map(pixel);
+                    area.draw(&Rectangle::new(corners, colour.filled()))?;
                 }
-                Shape::Disc(at, radius, colour) => {
-                    area.draw(&Circle::new(
-                        pixel(at),
-                        (radius * scale) as i32,
-                        colour.filled(),
-                    ))?;
+                Item::Disc(at, radius, colour) => {
+                    let radius = (radius * scale) as i32;
+                    area.draw(&Circle::new(pixel(at), radius, colour.filled()))?;
                 }
-                Shape::Text(text, (x, y), align, size, colour) => {
+                Item::Text(text, (x, y), pen) => {
                     // The back ends disagree on where the middle of a text is, and nearly agree
                     // on its bottom.
-                    let at = &(*x, y + 0.535 * size);
-                    let style = font(size * scale)
-                        .color(colour)
-                        .pos(Pos::new(*align, VPos::Bottom));
-                    area.draw_text(text, &style, pixel(at))?;
+                    let style = font(pen.size * scale).color(&pen.colour);
+                    let style = style.pos(Pos::new(pen.align, VPos::Bottom));
+                    area.draw_text(text, &style, pixel(&(*x, y + 0.535 * pen.size)))?;
                 }
             }
         }
@@ -226,25 +253,4 @@ fn font(size: f64) -> FontDesc<'static> {
         assert!(registered.is_ok(), "the embedded font is valid");
     });
     FontDesc::new(FontFamily::Name(FONT), size, FontStyle::Normal)
-}
-
-pub(crate) fn text_width(text: &str, size: f64) -> f64 {
-    font(size)
-        .box_size(text)
-        .map_or(0.0, |(width, _)| width.into())
-}
-
-/// The text, with its middle left out if it is too wide.
-pub(crate) fn fitted(text: &str, size: f64, width: f64) -> String {
-    if text_width(text, size) <= width {
-        return text.to_owned();
-    }
-    let letters: Vec<char> = text.chars().collect();
-    let shortened = |kept: usize| -> String {
-        let (start, end) = (&letters[..kept], &letters[letters.len() - kept..]);
-        start.iter().chain(&['…']).chain(end).collect()
-    };
-    let kept = Vec::from_iter(0..letters.len() / 2);
-    let fitting = kept.partition_point(|&kept| text_width(&shortened(kept), size) <= width);
-    fitting.checked_sub(1).map(shortened).unwrap_or_default()
 }

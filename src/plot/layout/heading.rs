@@ -1,104 +1,91 @@
 //! A figure's heading: its title, what was run, and what the colours and markers mean.
 
 use plotters::style::RGBColor;
-use plotters::style::text_anchor::HPos;
 
-use super::canvas::{Canvas, FAINT_INK, INK, MARGIN, Marker, Point, TEXT_SIZE, fitted, text_width};
+use super::canvas::{Canvas, FAINT_INK, INK, MARGIN, Marker, Pen, Point};
 use super::mark::Mark;
 use crate::plot::style::Style;
 
-const TITLE_SIZE: f64 = 20.0;
+const TITLE: Pen = Pen::new(20.0, INK);
 const LINE: f64 = 19.0;
 
-/// Lines of keys.
+/// A marker, its colour and what it stands for.
+type Entry = (Marker, RGBColor, String);
+
+/// The meanings of a figure's colours, and on a new line those of its markers.
 #[derive(Default)]
-pub(crate) struct Legend(pub Vec<Vec<(Marker, RGBColor, String)>>);
+pub(crate) struct Legend {
+    colours: Vec<Entry>,
+    markers: Vec<Entry>,
+}
 
 impl Legend {
-    pub fn of_series(series: &[String], style: &Style) -> Self {
-        let named = series
-            .iter()
-            .enumerate()
-            .filter(|(_, label)| !label.is_empty());
-        Self(vec![
-            named
-                .map(|(index, label)| (Marker::Square, style.colour(index), label.clone()))
-                .collect(),
-        ])
+    pub fn of_series(labels: &[String], style: &Style) -> Self {
+        let mut legend = Self::default();
+        for (series, label) in labels.iter().enumerate().filter(|it| !it.1.is_empty()) {
+            legend.add_colour(Marker::Square, style.colour(series), label);
+        }
+        legend
     }
 
-    /// Adds the meanings of those markers that are used.
-    pub fn explaining(
-        mut self,
+    pub fn add_colour(&mut self, marker: Marker, colour: RGBColor, meaning: &str) {
+        self.colours.push((marker, colour, meaning.to_owned()));
+    }
+
+    pub fn add_marker(&mut self, marker: Marker, meaning: &str) {
+        self.markers.push((marker, FAINT_INK, meaning.to_owned()));
+    }
+
+    /// Adds the meanings of the markers that these marks use. `lower` points to smaller values.
+    pub fn explain(
+        &mut self,
         meanings: &[(Marker, &str)],
         marks: impl Iterator<Item = Mark>,
         lower: Point,
-    ) -> Self {
-        let used: Vec<_> = marks
-            .filter_map(|mark| Some(mark.marker(lower)?.0))
-            .collect();
-        self.0.push(Vec::new());
+    ) {
+        let used = Vec::from_iter(marks.filter_map(|mark| Some(mark.marker(lower)?.0)));
         for &(marker, meaning) in meanings.iter().filter(|(marker, _)| used.contains(marker)) {
-            self.explain(marker, meaning);
-        }
-        self
-    }
-
-    pub fn explain(&mut self, marker: Marker, meaning: &str) {
-        if let Some(line) = self.0.last_mut() {
-            line.push((marker, FAINT_INK, meaning.to_owned()));
+            self.add_marker(marker, meaning);
         }
     }
 }
 
-/// Draws from the top of the canvas, and gives the height taken, which is at most `room`.
+/// Draws a heading at the top of the canvas, and gives its height, which is at most `room`.
 pub(crate) fn draw(
     canvas: &mut Canvas,
     title: &str,
-    notes: &str,
+    subtitle: &str,
     legend: Legend,
     (width, room): Point,
 ) -> f64 {
     let across = width - 2.0 * MARGIN;
-    canvas.text(
-        &fitted(title, TITLE_SIZE, across),
-        (MARGIN, 22.0),
-        HPos::Left,
-        TITLE_SIZE,
-        INK,
-    );
+    canvas.text(title, (MARGIN, 22.0), TITLE, across);
 
-    // Items flow like words. The notes come first, because they say what is left out.
+    // Clauses and entries wrap like words. The subtitle comes first, because it says what is left out.
+    let clauses = subtitle.split_inclusive("; ");
+    let clauses = Vec::from_iter(clauses.map(|clause| (None, clause.trim_end().to_owned())));
+    let item = |(marker, colour, label): Entry| (Some((marker, colour)), label);
+    let entries = [legend.colours, legend.markers].map(|line| line.into_iter().map(item).collect());
     let mut y = 26.0;
-    let notes = notes
-        .split_inclusive("; ")
-        .map(|note| (None, note.trim_end().to_owned()));
-    let keys = legend.0.into_iter().map(|line| {
-        Vec::from_iter(
-            line.into_iter()
-                .map(|(marker, colour, label)| (Some((marker, colour)), label)),
-        )
-    });
-    for line in [notes.collect()].into_iter().chain(keys) {
+    for line in [clauses].into_iter().chain(entries) {
         let mut x = width;
-        for (key, label) in line {
-            let (indent, gap, ink) = if key.is_some() {
-                (16.0, 18.0, INK)
-            } else {
-                (0.0, 4.0, FAINT_INK)
+        for (symbol, label) in line {
+            let (indent, gap, pen) = match symbol {
+                Some(_) => (16.0, 18.0, Pen::PLAIN),
+                None => (0.0, 4.0, Pen::FAINT),
             };
-            let label = fitted(&label, TEXT_SIZE, across - indent);
-            let needed = indent + text_width(&label, TEXT_SIZE);
+            let label = pen.fitted(&label, across - indent);
+            let needed = indent + pen.width(&label);
             if x + needed > width - MARGIN {
                 if y + 2.0 * LINE > room {
                     return y + LINE;
                 }
                 (x, y) = (MARGIN, y + LINE);
             }
-            if let Some((marker, colour)) = key {
+            if let Some((marker, colour)) = symbol {
                 canvas.marker(marker, (x + 5.0, y), colour);
             }
-            canvas.text(&label, (x + indent, y), HPos::Left, TEXT_SIZE, ink);
+            canvas.text(&label, (x + indent, y), pen, across);
             x += needed + gap;
         }
     }

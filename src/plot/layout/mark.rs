@@ -1,23 +1,21 @@
 //! One estimate as a plot shows it.
 
-use branchstat_base::format::rate;
-use branchstat_stats::{Estimate, Interval, Status};
+use branchstat_stats::{Interval, Status};
 
 use super::canvas::{Marker, Point};
-use crate::phrases::between;
 use crate::results::Tallies;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Mark {
-    Value {
-        value: f64,
-        interval: Option<Interval>,
-        is_solid: bool,
-    },
-    /// A value of zero, which a log axis cannot hold, by its upper bound.
+    /// A value to trust, with its interval if it has one.
+    Solid(f64, Option<Interval>),
+    /// A value in doubt: a rate from too few runs, or a ratio that shows no clear change.
+    Hollow(f64, Option<Interval>),
+    /// The upper bound of a value of zero, which a log axis cannot hold.
     Below(f64),
-    /// An infinite value, by its lower bound.
+    /// The lower bound of an infinite value.
     Above(f64),
+    /// Why there is no value.
     Absent(&'static str),
 }
 
@@ -27,16 +25,14 @@ impl Mark {
         Self::of_first(tallies.runs(group), tallies, group, site)
     }
 
-    /// The same, as it stood after so many runs.
+    /// The mark as it stood after so many of the group's runs.
     pub fn of_first(runs: usize, tallies: &Tallies, group: usize, site: usize) -> Self {
-        let estimate = match tallies.sites[site].is_event {
-            true => tallies.estimate_as_rate(runs, group, site),
-            false => tallies.estimate_of_first(runs, group, site),
-        };
-        Self::scaled(&estimate, tallies.scale(site))
-    }
-
-    fn scaled(estimate: &Estimate, scale: f64) -> Self {
+        let estimate = tallies.rate_of_first(runs, group, site);
+        let scale = tallies.scale(site);
+        let interval = estimate.interval.map(|ends| Interval {
+            low: scale * ends.low,
+            high: scale * ends.high,
+        });
         match (estimate.status, estimate.rate()) {
             (Status::NoRuns, _) => Self::Absent("no run finished"),
             (Status::HitsInFailedRuns, _) => Self::Absent("hits only in failed runs"),
@@ -46,49 +42,33 @@ impl Mark {
                 let bound = estimate.interval_if_independent();
                 Self::Below(scale * bound.map_or(1.0, |ends| ends.high))
             }
-            (status, Some(rate)) => Self::Value {
-                value: scale * rate,
-                interval: estimate.interval.map(|ends| Interval {
-                    low: scale * ends.low,
-                    high: scale * ends.high,
-                }),
-                is_solid: estimate.is_exact || matches!(status, Status::Ok | Status::AllHits),
-            },
+            (Status::Ok | Status::AllHits, Some(rate)) => Self::Solid(scale * rate, interval),
+            (_, Some(rate)) if estimate.is_exact => Self::Solid(scale * rate, interval),
+            (_, Some(rate)) => Self::Hollow(scale * rate, interval),
         }
     }
 
-    /// As in `0.5 (0.41 to 0.62)`.
-    pub fn in_words(self, with_interval: bool) -> String {
-        match self {
-            Self::Value {
-                value,
-                interval: Some(ends),
-                ..
-            } if with_interval => format!("{} ({})", rate(value), between(ends, rate)),
-            Self::Value { value, .. } => rate(value),
-            Self::Below(_) => "0".to_owned(),
-            Self::Above(_) | Self::Absent(_) => "-".to_owned(),
-        }
-    }
-
-    /// `lower` is the direction of smaller values.
+    /// The marker, and the value that it stands at. `lower` points to smaller values.
     pub fn marker(self, lower: Point) -> Option<(Marker, f64)> {
         match self {
-            Self::Value {
-                value,
-                is_solid: true,
-                ..
-            } => Some((Marker::Dot, value)),
-            Self::Value { value, .. } => Some((Marker::Ring, value)),
+            Self::Solid(value, _) => Some((Marker::Dot, value)),
+            Self::Hollow(value, _) => Some((Marker::Ring, value)),
             Self::Below(bound) => Some((Marker::Arrow(lower), bound)),
             Self::Above(bound) => Some((Marker::Arrow((-lower.0, -lower.1)), bound)),
             Self::Absent(_) => None,
         }
     }
 
+    pub fn value(self) -> Option<f64> {
+        match self {
+            Self::Solid(value, _) | Self::Hollow(value, _) => Some(value),
+            _ => None,
+        }
+    }
+
     pub fn interval(self) -> Option<Interval> {
         match self {
-            Self::Value { interval, .. } => interval,
+            Self::Solid(_, interval) | Self::Hollow(_, interval) => interval,
             _ => None,
         }
     }
@@ -96,16 +76,13 @@ impl Mark {
     /// The values that an axis should have room for. An interval from very few runs can span many
     /// decades, and is cut off at the axis instead.
     pub fn extent(self) -> impl Iterator<Item = f64> {
-        let ends = match self {
-            Self::Value {
-                value,
-                interval: Some(Interval { low, high }),
-                ..
-            } => Some([low.max(value / 30.0), high.min(value * 1000.0)]),
-            Self::Value { value, .. } => Some([value; 2]),
-            Self::Below(bound) => Some([bound / 4.0, bound]),
-            Self::Above(bound) => Some([bound, bound * 4.0]),
-            Self::Absent(_) => None,
+        let ends = match (self, self.value(), self.interval()) {
+            (Self::Below(bound), ..) => Some([bound / 4.0, bound]),
+            (Self::Above(bound), ..) => Some([bound, bound * 4.0]),
+            (_, Some(value), Some(Interval { low, high })) => {
+                Some([low.max(value / 30.0), high.min(value * 1000.0)])
+            }
+            (_, value, _) => value.map(|value| [value; 2]),
         };
         ends.into_iter().flatten()
     }
@@ -122,13 +99,11 @@ pub(crate) fn absence(marks: impl Iterator<Item = Mark>) -> Option<&'static str>
 }
 
 /// What the markers of a rate mean.
-pub(crate) fn meanings(lower: Point) -> Vec<(Marker, &'static str)> {
-    vec![
+pub(crate) fn rate_meanings(lower: Point) -> [(Marker, &'static str); 3] {
+    let bound = Marker::Arrow(lower);
+    [
         (Marker::Dot, "rate and 95% interval"),
         (Marker::Ring, "too few runs to trust the interval"),
-        (
-            Marker::Arrow(lower),
-            "no hits: bound if visits were independent",
-        ),
+        (bound, "no hits: bound if visits were independent"),
     ]
 }

@@ -1,8 +1,11 @@
-//! Places axes, headings, panels and marks on a canvas.
+//! Lays out axes, headings, panels and marks on a canvas.
+//!
+//! plotters' own charts choose ticks without measuring their labels, so long names collide or are
+//! cut off. Here every text is measured, and is shortened or left out if it does not fit.
 
-pub(crate) mod axis;
-pub(crate) mod canvas;
-pub(crate) mod heading;
-pub(crate) mod mark;
-pub(crate) mod panel;
-pub(crate) mod trace;
+pub(super) mod axis;
+pub(super) mod canvas;
+pub(super) mod curve;
+pub(super) mod heading;
+pub(super) mod mark;
+pub(super) mod panel;

@@ -1,27 +1,27 @@
-//! Tables as HTML, in which text stays text.
+//! Tables as HTML. Every name and value is escaped, since it may come from anyone's file.
 
 pub(crate) mod page;
+
+use std::ops::Range;
 
 use branchstat_base::format::{count, significant};
 use html_escape::encode_text;
 use polars::prelude::{AnyValue, Column, DataFrame};
 
-use super::text::overview::{Align, Overview};
+use super::text::printout::{Align, Printout};
 
 const MAX_COLUMNS: usize = 60;
-/// In one cell.
+/// A longer text in a cell is truncated.
 const MAX_LETTERS: usize = 1000;
 
 /// The table and its remarks. A table of over `most` rows shows its first and last rows only.
-pub(crate) fn overview(overview: &Overview, most: usize) -> String {
-    let row = |row: usize| overview.rows[row].clone();
-    let table = table(&overview.columns, overview.rows.len(), row, most);
-    overview
-        .remarks
-        .iter()
-        .fold(table, |html, remark| html + &paragraph(remark))
+pub(crate) fn printout(printout: &Printout, most: usize) -> String {
+    let row = |row: usize| printout.rows[row].clone();
+    let table = table(&printout.columns, printout.rows.len(), row, most);
+    table + &String::from_iter(printout.remarks.iter().map(|remark| paragraph(remark)))
 }
 
+/// A DataFrame, shortened in the same way.
 pub(crate) fn frame(frame: &DataFrame, most: usize) -> String {
     let columns = &frame.columns()[..frame.width().min(MAX_COLUMNS)];
     let header = columns.iter().map(|column| {
@@ -41,10 +41,10 @@ pub(crate) fn frame(frame: &DataFrame, most: usize) -> String {
 }
 
 fn cell(column: &Column, row: usize) -> String {
-    let real = match column.get(row) {
+    let float = match column.get(row) {
         Ok(AnyValue::Null) | Err(_) => return String::new(),
-        Ok(AnyValue::Float32(real)) => return format!("{real:?}"),
-        Ok(AnyValue::Float64(real)) => real,
+        Ok(AnyValue::Float32(float)) => return format!("{float:?}"),
+        Ok(AnyValue::Float64(float)) => float,
         Ok(value) => {
             let text = value.str_value();
             return match text.char_indices().nth(MAX_LETTERS) {
@@ -53,27 +53,24 @@ fn cell(column: &Column, row: usize) -> String {
             };
         }
     };
-    // A count must not look like another count, nor a cosine just over 1 like 1.
-    let short = significant(real, 6);
-    let looks_whole = short.parse().is_ok_and(|short: f64| short.fract() == 0.0);
-    match looks_whole && real.abs() < 1e15 && (real.fract() == 0.0 || real.abs() < 1e3) {
-        true => real.to_string(),
+    // Rounding must not change a count, nor make a cosine just over 1 look like 1.
+    let short = significant(float, 6);
+    let looks_like_integer = short.parse().is_ok_and(|short: f64| short.fract() == 0.0);
+    match looks_like_integer && float.abs() < 1e15 && (float.fract() == 0.0 || float.abs() < 1e3) {
+        true => float.to_string(),
         false => short,
     }
 }
 
-/// Names in backticks are set as code.
+/// A paragraph in which the names between backticks are set as code.
 pub(crate) fn paragraph(text: &str) -> String {
     if text.matches('`').count() % 2 == 1 {
         return element("p", text);
     }
-    let parts = text.split('`').zip([false, true].into_iter().cycle());
-    let parts = parts.map(|(part, is_name)| {
-        if is_name {
-            element("code", part)
-        } else {
-            escaped(part)
-        }
+    let parts = text.split('`').enumerate();
+    let parts = parts.map(|(position, part)| match position % 2 {
+        0 => escaped(part),
+        _ => element("code", part),
     });
     format!("<p>{}</p>", String::from_iter(parts))
 }
@@ -95,33 +92,26 @@ fn table(
                 Align::Left => "left",
                 Align::Code => "left;white-space:pre;font-family:monospace;padding-block:0",
             };
-            format!(
-                r#"<{tag} style="text-align:{style}">{}</{tag}>"#,
-                escaped(cell)
-            )
+            let text = escaped(cell);
+            format!(r#"<{tag} style="text-align:{style}">{text}</{tag}>"#)
         });
         format!("<tr>{}</tr>", cells.collect::<String>())
     };
-    let rows = |range: std::ops::Range<usize>| {
-        String::from_iter(range.map(|index| line("td", row(index))))
+    let rows = |range: Range<usize>| String::from_iter(range.map(|index| line("td", row(index))));
+    let gap = || line("td", vec!["…".to_owned(); header.len()]);
+    let body = match height <= most {
+        true => rows(0..height),
+        false => rows(0..most / 2) + &gap() + &rows(height - 5..height),
     };
-    let (body, footer) = match height <= most {
-        true if height == 0 => (String::new(), element("p", "0 rows")),
-        true => (rows(0..height), String::new()),
-        false => {
-            let gap = line("td", vec!["…".to_owned(); header.len()]);
-            let body = rows(0..most / 2) + &gap + &rows(height - 5..height);
-            (
-                body,
-                element("p", &format!("{} rows", count(height as u64))),
-            )
-        }
+    let footer = match (1..=most).contains(&height) {
+        true => String::new(),
+        false => element("p", &format!("{} rows", count(height as u64))),
     };
     let names = line("th", header.iter().map(|(name, _)| name.clone()).collect());
     format!("<table><thead>{names}</thead><tbody>{body}</tbody></table>{footer}")
 }
 
-/// Also keeps Jupyter from reading dollar signs as mathematics.
+/// Escapes text, and keeps Jupyter from reading its dollar signs as mathematics.
 fn escaped(text: &str) -> String {
     encode_text(text)
         .replace(char::is_control, " ")

@@ -9,12 +9,11 @@ use branchstat_base::invalid;
 use branchstat_base::whole_file::write_whole;
 use polars::prelude::*;
 
-use super::element;
+use super::{element, frame, paragraph, printout};
 use crate::analysis::unfinished::Unfinished;
 use crate::phrases::headline;
-use crate::report::html;
 use crate::results::RunStatus;
-use crate::{Manifest, Result, Results, Table};
+use crate::{Findings, Manifest, Result, Results};
 
 const MAX_ROWS: usize = 1000;
 const WORST_RUNS: usize = 5;
@@ -28,30 +27,21 @@ impl Results {
     /// It is made to be passed on, and so leaves out a program's arguments and output, the values of
     /// macros, and the folders of paths.
     pub fn report(&self) -> Result<String> {
-        self.for_sharing()?.report_of_everything()
-    }
-
-    fn report_of_everything(&self) -> Result<String> {
-        let runs = self.table(Table::Runs)?;
-        let failed = runs.filter(&runs["status"].str()?.not_equal(RunStatus::Ok.name()))?;
+        let shared = self.for_sharing()?;
+        let runs = shared.runs.whole()?;
+        let failed = runs.filter(&!RunStatus::is_ok(&runs["status"])?)?;
         let sections = [
-            (
-                "Summary",
-                html::overview(&self.summary_overview()?, MAX_ROWS),
-            ),
-            ("Plots", self.plots_section()?),
-            ("Trends", self.trends_section()?),
-            (
-                "Worst runs",
-                html::overview(&self.worst_runs(WORST_RUNS)?.overview, MAX_ROWS),
-            ),
-            ("Failed runs", table_section(&failed)),
-            ("Witnesses", self.witnesses_section()?),
-            ("Sites", table_section(&self.sites())),
-            ("What was run", manifest_section(self.manifest())?),
+            ("Summary", printout(&shared.summary_printout()?, MAX_ROWS)),
+            ("Plots", plots(&shared)?),
+            ("Trends", trends(&shared)?),
+            ("Worst runs", findings(shared.worst_runs(WORST_RUNS)?)),
+            ("Failed runs", filled_columns(&failed)),
+            ("Witnesses", witnesses(&shared)?),
+            ("Sites", filled_columns(&shared.sites)),
+            ("What was run", what_was_run(&shared.manifest)?),
         ];
-        let headline = headline(self, &Unfinished::of(self)?);
-        Ok(page(&self.manifest().name, &headline, &sections))
+        let headline = headline(&shared, &Unfinished::of(&shared)?);
+        Ok(page(&shared.manifest.name, &headline, &sections))
     }
 
     /// Writes the [`report`](Self::report) to an `.html` file.
@@ -66,114 +56,99 @@ impl Results {
         let page = self.report()?;
         write_whole(path, |file| Ok(file.write_all(page.as_bytes())?))
     }
-
-    fn plots_section(&self) -> Result<String> {
-        let figures = self.plots()?.into_iter().map(|(_, figure)| {
-            let title = html_escape::encode_double_quoted_attribute(figure.shown_title());
-            Ok(format!(
-                "<figure aria-label=\"{title}\">{}</figure>",
-                figure.to_svg()?
-            ))
-        });
-        figures.collect()
-    }
-
-    /// For each site, its first hits with a column for each value.
-    fn witnesses_section(&self) -> Result<String> {
-        let kept = self.witnesses_kept()?;
-        let mut section = table_section(&kept);
-        for site in kept["site"].str()?.iter().flatten().take(WITNESSED_SITES) {
-            let first = self.witnesses_at(site)?.head(Some(WITNESSES));
-            section += &(element("h3", site) + &table_section(&first));
-        }
-        if !section.is_empty() {
-            section += &html::paragraph(&format!(
-                "Shown are up to {WITNESSES} hits each of up to {WITNESSED_SITES} sites. \
-                 `branchstat export PATH witnesses` gives all that were kept, with every digit."
-            ));
-        }
-        Ok(section)
-    }
-
-    fn trends_section(&self) -> Result<String> {
-        let mut section = String::new();
-        for (name, _) in self.keys_worth_plotting()? {
-            if !self.is_text(name) {
-                let trends = self.trend(name)?.overview;
-                section +=
-                    &(element("h3", &format!("Along {name}")) + &html::overview(&trends, MAX_ROWS));
-            }
-        }
-        Ok(section)
-    }
 }
 
-/// Nothing for a table with no rows, and no column that is empty throughout.
-fn table_section(table: &DataFrame) -> String {
-    let filled = table
-        .columns()
-        .iter()
-        .filter(|column| column.null_count() < column.len());
-    match table.select(filled.map(|column| column.name().as_str())) {
-        Ok(filled) if table.height() > 0 => html::frame(&filled, MAX_ROWS),
+fn findings(findings: Findings) -> String {
+    printout(&findings.printout, MAX_ROWS)
+}
+
+fn plots(results: &Results) -> Result<String> {
+    let figures = results.plots()?.into_iter().map(|(_, figure)| {
+        let title = html_escape::encode_double_quoted_attribute(figure.shown_title());
+        let svg = figure.to_svg()?;
+        Ok(format!(r#"<figure aria-label="{title}">{svg}</figure>"#))
+    });
+    figures.collect()
+}
+
+fn trends(results: &Results) -> Result<String> {
+    let keys = results.keys_worth_plotting()?.into_iter();
+    let ordered = keys.filter(|(name, _)| !results.is_text(name));
+    let along =
+        |name| Ok(element("h3", &format!("Along {name}")) + &findings(results.trend(name)?));
+    ordered.map(|(name, _)| along(name)).collect()
+}
+
+/// The first hits of each site, with a column for each value.
+fn witnesses(results: &Results) -> Result<String> {
+    let kept = results.witnesses_kept()?;
+    let mut section = filled_columns(&kept);
+    for site in kept["site"].str()?.iter().flatten().take(WITNESSED_SITES) {
+        let first = results.witnesses_at(site)?.head(Some(WITNESSES));
+        section += &(element("h3", site) + &filled_columns(&first));
+    }
+    if !section.is_empty() {
+        section += &paragraph(&format!(
+            "Shown are up to {WITNESSES} hits each of up to {WITNESSED_SITES} sites. \
+             `branchstat export PATH witnesses` gives all that were kept, with every digit."
+        ));
+    }
+    Ok(section)
+}
+
+/// A table without its empty columns, or nothing if it has no rows.
+fn filled_columns(table: &DataFrame) -> String {
+    let mut columns = table.columns().to_vec();
+    columns.retain(|column| column.null_count() < column.len());
+    match DataFrame::new(table.height(), columns) {
+        Ok(filled) if table.height() > 0 => frame(&filled, MAX_ROWS),
         _ => String::new(),
     }
 }
 
-pub(crate) fn manifest_section(manifest: &Manifest) -> Result<String> {
+/// A manifest as a table of facts, or one such table for each of its origins.
+pub(crate) fn what_was_run(manifest: &Manifest) -> Result<String> {
     if !manifest.origins.is_empty() {
-        let origins = manifest.origins.iter();
-        return origins
-            .map(|(name, own)| Ok(element("h3", name) + &manifest_section(own)?))
-            .collect();
+        let section = |(name, own): (&String, _)| Ok(element("h3", name) + &what_was_run(own)?);
+        return manifest.origins.iter().map(section).collect();
     }
     let Some(device) = &manifest.device else {
-        return Ok(element(
-            "p",
-            "These counts come from a file that does not say what was run.",
-        ));
+        let words = "These counts come from a file that does not say what was run.";
+        return Ok(paragraph(words));
     };
-    let mut facts = Vec::new();
-    let mut add = |name: &str, value: String| facts.push((name.to_owned(), value));
+    let (mut names, mut values) = (Vec::new(), Vec::new());
+    let mut add = |name: &str, value: String| {
+        names.push(name.to_owned());
+        values.push(value);
+    };
+    let options = device.compiler_options.join(" ");
     add("device", format!("{} ({})", device.kind, device.name));
-    add(
-        "compiler",
-        format!("{} {}", device.compiler, device.compiler_options.join(" ")),
-    );
+    add("compiler", format!("{} {options}", device.compiler));
     if !manifest.command.is_empty() {
         add("command", manifest.command.join(" "));
     }
     add("seed", manifest.seed.to_string());
-    add(
-        if manifest.until.is_some() {
-            "most repeats"
-        } else {
-            "repeats"
-        },
-        manifest.repeats.to_string(),
-    );
+    match manifest.until {
+        Some(_) => add("most repeats", manifest.repeats.to_string()),
+        None => add("repeats", manifest.repeats.to_string()),
+    }
     for (name, value) in &manifest.fixed {
         add(name, value.to_string());
     }
-    for (name, values) in &manifest.swept {
-        add(
-            name,
-            format!("swept over {}", listed(values).replace('`', "")),
-        );
+    for (name, all) in &manifest.swept {
+        add(name, format!("swept over {}", listed(all).replace('`', "")));
     }
     if let Some(samples) = &manifest.samples {
-        add(
-            &samples.columns.join(", "),
-            format!("{} samples, BLAKE3 {}", samples.rows, samples.hash),
-        );
+        let value = format!("{} samples, BLAKE3 {}", samples.rows, samples.hash);
+        add(&samples.columns.join(", "), value);
     }
     for source in &manifest.sources {
-        source
-            .defines
-            .iter()
-            .for_each(|define| add("macro", define.clone()));
-        let options = source.environment.iter().flat_map(|it| &it.options);
-        options.for_each(|option| add("compiler option", option.clone()));
+        for define in &source.defines {
+            add("macro", define.clone());
+        }
+        for option in source.environment.iter().flat_map(|it| &it.options) {
+            add("compiler option", option.clone());
+        }
     }
     let files = manifest.sources.iter().flat_map(|source| &source.files);
     let environments = manifest.sources.iter().flat_map(|it| &it.environment);
@@ -181,18 +156,13 @@ pub(crate) fn manifest_section(manifest: &Manifest) -> Result<String> {
     for (name, hash) in files.chain(&manifest.inputs) {
         add(name, format!("BLAKE3 {hash}"));
     }
-    manifest
-        .filters
-        .iter()
-        .for_each(|filter| add("runs chosen by", filter.clone()));
-    let (names, values): (Vec<_>, Vec<_>) = facts.into_iter().unzip();
-    Ok(html::frame(
-        &df!("what" => names, "value" => values)?,
-        MAX_ROWS,
-    ))
+    for filter in &manifest.filters {
+        add("runs chosen by", filter.clone());
+    }
+    Ok(frame(&df!("what" => names, "value" => values)?, MAX_ROWS))
 }
 
-/// A section with nothing in it is left out.
+/// The whole page, without the sections that are empty.
 fn page(title: &str, headline: &str, sections: &[(&str, String)]) -> String {
     let (mut links, mut body) = (String::new(), String::new());
     for (heading, content) in sections.iter().filter(|(_, content)| !content.is_empty()) {

@@ -3,8 +3,8 @@
 use branchstat_base::format::{count, counted, or_blank, percent, rate};
 use polars::prelude::DataFrame;
 
-use super::overview::Align::{Left, Right};
-use super::overview::{Findings, Overview, print_as};
+use super::printout::Align::{Left, Right};
+use super::printout::{Findings, Printout, print_as};
 use super::remarks::{self, EXACT};
 use crate::Result;
 use crate::analysis::budget::{Budget, Measure, Reason, Support, Verdict};
@@ -73,7 +73,7 @@ impl Results {
             format!("{} {}", count(rows.count() as u64), verdict.name())
         });
         let conclusion = format!("Verdict: {} ({}).", verdict.name(), totals.join(", "));
-        let overview = Overview::of_answers(remarks::heading(self, unfinished), rows)
+        let printout = Printout::of_answers(remarks::heading(self, unfinished), rows)
             .with_columns(
                 rows.answers(),
                 &[
@@ -90,7 +90,7 @@ impl Results {
             .with_remarks(remarks::pooling(self)?)
             .with_remarks(self.manifest.notes.clone())
             .with_remarks([conclusion]);
-        let findings = Findings { table, overview };
+        let findings = Findings { table, printout };
         Ok(Check { verdict, findings })
     }
 }

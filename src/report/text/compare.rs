@@ -4,8 +4,8 @@ use branchstat_base::error::listed;
 use branchstat_base::format::{count, counted, or_blank, significant};
 use branchstat_stats::MIN_P_VALUE;
 
-use super::overview::Align::{Left, Right};
-use super::overview::{Overview, TextColumn, print_as};
+use super::printout::Align::{Left, Right};
+use super::printout::{Printout, TextColumn, print_as};
 use super::remarks::{self, frequency, p_value};
 use crate::analysis::compare::Comparison;
 use crate::analysis::compare::records::RecordComparison;
@@ -19,11 +19,11 @@ const MAX_ROWS_NAMED: usize = 10;
 const CAVEAT: &str = "P-values are corrected for the number of rows, and each interval is for its \
     own row. \"No clear change\" does not mean equal: see the interval.";
 
-print_as!(Comparison, |comparison| comparison.overview());
+print_as!(Comparison, |comparison| comparison.printout());
 
 impl Comparison {
     /// A row for each group and site, and then for each group and recorded number.
-    pub(crate) fn overview(&self) -> Overview {
+    pub(crate) fn printout(&self) -> Printout {
         let ratio = |ratio| significant(ratio, 3);
         let signs = |[lower, higher]: [u64; 2]| format!("{}, {}", count(lower), count(higher));
         let rate_in = |side: usize| {
@@ -57,22 +57,22 @@ impl Comparison {
             ("", Right, &|row| or_blank(row.signs, signs)),
             ("", Left, &RecordComparison::reading),
         ];
-        let records = Overview::of_answers(String::new(), &self.records)
+        let records = Printout::of_answers(String::new(), &self.records)
             .with_columns(self.records.answers(), &of_records);
-        let mut overview = Overview::of_answers(self.title(), &self.sites)
+        let mut printout = Printout::of_answers(self.title(), &self.sites)
             .with_columns(self.sites.answers(), &of_sites)
             .with_remarks(self.remarks_on_sides())
             .with_remarks(self.remarks_on_pairs())
             .with_remarks([CAVEAT.to_owned()]);
-        overview.rows.extend(records.rows);
-        let of_signs = overview.columns.len() - 2;
-        if overview.rows.iter().all(|row| row[of_signs].is_empty()) {
-            overview.columns.remove(of_signs);
-            for row in &mut overview.rows {
+        printout.rows.extend(records.rows);
+        let of_signs = printout.columns.len() - 2;
+        if printout.rows.iter().all(|row| row[of_signs].is_empty()) {
+            printout.columns.remove(of_signs);
+            for row in &mut printout.rows {
                 row.remove(of_signs);
             }
         }
-        overview
+        printout
     }
 
     /// Says what each side ran, and where the two are not alike.

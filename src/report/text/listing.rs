@@ -9,8 +9,8 @@ use branchstat_base::format::{count, or_blank, rate};
 use branchstat_base::invalid;
 use branchstat_stats::Estimate;
 
-use super::overview::Align::{Code, Left, Right};
-use super::overview::{Findings, Overview};
+use super::printout::Align::{Code, Left, Right};
+use super::printout::{Findings, Printout};
 use super::remarks;
 use crate::analysis::ranking::{SiteRank, rarer_side, with_failed_runs};
 use crate::analysis::summary::Summary;
@@ -38,14 +38,14 @@ impl Results {
     pub fn listing(&self, source: impl Into<Source>) -> Result<Findings> {
         let (sites, summary) = (self.site_rows()?, Summary::of(&self.by(&[])?)?);
         let mut files = BTreeMap::<&str, BTreeMap<u32, Vec<Annotation>>>::new();
-        let mut add = |file, line, note| {
+        let mut add = |file, line, annotation| {
             let lines = files.entry(file).or_default();
-            lines.entry(line).or_default().push(note)
+            lines.entry(line).or_default().push(annotation)
         };
         for row in &summary.rows {
             let site = &sites[row.site];
             if !site.file.is_empty() {
-                add(site.file, site.line, note(site, &row.answer.estimate));
+                add(site.file, site.line, annotation(site, &row.answer.estimate));
             }
         }
         for missed in self.missed()? {
@@ -58,9 +58,9 @@ impl Results {
 
         let mut rows = Vec::new();
         for (name, source) in self.sources_at(source.into())? {
-            if let Some(notes) = files.get(name) {
+            if let Some(annotations) = files.get(name) {
                 rows.push(row("", Default::default(), format!("// {name}")));
-                rows.extend(annotate(&self.unchanged_text(name, &source)?, notes));
+                rows.extend(annotate(&self.unchanged_text(name, &source)?, annotations));
             }
         }
         let columns = [
@@ -74,14 +74,14 @@ impl Results {
         ];
         let unfinished = Unfinished::of(self)?;
         let failures = remarks::failures(&unfinished, "Failed runs count here as far as they got.");
-        let overview = Overview {
+        let printout = Printout {
             heading: remarks::heading(self, &unfinished),
             columns: columns.map(|(name, align)| (name.to_owned(), align)).into(),
             rows,
             remarks: Vec::from_iter(failures),
         };
         let table = summary.site_totals(self)?;
-        Ok(Findings { table, overview })
+        Ok(Findings { table, printout })
     }
 
     /// The files that the user means, by their recorded names.
@@ -96,15 +96,11 @@ impl Results {
         if names.is_empty() {
             return Err(invalid!("these results record no source to list"));
         } else if given.path().is_dir() {
-            return Ok(names
-                .iter()
-                .map(|&name| under(given.path(), name))
-                .collect());
+            return Ok(Vec::from_iter(
+                names.iter().map(|it| under(given.path(), *it)),
+            ));
         }
-        let path = given
-            .path()
-            .canonicalize()
-            .unwrap_or_else(|_| given.path().to_owned());
+        let path = given.path().canonicalize().unwrap_or(given.path().into());
         let inner = |name: &str| PathBuf::from(name.trim_start_matches("../"));
         let matching = names.iter().filter(|name| path.ends_with(inner(name)));
         let Some(&name) = matching.max_by_key(|name| name.len()) else {
@@ -120,10 +116,7 @@ impl Results {
         let headers =
             modules().filter_map(|mut files| (files.next() == Some(name)).then_some(files));
         let headers: indexmap::IndexSet<_> = headers.flatten().collect();
-        let headers: Vec<_> = headers
-            .into_iter()
-            .map(|header| under(root, header))
-            .collect();
+        let headers = headers.into_iter().map(|header| under(root, header));
         Ok([(name, given)].into_iter().chain(headers).collect())
     }
 
@@ -144,7 +137,7 @@ impl Results {
     }
 }
 
-fn note(site: &SiteRow, estimate: &Estimate) -> Annotation {
+fn annotation(site: &SiteRow, estimate: &Estimate) -> Annotation {
     let is_notable = match SiteRank::of(site, estimate) {
         SiteRank::Nonfinite => true,
         SiteRank::BothSides => rarer_side(estimate) < RARE,
@@ -159,15 +152,20 @@ fn note(site: &SiteRow, estimate: &Estimate) -> Annotation {
         count(hits),
         or_blank(visits, count),
         or_blank(share, rate),
-        if site.is_guard { "guard" } else { site.kind }.to_owned(),
+        if site.is_guard {
+            "guard"
+        } else {
+            site.kind.name()
+        }
+        .to_owned(),
     ];
     (cells, site.text.to_owned())
 }
 
 /// A line with one site has its counts beside it. With more, each has a row below the line.
-fn annotate(text: &str, notes: &BTreeMap<u32, Vec<Annotation>>) -> Vec<Vec<String>> {
+fn annotate(text: &str, annotations: &BTreeMap<u32, Vec<Annotation>>) -> Vec<Vec<String>> {
     let around = |&line: &u32| line.saturating_sub(CONTEXT)..=line.saturating_add(CONTEXT);
-    let shown: BTreeSet<_> = notes.keys().flat_map(around).collect();
+    let shown: BTreeSet<_> = annotations.keys().flat_map(around).collect();
     // Marking a gap of one line would save nothing.
     let between = shown.iter().map(|line| line.saturating_add(1));
     let between = between.filter(|line| shown.contains(&line.saturating_add(1)));
@@ -182,7 +180,7 @@ fn annotate(text: &str, notes: &BTreeMap<u32, Vec<Annotation>>) -> Vec<Vec<Strin
         }
         let line = line.replace('\t', "    ");
         let indent = " ".repeat(line.len() - line.trim_start().len());
-        let (beside, below) = match notes.get(&number).map_or(&[][..], Vec::as_slice) {
+        let (beside, below) = match annotations.get(&number).map_or(&[][..], Vec::as_slice) {
             [(cells, _)] if !cells[1].is_empty() => (cells.clone(), &[][..]),
             several => (Default::default(), several),
         };

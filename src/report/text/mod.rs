@@ -1,12 +1,11 @@
-//! Answers as plain text, with a file for each. `overview` is the table that they all fill.
+//! Answers as plain text, with a file for each. Each fills a `Printout`.
 
 pub(crate) mod check;
 mod compare;
 mod listing;
-pub(crate) mod overview;
+pub(crate) mod printout;
 mod remarks;
 mod summary;
+mod tables;
 mod trend;
-mod unprobed;
-mod witnesses;
 mod worst;

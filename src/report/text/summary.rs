@@ -1,16 +1,18 @@
 //! The summary in words: what each estimate means, and what the table leaves out.
 
+use std::num::NonZero;
+
 use branchstat_base::error::listed;
 use branchstat_base::format::{count, counted, or_blank, percent, rate, significant};
+use branchstat_source::Candidate;
 use branchstat_stats::{Estimate, Interval, Status};
 use indexmap::{IndexMap, IndexSet};
 
-use super::overview::Align::{Left, Right};
-use super::overview::{Overview, print_as};
+use super::printout::Align::{Left, Right};
+use super::printout::{Printout, print_as};
 use super::remarks::{self, EXACT};
-use super::{unprobed, witnesses};
 use crate::Result;
-use crate::analysis::ranking::SiteRank;
+use crate::analysis::ranking::{SiteRank, with_failed_runs};
 use crate::analysis::summary::{SiteSummary, Summary};
 use crate::analysis::unfinished::Unfinished;
 use crate::phrases::{between, draw_noun, so_many_hits, unfinished};
@@ -24,13 +26,13 @@ print_as!(Results, |results| results
 impl Results {
     /// The summary for a person, as text. Printing the results gives the same.
     pub fn overview(&self) -> Result<String> {
-        Ok(self.summary_overview()?.to_string())
+        Ok(self.summary_printout()?.to_string())
     }
 
-    pub(crate) fn summary_overview(&self) -> Result<Overview> {
+    pub(crate) fn summary_printout(&self) -> Result<Printout> {
         let (mut summary, sites) = (Summary::of(self)?.ranked(self)?, self.site_rows()?);
         let unfinished = Unfinished::of(self)?;
-        let (unseen, witnesses) = (unseen_remark(&summary), witnesses::remark(self, &summary)?);
+        let (unseen, witnesses) = (unseen_remark(&summary), witnesses_remark(self, &summary)?);
         let folded = summary.fold(&sites);
         let ids = match summary.answers().any(|row| row.outlier.is_some()) {
             true => self.outcomes()?.0,
@@ -44,23 +46,19 @@ impl Results {
             reading(&row.estimate) + &outlier
         };
 
-        let mut overview = Overview::of_answers(remarks::heading(self, &unfinished), &summary);
+        let mut printout = Printout::of_answers(remarks::heading(self, &unfinished), &summary);
         // The name of an automatic site has no line, so that it survives edits. A reader wants one.
         if sites.iter().any(SiteRow::is_automatic) {
-            let line = |site: &SiteRow| {
-                or_blank((site.line > 0).then_some(site.line), |line| {
-                    line.to_string()
-                })
-            };
-            overview = overview.with_columns(
+            let line = |site: &SiteRow| or_blank(NonZero::new(site.line), |line| line.to_string());
+            printout = printout.with_columns(
                 summary.rows.iter().map(|row| &sites[row.site]),
                 &[
                     ("line", Right, &line),
-                    ("kind", Left, &|site| site.kind.to_owned()),
+                    ("kind", Left, &|site| site.kind.name().to_owned()),
                 ],
             );
         }
-        let overview = overview.with_columns(
+        let printout = printout.with_columns(
             summary.answers(),
             &[
                 ("hits", Right, &|row| count(row.estimate.hits)),
@@ -75,9 +73,9 @@ impl Results {
         );
         let no_probes = (sites.is_empty() && self.run_count() > 0)
             .then(|| "Nothing was counted: there are no probes.".to_owned());
-        Ok(overview
+        Ok(printout
             .with_remarks(folded_remarks(&folded, &unfinished).into_iter().flatten())
-            .with_remarks(unprobed::remark(self)?)
+            .with_remarks(unprobed_remark(self)?)
             .with_remarks(remarks::failures_left_out(&unfinished))
             .with_remarks(unseen.or(no_probes))
             .with_remarks(remarks::pooling(self)?)
@@ -97,6 +95,37 @@ fn unseen_remark(summary: &Summary) -> Option<String> {
     Some(format!(
         "With {draws}{scope}, up to {share} of {noun}s may be worse than every {noun} seen."
     ))
+}
+
+/// Says how much code has no automatic probe, if any has none.
+fn unprobed_remark(results: &Results) -> Result<Option<String>> {
+    let missed = results.missed()?.into_iter();
+    let (blocked, uncompiled): (Vec<_>, Vec<_>) = missed.partition(|it| it.obstacle.is_some());
+    let so_many = |candidates: &[&Candidate]| counted(candidates.len() as u64, "place");
+    let mut remark = String::new();
+    if !blocked.is_empty() {
+        let lines = blocked.iter().map(|it| format!("{}:{}", it.file, it.line));
+        let lines = listed(IndexSet::<_>::from_iter(lines));
+        remark += &format!("Could not be probed: {}, at {lines}. ", so_many(&blocked));
+    }
+    if !uncompiled.is_empty() {
+        remark += &format!("Not in the compiled kernels: {}. ", so_many(&uncompiled));
+    }
+    Ok((!remark.is_empty()).then(|| remark + "`unprobed` lists them, with reasons."))
+}
+
+/// Says how many hits have witnesses, if any have.
+fn witnesses_remark(results: &Results, summary: &Summary) -> Result<Option<String>> {
+    let sites = results.kept_at_each_site()?;
+    let kept: u128 = sites.values().copied().map(u128::from).sum();
+    let rows = summary.rows.iter();
+    let rows = rows.filter(|row| sites.contains_key(summary.sites[row.site].name.as_str()));
+    let hits: u128 = rows
+        .map(|row| with_failed_runs(&row.answer.estimate).0)
+        .sum();
+    let (kept, others) = (count(kept), count(hits.saturating_sub(kept)));
+    let remark = format!("Hits with their values in `witnesses`: {kept}. Not kept: {others}.");
+    Ok((!sites.is_empty()).then_some(remark))
 }
 
 /// Says which automatic sites the table leaves out.
@@ -179,11 +208,9 @@ fn reading(estimate: &Estimate) -> String {
 }
 
 fn of_finished_runs(estimate: &Estimate) -> String {
-    let independent = estimate.interval_if_independent();
     let independent = |say: fn(Interval) -> String| {
-        let aside =
-            independent.map(|interval| format!(" ({} if visits were independent)", say(interval)));
-        aside.unwrap_or_default()
+        let aside = |ends| format!(" ({} if visits were independent)", say(ends));
+        or_blank(estimate.interval_if_independent(), aside)
     };
     let noun = draw_noun(estimate);
     let in_draws = counted(estimate.draws, noun);

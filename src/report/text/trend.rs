@@ -2,8 +2,8 @@
 
 use branchstat_base::format::or_blank;
 
-use super::overview::Align::{Left, Right};
-use super::overview::{Findings, Overview};
+use super::printout::Align::{Left, Right};
+use super::printout::{Findings, Printout};
 use super::remarks::{self, frequency, p_value};
 use crate::Result;
 use crate::analysis::trend::Trends;
@@ -29,7 +29,7 @@ impl Results {
         let trends = Trends::of(self, along)?;
         let heading = format!("{}: trends along {}", self.manifest.name, trends.along);
         let end = |end: usize| move |row: &SiteTrend| frequency(row.ends[end], row.is_event);
-        let overview = Overview::of_answers(heading, &trends.sites)
+        let printout = Printout::of_answers(heading, &trends.sites)
             .with_columns(
                 trends.sites.answers(),
                 &[
@@ -42,7 +42,7 @@ impl Results {
             .with_remarks([CAVEAT.to_owned()])
             .with_remarks(remarks::failures_left_out(&trends.unfinished));
         let table = trends.to_table()?;
-        Ok(Findings { table, overview })
+        Ok(Findings { table, printout })
     }
 }
 

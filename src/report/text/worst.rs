@@ -2,8 +2,8 @@
 
 use branchstat_base::format::{count, counted, or_blank, percent, rate};
 
-use super::overview::Align::{Left, Right};
-use super::overview::{Findings, Overview};
+use super::printout::Align::{Left, Right};
+use super::printout::{Findings, Printout};
 use super::remarks;
 use crate::Result;
 use crate::analysis::unfinished::Unfinished;
@@ -27,7 +27,7 @@ impl Results {
     pub fn worst_runs(&self, most: usize) -> Result<Findings> {
         let (worst, unfinished) = (WorstRuns::of(self, most)?, Unfinished::of(self)?);
         let heading = format!("{}: the runs with the most hits", self.manifest.name);
-        let mut overview = Overview::of_answers(heading, &worst.runs);
+        let mut printout = Printout::of_answers(heading, &worst.runs);
         let known = worst
             .identity
             .iter()
@@ -35,9 +35,9 @@ impl Results {
         let status = (unfinished.failed > 0).then_some(&self.runs.whole()?["status"]);
         for column in known.chain(status) {
             let show = |run: &WorstRun| label(column, run.row);
-            overview = overview.with_columns(worst.runs.answers(), &[(column.name(), Left, &show)]);
+            printout = printout.with_columns(worst.runs.answers(), &[(column.name(), Left, &show)]);
         }
-        let overview = overview.with_columns(
+        let printout = printout.with_columns(
             worst.runs.answers(),
             &[
                 ("hits", Right, &|run| count(run.hits)),
@@ -65,11 +65,11 @@ impl Results {
             halves.push("No hit was counted.".to_owned());
         }
         let treatment = "A failed run may have had more hits than it counted.";
-        let overview = overview
+        let printout = printout
             .with_remarks(halves)
             .with_remarks(remarks::failures(&unfinished, treatment))
             .with_remarks(missing(unfinished.missing).map(|runs| runs + ", and could be worse."));
         let table = worst.to_table(self)?;
-        Ok(Findings { table, overview })
+        Ok(Findings { table, printout })
     }
 }

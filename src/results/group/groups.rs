@@ -1,7 +1,5 @@
 //! The combinations of levels that occur.
 
-use std::ops::Range;
-
 use polars::prelude::*;
 
 use super::levels::Levels;
@@ -54,19 +52,6 @@ impl Groups {
             }
         }
         Ok(columns)
-    }
-
-    /// The groups of all keys but the last, and which of these groups each of them spans.
-    pub fn strata(&self) -> (Self, Vec<Range<usize>>) {
-        let mut keys = self.keys.clone();
-        let last = keys.pop().map_or(1, |levels| levels.len() as u64);
-        let (mut codes, mut spans, mut start) = (Vec::new(), Vec::new(), 0);
-        for stratum in self.codes.chunk_by(|a, b| a / last == b / last) {
-            codes.push(stratum[0] / last);
-            spans.push(start..start + stratum.len());
-            start += stratum.len();
-        }
-        (Self { keys, codes }, spans)
     }
 
     /// The level of the last key in a group.

@@ -100,24 +100,21 @@ impl Results {
         keys
     }
 
-    /// The keys of the current grouping, less any with these names.
+    /// The keys of the grouping, except any with these names.
     pub(crate) fn keys_without(&self, names: &[&str]) -> Result<Vec<Key>> {
-        self.keys_made_by(|request| Key::of(self, request), names)
+        let requests = self.grouping_without(names)?;
+        requests.into_iter().map(|it| Key::of(self, it)).collect()
     }
 
-    /// Like [`keys_without`](Self::keys_without), for a caller that keeps the keys it has made.
-    pub(crate) fn keys_made_by(
-        &self,
-        make: impl Fn(&str) -> Result<Key>,
-        names: &[&str],
-    ) -> Result<Vec<Key>> {
-        let mut keys = Vec::new();
+    /// The requests for those keys.
+    pub(crate) fn grouping_without(&self, names: &[&str]) -> Result<Vec<&str>> {
+        let mut requests = Vec::new();
         for request in self.grouping() {
             if !names.contains(&self.parse_key(request)?.0) {
-                keys.push(make(request)?);
+                requests.push(request);
             }
         }
-        Ok(keys)
+        Ok(requests)
     }
 }
 

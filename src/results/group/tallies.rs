@@ -165,7 +165,7 @@ impl Tallies {
 
     /// Every group and site that there is something to say about.
     pub fn group_sites(&self) -> Vec<(usize, usize)> {
-        self.group_sites_in(&self.each_group())
+        self.group_sites_in(&self.strata(false).1)
     }
 
     /// The same, with the position of each of these spans of groups in place of a group.
@@ -176,40 +176,37 @@ impl Tallies {
         (0..spans.len()).flat_map(of_span).filter(has).collect()
     }
 
-    /// Each group as a span of its own.
-    pub fn each_group(&self) -> Vec<Range<usize>> {
-        (0..self.groups.len())
-            .map(|group| group..group + 1)
-            .collect()
+    /// The groups without their last key, and the groups that each of those spans. Unless
+    /// `drops_last_key`, every group is a stratum of its own.
+    pub fn strata(&self, drops_last_key: bool) -> (Groups, Vec<Range<usize>>) {
+        let mut keys = self.groups.keys.clone();
+        let last = keys
+            .pop_if(|_| drops_last_key)
+            .map_or(1, |levels| levels.len() as u64);
+        let (mut codes, mut spans, mut start) = (Vec::new(), Vec::new(), 0);
+        for stratum in self.groups.codes.chunk_by(|a, b| a / last == b / last) {
+            codes.push(stratum[0] / last);
+            spans.push(start..start + stratum.len());
+            start += stratum.len();
+        }
+        (Groups { keys, codes }, spans)
     }
 
     pub fn estimate(&self, group: usize, site: usize) -> Estimate {
-        self.estimate_of_first(self.runs(group), group, site)
+        let (tallies, is_event) = (&self.counts(group, site).tallies, self.sites[site].is_event);
+        self.estimate_from(tallies, self.runs(group), group, site, is_event)
     }
 
-    /// The estimate as it stood after so many of the group's runs.
-    pub fn estimate_of_first(&self, runs: usize, group: usize, site: usize) -> Estimate {
+    /// The estimate of a rate after so many of the group's runs. An event is taken as it is tested:
+    /// as a rate, with very many visits in every run.
+    pub fn rate_of_first(&self, runs: usize, group: usize, site: usize) -> Estimate {
         let counts = self.counts(group, site);
-        let counted = match self.finished(group).get(runs) {
-            Some(next) => counts.runs.partition_point(|run| run < next),
-            None => counts.runs.len(),
+        let tallies = match (self.sites[site].is_event, self.finished(group).get(runs)) {
+            (true, _) => &Vec::from_iter(self.each_run(group, site).take(runs).map(|it| it.1))[..],
+            (_, Some(next)) => &counts.tallies[..counts.runs.partition_point(|run| run < next)],
+            (_, None) => &counts.tallies[..],
         };
-        self.estimate_from(
-            &counts.tallies[..counted],
-            runs,
-            group,
-            site,
-            self.sites[site].is_event,
-        )
-    }
-
-    /// The estimate of an event as it is tested: as a rate, with very many visits in every run.
-    pub fn estimate_as_rate(&self, runs: usize, group: usize, site: usize) -> Estimate {
-        let each = self
-            .each_run(group, site)
-            .take(runs)
-            .map(|(_, tally)| tally);
-        self.estimate_from(&Vec::from_iter(each), runs, group, site, false)
+        self.estimate_from(tallies, runs, group, site, false)
     }
 
     fn estimate_from(
@@ -228,11 +225,7 @@ impl Tallies {
                 clusters.is_exact,
             )
         });
-        let failed = self
-            .counts(group, site)
-            .failed
-            .iter()
-            .map(|&(_, tally)| tally);
+        let failed = self.counts(group, site).failed.iter().map(|it| it.1);
         let evidence = Evidence {
             runs: tallies,
             finished: runs as u64,

@@ -326,12 +326,6 @@ impl Manifest {
         others.retain(|other| !other.runs.is_empty());
     }
 
-    /// Marks the counts as those of warps.
-    pub(crate) fn count_warps(&mut self) {
-        self.unit = Unit::Warps;
-        self.name += self.unit.suffix();
-    }
-
     /// Its modules, and those of what it was merged from.
     pub(crate) fn all_sources(&self) -> impl Iterator<Item = &Compiled> {
         let merged = self.origins.values().flat_map(|origin| &origin.sources);

@@ -26,7 +26,8 @@ pub(crate) struct ListedFile {
     /// Where the file is while the commit of its part is pending, if one is.
     pub(super) pending: Option<PathBuf>,
     pub(super) path: PathBuf,
-    pub(super) hash: String,
+    /// Format 1 stored no hashes.
+    pub(super) hash: Option<String>,
 }
 
 /// The verified bytes of a file.
@@ -72,7 +73,7 @@ impl ListedFile {
         let size = file.metadata().at("read", &path)?.len();
         bytes.try_reserve_exact(size as usize).at("read", &path)?;
         file.take(size).read_to_end(&mut bytes).at("read", &path)?;
-        if hash_of(&bytes) != self.hash {
+        if self.hash.as_ref().is_some_and(|it| *it != hash_of(&bytes)) {
             return Err(self.damaged("is damaged"));
         }
         let schema = guarded(|| {
@@ -103,6 +104,11 @@ impl ListedFile {
 impl StoredFile {
     /// Decodes these columns, or all.
     pub fn read(&self, columns: Option<&[&str]>) -> Result<DataFrame> {
+        self.read_first(None, columns)
+    }
+
+    /// The same for the first so many rows, or for all.
+    pub fn read_first(&self, rows: Option<usize>, columns: Option<&[&str]>) -> Result<DataFrame> {
         let bytes = match &self.bytes {
             Bytes::InMemory(bytes) => Cow::from(bytes),
             Bytes::Spilled { file, start, len } => {
@@ -114,6 +120,7 @@ impl StoredFile {
         };
         let columns = columns.map(|names| names.iter().map(|&name| name.to_owned()).collect());
         let reader = ParquetReader::new(Cursor::new(&bytes)).with_columns(columns);
+        let reader = reader.with_slice(rows.map(|rows| (0, rows)));
         guarded(|| Ok(reader.finish()?)).at("read", &self.path)
     }
 }
@@ -161,4 +168,32 @@ impl Spill {
 /// The first 128 bits of a BLAKE3 hash.
 pub(super) fn hash_of(bytes: &[u8]) -> String {
     blake3::hash(bytes).to_hex()[..32].to_owned()
+}
+
+#[cfg(all(test, feature = "lazy"))]
+mod tests {
+    use super::*;
+    use crate::results::tables::frame::Frame;
+    use crate::{Results, Table};
+
+    #[test]
+    fn a_table_whose_temporary_copy_is_lost_passes_for_no_other() -> Result<()> {
+        let mut results = Results::load("tests/data/format-1")?;
+        let folder = Path::new("tests/data/format-1");
+        let files = crate::results::store::files_of(folder, Table::Counts)?;
+        let mut spill = Spill::beyond(0);
+        let spilled = Arc::new(spill.hold(files[0].load()?));
+        results.counts = Frame::stored(vec![spilled], results.counts.height());
+        spill.file.ok_or("nothing was spilled")?.set_len(0)?;
+
+        assert_eq!(results.counts().shape(), (0, 0));
+        for failed in [results.table(Table::Counts), results.summary()] {
+            assert_eq!(
+                failed.map_err(|it| it.kind()).err(),
+                Some(ErrorKind::Storage)
+            );
+        }
+        assert!(results.plots().is_err() && results.report().is_err());
+        Ok(())
+    }
 }

@@ -79,11 +79,16 @@ impl Index {
         Self::find(folder)?.ok_or_else(absent)
     }
 
+    /// The index as its file has it. Unlike [`find`](Self::find), this reads no part of format 1.
+    pub fn as_written(folder: &Path) -> Result<Option<Self>> {
+        let text = text_in(folder)?;
+        text.map(|text| Self::parse(&text, folder)).transpose()
+    }
+
     pub fn find(folder: &Path) -> Result<Option<Self>> {
-        let Some(text) = text_in(folder)? else {
+        let Some(mut index) = Self::as_written(folder)? else {
             return Ok(None);
         };
-        let mut index = Self::parse(&text, folder)?;
         if index.format == 1 {
             let names = part::names_in(folder)?.into_iter();
             index.parts = Result::from_iter(names.map(|name| Part::survey(folder, name)))?;
@@ -94,7 +99,6 @@ impl Index {
             if let Some(counts) = index.file(folder, &index.parts[0], Table::Counts) {
                 index.manifest.divergence = counts.load()?.schema.contains("warp_visits");
             }
-            index.manifest.unit = Unit::of_old_name(&index.manifest.name);
         }
         Ok(Some(index))
     }
@@ -114,6 +118,9 @@ impl Index {
         let mut index: Self = serde_json::from_str(text).at("read", &path)?;
         if version.status_notes.is_none() {
             index.manifest.classify_old_notes();
+            if index.manifest.unit == Unit::Threads {
+                index.manifest.unit = Unit::of_old_name(&index.manifest.name);
+            }
         }
         if !index.parts.iter().all(Part::is_complete) {
             return Err("a part lacks some of its rows or hashes").at("read", &path);
@@ -150,7 +157,7 @@ impl Index {
         let path_in = |root: &Path| table_file(&part.folder_in(root), table);
         let pending = self.pending.as_ref();
         Some(ListedFile {
-            hash: part.file(table)?.1.to_owned(),
+            hash: Some(part.file(table)?.1.to_owned()),
             pending: pending.map(|it| path_in(&folder.join(&it.from))),
             path: path_in(folder),
         })

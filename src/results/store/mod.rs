@@ -48,16 +48,25 @@ const REPLACEMENT: &str = ".replacement";
 
 /// Whether a folder has any runs, or something that may be results and cannot be read.
 pub(crate) fn holds_runs(folder: &Path) -> bool {
-    !Index::find(folder).is_ok_and(|index| index.is_none_or(|index| index.parts.is_empty()))
+    let is_empty = |index: Index| index.format > 1 && index.parts.is_empty();
+    !Index::as_written(folder).is_ok_and(|index| index.is_none_or(is_empty))
 }
 
 /// The files of one table, a part at a time. It is an error if any is missing.
 #[cfg(feature = "lazy")]
 pub(crate) fn files_of(folder: &Path, table: super::Table) -> Result<Vec<ListedFile>> {
-    let (index, mut files) = (Index::read(folder)?, Vec::new());
-    for part in &index.parts {
-        files.extend(index.file(folder, part, table));
-    }
+    let files = match Index::as_written(folder)? {
+        Some(index) if index.format > 1 => {
+            let parts = index.parts.iter();
+            Vec::from_iter(parts.filter_map(|part| index.file(folder, part, table)))
+        }
+        Some(_) => Vec::from_iter(part::names_in(folder)?.iter().map(|name| ListedFile {
+            path: part::table_file(&folder.join(PARTS).join(name), table),
+            pending: None,
+            hash: None,
+        })),
+        None => Vec::new(),
+    };
     files.iter().try_for_each(|file| file.open().map(drop))?;
     Ok(files)
 }

@@ -266,20 +266,11 @@ impl StoreWriter {
             None => stored.named_files.clone(),
         };
         manifest.sources.clone_from(&stored.sources);
-        // Older results learn here what else went into a module, so that a later change is noticed.
-        for source in manifest
-            .sources
-            .iter_mut()
-            .filter(|it| it.environment.is_none())
-        {
-            let is_same = |new: &&Compiled| source.difference(std::slice::from_ref(new)).is_none();
-            if let Some(new) = learnt.sources.iter().find(is_same) {
-                *source = source.completed_from(new).into_owned();
-            }
-        }
         for source in &mut manifest.sources {
             let is_same = |new: &&Compiled| source.difference(std::slice::from_ref(new)).is_none();
             if let Some(new) = learnt.sources.iter().find(is_same) {
+                // Older results learn what else went into a module, so that a later change is noticed.
+                *source = source.completed_from(new).into_owned();
                 source.add_fallbacks(new.fallbacks.clone());
             }
         }

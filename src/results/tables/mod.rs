@@ -2,7 +2,6 @@
 
 pub(crate) mod export;
 pub(crate) mod frame;
-
 pub(crate) mod rows;
 pub(crate) mod runs;
 pub(crate) mod sites;
@@ -45,14 +44,9 @@ impl Table {
         Self::Summary,
     ];
 
-    /// The tables that a part has a file for, in the order of its `rows` and `hashes`.
-    pub(crate) const STORED: &[Self] = &[
-        Self::Counts,
-        Self::Runs,
-        Self::Records,
-        Self::Sites,
-        Self::Witnesses,
-    ];
+    /// The tables that a part has a file for, in the order of its `rows` and `hashes`. That is all
+    /// but the summary, so a new table goes just before the summary in [`ALL`](Self::ALL).
+    pub(crate) const STORED: &[Self] = Self::ALL.split_at(Self::ALL.len() - 1).0;
 
     /// The table's name on the command line and on disk.
     pub fn name(self) -> &'static str {

@@ -24,6 +24,11 @@ impl RunStatus {
         }
     }
 
+    /// Whether each run in a `status` column finished.
+    pub fn is_ok(statuses: &Column) -> Result<BooleanChunked> {
+        Ok(statuses.str()?.equal(Self::Ok.name()))
+    }
+
     pub fn of_name(name: &str) -> Option<Self> {
         let all = [Self::Ok, Self::Fault, Self::Timeout, Self::Error];
         all.into_iter().find(|status| status.name() == name)
@@ -40,7 +45,7 @@ pub(crate) struct Failure {
 impl Results {
     /// For each row of `runs`, its id and whether it finished.
     pub(crate) fn outcomes(&self) -> Result<(Vec<u64>, Vec<bool>)> {
-        let is_ok = |status: &Column| Ok(status.str()?.equal(RunStatus::Ok.name()).into_column());
+        let is_ok = |status: &Column| Ok(RunStatus::is_ok(status)?.into_column());
         let table = self.runs.with_run("status", is_ok)?;
         let flags = table["status"].bool()?.iter();
         Ok((

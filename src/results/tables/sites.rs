@@ -2,19 +2,17 @@
 
 use std::collections::HashSet;
 
-use branchstat_source::Candidate;
+use branchstat_base::invalid;
+use branchstat_source::{Candidate, SiteKind};
 use polars::prelude::*;
 
 use crate::Result;
 use crate::results::{Results, SiteName};
 
-/// The reason for a probe that was placed and is not in the compiled code.
-pub(crate) const NOT_COMPILED: &str =
-    "no compiled kernel uses it, or its operands are not plain numbers";
-
 /// A row of `sites`. A site of host code, or from elsewhere, has no file.
 pub(crate) struct SiteRow<'a> {
-    pub kind: &'a str,
+    pub name: &'a str,
+    pub kind: SiteKind,
     pub file: &'a str,
     pub line: u32,
     pub text: &'a str,
@@ -24,7 +22,7 @@ pub(crate) struct SiteRow<'a> {
 
 impl SiteRow<'_> {
     pub fn is_automatic(&self) -> bool {
-        !matches!(self.kind, "named" | "event")
+        !matches!(self.kind, SiteKind::Named | SiteKind::Event)
     }
 }
 
@@ -45,15 +43,11 @@ pub(crate) fn add_later_columns(sites: &mut DataFrame) -> Result<()> {
 
 impl Results {
     pub(crate) fn site_names(&self) -> Result<Vec<SiteName>> {
-        let sites = self.sites["site"]
-            .str()?
-            .iter()
-            .zip(self.sites["kind"].str()?.iter());
-        let site = |(name, kind): (Option<&str>, _)| SiteName {
-            name: name.unwrap_or_default().into(),
-            is_event: kind == Some("event"),
+        let name = |site: SiteRow| SiteName {
+            name: site.name.into(),
+            is_event: site.kind == SiteKind::Event,
         };
-        Ok(sites.map(site).collect())
+        Ok(self.site_rows()?.into_iter().map(name).collect())
     }
 
     /// The rows of `sites`, in order.
@@ -62,8 +56,11 @@ impl Results {
         let text =
             |name, row| Ok::<_, PolarsError>(column(name)?.str()?.get(row).unwrap_or_default());
         let site_row = |row| {
+            let kind = text("kind", row)?;
+            let unknown = || invalid!("a site has the unknown kind `{kind}`. Update branchstat");
             Ok(SiteRow {
-                kind: text("kind", row)?,
+                name: text("site", row)?,
+                kind: SiteKind::of_name(kind).ok_or_else(unknown)?,
                 file: text("file", row)?,
                 line: column("line")?.u32()?.get(row).unwrap_or_default(),
                 text: text("text", row)?,
@@ -89,8 +86,4 @@ impl Results {
         missed.dedup();
         Ok(missed)
     }
-}
-
-pub(crate) fn reason(candidate: &Candidate) -> &str {
-    candidate.obstacle.as_deref().unwrap_or(NOT_COMPILED)
 }

@@ -23,6 +23,13 @@ pub enum SiteKind {
 impl SiteKind {
     pub(crate) const AUTOMATIC: [Self; 4] = [Self::If, Self::Ternary, Self::Clamp, Self::Nonfinite];
 
+    pub fn of_name(name: &str) -> Option<Self> {
+        let mut all = [Self::Named, Self::Event]
+            .into_iter()
+            .chain(Self::AUTOMATIC);
+        all.find(|kind| kind.name() == name)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Named => "named",

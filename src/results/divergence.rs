@@ -1,20 +1,21 @@
-//! Warps and their splitting, seen as ordinary counts.
+//! Divergent warps, seen as ordinary counts.
 
 use branchstat_base::format::counted;
 use branchstat_base::invalid;
 use polars::prelude::*;
 
 use crate::Result;
-use crate::results::Results;
+use crate::results::{Results, Unit};
 
 impl Results {
-    /// Whether the experiment counted the warps that split.
+    /// Whether the experiment counted divergent warps.
     pub fn has_divergence(&self) -> bool {
-        let has_warps = |piece: Result<DataFrame>| {
-            piece.is_ok_and(|piece| piece["warp_visits"].null_count() < piece.height())
+        // A piece that cannot be read may have them, and `divergence` then gives the error.
+        let may_have_warps = |piece: Result<DataFrame>| {
+            piece.map_or(true, |it| it["warp_visits"].null_count() < it.height())
         };
         self.counts.layout().column("warp_visits").is_ok()
-            && self.counts.pieces(&["warp_visits"]).any(has_warps)
+            && self.counts.pieces(&["warp_visits"]).any(may_have_warps)
     }
 
     /// The same results with warps in place of threads: a visit is a warp reaching a site, and a hit
@@ -40,44 +41,32 @@ impl Results {
                 .map(|run| has_warps.get(&run) != Some(&false))
                 .collect())
         };
-        let (runs, records) = (
-            self.runs.filtered(is_known)?,
-            self.records.filtered(is_known)?,
-        );
-        let left_out = self.runs.height() - runs.height();
+        let mut warps = self.clone();
+        warps.runs = self.runs.filtered(is_known)?;
+        warps.records = self.records.filtered(is_known)?;
+        warps.witnesses = self.witnesses.layout().clear().into();
+        warps.counts = (self.counts).filtered(|it| Ok(it["divergent_warps"].is_not_null()))?;
 
-        let mut counts = self
-            .counts
-            .filtered(|piece| Ok(piece["divergent_warps"].is_not_null()))?
-            .whole()?
-            .clone();
+        let counts = warps.counts.whole_mut()?;
         for (from, to) in [("divergent_warps", "hits"), ("warp_visits", "visits")] {
             let column = counts.drop_in_place(from)?;
             counts.with_column(column.with_name(to.into()))?;
         }
         let named: PlHashSet<_> = counts["site"].str()?.iter().collect();
-        let is_counted = self.sites["site"]
-            .str()?
-            .iter()
-            .map(|site| named.contains(&site));
-        let sites = self.sites.filter(&is_counted.collect())?;
+        let sites = self.sites["site"].str()?.iter();
+        warps.sites = (self.sites).filter(&sites.map(|site| named.contains(&site)).collect())?;
         drop(named);
-        let mut warps = Self {
-            sites,
-            witnesses: self.witnesses.layout().clear().into(),
-            counts: counts.into(),
-            runs,
-            records,
-            ..self.clone()
-        };
+
+        let (left_out, manifest) = (self.run_count() - warps.run_count(), &mut warps.manifest);
         if left_out > 0 {
-            let runs = counted(left_out as u64, "run");
-            warps
-                .manifest
-                .notes
-                .push(format!("Left out {runs} that counted no warps."));
+            let note = format!(
+                "Left out {} that counted no warps.",
+                counted(left_out, "run")
+            );
+            manifest.notes.push(note);
         }
-        warps.manifest.count_warps();
+        manifest.unit = Unit::Warps;
+        manifest.name += Unit::Warps.suffix();
         Ok(warps)
     }
 }

@@ -7,8 +7,9 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::analysis::answers::Answers;
 
-#[derive(Clone, Default)]
-pub(crate) struct Overview {
+/// An answer as it is printed: a heading, a table of text, and remarks below it.
+#[derive(Clone)]
+pub(crate) struct Printout {
     pub heading: String,
     pub columns: Vec<(String, Align)>,
     pub rows: Vec<Vec<String>>,
@@ -23,25 +24,14 @@ pub(crate) enum Align {
     Code,
 }
 
-/// A column of an overview: its name, its alignment and the text of an item.
+/// A column of a printout: its name, its alignment and the text of an item.
 pub(super) type TextColumn<'a, T> = (&'a str, Align, &'a dyn Fn(&T) -> String);
 
-impl Overview {
-    pub(super) fn new(heading: String) -> Self {
-        Self {
-            heading,
-            ..Self::default()
-        }
-    }
-
+impl Printout {
     /// Starts a row for each answer, with its keys and its site.
     pub(super) fn of_answers<T>(heading: String, answers: &Answers<T>) -> Self {
-        let names = answers
-            .groups
-            .keys
-            .iter()
-            .map(|key| key.name())
-            .chain(["site"]);
+        let keys = answers.groups.keys.iter();
+        let names = keys.map(|key| key.name()).chain(["site"]);
         let rows = answers.rows.iter().map(|row| {
             let site = answers.sites[row.site].name.to_string();
             answers.groups.labels(row.group).chain([site]).collect()
@@ -49,22 +39,19 @@ impl Overview {
         Self {
             columns: names.map(|name| (name.to_owned(), Align::Left)).collect(),
             rows: rows.collect(),
-            ..Self::new(heading)
+            heading,
+            remarks: Vec::new(),
         }
     }
 
     /// Adds columns on the right. There is an item for each row.
     pub(super) fn with_columns<'a, T: 'a>(
         mut self,
-        items: impl ExactSizeIterator<Item = &'a T>,
+        items: impl Iterator<Item = &'a T>,
         columns: &[TextColumn<T>],
     ) -> Self {
-        self.columns.extend(
-            columns
-                .iter()
-                .map(|&(name, align, _)| (name.to_owned(), align)),
-        );
-        self.rows.resize(items.len(), Vec::new());
+        let header = |&(name, align, _): &TextColumn<T>| (name.to_owned(), align);
+        self.columns.extend(columns.iter().map(header));
         for (row, item) in self.rows.iter_mut().zip(items) {
             row.extend(columns.iter().map(|(_, _, show)| show(item)));
         }
@@ -81,7 +68,7 @@ impl Overview {
 #[derive(Clone)]
 pub struct Findings {
     pub(crate) table: DataFrame,
-    pub(crate) overview: Overview,
+    pub(crate) printout: Printout,
 }
 
 impl Findings {
@@ -110,9 +97,9 @@ macro_rules! print_as {
 }
 pub(super) use print_as;
 
-print_as!(Findings, |findings| findings.overview);
+print_as!(Findings, |findings| findings.printout);
 
-impl fmt::Display for Overview {
+impl fmt::Display for Printout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Names come from files, and must not be able to drive the terminal.
         let printable = |text: &str| text.replace(char::is_control, " ");
@@ -148,14 +135,13 @@ mod tests {
     #[test]
     fn wide_and_combining_characters_stay_aligned() {
         let sites = ["特異点", "e\u{301}", "a\tb"];
-        let overview = Overview::new("sites".to_owned()).with_columns(
-            sites.iter(),
-            &[
-                ("site", Align::Left, &|&site| site.to_owned()),
-                ("hits", Align::Right, &|_| "1".to_owned()),
-            ],
-        );
+        let printout = Printout {
+            heading: "sites".to_owned(),
+            columns: vec![("site".into(), Align::Left), ("hits".into(), Align::Right)],
+            rows: sites.map(|site| vec![site.into(), "1".into()]).into(),
+            remarks: Vec::new(),
+        };
         let table = "site    hits\n特異点     1\ne\u{301}          1\na b        1\n";
-        assert_eq!(overview.to_string(), format!("sites\n\n{table}"));
+        assert_eq!(printout.to_string(), format!("sites\n\n{table}"));
     }
 }
