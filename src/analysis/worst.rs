@@ -43,7 +43,10 @@ impl WorstRun {
 impl WorstRuns {
     /// Keeps up to `most` runs for each site, in each group if the user has chosen a grouping.
     pub fn of(results: &Results, most: usize) -> Result<Self> {
-        let keys = results.chosen_grouping().map(|_| results.keys_without(&[]));
+        let keys = results
+            .grouping
+            .as_deref()
+            .map(|_| results.keys_without(&[]));
         let keys = keys.transpose()?.unwrap_or_default();
         let tallies = Tallies::of(results, &keys)?;
         let rank = |group, site| rank(&tallies, group, site, most);
