@@ -42,9 +42,34 @@ pub use analysis::budget::{Budget, Verdict};
 pub use analysis::compare::Comparison;
 pub use branchstat_base::error::{Error, ErrorKind, Result};
 pub use branchstat_base::settings::cache_dir;
+/// How many threads a launch has, and how they are arranged.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let tiles = Shape::grid([64, 64], [16, 16]);
+/// let reduction = Shape::threads(1_000_000).block(128).shared_bytes(128 * 4);
+/// ```
+///
+pub use branchstat_device::Shape;
+/// A C++ struct, given field by field.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let device = Device::cpu()?;
+/// let module = device.load(Source::code("
+///     struct Scaling { float* values; double factor; };
+///     __global__ void scale(Scaling s) { s.values[threadIdx.x] *= s.factor; }"))?;
+/// let values = device.upload(&[1f32, 2.])?;
+/// let scaling = Struct::new().field("values", &values).field("factor", 3);
+/// device.launch(&module, "scale", 2, (scaling,))?;
+/// assert_eq!(device.read(&values)?, [3., 6.]);
+/// # Ok::<(), Error>(())
+/// ```
+///
+pub use branchstat_device::Struct;
 pub use branchstat_device::{
     Arg, Args, Buffer, Declined, DeviceInfo, DeviceKind, Dim, Fallback, FallbackKind, GpuSetup,
-    Module, Shape, Struct,
+    Module,
 };
 pub use branchstat_source::signature::Element;
 pub use branchstat_source::{Auto, Environment, Source};
@@ -83,7 +108,7 @@ pub mod prelude {
 
     pub use crate::stats::Precision;
     pub use crate::{
-        Arg, Args, Auto, Budget, Buffer, Check, Comparison, Device, Error, Experiment,
+        Arg, Args, Auto, Budget, Buffer, Check, Comparison, Device, DeviceKind, Error, Experiment,
         ExperimentFile, Figure, Findings, FinishedRuns, IfExists, Module, NotebookDisplay,
         Replayed, Results, Shape, Sim, Source, Struct, Table, Verdict,
     };

@@ -16,6 +16,11 @@ use crate::{Arg, Buffer, DeviceInfo, DeviceKind, Element, Error, Module, Result,
 
 /// A GPU, or the CPU standing in for one. Clones share the device.
 ///
+/// Kernels run in a worker process, so one that faults or passes its time-out costs only its run. A
+/// new worker takes over, with the modules and buffers that the last one had. The worker is this
+/// executable started again, but its `main` is not called. [`in_process`](Self::in_process) does
+/// without one.
+///
 /// ```
 /// # use branchstat::prelude::*;
 /// let device = Device::cpu()?;
@@ -46,16 +51,12 @@ impl Device {
         "gpu".parse()
     }
 
-    /// All the cores of this machine. It needs Linux and a C++17 compiler: `$CXX`, or `c++`.
+    /// All the cores of this machine. It needs a C++17 compiler: `$CXX`, or `c++`.
     pub fn cpu() -> Result<Self> {
         "cpu".parse()
     }
 
-    /// Opens `auto`, `cpu` or `gpu` in a worker process, or one for each GPU of `gpu:0,1`.
-    ///
-    /// A kernel that faults or passes its time-out then costs only its run. A new worker takes over,
-    /// with the modules and buffers that the last one had. In a notebook every device is opened so.
-    /// Workers need Linux; elsewhere the device is opened in this process.
+    /// Opens `auto`, `cpu` or `gpu` by name, or several GPUs as in `gpu:0,1`, with a worker for each.
     ///
     /// ```
     /// # use branchstat::prelude::*;
@@ -69,15 +70,35 @@ impl Device {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn in_worker(choice: &str) -> Result<Self> {
-        Self::open_named(choice, true)
-    }
-
-    fn open_named(choice: &str, wants_worker: bool) -> Result<Self> {
-        let device = Self::open(&Choice::parse(choice)?, wants_worker)?;
+        let device = Self::open(&Choice::parse(choice)?, true)?;
         if choice == "auto" {
             inform(format_args!("Running on {device}"));
         }
         Ok(device)
+    }
+
+    /// Opens the CPU or the first GPU with no worker, as a debugger or a profiler may need. It saves
+    /// a little time on each small run, and the host's copy of each uploaded buffer.
+    /// `BRANCHSTAT_WORKER=0` opens every device so, and `BRANCHSTAT_WORKER=1` none.
+    ///
+    /// # Risks
+    ///
+    /// Nothing can end a kernel that hangs. On a GPU, one fault ends CUDA for this whole process. On
+    /// the CPU, kernels are unchecked C++ in your address space: an overrun of a `__shared__`,
+    /// `__device__` or local array can corrupt your program's memory. The CPU also installs handlers
+    /// for `SIGSEGV`, `SIGBUS`, `SIGFPE` and `SIGILL`, which pass on the signals that are not a kernel's.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// let device = Device::in_process(DeviceKind::auto()?)?;
+    /// assert_eq!(device.read(&device.upload(&[1, 2])?)?, [1, 2]);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn in_process(kind: DeviceKind) -> Result<Self> {
+        match kind {
+            DeviceKind::Gpu => Self::open(&[Choice::Gpu(0)], false),
+            DeviceKind::Cpu => Self::open(&[Choice::Cpu], false),
+        }
     }
 
     fn open(choices: &[Choice], wants_worker: bool) -> Result<Self> {
@@ -184,7 +205,7 @@ impl FromStr for Device {
     type Err = Error;
 
     fn from_str(choice: &str) -> Result<Self> {
-        Self::open_named(choice, false)
+        Self::in_worker(choice)
     }
 }
 

@@ -7,7 +7,7 @@ use polars::prelude::DataFrame;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use crate::{Device, Experiment, Result, Results, Source};
+use crate::{Device, DeviceKind, Experiment, Result, Results, Source};
 
 fn on_workers(count: usize) -> Result<Device> {
     Device::open(&vec![Choice::Cpu; count], true)
@@ -35,7 +35,7 @@ fn workers_share_the_runs_and_agree_on_what_came_before() -> Result<()> {
     let time = device.zeros::<i64>(1)?;
     device.launch(&module, "stamp", 1, &time)?;
     let expected = device.read(&time)?[0];
-    let results = Experiment::new("team").runs(200).run(&device, |sim| {
+    let results = Experiment::new("two").runs(200).run(&device, |sim| {
         let kernel = if sim.run() < 99 { "use<1>" } else { "use<2>" };
         sim.launch(&module, kernel, 1, (&time, expected, sim.run()))?;
         (sim.run() % 7 == 0)
@@ -113,7 +113,7 @@ fn random_runs(device: &Device, seed: u64, has_trouble: bool) -> Result<(Results
 #[test]
 fn lost_workers_change_nothing_for_the_other_runs() -> Result<()> {
     for seed in 0..4 {
-        let (clean, _) = random_runs(&Device::cpu()?, seed, false)?;
+        let (clean, _) = random_runs(&Device::in_process(DeviceKind::Cpu)?, seed, false)?;
         let (troubled, guilty) = random_runs(&on_workers(1 + seed as usize % 2)?, seed, true)?;
         assert_eq!(failed_runs(&troubled)?, guilty, "seed {seed}");
         assert_eq!(
@@ -199,7 +199,7 @@ fn objects_made_with_new_outlive_a_worker() -> Result<()> {
 }
 
 #[test]
-fn a_buffer_written_through_a_stored_address_survives_a_long_history() -> Result<()> {
+fn a_buffer_written_through_a_stored_address_survives_a_long_setup() -> Result<()> {
     let device = on_workers(1)?;
     let module = device.load(Source::code(
         "__device__ int* target;

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use branchstat_device::{Client, Kernel, Launched, Witness};
+use branchstat_device::{Client, Kernel, QueuedLaunch, Witness};
 use branchstat_source::{Site, SiteKind};
 use branchstat_stats::Tally;
 use polars::prelude::{DataFrame, IdxSize};
@@ -102,8 +102,8 @@ impl RowCollector {
         self.hand_over(|rows| rows.truncate(runs));
     }
 
-    pub fn add_launch(&mut self, run: IdxSize, step: u32, launched: Launched) -> Result<()> {
-        let Launched { kernel, slot } = launched;
+    pub fn add_launch(&mut self, run: IdxSize, step: u32, launched: QueuedLaunch) -> Result<()> {
+        let QueuedLaunch { kernel, slot } = launched;
         let known = self
             .kernels
             .iter()

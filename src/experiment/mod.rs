@@ -195,7 +195,7 @@ impl Experiment {
     }
 
     /// Marks a run that takes longer as `timeout`, not counting compiling or being suspended.
-    /// [A worker](Device::in_worker) ends its kernel at that time. Without one, each run is waited
+    /// Its kernel is ended at that time. [With no worker](Device::in_process), each run is waited
     /// for, and none are batched.
     pub fn timeout(mut self, limit: Duration) -> Self {
         self.timeout = Some(limit);

@@ -89,7 +89,7 @@ impl RunSource for Simulation<'_> {
     }
 
     fn width(&self) -> u64 {
-        self.sim.client.borrow().width() as u64
+        self.sim.client.borrow().devices as u64
     }
 
     fn longest_batch(&self) -> u64 {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use branchstat_device::{Client, Kernel, Launched, ProbeOptions};
+use branchstat_device::{Client, Kernel, ProbeOptions, QueuedLaunch};
 use indexmap::IndexSet;
 use polars::prelude::DataFrame;
 
@@ -77,7 +77,7 @@ pub(super) struct SingleLaunch {
 }
 
 impl SingleLaunch {
-    pub fn collect(client: &mut Client, timed: Result<(Launched, Duration)>) -> Result<Self> {
+    pub fn collect(client: &mut Client, timed: Result<(QueuedLaunch, Duration)>) -> Result<Self> {
         let mut collector = RowCollector::default();
         let timed = timed.and_then(|(launched, duration)| {
             let kernel = launched.kernel.clone();

@@ -11,7 +11,7 @@ on_both!(
     planted_faults_and_overlong_runs_cost_only_themselves,
     a_new_worker_has_what_the_last_one_had,
     a_fault_outside_any_run_leaves_the_device_usable,
-    a_long_history_is_shortened_and_still_restores,
+    a_long_setup_is_shortened_and_still_restores,
     a_solver_that_fails_keeps_the_counts_before_it,
     an_experiment_whose_first_runs_all_fault_stops,
 );
@@ -28,14 +28,6 @@ struct Bench {
 }
 
 impl Bench {
-    fn like(device: &Device) -> branchstat::Result<Self> {
-        Self::on(Device::in_worker(if device.is_gpu() {
-            "gpu"
-        } else {
-            "cpu"
-        })?)
-    }
-
     fn on(device: Device) -> branchstat::Result<Self> {
         Ok(Self {
             module: kernels(&device, "faults")?,
@@ -121,7 +113,7 @@ fn check_planted(bench: &Bench, runs: u64) -> Outcome {
 }
 
 fn planted_faults_and_overlong_runs_cost_only_themselves(device: &Device) -> Outcome {
-    check_planted(&Bench::like(device)?, 10_000)
+    check_planted(&Bench::on(device.clone())?, 10_000)
 }
 
 #[test]
@@ -134,7 +126,7 @@ fn several_gpus_share_the_runs() -> Outcome {
 }
 
 fn a_new_worker_has_what_the_last_one_had(device: &Device) -> Outcome {
-    let bench = Bench::like(device)?;
+    let bench = Bench::on(device.clone())?;
     let Bench { device, module, .. } = &bench;
     let times = device.zeros::<u32>(THREADS)?;
     device.launch(module, "stamp", THREADS, &times)?;
@@ -155,7 +147,7 @@ fn a_new_worker_has_what_the_last_one_had(device: &Device) -> Outcome {
 }
 
 fn a_fault_outside_any_run_leaves_the_device_usable(device: &Device) -> Outcome {
-    let bench = Bench::like(device)?;
+    let bench = Bench::on(device.clone())?;
     let out = bench.device.zeros::<u32>(THREADS)?;
     let draw = |trouble| {
         let args = (&bench.weights, &out, 5, trouble);
@@ -170,8 +162,8 @@ fn a_fault_outside_any_run_leaves_the_device_usable(device: &Device) -> Outcome 
     Ok(())
 }
 
-fn a_long_history_is_shortened_and_still_restores(device: &Device) -> Outcome {
-    let bench = Bench::like(device)?;
+fn a_long_setup_is_shortened_and_still_restores(device: &Device) -> Outcome {
+    let bench = Bench::on(device.clone())?;
     let device = &bench.device;
     let module = code(
         device,
@@ -195,7 +187,7 @@ fn a_long_history_is_shortened_and_still_restores(device: &Device) -> Outcome {
 }
 
 fn a_solver_that_fails_keeps_the_counts_before_it(device: &Device) -> Outcome {
-    let bench = Bench::like(device)?;
+    let bench = Bench::on(device.clone())?;
     let experiment = Experiment::new("solver")
         .runs(6)
         .timeout(Duration::from_secs(1));
@@ -227,7 +219,7 @@ fn a_solver_that_fails_keeps_the_counts_before_it(device: &Device) -> Outcome {
 }
 
 fn an_experiment_whose_first_runs_all_fault_stops(device: &Device) -> Outcome {
-    let bench = Bench::like(device)?;
+    let bench = Bench::on(device.clone())?;
     let outcome = Experiment::new("hopeless")
         .runs(1_000_000)
         .run(&bench.device, |sim| {
@@ -239,7 +231,8 @@ fn an_experiment_whose_first_runs_all_fault_stops(device: &Device) -> Outcome {
 
 #[test]
 fn on_the_cpu_a_crash_is_a_fault_with_no_worker_too() -> Outcome {
-    let (device, other) = (Device::cpu()?, Device::cpu()?);
+    let open = || Device::in_process(DeviceKind::Cpu);
+    let (device, other) = (open()?, open()?);
     // The buffers of another device must not crowd these out of their place apart.
     let _held = Vec::from_iter((0..20).map(|_| other.upload(&[0.0_f32; 5])));
     let module = code(
@@ -279,7 +272,7 @@ fn on_the_cpu_a_crash_is_a_fault_with_no_worker_too() -> Outcome {
 
 #[test]
 fn a_crash_inside_printf_holds_up_no_other_thread() -> Outcome {
-    let device = Device::in_worker("cpu")?;
+    let device = Device::cpu()?;
     let module = code(
         &device,
         r#"#include <cstdio>
@@ -300,7 +293,7 @@ fn a_crash_inside_printf_holds_up_no_other_thread() -> Outcome {
 
 #[test]
 fn a_crash_of_the_worker_itself_is_pinned_on_its_run() -> Outcome {
-    let device = Device::in_worker("cpu")?;
+    let device = Device::cpu()?;
     let module = code(
         &device,
         "__global__ void first() { COUNT_EVENT(\"first\"); }

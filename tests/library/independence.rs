@@ -20,14 +20,10 @@ on_both!(
 /// Enough for several batches.
 const RUNS: u64 = 200;
 
-/// Runs a closure in this process and in a worker. Its probes hit when something is wrong.
+/// Runs a closure in a worker and in this process. Its probes hit when something is wrong.
 fn on_each(device: &Device, test: impl Fn(&Device) -> Outcome) -> Outcome {
     test(device)?;
-    test(&Device::in_worker(if device.is_gpu() {
-        "gpu"
-    } else {
-        "cpu"
-    })?)
+    test(&Device::in_process(device.info().kind)?)
 }
 
 #[track_caller]

@@ -24,6 +24,7 @@ mod plots;
 mod precision;
 mod prelude;
 mod probe_cost;
+mod processes;
 mod progress;
 mod random_kernels;
 mod real_files;

@@ -7,7 +7,7 @@ use branchstat::prelude::*;
 use crate::support::{Outcome, assert_no_hits, assert_refused, code, on_both, texts};
 
 on_both!(
-    stored_addresses_outlast_a_long_history,
+    stored_addresses_outlast_a_long_setup,
     buffers_of_any_size_come_back_after_others_were_freed_or_refused,
     a_write_through_const_outside_runs_is_kept,
     an_address_that_is_not_stored_again_stops_the_experiment,
@@ -37,11 +37,6 @@ const KERNELS: &str = r#"
     __global__ void link_by_chance(int** to) { *to = pool + clock64() / 1024 % 61, to[1] = pool + clock64() / 32 % 59; }
     __global__ void hang() { for (const long long start = clock64(); clock64() - start < 15'000'000'000;) {} }"#;
 
-fn in_worker(device: &Device) -> branchstat::Result<(Device, Module)> {
-    let device = Device::in_worker(if device.is_gpu() { "gpu" } else { "cpu" })?;
-    code(&device, KERNELS).map(|module| (device, module))
-}
-
 /// Run 3 of 8 costs the worker.
 fn with_a_loss(
     device: &Device,
@@ -57,8 +52,8 @@ fn with_a_loss(
         })
 }
 
-fn stored_addresses_outlast_a_long_history(device: &Device) -> Outcome {
-    let (device, module) = in_worker(device)?;
+fn stored_addresses_outlast_a_long_setup(device: &Device) -> Outcome {
+    let module = code(device, KERNELS)?;
     let (links, data) = (device.zeros::<u64>(5 * 64)?, device.zeros::<i32>(64)?);
     let count = device.zeros::<i32>(1)?;
     device.launch(&module, "link", (64, 1), (&links, &data))?;
@@ -73,7 +68,7 @@ fn stored_addresses_outlast_a_long_history(device: &Device) -> Outcome {
             device.launch(&module, "tick", (1, 1), &count)?;
         }
         let follow = |sim: &Sim| sim.launch(&module, "follow", (1, 64), &links);
-        let results = with_a_loss(&device, &module, follow)?;
+        let results = with_a_loss(device, &module, follow)?;
         let statuses = ["ok", "ok", "ok", "timeout", "ok", "ok", "ok", "ok"];
         assert_eq!(texts(&results.runs(), "status"), statuses);
         assert_no_hits(&results.counts());
@@ -83,7 +78,7 @@ fn stored_addresses_outlast_a_long_history(device: &Device) -> Outcome {
 }
 
 fn buffers_of_any_size_come_back_after_others_were_freed_or_refused(device: &Device) -> Outcome {
-    let (device, module) = in_worker(device)?;
+    let module = code(device, KERNELS)?;
     let mut kept = Vec::new();
     for (number, len) in (0..60_u8).zip([0, 1, 700_000, 4097, 3 << 20, 900_000, 5].iter().cycle()) {
         kept.push((device.upload(&vec![number; *len])?, number));
@@ -97,7 +92,7 @@ fn buffers_of_any_size_come_back_after_others_were_freed_or_refused(device: &Dev
             .expect_err("no device has that much");
         assert_eq!(refusal.kind(), branchstat::ErrorKind::Unavailable);
     }
-    with_a_loss(&device, &module, |_| Ok(()))?;
+    with_a_loss(device, &module, |_| Ok(()))?;
     kept.push((device.upload(&[60; 1000])?, 60));
     for (buffer, number) in &kept {
         assert!(device.read(buffer)? == vec![*number; buffer.len()]);
@@ -106,21 +101,21 @@ fn buffers_of_any_size_come_back_after_others_were_freed_or_refused(device: &Dev
 }
 
 fn a_write_through_const_outside_runs_is_kept(device: &Device) -> Outcome {
-    let (device, module) = in_worker(device)?;
+    let module = code(device, KERNELS)?;
     let count = device.upload(&[5])?;
     device.launch(&module, "tick", (1, 1), &count)?;
-    with_a_loss(&device, &module, |_| Ok(()))?;
+    with_a_loss(device, &module, |_| Ok(()))?;
     assert_eq!(device.read(&count)?, [6]);
     Ok(())
 }
 
 fn an_address_that_is_not_stored_again_stops_the_experiment(device: &Device) -> Outcome {
-    let (device, module) = in_worker(device)?;
+    let module = code(device, KERNELS)?;
     let buffers = [(); 8].map(|()| device.zeros::<u64>(2).unwrap());
     for buffer in &buffers {
         device.launch(&module, "link_by_chance", (1, 1), buffer)?;
     }
-    let outcome = with_a_loss(&device, &module, |_| Ok(()));
+    let outcome = with_a_loss(device, &module, |_| Ok(()));
     assert_refused(outcome, &["stored the address of a variable"]);
     Ok(())
 }

@@ -70,12 +70,11 @@ fn a_branch_that_ends_its_run_shows_its_hits() -> Outcome {
 on_both!(a_nan_before_a_trap_is_never_an_all_clear);
 
 fn a_nan_before_a_trap_is_never_an_all_clear(device: &Device) -> Outcome {
-    let device = Device::in_worker(if device.is_gpu() { "gpu" } else { "cpu" })?;
     let source = Source::code(
         "__global__ void k(float* out, int run) { *out = sqrtf(run == 3 ? -1.f : run); if (*out != *out) __trap(); }",
     );
     let module = device.load(source.auto(Auto::all().kinds(["nonfinite"])))?;
-    let results = Experiment::new("nan").runs(12).run(&device, |sim| {
+    let results = Experiment::new("nan").runs(12).run(device, |sim| {
         sim.launch(&module, "k", (1, 1), (&sim.zeros::<f32>(1)?, sim.run()))
     })?;
     assert!(!results.to_string().contains("no NaN"), "{results}");

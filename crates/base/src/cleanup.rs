@@ -30,6 +30,7 @@ impl Watcher {
         let shell = Command::new("/bin/sh")
             .args(["-c", &script, "branchstat-cleanup"])
             .arg(argument)
+            .env_remove("LD_PRELOAD")
             .process_group(0)
             .stdin(reader)
             .stdout(output)

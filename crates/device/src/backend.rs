@@ -11,7 +11,7 @@ use crate::protocol::{Collected, Interface, Launch, Placement};
 /// The most runs whose work a back end is given at once.
 pub(crate) const MAX_OVERLAP: usize = 128;
 
-/// A range of device memory. Only a back end makes one, and only for memory that it owns.
+/// A range of device memory. A back end accepts only a range within memory that it owns.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Region {
     pub address: u64,
@@ -43,7 +43,7 @@ pub(crate) struct Build<Code> {
 /// On whose behalf a back end is working.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Writer {
-    /// That of no run, so what is written lasts.
+    /// Work outside runs, whose writes last.
     #[default]
     Setup,
     OneRun,
@@ -51,7 +51,7 @@ pub(crate) enum Writer {
 }
 
 /// Launches of one kernel in one shape by independent runs, which may therefore overlap.
-pub(crate) struct Launches<'a> {
+pub(crate) struct LaunchBatch<'a> {
     pub kernel: usize,
     pub geometry: Geometry,
     /// The arguments of each launch in turn, checked against the kernel's signature.
@@ -61,7 +61,7 @@ pub(crate) struct Launches<'a> {
     pub order: u64,
 }
 
-impl Launches<'_> {
+impl LaunchBatch<'_> {
     pub fn arguments(&self, launch: usize) -> &[u64] {
         let words = self.words.len() / self.slots.len();
         &self.words[launch * words..][..words]
@@ -97,7 +97,7 @@ pub(crate) trait Backend: Send {
     fn compile(&mut self, unit: &TranslationUnit, kernels: &[String]) -> Result<Build<Self::Code>>;
 
     fn allocate(&mut self, bytes: usize) -> Result<Region>;
-    /// For a buffer that outlives runs. Also gives its placement for a new worker.
+    /// Allocates a buffer that outlives runs, and gives its placement for a new worker.
     fn allocate_shared(
         &mut self,
         bytes: usize,
@@ -113,7 +113,7 @@ pub(crate) trait Backend: Send {
     }
 
     /// Gives the position and the fault of each launch that failed alone.
-    fn launch(&mut self, code: &Self::Code, launches: &Launches) -> Result<Vec<(usize, Error)>>;
+    fn launch(&mut self, code: &Self::Code, launches: &LaunchBatch) -> Result<Vec<(usize, Error)>>;
 
     // The next six concern only a back end that watches writes.
 

@@ -1,6 +1,4 @@
-//! Which device to open, and in which process.
-
-use std::fmt;
+//! Which device to open.
 
 use branchstat_base::{Error, Result, invalid, settings};
 use serde::{Deserialize, Serialize};
@@ -8,19 +6,9 @@ use serde::{Deserialize, Serialize};
 use crate::backend::Backend;
 use crate::executor::Executor;
 use crate::protocol::CommandSink;
-use crate::{DeviceInfo, gpu};
+use crate::{DeviceInfo, DeviceKind, gpu};
 
 pub(crate) type Opened = (Box<dyn CommandSink>, DeviceInfo);
-
-/// The back end of a device. It prints as `GPU` or `CPU`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DeviceKind {
-    /// An NVIDIA GPU.
-    Gpu,
-    /// The CPU, standing in for a GPU.
-    Cpu,
-}
 
 impl DeviceKind {
     /// The kind that `Device::auto` would open: the one that `BRANCHSTAT_DEVICE` names, or else a
@@ -30,15 +18,6 @@ impl DeviceKind {
             Choice::Auto if gpu::is_present() => Self::Gpu,
             Choice::Gpu(_) => Self::Gpu,
             Choice::Auto | Choice::Cpu => Self::Cpu,
-        })
-    }
-}
-
-impl fmt::Display for DeviceKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Gpu => "GPU",
-            Self::Cpu => "CPU",
         })
     }
 }
@@ -70,7 +49,7 @@ impl Choice {
         })
     }
 
-    /// Opens it in this process.
+    /// Opens the device in this process.
     pub(crate) fn open(self) -> Result<Opened> {
         fn over((backend, info): (impl Backend + 'static, DeviceInfo)) -> Opened {
             (Box::new(Executor::new(backend)), info)
@@ -86,28 +65,11 @@ impl Choice {
     }
 
     /// What `Auto` turned out to be, so that a new worker never moves to another kind of device.
-    pub fn settled(self, info: &DeviceInfo) -> Self {
+    pub(crate) fn settled(self, info: &DeviceInfo) -> Self {
         match (self, info.kind) {
             (Self::Auto, DeviceKind::Gpu) => Self::Gpu(0),
             (Self::Auto, _) => Self::Cpu,
             _ => self,
-        }
-    }
-}
-
-/// Opens devices in workers if those are asked for or needed, or in a notebook, where a fault would
-/// cost every variable.
-pub(crate) fn open(choices: &[Choice], wants_worker: bool) -> Result<Opened> {
-    let wants_worker = match std::env::var("BRANCHSTAT_WORKER").as_deref() {
-        Ok("0") => false,
-        Ok("1") => true,
-        Ok("") | Err(_) => wants_worker || branchstat_base::settings::IN_NOTEBOOK.is_set(),
-        Ok(other) => return Err(invalid!("BRANCHSTAT_WORKER is `{other}`; set it to 0 or 1")),
-    };
-    match choices {
-        [only] if !wants_worker => only.open(),
-        _ => {
-            crate::worker::WorkerPool::open(choices).map(|(pool, info)| (Box::new(pool) as _, info))
         }
     }
 }

@@ -23,6 +23,8 @@ macro_rules! in_cuda_std {
 
 const COMMON: [Header; 4] = embed!("": "branchstat.cuh", "branchstat/automatic.cuh", "branchstat/signature.h", "branchstat/witness.cuh");
 
+pub(crate) const HEAP_SOURCE: &str = include_str!("../include/branchstat/heap.cuh");
+
 /// cuFFT is a host library, but kernels take its types.
 const FFT: [Header; 2] = [
     ("cufft.h", include_str!("../include/branchstat/fft_types.h")),
@@ -49,7 +51,7 @@ pub(crate) fn for_cpu() -> impl Iterator<Item = Header> {
         "vectors.h", "warp.h", "cuComplex.h", "cooperative_groups.h", "cooperative_groups/reduce.h",
         "cooperative_groups/scan.h",
     );
-    let heap = [("branchstat/heap.cuh", crate::client::heap::HEAP_SOURCE)];
+    let heap = [("branchstat/heap.cuh", HEAP_SOURCE)];
     let libraries = embed!("cpu/":
         "cooperative_groups/memcpy_async.h", "cub/collective.h", "cub/cub.cuh", "cub/movement.h",
         "cub/reduce.h", "cub/scan.h", "cuda/aligned_size.h", "cuda/atomic", "cuda/barrier",
@@ -184,4 +186,30 @@ pub fn for_nvcc() -> impl Iterator<Item = Header> {
         "branchstat/program/recorder.h",
     );
     COMMON.into_iter().chain(for_users()).chain(recorder)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+    use std::path::PathBuf;
+
+    use super::*;
+
+    #[test]
+    fn every_header_is_embedded() -> std::io::Result<()> {
+        let embedded = for_cpu().chain(for_nvrtc(false)).chain(for_nvcc());
+        let embedded = Vec::from_iter(embedded.map(|(_, text)| text));
+        let mut paths = vec![PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("include")];
+        while let Some(path) = paths.pop() {
+            if path.is_dir() {
+                for entry in fs::read_dir(path)? {
+                    paths.push(entry?.path());
+                }
+            } else if path.extension().is_none_or(|extension| extension != "cu") {
+                let is_embedded = embedded.contains(&fs::read_to_string(&path)?.as_str());
+                assert!(is_embedded, "headers.rs does not list {path:?}");
+            }
+        }
+        Ok(())
+    }
 }

@@ -32,7 +32,7 @@ constexpr const char* too_deep =
   } recent[1024];
   auto& known = recent[hash >> 54];
   if (known.hash != hash) {
-    const Job& job = *scheduler().job;
+    const BlockJob& job = *scheduler().job;
     known = {hash, job.find_call_path(job.call_paths, innermost)};
   }
   return known.path;

@@ -9,17 +9,17 @@
 
 namespace branchstat::cpu {
 
-// A link in the list of all places in the file. Mirrors `Place` in `device/cpu/library.rs`.
-struct Place {
-  const Place* next;
+// A link in the list of all probes in the file. Mirrors `Probe` in `device/cpu/library.rs`.
+struct Probe {
+  const Probe* next;
   const unsigned long long* words;
   unsigned long long word_count;
   // Adds the calling thread's hits and visits to `totals`, and clears them.
   void (*drain)(unsigned long long* totals);
 };
 
-static const Place* places;
-static unsigned place_count;
+static const Probe* probes;
+static unsigned probe_count;
 // The probes that the running thread has passed. Only the compiler looks at it.
 static thread_local unsigned long long probes_passed;
 
@@ -27,13 +27,13 @@ static thread_local unsigned long long probes_passed;
 // touch the counters, and keeps them in registers.
 namespace {
 
-// Puts a place in the list, and gives how many were there before it.
+// Puts a probe in the list, and gives how many were there before it.
 template <void (*drain)(unsigned long long*), unsigned long long... Words>
 unsigned enlist() {
   static constexpr unsigned long long words[] = {Words...};
-  static const Place place = {places, words, sizeof...(Words), drain};
-  places = &place;
-  return place_count++;
+  static const Probe probe = {probes, words, sizeof...(Words), drain};
+  probes = &probe;
+  return probe_count++;
 }
 
 template <unsigned long long... Words>
@@ -63,7 +63,7 @@ struct Counter {
   static inline const unsigned number = enlist<drain, Words...>();
 };
 
-// The model of a warp: 32 threads in a row, whose k-th visits to a place by one path of calls
+// The model of a warp: 32 threads in a row, whose k-th visits to a probe by one path of calls
 // happen together.
 template <unsigned long long... Words>
 struct WarpCounter {
@@ -122,7 +122,7 @@ struct WarpCounter {
   }
 };
 
-// Appends witnesses to the job's journal: the place, block and thread, their number, the values.
+// Appends a witness to the job's list: the probe, block and thread, their number, the values.
 template <unsigned long long... Words>
 struct Keeper {
   static inline thread_local unsigned kept;
@@ -132,10 +132,10 @@ struct Keeper {
     if (__builtin_expect(kept >= limit, true)) return;
     ++kept;
     const Scheduler& own = scheduler();
-    const unsigned long long record[] = {place_count - 1 - number, own.block, own.rank(),
+    const unsigned long long record[] = {probe_count - 1 - number, own.block, own.rank(),
                                          sizeof...(bits), bits...};
-    if (own.job->journal_end - own.job->journal < long(4 + sizeof...(bits))) return;
-    for (const unsigned long long word : record) *own.job->journal++ = word;
+    if (own.job->witnesses_end - own.job->witnesses < long(4 + sizeof...(bits))) return;
+    for (const unsigned long long word : record) *own.job->witnesses++ = word;
   }
 
   static void drain(unsigned long long*) { kept = 0; }
@@ -145,8 +145,8 @@ struct Keeper {
 
 }  // namespace
 
-extern "C" __attribute__((visibility("default"))) const Place* branchstat_places() {
-  return places;
+extern "C" __attribute__((visibility("default"))) const Probe* branchstat_probes() {
+  return probes;
 }
 
 }  // namespace branchstat::cpu

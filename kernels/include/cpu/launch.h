@@ -66,7 +66,7 @@ inline void loop_over_threads(Parameters... arguments) {
 template <auto kernel>
 [[noreturn, gnu::flatten]] void run_blocks() {
   Scheduler& own = scheduler();
-  const Job& job = *own.job;
+  const BlockJob& job = *own.job;
   blockDim = job.block_size, gridDim = job.grid_size;
   for (auto block = job.first_block; block < job.end_block; ++block) {
     const auto rows = block / gridDim.x;
@@ -87,7 +87,7 @@ template <auto kernel>
 
 // Even the plain loop has a stack of its own, so that a fault can abandon it.
 template <auto kernel>
-inline void enter(Job* job) {
+inline void enter(BlockJob* job) {
   static_assert(sizeof(Scheduler) <= 1 << 20, "`device/cpu/scheduler.rs` leaves it 1 MiB");
   Scheduler& own = *static_cast<Scheduler*>(job->arena);
   own.begin(job, run_thread<kernel>);
@@ -102,7 +102,7 @@ inline void enter(Job* job) {
 // Exports the entry point and the signature of the kernel that the host knows by `number`.
 #define BRANCHSTAT_EXPORT(number, ...)                                                \
   extern "C" __attribute__((visibility("default"))) void branchstat_enter_##number(   \
-      ::branchstat::cpu::Job* job) {                                                  \
+      ::branchstat::cpu::BlockJob* job) {                                                  \
     ::branchstat::cpu::enter<&__VA_ARGS__>(job);                                      \
   }                                                                                   \
   extern "C" __attribute__((visibility("default")))                                   \

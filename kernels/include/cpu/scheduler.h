@@ -30,8 +30,8 @@ inline bool is_behind(const CallPath* one, const CallPath* other) {
   return *one < *other;
 }
 
-// Some blocks of a launch. Mirrors `Job` in `device/cpu/scheduler.rs`.
-struct Job {
+// Some blocks of a launch. Mirrors `BlockJob` in `device/cpu/scheduler.rs`.
+struct BlockJob {
   uint3 grid_size, block_size;
   unsigned long long first_block, end_block;
   // Each is padded to whole words.
@@ -44,7 +44,7 @@ struct Job {
   // If not 0, seeds a random order of the threads.
   unsigned long long order;
   // Where the next witness goes, and the end of the room for them.
-  unsigned long long *journal, *journal_end;
+  unsigned long long *witnesses, *witnesses_end;
   const SharedSpan *shared_spans, *shared_spans_end;
   unsigned long dynamic_shared_bytes;
   const void* call_paths;
@@ -54,7 +54,7 @@ struct Job {
   unsigned long long fault_block;
   unsigned fault_thread;
   // Ends the job from a signal handler.
-  void (*abandon)(Job*);
+  void (*abandon)(BlockJob*);
 };
 
 // A base for what the back end itself makes with `new`, which must not come from a run's heap.
@@ -97,7 +97,7 @@ struct Scheduler {
     bool is_empty() const { return begin == end; }
   };
 
-  Job* job;
+  BlockJob* job;
   void (*start_thread)();
   unsigned long long block, random;
   // Counts every block that this system thread has begun.
@@ -116,10 +116,10 @@ struct Scheduler {
   uint3 indices[max_threads];
   Warp warps[32];
 
-  void begin(Job* begun, void (*thread_entry)()) {
+  void begin(BlockJob* begun, void (*thread_entry)()) {
     job = begun, start_thread = thread_entry;
     ready = {}, meeting = votes = 0;
-    job->abandon = [](Job* job) { static_cast<Scheduler*>(job->arena)->fault("it crashed", 0); };
+    job->abandon = [](BlockJob* job) { static_cast<Scheduler*>(job->arena)->fault("it crashed", 0); };
   }
 
   // Gives a fiber to each thread from `first` on.

@@ -33,7 +33,7 @@ struct DynamicShared {
 
 // Calls `visit` with the address and size of each piece of the block's shared memory.
 template <class Visit>
-inline void visit_shared(const Job& job, Visit visit) {
+inline void visit_shared(const BlockJob& job, Visit visit) {
   const auto origin = reinterpret_cast<unsigned long>(&shared_origin);
   for (const SharedSpan* span = job.shared_spans; span != job.shared_spans_end; ++span)
     visit(origin + span->offset, span->bytes);
@@ -42,7 +42,7 @@ inline void visit_shared(const Job& job, Visit visit) {
 }
 
 // Without this, a block that reads what it never wrote would see another block's values.
-[[gnu::noinline]] inline void clear_shared(const Job& job) {
+[[gnu::noinline]] inline void clear_shared(const BlockJob& job) {
   visit_shared(job, [](unsigned long address, unsigned long bytes) {
     __builtin_memset(reinterpret_cast<void*>(address), 0, bytes);
   });

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use branchstat_base::files::check_size;
 use branchstat_base::invalid;
 use branchstat_base::number::Number;
-use branchstat_device::{Client, RawBuffer};
+use branchstat_device::{Client, Contents, RawBuffer};
 use branchstat_source::signature::Scalar;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
@@ -131,13 +131,8 @@ impl BufferSpec {
             }
             _ => return Ok(None),
         };
-        client
-            .allocate(
-                self.element,
-                bytes.len() / self.element.bytes(),
-                Some(bytes),
-            )
-            .map(Some)
+        let (len, contents) = (bytes.len() / self.element.bytes(), Contents::Bytes(bytes));
+        client.allocate(self.element, len, contents).map(Some)
     }
 
     /// Makes the run's own buffer, or checks the length of the shared one.
@@ -162,14 +157,16 @@ impl BufferSpec {
         let random = || Xoshiro256PlusPlus::seed_from_u64(sim.seed() ^ seed::of_name(name));
         let pair = |[a, b]: &[Term; 2]| Ok::<_, Error>((a.number(sim)?, b.number(sim)?));
         let contents = match &self.contents {
-            BufferContents::Uniform(range) => Some(self.uniform(pair(range)?, len, random())?),
-            BufferContents::Normal(moments) => Some(self.normal(pair(moments)?, len, random())?),
-            _ => None,
+            BufferContents::Uniform(range) => {
+                Contents::Bytes(self.uniform(pair(range)?, len, random())?)
+            }
+            BufferContents::Normal(moments) => {
+                Contents::Bytes(self.normal(pair(moments)?, len, random())?)
+            }
+            _ => Contents::Zeros,
         };
-        sim.client
-            .borrow_mut()
-            .allocate(self.element, len, contents)
-            .map(Some)
+        let mut client = sim.client.borrow_mut();
+        client.allocate(self.element, len, contents).map(Some)
     }
 
     /// From `low` up to but not including `high`.

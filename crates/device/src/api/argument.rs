@@ -11,7 +11,7 @@ use super::handle::{Buffer, RawBuffer};
 ///
 /// Tuples make these for you. A `Vec<Arg>` serves when the list is only known at run time.
 #[derive(Clone, Debug)]
-pub struct Arg<'a>(pub ArgValue<'a>);
+pub struct Arg<'a>(#[doc(hidden)] pub ArgValue<'a>);
 
 #[derive(Clone, Debug)]
 pub enum ArgValue<'a> {
@@ -34,20 +34,7 @@ impl Arg<'_> {
     }
 }
 
-/// A C++ struct, given field by field. The compiler says where each goes and what type it has.
-///
-/// ```
-/// # use branchstat::prelude::*;
-/// let device = Device::cpu()?;
-/// let module = device.load(Source::code("
-///     struct Scaling { float* values; double factor; };
-///     __global__ void scale(Scaling s) { s.values[threadIdx.x] *= s.factor; }"))?;
-/// let values = device.upload(&[1f32, 2.])?;
-/// let scaling = Struct::new().field("values", &values).field("factor", 3);
-/// device.launch(&module, "scale", 2, (scaling,))?;
-/// assert_eq!(device.read(&values)?, [3., 6.]);
-/// # Ok::<(), Error>(())
-/// ```
+/// The compiler says where each field of a struct goes, and what type it has.
 #[derive(Clone, Debug, Default)]
 pub struct Struct<'a>(Vec<(String, ArgValue<'a>)>);
 
@@ -65,8 +52,8 @@ impl<'a> Struct<'a> {
 }
 
 impl<'a> ArgValue<'a> {
-    /// What it holds, with lists flattened.
-    pub fn leaves(&self) -> Vec<&Self> {
+    /// The values within this one, with lists flattened.
+    pub(crate) fn leaves(&self) -> Vec<&Self> {
         match self {
             Self::List(items) => items.iter().flat_map(Self::leaves).collect(),
             leaf => vec![leaf],

@@ -8,12 +8,13 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use branchstat_source::signature::Scalar;
 
-use crate::protocol::Id;
+/// Names a buffer or a module. The client chooses it, so that making one needs no answer.
+pub(crate) type Id = u64;
 
 /// The ids of dropped handles, which the device frees at its next request. Dropping therefore
 /// never needs the device, which an experiment may be holding.
 #[derive(Debug, Default)]
-pub struct Released {
+pub(crate) struct Released {
     ids: Mutex<Vec<(Id, bool)>>,
     /// Spares the lock, which each run would otherwise take several times for nothing.
     has_any: AtomicBool,
@@ -34,11 +35,11 @@ impl Released {
 }
 
 #[derive(Debug)]
-pub struct Handle {
+pub(crate) struct Handle {
     pub id: Id,
-    /// Made inside a run, and so gone when that run ends.
+    /// Whether a run made the handle, which is then gone when that run ends.
     pub is_local: bool,
-    /// Also tells which device the handle belongs to.
+    /// This also tells which device the handle belongs to.
     pub released: Arc<Released>,
 }
 
@@ -52,28 +53,28 @@ impl Drop for Handle {
 /// A buffer whose element type is known only at run time.
 #[derive(Debug)]
 pub struct RawBuffer {
-    pub handle: Handle,
+    pub(crate) handle: Handle,
     pub element: Scalar,
     pub len: usize,
 }
 
 impl RawBuffer {
-    pub fn bytes(&self) -> usize {
+    pub(crate) fn bytes(&self) -> usize {
         self.len * self.element.bytes()
     }
 }
 
 /// An array in device memory, freed when dropped.
 ///
-/// One made by a [`Device`](crate::Device) is shared by all runs, each of which sees it as it was
+/// One made by a `Device` is shared by all runs, each of which sees it as it was
 /// when the experiment began. One made by a `Sim` lasts for that run.
 pub struct Buffer<T> {
-    pub raw: RawBuffer,
+    pub(crate) raw: RawBuffer,
     element: PhantomData<T>,
 }
 
 impl<T> Buffer<T> {
-    pub fn new(raw: RawBuffer) -> Self {
+    pub(crate) fn new(raw: RawBuffer) -> Self {
         Self {
             raw,
             element: PhantomData,
@@ -99,8 +100,8 @@ impl<T> fmt::Debug for Buffer<T> {
 
 /// A compiled `.cu` file, with its own `__device__` variables.
 pub struct Module {
-    pub handle: Handle,
-    pub name: String,
+    pub(crate) handle: Handle,
+    pub(crate) name: String,
 }
 
 impl fmt::Debug for Module {

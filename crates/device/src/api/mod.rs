@@ -2,4 +2,5 @@
 
 pub(crate) mod argument;
 pub(crate) mod handle;
+pub(crate) mod info;
 pub(crate) mod shape;

@@ -8,17 +8,9 @@ const MAX_BLOCK: [u64; 3] = [1024, 1024, 64];
 
 /// A size in one to three dimensions: an integer, or an array of two or three.
 #[derive(Clone, Copy, Debug)]
-pub struct Dim(pub [i128; 3]);
+pub struct Dim([i128; 3]);
 
-/// How many threads a launch has, and how they are arranged.
-///
 /// A bare number converts to [`Shape::threads`], and a pair to [`Shape::grid`].
-///
-/// ```
-/// # use branchstat::prelude::*;
-/// let tiles = Shape::grid([64, 64], [16, 16]);
-/// let reduction = Shape::threads(1_000_000).block(128).shared_bytes(128 * 4);
-/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
     extent: Extent,
@@ -80,7 +72,7 @@ impl Shape {
         self
     }
 
-    pub fn check(&self, limits: Limits) -> Result<Geometry, String> {
+    pub(crate) fn check(&self, limits: Limits) -> Result<Geometry, String> {
         let (grid, block) = match self.extent {
             Extent::Blocks(grid) => (grid, self.block.unwrap_or(Dim([1; 3]))),
             Extent::Threads(threads) => {

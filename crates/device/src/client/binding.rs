@@ -2,10 +2,9 @@
 
 use branchstat_base::error::listed;
 use branchstat_base::number::Number;
-use branchstat_source::signature::Scalar;
-use branchstat_source::signature::{Field, Layout, Target, TypeKind};
+use branchstat_source::signature::{Field, Layout, Scalar, Target, TypeKind};
 
-use crate::api::argument::ArgValue;
+use crate::api::argument::{Arg, ArgValue};
 use crate::api::handle::RawBuffer;
 
 /// Says what is wrong with a value.
@@ -16,7 +15,7 @@ pub(crate) struct Binding<'a> {
     /// Zeros stand where the addresses will.
     pub words: Vec<u64>,
     pub pointers: Vec<Pointer<'a>>,
-    /// Of all numbers only this may be cut, to its low 32 bits.
+    /// The run's seed is the only number that may be truncated, to its low 32 bits.
     seed: Option<u64>,
 }
 
@@ -28,23 +27,20 @@ pub(crate) struct Pointer<'a> {
 
 impl<'a> Binding<'a> {
     /// A kernel's arguments, each padded to whole words.
-    pub fn of_arguments<'given>(
+    pub fn of_arguments(
         parameters: &[Layout],
-        arguments: impl ExactSizeIterator<Item = &'given ArgValue<'a>>,
+        arguments: &[Arg<'a>],
         seed: Option<u64>,
-    ) -> Checked<Self>
-    where
-        'a: 'given,
-    {
+    ) -> Checked<Self> {
         if arguments.len() != parameters.len() {
             let (wanted, given) = (parameters.len(), arguments.len());
             return Err(format!("it takes {wanted} arguments, not {given}"));
         }
         let mut binding = Self::new(parameters.iter().map(Layout::words).sum(), seed);
         let mut at = 0;
-        for (index, (parameter, given)) in parameters.iter().zip(arguments).enumerate() {
-            let placed = binding.place(parameter, given, at);
-            placed.map_err(|cause| format!("argument {}: {cause}", index + 1))?;
+        for (index, (parameter, Arg(given))) in parameters.iter().zip(arguments).enumerate() {
+            let written = binding.lay_out(parameter, given, at);
+            written.map_err(|cause| format!("argument {}: {cause}", index + 1))?;
             at += 8 * parameter.words();
         }
         Ok(binding)
@@ -63,7 +59,7 @@ impl<'a> Binding<'a> {
             _ => layout.size,
         });
         let mut binding = Self::new(filled.words(), seed);
-        binding.place(&filled, given, 0)?;
+        binding.lay_out(&filled, given, 0)?;
         Ok((binding, filled.size))
     }
 
@@ -75,7 +71,7 @@ impl<'a> Binding<'a> {
         }
     }
 
-    fn place(&mut self, layout: &Layout, given: &ArgValue<'a>, at: usize) -> Checked {
+    fn lay_out(&mut self, layout: &Layout, given: &ArgValue<'a>, at: usize) -> Checked {
         let mismatch = || format!("expected {layout}, got {given}");
         match (&layout.form, given) {
             (TypeKind::Pointer(_), ArgValue::Null) => {}
@@ -103,16 +99,16 @@ impl<'a> Binding<'a> {
                 if items.len() * element.size == layout.size =>
             {
                 for (index, item) in items.iter().enumerate() {
-                    let placed = self.place(element, item, at + index * element.size);
-                    placed.map_err(|cause| format!("element {index}: {cause}"))?;
+                    let written = self.lay_out(element, item, at + index * element.size);
+                    written.map_err(|cause| format!("element {index}: {cause}"))?;
                 }
             }
             (TypeKind::Struct(fields), ArgValue::Struct(values)) => {
                 check_fields(layout, fields, values)?;
                 for (name, value) in values {
                     let field = Field::named(fields, name)?;
-                    let placed = self.place(&field.layout, value, at + field.offset);
-                    placed.map_err(|cause| format!("field `{name}`: {cause}"))?;
+                    let written = self.lay_out(&field.layout, value, at + field.offset);
+                    written.map_err(|cause| format!("field `{name}`: {cause}"))?;
                 }
             }
             (TypeKind::Pointer(_), _) => return Err(mismatch()),

@@ -1,6 +1,5 @@
 //! The queue of commands, which crosses the boundary only when an answer is needed.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use branchstat_base::awake::Deadline;
@@ -8,13 +7,13 @@ use branchstat_base::{Error, Result};
 use branchstat_source::TranslationUnit;
 
 use crate::protocol::{
-    Action, Collected, Command, CommandSink, Contents, Id, Interface, Launch, OpenRun, Placement,
-    Reply, Span,
+    Action, Collected, Command, CommandSink, Id, Interface, Launch, OpenRun, Reply,
 };
 
 /// A queue that holds this much data is sent without waiting for a question.
 const MAX_QUEUED_BYTES: usize = 64 << 20;
 
+/// A queue of this many commands is sent when a run ends.
 const LONG_QUEUE: usize = 1536;
 
 pub(crate) struct Channel {
@@ -57,17 +56,13 @@ impl Channel {
         self.sink.is_lost()
     }
 
-    pub fn width(&self) -> usize {
-        self.sink.width()
-    }
-
     pub fn begin_run(&mut self, run: u64) {
         self.run = Some(run);
         self.deadline = self.timeout.map(Deadline::after);
         self.first_command = self.deadline.map(|_| self.queue.len());
     }
 
-    /// An error here is either the run's, which a collection gives, or the device's, which lasts.
+    /// Errors are dropped here: a collection gives a run's, and the next request a device's.
     pub fn end_run(&mut self) {
         // A worker times a run that is sent whole, so such a run can stay in its batch.
         if self.deadline.is_some() && (self.first_command.is_none() || !self.is_enforced) {
@@ -105,12 +100,12 @@ impl Channel {
     pub fn compile(
         &mut self,
         module: Id,
-        unit: &Arc<TranslationUnit>,
+        unit: TranslationUnit,
         kernels: Vec<String>,
     ) -> Result<Interface> {
         let action = Action::Compile {
             module,
-            unit: unit.clone(),
+            unit: Box::new(unit),
             kernels,
         };
         match self.ask_off_the_clock(action)? {
@@ -119,19 +114,8 @@ impl Channel {
         }
     }
 
-    /// Makes a buffer of zeros that belongs to no run, even during one.
-    pub fn allocate_shared(&mut self, buffer: Id, bytes: usize) -> Result<()> {
-        let action = Action::Allocate {
-            buffer,
-            bytes,
-            contents: Contents::SparseZeros,
-            placement: Placement::Anywhere,
-        };
-        self.ask_off_the_clock(action).map(drop)
-    }
-
     /// Carries out an action that belongs to no run, and does not charge the open run for it.
-    fn ask_off_the_clock(&mut self, action: Action) -> Result<Reply> {
+    pub fn ask_off_the_clock(&mut self, action: Action) -> Result<Reply> {
         if self.deadline.is_some() {
             self.ask(self.run, Action::Wait)?;
         }
@@ -145,15 +129,7 @@ impl Channel {
         outcome
     }
 
-    pub fn read(&mut self, buffer: Id) -> Result<Vec<u8>> {
-        self.ask_for_bytes(Action::Read(buffer))
-    }
-
-    pub fn read_variable(&mut self, span: Span) -> Result<Vec<u8>> {
-        self.ask_for_bytes(Action::ReadVariable(span))
-    }
-
-    fn ask_for_bytes(&mut self, action: Action) -> Result<Vec<u8>> {
+    pub fn ask_for_bytes(&mut self, action: Action) -> Result<Vec<u8>> {
         match self.ask(self.run, action)? {
             Reply::Bytes(bytes) => Ok(bytes),
             other => unreachable!("reading gave {other:?}"),
@@ -176,19 +152,16 @@ impl Channel {
     }
 
     pub fn collect(&mut self, words: usize) -> Result<Collected> {
-        // Also after an error, so that they are not taken for runs of a later experiment.
+        // These go even after an error, so that they are not taken for runs of a later experiment.
         let overdue = std::mem::take(&mut self.overdue);
-        match self.ask(None, Action::Collect(words))? {
-            Reply::Collected(mut collected) => {
-                collected.failures.extend(overdue);
-                collected.failures.sort_by_key(|&(run, _)| run);
-                collected
-                    .failures
-                    .extend(self.run.zip(self.check_deadline().err()));
-                Ok(collected)
-            }
-            other => unreachable!("collecting gave {other:?}"),
-        }
+        let Reply::Collected(mut collected) = self.ask(None, Action::Collect(words))? else {
+            unreachable!("a collection gives counts");
+        };
+        let failures = &mut collected.failures;
+        failures.extend(overdue);
+        failures.sort_by_key(|&(run, _)| run);
+        failures.extend(self.run.zip(self.check_deadline().err()));
+        Ok(collected)
     }
 
     fn ask(&mut self, run: Option<u64>, action: Action) -> Result<Reply> {

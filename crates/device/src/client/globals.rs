@@ -1,8 +1,7 @@
 //! A module's `__constant__` and `__device__` variables, as the host reads and writes them.
 
 use branchstat_base::{Result, invalid};
-use branchstat_source::signature::Layout;
-use branchstat_source::signature::{Element, Scalar};
+use branchstat_source::signature::{Element, Layout, Scalar};
 
 use super::Client;
 use super::binding::Binding;
@@ -63,7 +62,7 @@ impl Client {
             let wanted = T::SCALAR;
             return Err(invalid!("cannot read `{path}` as {wanted}: it is {layout}"));
         }
-        let bytes = self.channel.read_variable(span)?;
+        let bytes = self.channel.ask_for_bytes(Action::ReadVariable(span))?;
         Ok(bytemuck::pod_collect_to_vec(&bytes))
     }
 
@@ -84,14 +83,9 @@ impl Client {
 
     /// The buffer that the host has pointed this part of a variable to.
     pub(crate) fn held_at(&self, module: Id, variable: usize, offset: usize) -> Option<Id> {
-        let is_there = |Span {
-                            module: m,
-                            variable: v,
-                            offset: o,
-                            ..
-                        }| (m, v, o) == (module, variable, offset);
-        let held = self.held.iter().find(|held| is_there(held.span));
-        held.map(|held| held.buffer)
+        let position = |span: Span| (span.module, span.variable, span.offset);
+        let is_there = |held: &&HeldPointer| position(held.span) == (module, variable, offset);
+        self.held.iter().find(is_there).map(|held| held.buffer)
     }
 
     /// What a run changes here is undone when it ends, as the variables themselves are.
@@ -105,16 +99,12 @@ impl Client {
     /// Where a variable or a part of one is, its type, and whether it is `const`.
     fn locate(&mut self, module: &Module, path: &str) -> Result<(Span, Layout, bool)> {
         let (name, steps) = path.split_at(path.find(['.', '[']).unwrap_or(path.len()));
-        let id = self.own(&module.handle)?;
-        let state = self.modules.get_mut(&id);
-        let state = state.expect("a live handle has a module");
-        let (variable, declared) = state.variable(name.trim(), |unit: &_, kernels| {
-            self.channel.compile(id, unit, kernels)
-        })?;
+        let (state, channel) = self.state_of(module)?;
+        let (variable, declared) = state.variable(name.trim(), channel)?;
         let part = declared.layout.part(steps);
         let (offset, layout) = part.map_err(|cause| invalid!("in `{path}`: {cause}"))?;
         let span = Span {
-            module: id,
+            module: module.handle.id,
             variable,
             offset,
             bytes: layout.size,

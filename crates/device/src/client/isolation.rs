@@ -20,7 +20,7 @@ pub(crate) struct Isolation {
     pub private: IdMap<Id>,
     /// The shared buffers whose addresses may be in memory, and for how long.
     pinned: BTreeMap<Id, Until>,
-    /// Those of them that are to be put back after this run.
+    /// The pinned buffers that are to be put back after this run.
     preserved: HashSet<Id>,
 }
 
@@ -82,7 +82,7 @@ impl Client {
         Ok(outputs)
     }
 
-    /// Sees to it that no other run will notice a write to this buffer.
+    /// Makes sure that no other run will notice a write to this buffer.
     pub(crate) fn before_write(&mut self, buffer: &RawBuffer) -> Result<()> {
         self.resolve(buffer)?;
         let id = buffer.handle.id;

@@ -1,8 +1,7 @@
-//! A compiled kernel: its parameters, and the places that it counts.
+//! A compiled kernel: its parameters, and the probes that it counts.
 
 use std::sync::Arc;
 
-use branchstat_base::Result;
 use branchstat_source::syntax::words;
 use branchstat_source::{Site, TranslationUnit, WitnessSlot};
 
@@ -16,9 +15,9 @@ use crate::protocol::Prototype;
 pub struct Kernel {
     pub name: String,
     pub unit: Arc<TranslationUnit>,
-    /// The site of each place in the module, with the position of its counts, in source order.
+    /// The site of each probe in the module, with the position of its counts, in source order.
     pub sites: Arc<[(Site, usize)]>,
-    /// Likewise for the places that count warps.
+    /// Likewise for the probes that count warps.
     pub warps: Arc<[(String, usize)]>,
     pub witness_probes: Arc<[WitnessProbe]>,
     /// The words of counts in each launch.
@@ -40,7 +39,7 @@ pub struct WitnessProbe {
 }
 
 pub struct GivenBuffer<'a> {
-    /// That of the parameter.
+    /// The name of the kernel's parameter.
     pub name: String,
     pub buffer: &'a RawBuffer,
     pub may_write: bool,
@@ -75,10 +74,8 @@ impl Kernel {
             Some(std::mem::replace(next, *next + p.words()))
         });
         let starts: Vec<usize> = starts.collect();
-        let pointers = self
-            .bind(args, seed)
-            .into_iter()
-            .flat_map(|binding| binding.pointers);
+        let binding = Binding::of_arguments(parameters, args, seed);
+        let pointers = binding.into_iter().flat_map(|binding| binding.pointers);
         let buffers = pointers.map(|pointer| {
             let position = starts.partition_point(|&start| start <= pointer.word) - 1;
             let mut name = match names.get(position) {
@@ -96,14 +93,5 @@ impl Kernel {
             }
         });
         buffers.collect()
-    }
-
-    pub(crate) fn bind<'a>(
-        &self,
-        args: &[Arg<'a>],
-        seed: Option<u64>,
-    ) -> Result<Binding<'a>, String> {
-        let values = args.iter().map(|Arg(given)| given);
-        Binding::of_arguments(&self.prototype.parameters, values, seed)
     }
 }

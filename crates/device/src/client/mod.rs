@@ -3,10 +3,9 @@
 mod binding;
 mod channel;
 mod globals;
-pub mod heap;
 mod isolation;
 pub(crate) mod kernel;
-mod module;
+pub(crate) mod module;
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -20,19 +19,20 @@ use channel::Channel;
 use globals::HeldPointer;
 use isolation::Isolation;
 use kernel::Kernel;
-use module::ModuleState;
+use module::{ModuleState, ProbeOptions};
 
 use crate::api::argument::Arg;
 use crate::api::handle::{Buffer, Handle, Module, RawBuffer, Released};
 use crate::api::shape::Shape;
-use crate::protocol::probe_options::ProbeOptions;
 use crate::protocol::{Action, Collected, CommandSink, Contents, Id, IdMap, Launch, Placement};
 
 pub struct Client {
-    pub(crate) channel: Channel,
+    channel: Channel,
+    /// How many devices share the runs.
+    pub devices: usize,
     released: Arc<Released>,
     next_id: Id,
-    pub(crate) modules: IdMap<ModuleState>,
+    modules: IdMap<ModuleState>,
     /// The words of counts that launches have claimed since the last collection.
     claimed_words: usize,
     /// The seed of the run in progress.
@@ -40,28 +40,27 @@ pub struct Client {
     /// What the probes of later launches are to note, and the order of their threads.
     pub probe_options: ProbeOptions,
     pub order: u64,
-    pub(crate) isolation: Isolation,
-    /// The heap of each module that has one.
-    pub(crate) heaps: IdMap<Id>,
+    isolation: Isolation,
     /// Modules whose variables have been saved in this experiment.
     saved: HashSet<Id>,
     /// Modules whose variables this run may have changed.
     changed: Vec<Id>,
     /// The pointers in variables, and what they were before this run, if it has changed them.
-    pub(crate) held: Vec<HeldPointer>,
-    pub(crate) held_before_run: Option<Vec<HeldPointer>>,
+    held: Vec<HeldPointer>,
+    held_before_run: Option<Vec<HeldPointer>>,
 }
 
 /// A queued launch, and where its counts will be.
-pub struct Launched {
+pub struct QueuedLaunch {
     pub kernel: Arc<Kernel>,
     pub slot: usize,
 }
 
 impl Client {
-    pub(crate) fn new(sink: Box<dyn CommandSink>) -> Self {
+    pub(crate) fn new(sink: Box<dyn CommandSink>, devices: usize) -> Self {
         Self {
             channel: Channel::new(sink),
+            devices,
             released: Arc::default(),
             next_id: 0,
             modules: IdMap::default(),
@@ -70,7 +69,6 @@ impl Client {
             probe_options: ProbeOptions::default(),
             order: 0,
             isolation: Isolation::default(),
-            heaps: IdMap::default(),
             saved: HashSet::new(),
             changed: Vec::new(),
             held: Vec::new(),
@@ -82,15 +80,14 @@ impl Client {
         let unit = TranslationUnit::read(source)?;
         let name = unit.name().to_owned();
         let handle = self.new_handle();
-        let module = ModuleState::load(unit, |unit: &_, kernels| {
-            self.channel.compile(handle.id, unit, kernels)
-        })?;
+        let module = ModuleState::load(handle.id, unit, &mut self.channel)?;
         let kernels = module.kernels.clone();
         self.modules.insert(handle.id, module);
+        let module = Module { handle, name };
         for kernel in kernels {
-            self.heap_for(handle.id, &kernel)?;
+            self.heap_for(&module, &kernel)?;
         }
-        Ok(Module { handle, name })
+        Ok(module)
     }
 
     /// The source of each module that is still in use, in the order of loading.
@@ -103,49 +100,54 @@ impl Client {
 
     /// Looks up a kernel, compiling it if this is its first use.
     pub fn kernel(&mut self, module: &Module, name: &str) -> Result<Arc<Kernel>> {
-        let id = self.own(&module.handle)?;
-        let state = self
-            .modules
-            .get_mut(&id)
-            .expect("a live handle has a module");
-        state.set_probe_options(self.probe_options, |unit: &_, kernels| {
-            self.channel.compile(id, unit, kernels)
-        })?;
-        loop {
-            match state.find(name) {
-                Some(kernel) => return Ok(kernel.clone()),
-                None => state.add(name, |unit: &_, kernels| {
-                    self.channel.compile(id, unit, kernels)
-                })?,
-            }
+        let options = self.probe_options;
+        let (state, channel) = self.state_of(module)?;
+        state.kernel(name, options, channel)
+    }
+
+    fn state_of(&mut self, module: &Module) -> Result<(&mut ModuleState, &mut Channel)> {
+        let state = self.modules.get_mut(&self.own(&module.handle)?);
+        Ok((state.expect("a handle has a module"), &mut self.channel))
+    }
+
+    /// The module's heap, if this kernel needs it. It is made, empty, on first use.
+    ///
+    /// CUDA's own heap cannot be put back after a run, nor resized once it has been used. So both back
+    /// ends use the allocator in `branchstat/heap.cuh`, and the heap is a shared buffer like any other.
+    fn heap_for(&mut self, module: &Module, kernel: &Kernel) -> Result<Option<Id>> {
+        let Some(bytes) = kernel.prototype.heap_bytes else {
+            return Ok(None);
+        };
+        let buffer = self.new_id();
+        let (state, channel) = self.state_of(module)?;
+        if state.heap.is_some() {
+            return Ok(state.heap);
         }
+        let made = channel.ask_off_the_clock(Action::Allocate {
+            buffer,
+            // This mirrors `Heap` in `branchstat/heap.cuh`.
+            bytes: 16 + bytes.div_ceil(2048) * (2048 + 16),
+            contents: Contents::SparseZeros,
+            placement: Placement::Anywhere,
+        });
+        made.map_err(|error| error.within("cannot make the heap; lower `heap_bytes`"))?;
+        state.heap = Some(buffer);
+        self.isolation.pin_for_good(buffer);
+        Ok(Some(buffer))
     }
 
     pub fn zeros<T: Element>(&mut self, len: usize) -> Result<Buffer<T>> {
-        self.allocate(T::SCALAR, len, None).map(Buffer::new)
+        let raw = self.allocate(T::SCALAR, len, Contents::Zeros)?;
+        Ok(Buffer::new(raw))
     }
 
     pub fn upload<T: Element>(&mut self, values: &[T]) -> Result<Buffer<T>> {
-        let bytes = bytemuck::cast_slice(values).to_vec();
-        self.allocate(T::SCALAR, values.len(), Some(bytes))
-            .map(Buffer::new)
+        let contents = Contents::Bytes(bytemuck::cast_slice(values).to_vec());
+        let raw = self.allocate(T::SCALAR, values.len(), contents)?;
+        Ok(Buffer::new(raw))
     }
 
-    /// A new buffer that holds `contents`, or else zeros.
     pub fn allocate(
-        &mut self,
-        element: Scalar,
-        len: usize,
-        contents: Option<Vec<u8>>,
-    ) -> Result<RawBuffer> {
-        self.allocate_with(
-            element,
-            len,
-            contents.map_or(Contents::Zeros, Contents::Bytes),
-        )
-    }
-
-    fn allocate_with(
         &mut self,
         element: Scalar,
         len: usize,
@@ -173,15 +175,13 @@ impl Client {
     /// A new buffer with the same contents.
     pub fn duplicate(&mut self, buffer: &RawBuffer) -> Result<RawBuffer> {
         let contents = Contents::CopyOf(self.resolve(buffer)?);
-        self.allocate_with(buffer.element, buffer.len, contents)
+        self.allocate(buffer.element, buffer.len, contents)
     }
 
     pub fn write<T: Element>(&mut self, buffer: &Buffer<T>, values: &[T]) -> Result<()> {
-        if values.len() != buffer.len() {
-            return Err(invalid!(
-                "cannot write {} values to {buffer:?}",
-                values.len()
-            ));
+        let len = values.len();
+        if len != buffer.len() {
+            return Err(invalid!("cannot write {len} values to {buffer:?}"));
         }
         self.before_write(&buffer.raw)?;
         self.channel.send(Action::Write {
@@ -195,7 +195,8 @@ impl Client {
     }
 
     pub fn read_bytes(&mut self, buffer: &RawBuffer) -> Result<Vec<u8>> {
-        self.channel.read(self.resolve(buffer)?)
+        self.channel
+            .ask_for_bytes(Action::Read(self.resolve(buffer)?))
     }
 
     pub fn launch(
@@ -204,9 +205,9 @@ impl Client {
         name: &str,
         shape: Shape,
         args: &[Arg],
-    ) -> Result<Launched> {
-        let (launch, launched) = self.prepare(module, name, shape, args)?;
-        self.channel.send(Action::Launch(launch)).map(|()| launched)
+    ) -> Result<QueuedLaunch> {
+        let (launch, queued) = self.prepare(module, name, shape, args)?;
+        self.channel.send(Action::Launch(launch)).map(|()| queued)
     }
 
     /// Launches, waits, and tells how long the device took.
@@ -216,9 +217,9 @@ impl Client {
         name: &str,
         shape: Shape,
         args: &[Arg],
-    ) -> Result<(Launched, Duration)> {
-        let (launch, launched) = self.prepare(module, name, shape, args)?;
-        Ok((launched, self.channel.time(launch)?))
+    ) -> Result<(QueuedLaunch, Duration)> {
+        let (launch, queued) = self.prepare(module, name, shape, args)?;
+        Ok((queued, self.channel.time(launch)?))
     }
 
     fn prepare(
@@ -227,7 +228,7 @@ impl Client {
         name: &str,
         shape: Shape,
         args: &[Arg],
-    ) -> Result<(Launch, Launched)> {
+    ) -> Result<(Launch, QueuedLaunch)> {
         let kernel = self.kernel(module, name)?;
         let refused = |cause| invalid!("cannot launch `{}`: {cause}", kernel.declaration);
         let geometry = shape.check(kernel.prototype.limits).map_err(refused)?;
@@ -235,15 +236,14 @@ impl Client {
             let cause = "it uses `extern __shared__` memory, so give its size as `shared_bytes`";
             return Err(refused(cause.to_owned()));
         }
-        let Binding {
-            words, pointers, ..
-        } = kernel.bind(args, self.seed).map_err(refused)?;
+        let binding = Binding::of_arguments(&kernel.prototype.parameters, args, self.seed)
+            .map_err(refused)?;
+        let heap = self.heap_for(module, &kernel)?;
         let module = module.handle.id;
         self.check_held_pointers(module)?;
-        let heap = self.heap_for(module, &kernel)?;
-        let outputs = self.isolate(module, &kernel.prototype.access, &pointers)?;
-        // Only now, so that a buffer passed as both input and output is one buffer.
-        let pointers = pointers.iter();
+        let outputs = self.isolate(module, &kernel.prototype.access, &binding.pointers)?;
+        // Ids are resolved only now, so that a buffer passed as both input and output is one buffer.
+        let pointers = binding.pointers.iter();
         let pointers = pointers.map(|pointer| Ok((pointer.word, self.resolve(pointer.buffer)?)));
         let pointers = pointers.collect::<Result<_>>()?;
 
@@ -256,7 +256,7 @@ impl Client {
             module,
             kernel: kernel.number,
             geometry,
-            words,
+            words: binding.words,
             pointers,
             outputs,
             heap,
@@ -264,7 +264,7 @@ impl Client {
             slot_words: kernel.slot_words,
             order: self.order,
         };
-        Ok((launch, Launched { kernel, slot }))
+        Ok((launch, QueuedLaunch { kernel, slot }))
     }
 
     /// Waits for the launches so far, and gives their counts.
@@ -281,11 +281,6 @@ impl Client {
     /// Whether a fault has ended CUDA, with no worker to replace.
     pub fn is_lost(&self) -> bool {
         self.channel.is_lost()
-    }
-
-    /// The fewest runs between collections that keep every device busy.
-    pub fn width(&self) -> usize {
-        self.channel.width()
     }
 
     pub fn begin_run(&mut self, run: u64, seed: u64) {
@@ -322,7 +317,7 @@ impl Client {
         self.set_timeout(None);
     }
 
-    pub(crate) fn protect_variables(&mut self, module: Id) {
+    fn protect_variables(&mut self, module: Id) {
         if self.channel.run.is_some() && !self.changed.contains(&module) {
             if self.saved.insert(module) {
                 self.channel.post(Action::SaveVariables(module));
@@ -331,7 +326,7 @@ impl Client {
         }
     }
 
-    pub(crate) fn resolve(&self, buffer: &RawBuffer) -> Result<Id> {
+    fn resolve(&self, buffer: &RawBuffer) -> Result<Id> {
         let id = self.own(&buffer.handle)?;
         match self.isolation.private.get(&id) {
             Some(&private) => Ok(private),
@@ -343,7 +338,7 @@ impl Client {
         }
     }
 
-    pub(crate) fn own(&self, handle: &Handle) -> Result<Id> {
+    fn own(&self, handle: &Handle) -> Result<Id> {
         match Arc::ptr_eq(&handle.released, &self.released) {
             true => Ok(handle.id),
             false => Err(invalid!(
@@ -361,12 +356,12 @@ impl Client {
         }
     }
 
-    pub(crate) fn new_id(&mut self) -> Id {
+    fn new_id(&mut self) -> Id {
         self.next_id += 1;
         self.next_id
     }
 
-    pub(crate) fn free_released(&mut self) {
+    fn free_released(&mut self) {
         while let Some((id, is_local)) = self.released.pop() {
             let held = self.held_before_run.iter_mut().flatten();
             for pointer in held.chain(&mut self.held) {
@@ -376,9 +371,9 @@ impl Client {
                 self.channel.post(Action::Free(private));
             }
             if !is_local {
-                self.modules.remove(&id);
+                let heap = self.modules.remove(&id).and_then(|module| module.heap);
                 self.changed.retain(|&module| module != id);
-                for shared in [Some(id), self.heaps.remove(&id)].into_iter().flatten() {
+                for shared in [Some(id), heap].into_iter().flatten() {
                     self.isolation.forget(shared);
                     self.channel.free_shared(shared);
                 }

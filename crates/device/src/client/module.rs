@@ -1,4 +1,4 @@
-//! The near side's knowledge of a module: its source, its sites and its kernels.
+//! What the client knows of a module: its source, its sites and its kernels.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -10,21 +10,53 @@ use branchstat_source::signature::VariableType;
 use branchstat_source::syntax::{base_name, words};
 use branchstat_source::{Role, Site, TranslationUnit, compile_withdrawing_probes};
 
+use super::channel::Channel;
 use super::kernel::{Kernel, WitnessProbe};
-use crate::protocol::Interface;
-use crate::protocol::probe_options::ProbeOptions;
+use crate::protocol::Id;
 
-/// Sends a list of kernels to the compiler.
-pub(crate) trait Compile:
-    FnMut(&Arc<TranslationUnit>, Vec<String>) -> Result<Interface>
-{
+/// How many hits of a site in a run are kept, unless the user says otherwise.
+const DEFAULT_WITNESSES: u32 = 8;
+
+/// How much the probes note besides their counts. It is compiled into a module.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ProbeOptions {
+    pub witnesses: u32,
+    /// Whether probes that list no values keep witnesses too.
+    pub every_site: bool,
+    pub divergence: bool,
 }
-impl<F: FnMut(&Arc<TranslationUnit>, Vec<String>) -> Result<Interface>> Compile for F {}
+
+impl Default for ProbeOptions {
+    fn default() -> Self {
+        Self {
+            witnesses: DEFAULT_WITNESSES,
+            every_site: false,
+            divergence: false,
+        }
+    }
+}
+
+impl ProbeOptions {
+    /// The macros that `branchstat.cuh` knows these options by.
+    fn defines(self) -> impl Iterator<Item = String> {
+        let defines = [
+            (self.witnesses > 0).then(|| format!("BRANCHSTAT_WITNESSES={}", self.witnesses)),
+            self.every_site
+                .then(|| "BRANCHSTAT_EVERY_SITE=1".to_owned()),
+            self.divergence
+                .then(|| "BRANCHSTAT_DIVERGENCE=1".to_owned()),
+        ];
+        defines.into_iter().flatten()
+    }
+}
 
 pub(crate) struct ModuleState {
+    id: Id,
+    /// The buffer that its kernels take memory from with `malloc` and `new`, if they do.
+    pub heap: Option<Id>,
     pub unit: Arc<TranslationUnit>,
     pub kernels: Vec<Arc<Kernel>>,
-    /// The type of each of the program's variables.
+    /// The type of each of the unit's variables.
     variables: Vec<VariableType>,
     pub has_variables: bool,
     probe_options: ProbeOptions,
@@ -33,9 +65,11 @@ pub(crate) struct ModuleState {
 }
 
 impl ModuleState {
-    pub fn load(unit: TranslationUnit, mut compile: impl Compile) -> Result<Self> {
+    pub fn load(id: Id, unit: TranslationUnit, channel: &mut Channel) -> Result<Self> {
         unit.check_probe_limit()?;
         let mut module = Self {
+            id,
+            heap: None,
             unit: Arc::new(unit),
             kernels: Vec::new(),
             variables: Vec::new(),
@@ -43,24 +77,21 @@ impl ModuleState {
             probe_options: ProbeOptions::default(),
             has_warned: false,
         };
-        match module.build_first(&mut compile) {
-            Err(refusal) if refusal.kind() == ErrorKind::Unsupported => {
-                module.build_part(&mut compile).ok_or(refusal)?
-            }
+        match module.build_whole(channel) {
+            Err(error) if error.kind() == ErrorKind::Unsupported && module.build_part(channel) => {}
             outcome => outcome?,
         }
         Ok(module)
     }
 
-    /// Guessing the names saves a compile for each, but the preprocessor may prove some wrong.
-    fn build_first(&mut self, compile: &mut impl Compile) -> Result<()> {
-        let (mut kernels, mut variables) = (
-            self.unit.declarations().plain_kernels(),
-            self.unit.declarations().variables(),
-        );
-        for may_guess_again in [true, false] {
+    /// Builds every kernel and variable that the source seems to have, which saves a compile at the
+    /// first use of each. An `#if` may hide some, so those that the errors name are left out.
+    fn build_whole(&mut self, channel: &mut Channel) -> Result<()> {
+        let mut kernels = self.unit.declarations().plain_kernels();
+        let mut variables = self.unit.declarations().variables();
+        loop {
             let guesses = kernels.len() + variables.len();
-            let error = match self.build(kernels.clone(), variables.clone(), compile) {
+            let error = match self.build(kernels.clone(), variables.clone(), channel) {
                 Err(error) if guesses > 0 && error.kind() == ErrorKind::Compile => error,
                 outcome => return outcome,
             };
@@ -70,31 +101,27 @@ impl ModuleState {
             let is_blameless = |name: &String| !named.contains(base_name(name));
             kernels.retain(is_blameless);
             variables.retain(is_blameless);
-            if !may_guess_again || kernels.len() + variables.len() == guesses {
-                break;
+            if kernels.len() + variables.len() == guesses {
+                return self.build(Vec::new(), Vec::new(), channel);
             }
         }
-        self.build(Vec::new(), Vec::new(), compile)
     }
 
-    /// One kernel that needs what the back end lacks does not keep the others from running. Each is
-    /// then compiled, or refused, when it is first launched.
-    fn build_part(&mut self, compile: &mut impl Compile) -> Option<()> {
+    /// Builds the first kernel that the back end supports, and tells whether there is one. Each
+    /// other is then compiled, or refused, when it is first launched.
+    fn build_part(&mut self, channel: &mut Channel) -> bool {
         Arc::make_mut(&mut self.unit).is_partial = true;
         let plain = self.unit.declarations().plain_kernels();
-        let has_others = self.unit.declarations().kernel_names().count() > plain.len();
-        let mut choices = plain
-            .into_iter()
-            .map(|kernel| vec![kernel])
-            .chain(has_others.then(Vec::new));
-        choices.find_map(|kernels| self.build(kernels, Vec::new(), compile).ok())
+        let has_templates = self.unit.declarations().kernel_names().count() > plain.len();
+        let mut builds = |kernels| self.build(kernels, Vec::new(), channel).is_ok();
+        plain.into_iter().any(|kernel| builds(vec![kernel])) || has_templates && builds(Vec::new())
     }
 
     /// Looks up a variable and its number, building the module again if this is its first use.
     pub fn variable(
         &mut self,
         name: &str,
-        mut compile: impl Compile,
+        channel: &mut Channel,
     ) -> Result<(usize, &VariableType)> {
         let known = &self.unit.variables;
         let number = known.iter().position(|known| known == name);
@@ -109,7 +136,7 @@ impl ModuleState {
                 return Err(unknown);
             }
             let variables = known.iter().cloned().chain([name.to_owned()]).collect();
-            match self.build(self.kernel_names(), variables, &mut compile) {
+            match self.build(self.kernel_names(), variables, channel) {
                 Err(error) if error.is_mistake() => return Err(unknown),
                 outcome => outcome?,
             }
@@ -117,57 +144,53 @@ impl ModuleState {
         Ok((number, &self.variables[number]))
     }
 
-    /// Builds the module again if its probes do not note what is now wanted.
-    pub fn set_probe_options(
+    /// Looks up a kernel. The module is built again if this is the kernel's first use, or if the
+    /// probes do not note what is now wanted.
+    pub fn kernel(
         &mut self,
-        probe_options: ProbeOptions,
-        mut compile: impl Compile,
-    ) -> Result<()> {
-        let earlier = std::mem::replace(&mut self.probe_options, probe_options);
-        if earlier == probe_options {
-            return Ok(());
+        name: &str,
+        options: ProbeOptions,
+        channel: &mut Channel,
+    ) -> Result<Arc<Kernel>> {
+        let earlier = std::mem::replace(&mut self.probe_options, options);
+        if earlier != options {
+            let built = self.build(self.kernel_names(), self.unit.variables.clone(), channel);
+            built.inspect_err(|_| self.probe_options = earlier)?;
         }
-        let built = self.build(
-            self.kernel_names(),
-            self.unit.variables.clone(),
-            &mut compile,
-        );
-        built.inspect_err(|_| self.probe_options = earlier)
+        let squeezed = |name: &str| name.replace(' ', "");
+        let is_alike = |kernel: &&Arc<Kernel>| squeezed(&kernel.name) == squeezed(name);
+        let exact = self.kernels.iter().find(|kernel| kernel.name == name);
+        match exact.or_else(|| self.kernels.iter().find(is_alike)) {
+            Some(kernel) => Ok(kernel.clone()),
+            None => self.add(name, channel),
+        }
     }
 
     fn kernel_names(&self) -> Vec<String> {
         self.kernels.iter().map(|k| k.name.clone()).collect()
     }
 
-    pub fn find(&self, name: &str) -> Option<&Arc<Kernel>> {
-        let squeezed = |name: &'_ str| name.replace(' ', "");
-        let exact = self.kernels.iter().find(|kernel| kernel.name == name);
-        exact.or_else(|| {
-            self.kernels
-                .iter()
-                .find(|k| squeezed(&k.name) == squeezed(name))
-        })
-    }
-
     /// Builds the module again with one more kernel, such as an instance of a template.
-    pub fn add(&mut self, name: &str, mut compile: impl Compile) -> Result<()> {
-        if !is_name(name) || self.unit.declarations().is_device_function(name) {
-            return Err(self.unknown(name));
+    fn add(&mut self, name: &str, channel: &mut Channel) -> Result<Arc<Kernel>> {
+        let (file, declarations) = (self.unit.name(), self.unit.declarations());
+        let known = listed(declarations.kernel_names());
+        let unknown = invalid!("{file} has no kernel `{name}`. Its kernels: {known}");
+        if !is_name(name) || declarations.is_device_function(name) {
+            return Err(unknown);
         }
+        let is_defined = declarations.parameters(name).is_some();
         let (mut names, variables) = (self.kernel_names(), self.unit.variables.clone());
         names.push(name.to_owned());
-        self.build(names, variables, &mut compile).map_err(|error| {
-            let is_defined = self.unit.declarations().parameters(name).is_some();
-            match error.kind() {
-                ErrorKind::Compile if !is_defined => self.unknown(name),
-                ErrorKind::Compile => error.within(format!(
-                    "cannot launch `{name}` (a template needs all its arguments, as in \
-                     `{}<float, 4>`, and an overloaded kernel a name of its own)",
-                    base_name(name)
-                )),
-                _ => error,
-            }
-        })
+        match self.build(names, variables, channel) {
+            Ok(()) => Ok(self.kernels[self.kernels.len() - 1].clone()),
+            Err(error) if error.kind() != ErrorKind::Compile => Err(error),
+            Err(_) if !is_defined => Err(unknown),
+            Err(error) => Err(error.within(format!(
+                "cannot launch `{name}` (a template needs all its arguments, as in \
+                 `{}<float, 4>`, and an overloaded kernel a name of its own)",
+                base_name(name)
+            ))),
+        }
     }
 
     fn report_declined(&mut self, declined: Error) -> Result<()> {
@@ -180,26 +203,18 @@ impl ModuleState {
         Ok(())
     }
 
-    fn unknown(&self, name: &str) -> Error {
-        let (file, kernels) = (
-            self.unit.name(),
-            listed(self.unit.declarations().kernel_names()),
-        );
-        invalid!("{file} has no kernel `{name}`. Its kernels: {kernels}")
-    }
-
     fn build(
         &mut self,
         names: Vec<String>,
         variables: Vec<String>,
-        compile: &mut impl Compile,
+        channel: &mut Channel,
     ) -> Result<()> {
         let mut unit = TranslationUnit::clone(&self.unit);
         unit.variables = variables;
         let attempt = |units: &[TranslationUnit]| {
             let mut detailed = units[0].clone();
             detailed.defines.extend(self.probe_options.defines());
-            compile(&Arc::new(detailed), names.clone())
+            channel.compile(self.id, detailed, names.clone())
         };
         let units = std::slice::from_mut(&mut unit);
         let interface = compile_withdrawing_probes(units, |file| file.name.as_ref(), attempt)?;
@@ -209,17 +224,17 @@ impl ModuleState {
         unit.compiled_with = interface.environment;
         (self.unit, self.variables) = (Arc::new(unit), interface.variables);
         let (mut sites, mut warps, mut witness_probes) = (Vec::new(), Vec::new(), Vec::new());
-        for (position, place) in interface.probe_ids.iter().enumerate() {
-            let site = Site::decode(&Role::probe_of(place), &self.unit)?;
-            match Role::of(place) {
+        for (position, probe_id) in interface.probe_ids.iter().enumerate() {
+            let site = Site::decode(&Role::probe_of(probe_id), &self.unit)?;
+            match Role::of(probe_id) {
                 Role::Counts => sites.push((site, position)),
                 Role::Warps => warps.push((site.name, position)),
-                Role::WitnessSlot(keeper) => {
-                    let names = site.value_names(&self.unit, keeper.values());
+                Role::WitnessSlot(slot) => {
+                    let names = site.value_names(&self.unit, slot.values());
                     witness_probes.push(WitnessProbe {
                         position,
                         site: site.name,
-                        slot: keeper,
+                        slot,
                         names,
                     });
                 }
@@ -230,13 +245,11 @@ impl ModuleState {
         let sites: Arc<[_]> = sites.into();
 
         self.has_variables = interface.has_variables;
+        let declarations = self.unit.declarations();
         let kernels = names.into_iter().zip(interface.kernels).enumerate();
         let kernels = kernels.map(|(number, (name, prototype))| Kernel {
-            declaration: format!(
-                "{name}{}",
-                self.unit.declarations().parameters(&name).unwrap_or("")
-            ),
-            uses_dynamic_shared: self.unit.declarations().uses_dynamic_shared(&name),
+            declaration: format!("{name}{}", declarations.parameters(&name).unwrap_or("")),
+            uses_dynamic_shared: declarations.uses_dynamic_shared(&name),
             unit: self.unit.clone(),
             sites: sites.clone(),
             warps: warps.clone(),
@@ -248,9 +261,9 @@ impl ModuleState {
         });
         self.kernels = kernels.map(Arc::new).collect();
 
-        let mut first_places = HashMap::new();
+        let mut first_of_name = HashMap::new();
         for (site, _) in sites.iter() {
-            site.check_adds_to(first_places.entry(&site.name).or_insert(site))?;
+            site.check_adds_to(first_of_name.entry(&site.name).or_insert(site))?;
         }
         Ok(())
     }

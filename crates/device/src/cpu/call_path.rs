@@ -1,7 +1,7 @@
 //! Where in the source a running thread is, through all its calls, for `cpu/call_path.h`.
 //!
 //! Return addresses alone would not do, since the compiler copies code and inlines calls. Its
-//! debugging information leads from each copy back to the one place in the source.
+//! debugging information leads from each copy back to the one position in the source.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Mutex;
@@ -11,16 +11,16 @@ use object::{Object, ObjectSection};
 
 use super::preprocessed::{PIECE, Preprocessed};
 
-/// Whether it names anything of the back end's headers that leads to `call_path()`.
-pub(super) fn is_needed_by(program: &Preprocessed) -> bool {
-    let mut tokens = program.tokens.iter();
+/// Whether the code names anything of the back end's headers that leads to `call_path()`.
+pub(super) fn is_needed_by(code: &Preprocessed) -> bool {
+    let mut tokens = code.tokens.iter();
     tokens.any(|token| matches!(token.text, "__activemask" | "WarpCounter"))
 }
 
-/// They make the compiler with these predefined macros keep every frame, and merge no two calls.
-pub(super) fn options(macros: &str) -> impl Iterator<Item = &'static str> {
+/// The options that make the compiler keep every frame, and merge no two calls.
+pub(super) fn options(is_clang: bool) -> impl Iterator<Item = &'static str> {
     let common = "-g1 -fno-omit-frame-pointer -fno-optimize-sibling-calls";
-    let own = match macros.contains("__clang__") {
+    let own = match is_clang {
         true => {
             "-mllvm -enable-tail-merge=false -mllvm -simplifycfg-sink-common=false \
              -mllvm -simplifycfg-hoist-common=false"
@@ -101,16 +101,13 @@ impl CallPaths {
         let mut frames = context.find_frames(address).skip_all_loads().ok()?;
         let mut positions = Vec::new();
         while let Some(frame) = frames.next().ok()? {
-            let place = frame.location?;
-            let (line, piece) = (place.line? % PIECE, place.line? / PIECE);
-            let column = place.column.unwrap_or(0);
+            let location = frame.location?;
+            let (line, piece) = (location.line? % PIECE, location.line? / PIECE);
+            let column = location.column.unwrap_or(0);
             let position = u64::from(line) << 32 | u64::from(piece) << 24 | u64::from(column);
-            positions.push(Some(position).filter(|_| !place.file.is_some_and(is_launcher)));
+            let is_launcher = location.file.is_some_and(|file| file.ends_with(LAUNCHER));
+            positions.push(Some(position).filter(|_| !is_launcher));
         }
         Some(positions).filter(|positions| !positions.is_empty())
     }
-}
-
-fn is_launcher(file: &str) -> bool {
-    file.ends_with(LAUNCHER)
 }

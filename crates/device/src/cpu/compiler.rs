@@ -1,15 +1,12 @@
-//! Builds a program as a shared library with the host's C++ compiler.
+//! Builds a translation unit as a shared library with the host's C++ compiler.
 
-use std::fs;
 use std::path::PathBuf;
 
-use branchstat_base::Result;
 use branchstat_base::cleanup::Scratch;
-use branchstat_base::diagnostics::{Diagnostic, Severity};
-use branchstat_base::error::AtPath;
-use branchstat_source::{DeviceCode, Environment, TranslationUnit, is_known, signature};
+use branchstat_base::{ErrorKind, Result};
+use branchstat_source::{DeviceCode, Environment, TranslationUnit, signature};
 
-use super::passes::{Compiled, LIBRARY, PREPROCESSED, Passes};
+use super::passes::{LIBRARY, PREPROCESSED, Passes};
 use super::toolchain::Toolchain;
 use super::{passes, preprocessed, rewrite, undefined};
 use crate::cache::{Entry, cached, dependency};
@@ -30,34 +27,14 @@ const OPTIONS: &[&str] = &[
     "-fvisibility=hidden",
 ];
 
-/// The options that change no result, and that only a whole build takes.
-const BUILD_OPTIONS: &[&str] = &[
-    "-Wno-invalid-offsetof",
-    // As on a GPU, `new` gives null when the heap is full.
-    "-fcheck-new",
-    // `order.rs` puts arguments in braces.
-    "-Wno-narrowing",
-    // Headers that include each other twice with no guards have errors without end.
-    "-fmax-errors=200",
-    "-fdiagnostics-color=never",
-];
-
-/// The mark of a diagnostic by which one of our headers refuses a feature, as in `cpu/refuse.h`.
-const REFUSAL: &str = "the CPU back end lacks";
 const MAIN: &str = "branchstat_launch.cpp";
 /// Where the compiler lists the files that it has read.
 const RULE: &str = "kernels.d";
 
 pub(super) struct Compiler {
     pub toolchain: Toolchain,
-    /// Stands for our own headers in the cache's key, so that no load has to hash them.
+    /// This stands for our own headers in the cache's key, so that no load has to hash them.
     pub headers_hash: String,
-}
-
-/// A shared library, and what went into it from this machine.
-pub(crate) struct Built {
-    pub bytes: Vec<u8>,
-    pub environment: Environment,
 }
 
 impl Compiler {
@@ -70,16 +47,17 @@ impl Compiler {
 
     /// The user's options, and then ours.
     pub fn options(&self) -> Vec<String> {
-        let own = OPTIONS.iter().map(|&option| option.to_owned());
-        self.toolchain
-            .user_options
-            .iter()
-            .cloned()
-            .chain(own)
-            .collect()
+        let mut options = self.toolchain.user_options.clone();
+        options.extend(OPTIONS.iter().map(|&option| option.to_owned()));
+        options
     }
 
-    pub fn compile(&self, unit: &TranslationUnit, kernels: &[String]) -> Result<Built> {
+    /// Gives a shared library, and what went into it from this machine.
+    pub fn compile(
+        &self,
+        unit: &TranslationUnit,
+        kernels: &[String],
+    ) -> Result<(Vec<u8>, Environment)> {
         let declarations = unit.declarations();
         let code = DeviceCode::of(unit, kernels)?;
         let rewritten = |(name, text): &(String, String)| {
@@ -90,7 +68,7 @@ impl Compiler {
 
         let toolchain = &self.toolchain;
         let found = dependency::locations(&code, &toolchain.include_folders);
-        let options = (OPTIONS, BUILD_OPTIONS, passes::SOURCES, &unit.defines);
+        let options = (OPTIONS, passes::SOURCES, &unit.defines);
         let inputs = (
             &toolchain.identity,
             &self.headers_hash,
@@ -100,10 +78,7 @@ impl Compiler {
         );
         let entry = cached(&inputs, || self.build(unit, &code, &files))?;
         let environment = dependency::environment(&entry.dependencies, &toolchain.user_options);
-        Ok(Built {
-            bytes: entry.code,
-            environment,
-        })
+        Ok((entry.code, environment))
     }
 
     fn build(
@@ -117,72 +92,36 @@ impl Compiler {
         for (name, text) in files.iter().cloned().chain(own) {
             scratch.write(name, &text)?;
         }
-        let compile = |arguments: &[&str]| {
-            let mut command = self.toolchain.start(&scratch);
-            let output = scratch.output_of(command.args(BUILD_OPTIONS).args(arguments))?;
-            Ok(Compiled {
-                is_built: output.status.success(),
-                log: String::from_utf8_lossy(&output.stderr).into_owned(),
-            })
-        };
-        let passes = Passes {
-            folder: scratch.path(),
-            macros: &self.toolchain.macros,
-            compiler: &compile,
-        };
+        let passes = Passes::new(&self.toolchain, &scratch);
         let defines = Vec::from_iter(unit.define_options());
         let source = Vec::from_iter(defines.iter().map(String::as_str).chain(["-I.", MAIN]));
         let compile_source = |options: &[&str]| passes.compile(&[&source, options].concat());
 
-        let mut compiled = compile_source(&["-E", "-MD", "-MF", RULE, "-o", PREPROCESSED])?;
-        if compiled.is_built && !compiled.log.contains(REFUSAL) {
-            compiled = passes.run()?;
+        let mut output = compile_source(&["-E", "-MD", "-MF", RULE, "-o", PREPROCESSED])?;
+        if output.rejection().is_none() {
+            output = passes.run()?;
         }
-        if !compiled.is_built || compiled.log.contains(REFUSAL) {
+        if let Some(rejection) = output.rejection() {
             // Errors are clearer in the source as it was written, with its macros.
-            let original = compile_source(&["-O0", "-S"])?;
-            if !original.is_built || original.log.contains(REFUSAL) {
-                compiled = original;
-            }
-            let mut diagnostics = Diagnostic::all(&compiled.log);
-            let is_refused = mark_refusals(&mut diagnostics);
+            let original = compile_source(&["-O0", "-S"])?.rejection();
+            let (kind, diagnostics) = original.unwrap_or(rejection);
             let error = code.rejection(unit, "CPU", diagnostics);
-            return Err(if is_refused {
-                error.with_kind(branchstat_base::ErrorKind::Unsupported)
-            } else {
-                error
+            return Err(match kind {
+                ErrorKind::Unsupported => error.with_kind(kind),
+                _ => error,
             });
         }
 
-        let read = |name| {
-            let path = scratch.path().join(name);
-            fs::read(&path).at("read", &path)
-        };
         // The files that the compiler was handed have relative paths.
-        let headers = prerequisites(&String::from_utf8_lossy(&read(RULE)?)).into_iter();
+        let headers = prerequisites(&passes.read_text(RULE)?).into_iter();
         let headers =
             headers.filter(|path| path.is_absolute() && !path.starts_with(scratch.path()));
         let dependencies = headers.map(|path| self.toolchain.dependency(path));
         Ok(Entry {
             dependencies: dependencies.collect::<Result<_>>()?,
-            code: read(LIBRARY)?,
+            code: passes.read(LIBRARY)?,
         })
     }
-}
-
-/// Makes an error of each diagnostic that tells of a lacking feature, and tells if there were any.
-fn mark_refusals(diagnostics: &mut [Diagnostic]) -> bool {
-    let mut is_refused = false;
-    for diagnostic in diagnostics {
-        if let Some(header) = diagnostic.missing_header().filter(|name| is_known(name)) {
-            diagnostic.text = format!("{REFUSAL} <{header}>; run this kernel on a GPU");
-        }
-        // `__asm__` can only be warned about, because the system's headers use it too.
-        if diagnostic.parts().any(|part| part.text.contains(REFUSAL)) {
-            (diagnostic.severity, is_refused) = (Severity::Error, true);
-        }
-    }
-    is_refused
 }
 
 /// The paths in a rule for make, as `-MD` writes it.
@@ -202,7 +141,7 @@ fn prerequisites(rule: &str) -> Vec<PathBuf> {
 
 fn main_file(unit: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -> String {
     let mut text = String::new();
-    // Code for these is often kept from older cards, and would be a kernel that does nothing.
+    // Code that uses these is often kept from older cards, and would be a kernel that does nothing.
     let of_newer_cards = [
         "cuda/barrier",
         "cuda/pipeline",

@@ -1,6 +1,6 @@
 //! Finds the float in a conversion to an integer, from the tokens that the compiler blames.
 //!
-//! Usually they are the float itself. But g++ keeps no place for a constant, nor in a template for
+//! Usually they are the float itself. But g++ keeps no position for a constant, nor in a template for
 //! a reference or a unary operation, and then it blames the cast, assignment or call around it.
 
 use std::ops::RangeInclusive;

@@ -1,14 +1,15 @@
-//! Makes a kernel's bad address or division a fault of its launch, not the end of the process.
+//! Makes a kernel's illegal address or division by zero a fault of its launch, not the end of the process.
 //!
 //! A write to a shared buffer raises the same signal, and the [watch](super::watch) may let it go on.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
+use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
 
-use super::scheduler::Job;
-use super::watch::admits_write;
+use super::scheduler::BlockJob;
+use super::watch::WriteWatch;
 
 const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
 const HANDLER_STACK_BYTES: usize = 64 << 10;
@@ -23,18 +24,22 @@ pub(super) enum Crash {
 static EARLIER_HANDLERS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
 
 thread_local! {
-    static RUNNING: Cell<*mut Job> = const { Cell::new(null_mut()) };
+    static RUNNING: Cell<Option<(*mut BlockJob, *const WriteWatch)>> = const { Cell::new(None) };
     static CAUGHT: Cell<Option<Crash>> = const { Cell::new(None) };
     static HAS_HANDLER_STACK: () = give_handler_a_stack();
 }
 
 /// Calls `run`, which a crash ends early through the job's `abandon`.
-pub(super) fn caught_in(job: *mut Job, run: impl FnOnce()) -> Option<Crash> {
+pub(super) fn caught_in(
+    job: *mut BlockJob,
+    watch: &WriteWatch,
+    run: impl FnOnce(),
+) -> Option<Crash> {
     EARLIER_HANDLERS.get_or_init(|| SIGNALS.map(install));
     HAS_HANDLER_STACK.with(|()| {});
-    RUNNING.set(job);
+    RUNNING.set(Some((job, watch)));
     run();
-    RUNNING.set(null_mut());
+    RUNNING.set(None);
     CAUGHT.take()
 }
 
@@ -50,7 +55,7 @@ fn install(signal: c_int) -> libc::sigaction {
     }
 }
 
-/// For runaway recursion. Rust may have given the thread one, but too small for the watch.
+/// Runaway recursion leaves the handler no stack. Rust may have given the thread one, but too small for the watch.
 fn give_handler_a_stack() {
     // SAFETY: zeros are a valid record, and the new stack is never freed.
     unsafe {
@@ -64,17 +69,17 @@ fn give_handler_a_stack() {
     }
 }
 
-unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    // SAFETY: the system passes a valid record, and a running job outlives its kernel. Only the
-    // kernel's own stack is abandoned.
+type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    // SAFETY: the system passes a valid record, and a running job and its watch outlive the kernel.
+    // Only the kernel's own stack is abandoned. An earlier handler has the type that its flags say.
     unsafe {
-        let (job, is_from_processor) = (RUNNING.get(), (*info).si_code > 0);
-        if let Some(abandon) = job
-            .as_ref()
-            .filter(|_| is_from_processor)
-            .and_then(|j| j.abandon)
+        let is_from_processor = (*info).si_code > 0;
+        if let Some((job, watch)) = RUNNING.get().filter(|_| is_from_processor)
+            && let Some(abandon) = (*job).abandon
         {
-            if signal == libc::SIGSEGV && admits_write((*info).si_addr().addr()) {
+            if signal == libc::SIGSEGV && (*watch).admits_write((*info).si_addr().addr()) {
                 return;
             }
             CAUGHT.set(Some(match signal {
@@ -84,13 +89,23 @@ unsafe extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, _: *mut c
             }));
             abandon(job);
         }
-        // It is not a kernel's. The instruction fails again on return, for whoever had it before.
+        // The signal is the host program's. One such as a JVM goes on, so this handler must stay.
         let position = SIGNALS.iter().position(|&known| known == signal);
-        if let Some((earlier, position)) = EARLIER_HANDLERS.get().zip(position) {
-            libc::sigaction(signal, &earlier[position], null_mut());
-        }
-        if !is_from_processor {
-            libc::raise(signal);
+        let Some(earlier) = EARLIER_HANDLERS.get().and_then(|all| all.get(position?)) else {
+            return;
+        };
+        let handler = earlier.sa_sigaction;
+        let is_once = earlier.sa_flags & libc::SA_RESETHAND != 0;
+        if is_once || [libc::SIG_DFL, libc::SIG_IGN].contains(&handler) {
+            // An instruction fails again on return, and then gets the earlier action.
+            libc::sigaction(signal, earlier, null_mut());
+            if !is_from_processor {
+                libc::raise(signal);
+            }
+        } else if earlier.sa_flags & libc::SA_SIGINFO != 0 {
+            transmute::<usize, Handler>(handler)(signal, info, context);
+        } else {
+            transmute::<usize, unsafe extern "C" fn(c_int)>(handler)(signal);
         }
     }
 }

@@ -1,28 +1,27 @@
-//! A compiled program, loaded into this process.
+//! A compiled module, loaded into this process.
 
 use std::fs;
+use std::sync::Arc;
 
 use branchstat_base::error::AtPath;
 use branchstat_base::settings::temp_dir;
 use branchstat_base::{Error, Result};
-use branchstat_source::TranslationUnit;
-use branchstat_source::signature::Access;
-use branchstat_source::signature::{Layout, VariableType};
+use branchstat_source::signature::{Access, Layout, VariableType};
+use branchstat_source::{Environment, TranslationUnit};
 
 use super::LIMITS;
 use super::call_path::CallPaths;
-use super::compiler::Built;
-use super::scheduler::{Enter, Kernel, SharedSpan};
+use super::scheduler::{Enter, SharedSpan};
 use super::symbols::Symbols;
 use crate::backend::{Build, Region};
 use crate::protocol::{Interface, Prototype};
 
-const LIST_PLACES: &str = "branchstat_places";
+const LIST_PROBES: &str = "branchstat_probes";
 
-/// Mirrors `Place` in `cpu/counters.h`.
+/// Mirrors `Probe` in `cpu/counters.h`.
 #[repr(C)]
-struct Place {
-    next: *const Place,
+struct Probe {
+    next: *const Probe,
     words: *const u64,
     word_count: usize,
     drain: Drain,
@@ -31,17 +30,24 @@ struct Place {
 type Drain = unsafe extern "C" fn(totals: *mut u64);
 
 pub(crate) struct Library {
-    kernels: Vec<(String, Enter)>,
+    pub(super) kernels: Vec<(String, Enter)>,
     drains: Vec<Drain>,
-    shared: Vec<SharedSpan>,
-    call_paths: CallPaths,
-    has_deep_stack: bool,
+    pub(super) shared: Vec<SharedSpan>,
+    pub(super) call_paths: CallPaths,
+    /// Whether a size of stack was asked for.
+    pub(super) has_deep_stack: bool,
+    /// All of its code and data.
+    pub image: Region,
     _loaded: libloading::Library,
 }
 
 impl Library {
-    pub fn load(built: &Built, unit: &TranslationUnit, names: &[String]) -> Result<Build<Self>> {
-        let Built { bytes, environment } = built;
+    pub fn load(
+        bytes: &[u8],
+        environment: Environment,
+        unit: &TranslationUnit,
+        names: &[String],
+    ) -> Result<Build<Arc<Self>>> {
         // The loader shares a file that it has seen before, and each module needs its own variables.
         let file = tempfile::Builder::new()
             .prefix("branchstat-")
@@ -49,32 +55,24 @@ impl Library {
             .tempfile_in(temp_dir());
         let file = file.at("create a file in", &temp_dir())?;
         fs::write(file.path(), bytes).at("write", file.path())?;
-        // SAFETY: the library is the user's own program, which they asked to run.
+        // SAFETY: the library is the user's own code, which they asked to run.
         let loaded = unsafe { libloading::Library::new(file.path()) };
-        let loaded = loaded
-            .map_err(anyhow::Error::new)
-            .map_err(Error::other)
-            .at("load", file.path())?;
+        let loaded = loaded.map_err(anyhow::Error::new);
+        let loaded = loaded.map_err(Error::other).at("load", file.path())?;
 
         // SAFETY: `cpu/counters.h` defines the function with this type.
-        let list: unsafe extern "C" fn() -> *const Place = unsafe { symbol(&loaded, LIST_PLACES)? };
-        let (mut places, mut drains) = (Vec::new(), Vec::new());
+        let list: unsafe extern "C" fn() -> *const Probe = unsafe { symbol(&loaded, LIST_PROBES)? };
+        let (mut probe_ids, mut drains) = (Vec::new(), Vec::new());
         // SAFETY: the list and its words are static data, complete once the library has loaded.
         unsafe {
-            for place in std::iter::successors(list().as_ref(), |place| place.next.as_ref()) {
-                places.push(std::slice::from_raw_parts(place.words, place.word_count).to_vec());
-                drains.push(place.drain);
+            for probe in std::iter::successors(list().as_ref(), |probe| probe.next.as_ref()) {
+                probe_ids.push(std::slice::from_raw_parts(probe.words, probe.word_count).to_vec());
+                drains.push(probe.drain);
             }
         }
 
-        let symbols = Symbols::of(bytes, LIST_PLACES, list as usize as u64);
-        let Symbols {
-            base,
-            variables,
-            shared,
-            image,
-            heap,
-        } = symbols.map_err(Error::other)?;
+        let symbols = Symbols::of(bytes, LIST_PROBES, list as usize as u64);
+        let symbols = symbols.map_err(Error::other)?;
         let (declared, named): (_, Vec<_>) = named_variables(&loaded, unit)?.into_iter().unzip();
         // The host compiler has no constant memory, so only the source tells what is in it.
         let declarations = unit.declarations();
@@ -84,10 +82,11 @@ impl Library {
                 region.address == address && declarations.is_constant_memory(name)
             })
         };
-        let has_variables = variables
+        let has_variables = !symbols
+            .variables
             .iter()
-            .any(|(_, region)| !is_constant(region.address));
-        let heap_bytes = heap.map(|_| unit.heap_bytes()).transpose()?;
+            .all(|(_, at)| is_constant(at.address));
+        let heap_bytes = symbols.heap.map(|_| unit.heap_bytes()).transpose()?;
 
         let (mut kernels, mut prototypes) = (Vec::new(), Vec::new());
         for (number, name) in names.iter().enumerate() {
@@ -101,7 +100,7 @@ impl Library {
             kernels.push((name.clone(), enter));
             let parameters = Layout::decode_all(words);
             prototypes.push(Prototype {
-                access: Access::by_types(&parameters, has_variables || heap.is_some()),
+                access: Access::by_types(&parameters, has_variables || heap_bytes.is_some()),
                 heap_bytes,
                 parameters,
                 limits: LIMITS,
@@ -113,46 +112,36 @@ impl Library {
         let library = Self {
             kernels,
             drains,
-            shared,
-            call_paths: CallPaths::new(bytes, base),
+            shared: symbols.shared,
+            image: symbols.image,
+            call_paths: CallPaths::new(bytes, symbols.base),
             has_deep_stack: unit.stack_bytes().is_some(),
             _loaded: loaded,
         };
         // Static initialisers may have passed through a probe.
-        library.drain_counts(&mut vec![0; 2 * places.len()]);
+        library.drain_counts(&mut vec![0; 2 * probe_ids.len()]);
         Ok(Build {
-            code: library,
+            code: Arc::new(library),
             interface: Interface {
                 declined: None,
-                environment: environment.clone(),
+                environment,
                 kernels: prototypes,
-                probe_ids: places,
+                probe_ids,
                 variables: declared,
                 has_variables,
             },
-            variables,
+            variables: symbols.variables,
             named,
-            memory: vec![image],
-            heap,
+            memory: vec![symbols.image],
+            heap: symbols.heap,
         })
     }
 
-    pub(super) fn kernel(&self, number: usize) -> (&str, Kernel<'_>) {
-        let (name, enter) = &self.kernels[number];
-        let kernel = Kernel {
-            enter: *enter,
-            shared: &self.shared,
-            call_paths: &self.call_paths,
-            has_deep_stack: self.has_deep_stack,
-        };
-        (name, kernel)
-    }
-
-    pub fn place_count(&self) -> usize {
+    pub fn probe_count(&self) -> usize {
         self.drains.len()
     }
 
-    /// Moves the calling thread's counts into `totals`, which has two words for each place.
+    /// Moves the calling thread's counts into `totals`, which has two words for each probe.
     pub fn drain_counts(&self, totals: &mut [u64]) {
         for (drain, pair) in self.drains.iter().zip(totals.chunks_exact_mut(2)) {
             // SAFETY: it writes two words, and the library is still loaded.

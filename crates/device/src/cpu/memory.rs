@@ -7,30 +7,31 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Mutex, PoisonError};
 
-use branchstat_base::{Error, ErrorKind, Result};
+use branchstat_base::{Result, unavailable};
 
-use super::watch::Watch;
+use super::watch::WriteWatch;
 use crate::backend::{Region, address_taken};
 use crate::protocol::Placement;
 
-/// Enough for any vector type. A buffer of wider elements is aligned by its size.
+/// This is enough for any vector type. A buffer of wider elements is aligned by its size.
 const ALIGNMENT: usize = 16;
-/// As a float it is NaN, so a read of it shows too.
+/// As a float the padding is NaN, so a read of it shows too.
 const PADDING: u8 = 0xff;
 /// Stretches of addresses that systems leave empty. Shared buffers have their own, so that no run's
 /// buffer is in the way when a worker is to put one where another worker has it. All the devices of
 /// a process draw on them, since a hint that is taken would put a buffer among other memory.
 static FOR_RUNS: Mutex<Hints> = Mutex::new(Hints::new(1 << 44..1 << 45));
 static FOR_SHARED: Mutex<Hints> = Mutex::new(Hints::new(1 << 45..1 << 46));
-/// Not a power of two, as a bad offset often is.
+/// The distance between buffers. It is not a power of two, as a bad offset often is.
 const GAP: usize = (1 << 30) + (37 << 20);
 
 pub(super) struct Memory {
-    pub watch: Watch,
+    pub watch: WriteWatch,
     page: usize,
     total_bytes: usize,
-    /// By address.
+    /// Every buffer, by its address.
     buffers: BTreeMap<u64, Region>,
+    /// How many of the buffers have padding.
     padded: usize,
 }
 
@@ -63,7 +64,7 @@ impl Memory {
         // SAFETY: `sysconf` only reads settings.
         let setting = |name| unsafe { libc::sysconf(name) } as usize;
         Self {
-            watch: Watch::new(),
+            watch: WriteWatch::default(),
             page: setting(libc::_SC_PAGESIZE),
             total_bytes: setting(libc::_SC_PAGESIZE) * setting(libc::_SC_PHYS_PAGES),
             buffers: BTreeMap::new(),
@@ -110,10 +111,7 @@ impl Memory {
     }
 
     fn map(&mut self, bytes: usize, hint: usize) -> Result<Region> {
-        let refused = || {
-            let message = format!("there is not enough memory for a buffer of {bytes} bytes");
-            Error::new(ErrorKind::Unavailable, message)
-        };
+        let refused = || unavailable!("there is not enough memory for a buffer of {bytes} bytes");
         if bytes > self.total_bytes {
             return Err(refused());
         }
@@ -139,12 +137,20 @@ impl Memory {
     }
 
     pub fn free(&mut self, region: Region) {
-        self.buffers.remove(&region.address);
+        let region = self
+            .buffers
+            .remove(&region.address)
+            .expect("a buffer is freed once");
         self.padded -= usize::from(!region.bytes.is_multiple_of(ALIGNMENT));
         let pages = self.pages_of(region);
         self.watch.remove(pages.clone());
         // SAFETY: `map` mapped these pages, and the executor no longer uses them.
         unsafe { libc::munmap(pages.start as _, pages.len() + self.page) };
+    }
+
+    /// The buffer that starts at this address, or else the nearest before it.
+    pub fn before(&self, address: u64) -> Option<Region> {
+        self.buffers.range(..=address).next_back().map(|(_, &r)| r)
     }
 
     /// If this word points into a buffer whose padding has been written, mends that and says so.
@@ -183,9 +189,5 @@ impl Memory {
             _ => "it reached an address that is in no buffer, or ran out of stack (`stack_bytes`)"
                 .to_owned(),
         }
-    }
-
-    fn before(&self, address: u64) -> Option<Region> {
-        self.buffers.range(..=address).next_back().map(|(_, &r)| r)
     }
 }

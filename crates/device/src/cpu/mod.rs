@@ -21,8 +21,8 @@ mod undefined;
 mod watch;
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::{Duration, Instant};
 
 use branchstat_base::{Error, ErrorKind, Result};
@@ -35,11 +35,11 @@ use rand::rngs::Xoshiro256PlusPlus;
 use rand::seq::SliceRandom;
 
 use crate::api::shape::Limits;
-use crate::backend::{Backend, Build, Fill, Launches, Region, Writer};
-use crate::protocol::{Collected, Launch, Placement, Witness};
+use crate::backend::{Backend, Build, Fill, LaunchBatch, Region, Writer};
+use crate::protocol::{Collected, Launch, Placement};
 use crate::{DeviceInfo, DeviceKind};
 
-/// Those of an H100. The bytes match `DynamicShared::capacity` in `cpu/shared.h`.
+/// These are the limits of an H100. The bytes match `DynamicShared::capacity` in `cpu/shared.h`.
 const LIMITS: Limits = Limits {
     block_threads: 1024,
     shared_bytes: 227 * 1024,
@@ -51,6 +51,8 @@ const MAX_SHUFFLED_CHUNKS: u64 = 1 << 16;
 pub(crate) struct Cpu {
     compiler: Compiler,
     memory: Memory,
+    /// The libraries in which variables may lie.
+    libraries: Vec<Weak<Library>>,
     collected: Collected,
 }
 
@@ -70,20 +72,37 @@ impl Cpu {
         let cpu = Self {
             compiler,
             memory: Memory::new(),
+            libraries: Vec::new(),
             collected: Collected::default(),
         };
         Ok((cpu, info))
     }
+
+    /// The start of a region. It panics unless the region is within a buffer or a loaded library.
+    fn pointer(&self, region: Region) -> *mut u8 {
+        let holds = |whole: Region| {
+            let offset = region.address.checked_sub(whole.address);
+            offset.is_some_and(|offset| offset as usize + region.bytes <= whole.bytes)
+        };
+        let mut libraries = self.libraries.iter().filter_map(Weak::upgrade);
+        let is_in_buffer = self.memory.before(region.address).is_some_and(holds);
+        assert!(is_in_buffer || libraries.any(|library| holds(library.image)));
+        region.address as *mut u8
+    }
 }
 
 impl Backend for Cpu {
-    type Code = Library;
+    type Code = Arc<Library>;
 
     const WATCHES_WRITES: bool = true;
     const ALLOCATES_ZEROS: bool = true;
 
-    fn compile(&mut self, unit: &TranslationUnit, kernels: &[String]) -> Result<Build<Library>> {
-        Library::load(&self.compiler.compile(unit, kernels)?, unit, kernels)
+    fn compile(&mut self, unit: &TranslationUnit, kernels: &[String]) -> Result<Build<Self::Code>> {
+        let (bytes, environment) = self.compiler.compile(unit, kernels)?;
+        let build = Library::load(&bytes, environment, unit, kernels)?;
+        self.libraries.retain(|library| library.strong_count() > 0);
+        self.libraries.push(Arc::downgrade(&build.code));
+        Ok(build)
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Region> {
@@ -104,14 +123,14 @@ impl Backend for Cpu {
 
     fn fill(&mut self, fills: &[(Region, Fill)]) -> Result<()> {
         for &(region, fill) in fills {
-            let (to, bytes) = (pointer(region), region.bytes);
-            // SAFETY: a region is live memory of its size, and no kernel is running.
+            let (to, bytes) = (self.pointer(region), region.bytes);
+            // SAFETY: `pointer` has checked the regions, and no kernel is running.
             self.memory.watch.while_writable(region.address, || unsafe {
                 self.memory.mend_padding(region.address);
                 match fill {
                     Fill::Zeros => to.write_bytes(0, bytes),
                     Fill::Bytes(from) => to.copy_from(from[..bytes].as_ptr(), bytes),
-                    Fill::CopyOf(from) => to.copy_from(pointer(from), bytes.min(from.bytes)),
+                    Fill::CopyOf(from) => to.copy_from(self.pointer(from), bytes.min(from.bytes)),
                 }
             });
         }
@@ -120,34 +139,32 @@ impl Backend for Cpu {
 
     fn read(&mut self, region: Region) -> Result<Vec<u8>> {
         // SAFETY: as in `fill`, and every region is filled when it is made.
-        Ok(unsafe { std::slice::from_raw_parts(pointer(region), region.bytes) }.to_vec())
+        Ok(unsafe { std::slice::from_raw_parts(self.pointer(region), region.bytes) }.to_vec())
     }
 
     /// The blocks of all the launches form one list, from which each core takes a chunk at a time.
-    fn launch(&mut self, library: &Library, launches: &Launches) -> Result<Vec<(usize, Error)>> {
-        let words = 2 * library.place_count();
-        let end = launches.slots.iter().max().map_or(0, |last| last + words);
+    fn launch(&mut self, library: &Self::Code, batch: &LaunchBatch) -> Result<Vec<(usize, Error)>> {
+        let words = 2 * library.probe_count();
+        let end = batch.slots.iter().max().map_or(0, |last| last + words);
         let counts = &mut self.collected.counts;
         counts.resize(end.max(counts.len()), 0);
         let outcome = Mutex::new((&mut self.collected, BTreeMap::new()));
         let outcome_so_far = || outcome.lock().expect("no holder panics");
 
-        let (name, kernel) = library.kernel(launches.kernel);
-        let (blocks, count) = (launches.geometry.blocks(), launches.slots.len() as u64);
+        let (blocks, count) = (batch.geometry.blocks(), batch.slots.len() as u64);
         let cores = blocks
             .saturating_mul(count)
             .min(rayon::current_num_threads() as u64);
-        // Small enough to even out the cores, and large enough that taking one costs nothing.
-        let chunks = if launches.order == 0 {
-            cores * 16
-        } else {
-            MAX_SHUFFLED_CHUNKS
+        // Chunks are small enough to even out the cores, and so large that taking one costs nothing.
+        let chunks = match batch.order {
+            0 => cores * 16,
+            _ => MAX_SHUFFLED_CHUNKS,
         };
         let chunks_each = chunks
             .div_ceil(count)
             .clamp(blocks.div_ceil(scheduler::MAX_BLOCKS), blocks);
-        let mut shuffled = Vec::from_iter((0..chunks_each).take_while(|_| launches.order != 0));
-        shuffled.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(launches.order));
+        let mut shuffled = Vec::from_iter((0..chunks_each).take_while(|_| batch.order != 0));
+        shuffled.shuffle(&mut Xoshiro256PlusPlus::seed_from_u64(batch.order));
         let (chunk, next) = (blocks.div_ceil(chunks_each), AtomicU64::new(0));
         let work = || {
             let taken = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
@@ -157,37 +174,13 @@ impl Backend for Cpu {
                 if outcome_so_far().1.contains_key(&launch) {
                     continue;
                 }
-                let (arguments, blocks) =
-                    (launches.arguments(launch), first..blocks.min(first + chunk));
-                let slot = launches.slots[launch];
-                let keep = |record: &[u64]| {
-                    let (place, block, thread, values) = (
-                        record[0] as usize,
-                        record[1],
-                        record[2] as u32,
-                        record[4..].to_vec(),
-                    );
-                    outcome_so_far().0.witnesses.push(Witness {
-                        slot,
-                        position: place,
-                        block,
-                        thread,
-                        values,
-                    });
-                };
-                let ran = scheduler::run(
-                    kernel,
-                    launches.geometry,
-                    arguments,
-                    blocks,
-                    launches.order,
-                    &self.memory,
-                    keep,
-                );
+                let (blocks, mut kept) = (first..blocks.min(first + chunk), Vec::new());
+                let ran = scheduler::run(library, batch, launch, blocks, &self.memory, &mut kept);
                 let (collected, faults) = &mut *outcome_so_far();
-                library.drain_counts(&mut collected.counts[slot..][..words]);
+                collected.witnesses.append(&mut kept);
+                library.drain_counts(&mut collected.counts[batch.slots[launch]..][..words]);
                 if let Err(error) = ran {
-                    faults.insert(launch, error.within(format_args!("in `{name}`")));
+                    faults.insert(launch, error);
                 }
             }
         };
@@ -196,13 +189,12 @@ impl Backend for Cpu {
             work();
         });
         let (collected, mut faults) = outcome.into_inner().expect("no holder panics");
-        for (launch, &slot) in launches.slots.iter().enumerate() {
-            let arguments = launches.arguments(launch).iter();
-            // Every buffer's padding is mended, though only one overrun is reported.
-            let overruns = arguments.filter_map(|&word| self.memory.mend_padding(word));
-            if let Some(overrun) = Vec::from_iter(overruns).pop() {
-                let error = Error::new(ErrorKind::Fault, format!("in `{name}`: {overrun}"));
-                faults.entry(launch).or_insert(error);
+        for (launch, &slot) in batch.slots.iter().enumerate() {
+            for &word in batch.arguments(launch) {
+                if let Some(overrun) = self.memory.mend_padding(word) {
+                    let error = Error::new(ErrorKind::Fault, overrun);
+                    faults.entry(launch).or_insert(error);
+                }
             }
             // A crash may come between the adding of hits and of visits.
             if faults.contains_key(&launch) {
@@ -211,7 +203,9 @@ impl Backend for Cpu {
                 }
             }
         }
-        Ok(faults.into_iter().collect())
+        let (name, _) = &library.kernels[batch.kernel];
+        let named = |(at, error): (_, Error)| (at, error.within(format_args!("in `{name}`")));
+        Ok(faults.into_iter().map(named).collect())
     }
 
     fn set_writer(&mut self, writer: Writer) {
@@ -220,7 +214,7 @@ impl Backend for Cpu {
 
     /// This spares the launch a signal, at which a debugger would stop.
     fn expect_write(&mut self, region: Region) {
-        watch::admits_write(region.address as usize);
+        self.memory.watch.admits_write(region.address as usize);
     }
 
     fn undo_watched_writes(&mut self) {
@@ -232,16 +226,13 @@ impl Backend for Cpu {
     }
 
     fn discard(&mut self, launch: &Launch) {
-        let Collected {
-            counts, witnesses, ..
-        } = &mut self.collected;
         let own = launch.slot..launch.slot + launch.slot_words;
-        counts
-            .iter_mut()
-            .take(own.end)
-            .skip(own.start)
-            .for_each(|count| *count = 0);
-        witnesses.retain(|witness| !own.contains(&witness.slot));
+        if let Some(counts) = self.collected.counts.get_mut(own.clone()) {
+            counts.fill(0);
+        }
+        self.collected
+            .witnesses
+            .retain(|witness| !own.contains(&witness.slot));
     }
 
     fn take_written(&mut self) -> Vec<u64> {
@@ -258,8 +249,4 @@ impl Backend for Cpu {
         collected.counts.resize(words, 0);
         Ok(collected)
     }
-}
-
-fn pointer(region: Region) -> *mut u8 {
-    region.address as *mut u8
 }

@@ -41,9 +41,8 @@ pub(super) struct NanEditor {
 }
 
 impl NanEditor {
-    /// From the compiler's predefined macros. `None` unless it compiles for x86-64.
-    pub fn for_compiler(macros: &str) -> Option<Self> {
-        let has = |name: &str| macros.contains(&format!("#define {name} "));
+    /// `has` tells which macros the compiler defines. There is an editor only for x86-64.
+    pub fn for_compiler(has: impl Fn(&str) -> bool) -> Option<Self> {
         let has_own_register = !has("__clang__");
         let vectors = match has("__AVX__") {
             true if has("__AVX512DQ__") && has_own_register => Vectors::Avx512,
@@ -92,7 +91,7 @@ impl NanEditor {
         text + CONSTANTS
     }
 
-    /// For one number. It changes the flags, but later arithmetic need not wait for it.
+    /// The fix for one number. It changes the flags, but later arithmetic need not wait for it.
     fn if_nan(self, fix: Fix, register: &str) -> String {
         let prefix = if self.vectors == Vectors::Sse {
             ""
@@ -107,7 +106,7 @@ impl NanEditor {
         )
     }
 
-    /// They change no flags, and take no branch.
+    /// The fix for a whole register. It changes no flags, and takes no branch.
     fn instructions(self, fix: Fix, r: &str) -> String {
         let (nan, sign) = (".Lbranchstat_nan(%rip)", ".Lbranchstat_sign(%rip)");
         let (width, number) = r.split_at("%xmm".len());
@@ -263,7 +262,7 @@ fn may_read_flags(following: &[Line]) -> bool {
 
 #[test]
 fn only_the_last_result_of_a_chain_is_fixed() {
-    let editor = NanEditor::for_compiler("#define __x86_64__ 1#define __AVX__ 1").unwrap();
+    let editor = NanEditor::for_compiler(|name| ["__x86_64__", "__AVX__"].contains(&name)).unwrap();
     let assembly = "\tvmulss\t%xmm1, %xmm2, %xmm1\n\tvaddss\t%xmm1, %xmm11, %xmm1\n\
         \tvmovss\t%xmm1, (%rax)\n\tvaddsd\t%xmm3, %xmm3, %xmm3\n\tcall\terf@PLT\n";
     let edited = editor.edited(assembly);

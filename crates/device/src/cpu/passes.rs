@@ -1,22 +1,25 @@
 //! From preprocessed source to a shared library that computes what a GPU would.
 
 use std::fs;
-use std::path::Path;
 
-use branchstat_base::Result;
+use branchstat_base::cleanup::Scratch;
+use branchstat_base::diagnostics::{Diagnostic, Severity};
 use branchstat_base::error::AtPath;
+use branchstat_base::{ErrorKind, Result};
+use branchstat_source::is_known;
 
 use super::conversion::Search;
 use super::nan::NanEditor;
 use super::preprocessed::Preprocessed;
+use super::toolchain::Toolchain;
 use super::undefined::{Rewriting, TOKENS_FILE};
 use super::{call_path, undefined};
 
-pub(super) const PREPROCESSED: &str = "branchstat_program.ii";
-pub(super) const LIBRARY: &str = "branchstat_program.so";
-const ASSEMBLY: &str = "branchstat_program.s";
+pub(super) const PREPROCESSED: &str = "branchstat_module.ii";
+pub(super) const LIBRARY: &str = "branchstat_module.so";
+const ASSEMBLY: &str = "branchstat_module.s";
 
-/// Part of the cache's key, since they decide the code as much as the headers do.
+/// These sources are part of the cache's key, since they decide the code as much as the headers do.
 pub(super) const SOURCES: [&str; 6] = [
     include_str!("call_path.rs"),
     include_str!("conversion.rs"),
@@ -26,36 +29,81 @@ pub(super) const SOURCES: [&str; 6] = [
     include_str!("undefined.rs"),
 ];
 
+/// The options that change no result, and that only a whole build takes.
+const BUILD_OPTIONS: &[&str] = &[
+    "-Wno-invalid-offsetof",
+    // As on a GPU, `new` gives null when the heap is full.
+    "-fcheck-new",
+    // `order.rs` puts arguments in braces.
+    "-Wno-narrowing",
+    // Headers that include each other twice with no guards have errors without end.
+    "-fmax-errors=200",
+    "-fdiagnostics-color=never",
+];
+
+/// The mark of a diagnostic by which one of our headers refuses a feature, as in `cpu/refuse.h`.
+const REFUSAL: &str = "the CPU back end lacks";
+
 const SANITIZER: &str =
     "-fsanitize=shift-exponent,float-cast-overflow,integer-divide-by-zero,return";
 
 /// What came of one call of the compiler.
-pub(super) struct Compiled {
-    pub is_built: bool,
-    pub log: String,
+pub(super) struct CompilerOutput {
+    is_built: bool,
+    log: String,
+}
+
+impl CompilerOutput {
+    /// Why the source cannot be used, if it cannot: it is wrong, or needs what the CPU lacks.
+    pub fn rejection(&self) -> Option<(ErrorKind, Vec<Diagnostic>)> {
+        let mut kind = (!self.is_built).then_some(ErrorKind::Compile);
+        let mut diagnostics = Diagnostic::all(&self.log);
+        for diagnostic in &mut diagnostics {
+            if let Some(header) = diagnostic.missing_header().filter(|name| is_known(name)) {
+                diagnostic.text = format!("{REFUSAL} <{header}>; run this kernel on a GPU");
+            }
+            // `__asm__` can only be warned about, because the system's headers use it too.
+            if diagnostic.parts().any(|part| part.text.contains(REFUSAL)) {
+                (diagnostic.severity, kind) = (Severity::Error, Some(ErrorKind::Unsupported));
+            }
+        }
+        Some((kind?, diagnostics))
+    }
 }
 
 pub(super) struct Passes<'a> {
-    pub folder: &'a Path,
-    /// The compiler's predefined macros.
-    pub macros: &'a str,
-    /// Runs the compiler in the folder, with these further arguments.
-    pub compiler: &'a dyn Fn(&[&str]) -> Result<Compiled>,
+    toolchain: &'a Toolchain,
+    folder: &'a Scratch,
+    nan_editor: Option<NanEditor>,
+    /// clang cannot warn of its sanitizer's checks, so under it each one that fails ends the run.
+    is_clang: bool,
 }
 
-impl Passes<'_> {
-    /// Makes [`LIBRARY`] of [`PREPROCESSED`].
-    pub fn run(&self) -> Result<Compiled> {
-        let text = self.read(PREPROCESSED)?;
-        let program = Preprocessed::of(&text);
-        let mut rewriting = Rewriting::of(&program);
-        self.write(TOKENS_FILE, &rewriting.tokens_file())?;
+impl<'a> Passes<'a> {
+    pub fn new(toolchain: &'a Toolchain, folder: &'a Scratch) -> Self {
+        Self {
+            toolchain,
+            folder,
+            nan_editor: NanEditor::for_compiler(|name| toolchain.defines(name)),
+            is_clang: toolchain.defines("__clang__"),
+        }
+    }
 
-        let options = self.options(&program);
+    /// Makes [`LIBRARY`] of [`PREPROCESSED`].
+    pub fn run(&self) -> Result<CompilerOutput> {
+        let text = self.read_text(PREPROCESSED)?;
+        let code = Preprocessed::of(&text);
+        let mut rewriting = Rewriting::of(&code);
+        self.folder.write(TOKENS_FILE, &rewriting.tokens_file())?;
+
+        let mut options = vec![SANITIZER, "-fno-sanitize-recover=all", "-S", "-o", ASSEMBLY];
+        if call_path::is_needed_by(&code) {
+            options.extend(call_path::options(self.is_clang));
+        }
         let mut compiled = self.assembly_of(&mut rewriting, Search::First, &options)?;
         if compiled.is_built
-            && self.can_survey()
-            && undefined::checks_conversions(&self.read(ASSEMBLY)?)
+            && !self.is_clang
+            && undefined::checks_conversions(&self.read_text(ASSEMBLY)?)
         {
             // Only without the sanitizer does the compiler point to a constant that is out of range.
             let folding = ["-fsyntax-only", "-fno-trapping-math"];
@@ -67,8 +115,9 @@ impl Passes<'_> {
             return Ok(compiled);
         }
 
-        if let Some(editor) = NanEditor::for_compiler(self.macros) {
-            self.write(ASSEMBLY, &editor.edited(&self.read(ASSEMBLY)?))?;
+        if let Some(editor) = self.nan_editor {
+            self.folder
+                .write(ASSEMBLY, &editor.edited(&self.read_text(ASSEMBLY)?))?;
         }
         let linker = "-Wl,-z,defs,--wrap=sincosf";
         let mut linked = self.compile(&["-shared", linker, ASSEMBLY, "-o", LIBRARY])?;
@@ -79,21 +128,27 @@ impl Passes<'_> {
     }
 
     /// Runs the compiler with the options that every call must share.
-    pub fn compile(&self, arguments: &[&str]) -> Result<Compiled> {
-        let editor = NanEditor::for_compiler(self.macros);
-        (self.compiler)(&[editor.map_or(&[][..], NanEditor::options), arguments].concat())
+    pub fn compile(&self, arguments: &[&str]) -> Result<CompilerOutput> {
+        let mut command = self.toolchain.start(self.folder);
+        command.args(BUILD_OPTIONS);
+        command.args(self.nan_editor.map_or(&[][..], NanEditor::options));
+        let output = self.folder.output_of(command.args(arguments))?;
+        Ok(CompilerOutput {
+            is_built: output.status.success(),
+            log: String::from_utf8_lossy(&output.stderr).into_owned(),
+        })
     }
 
-    /// An edit that does not compile is dropped, so none is ever why a program fails to load.
+    /// An edit that does not compile is dropped, so none is ever why a module fails to load.
     fn assembly_of(
         &self,
         rewriting: &mut Rewriting,
         search: Search,
         options: &[&str],
-    ) -> Result<Compiled> {
+    ) -> Result<CompilerOutput> {
         // Without optimising, the compiler keeps every check, and is soon done.
         let survey = [SANITIZER, "-O0", "-S", "-o", ASSEMBLY];
-        while self.can_survey() {
+        while !self.is_clang {
             let surveyed = self.compile_text(&rewriting.survey(), &survey)?;
             if surveyed.is_built {
                 rewriting.learn(&surveyed.log, search);
@@ -114,33 +169,17 @@ impl Passes<'_> {
         }
     }
 
-    /// clang cannot warn of its sanitizer's checks, so under it each one that fails ends the run.
-    fn can_survey(&self) -> bool {
-        !self.macros.contains("__clang__")
-    }
-
-    fn options(&self, program: &Preprocessed) -> Vec<&'static str> {
-        let mut options = vec![SANITIZER, "-fno-sanitize-recover=all"];
-        if call_path::is_needed_by(program) {
-            options.extend(call_path::options(self.macros));
-        }
-        options.extend(["-S", "-o", ASSEMBLY]);
-        options
-    }
-
-    fn compile_text(&self, text: &str, options: &[&str]) -> Result<Compiled> {
-        self.write(PREPROCESSED, text)?;
+    fn compile_text(&self, text: &str, options: &[&str]) -> Result<CompilerOutput> {
+        self.folder.write(PREPROCESSED, text)?;
         self.compile(&[options, &[PREPROCESSED]].concat())
     }
 
-    fn read(&self, name: &str) -> Result<String> {
-        let path = self.folder.join(name);
-        let bytes = fs::read(&path).at("read", &path)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    pub fn read(&self, name: &str) -> Result<Vec<u8>> {
+        let path = self.folder.path().join(name);
+        fs::read(&path).at("read", &path)
     }
 
-    fn write(&self, name: &str, text: &str) -> Result<()> {
-        let path = self.folder.join(name);
-        fs::write(&path, text).at("write", &path)
+    pub fn read_text(&self, name: &str) -> Result<String> {
+        Ok(String::from_utf8_lossy(&self.read(name)?).into_owned())
     }
 }

@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 use branchstat_source::lex;
 use regex::Regex;
 
-/// The line of a main file at which the back end's own headers end and the program begins.
-pub(super) const BEGINNING: &str = "#pragma branchstat program\n";
+/// The line of a main file at which the back end's own headers end and the user's code begins.
+pub(super) const BEGINNING: &str = "#pragma branchstat user_code\n";
 
 /// The compiler tells no columns apart beyond 4,096, so a longer line is continued in pieces.
 const MAX_COLUMNS: usize = 3000;
@@ -16,7 +16,7 @@ pub(super) const PIECE: u32 = 1 << 24;
 const MAX_LINE: u32 = i32::MAX as u32;
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) struct Place<'text> {
+pub(super) struct SourcePosition<'text> {
     /// In quotes, as the preprocessor spells it.
     pub file: &'text str,
     pub line: u32,
@@ -26,7 +26,7 @@ pub(super) struct Place<'text> {
 /// A token, or a whole `#pragma`.
 pub(super) struct Token<'text> {
     pub text: &'text str,
-    pub place: Place<'text>,
+    pub position: SourcePosition<'text>,
 }
 
 pub(super) struct Preprocessed<'text> {
@@ -39,75 +39,76 @@ impl<'text> Preprocessed<'text> {
         static MARKER: LazyLock<Regex> = LazyLock::new(|| {
             Regex::new(r#"^# (\d+) (".*")( [12])?( 3)?"#).expect("a valid pattern")
         });
-        let (headers, program) = text.split_once(BEGINNING).unwrap_or((text, ""));
-        let mut place = Place {
+        let (headers, code) = text.split_once(BEGINNING).unwrap_or((text, ""));
+        let mut position = SourcePosition {
             file: "\"\"",
             line: 1,
             is_system: false,
         };
         let mut tokens: Vec<Token> = Vec::new();
-        let (mut lexed, mut last) = (lex(program), 0..0);
+        let (mut lexed, mut last) = (lex(code), 0..0);
         while let Some(token) = lexed.next() {
             let mut range = token.start..token.end();
             if token.text == "\n" {
-                place.line += 1;
+                position.line += 1;
                 continue;
             }
             if token.text == "#" {
                 let line_end = lexed.find(|token| token.text == "\n");
-                range.end = line_end.map_or(program.len(), |end| end.start);
-                if let Some(marker) = MARKER.captures(&program[range.clone()]) {
-                    place.line = marker[1].parse().unwrap_or(1);
-                    place.file = marker.get(2).map_or(place.file, |file| file.as_str());
+                range.end = line_end.map_or(code.len(), |end| end.start);
+                if let Some(marker) = MARKER.captures(&code[range.clone()]) {
+                    position.line = marker[1].parse().unwrap_or(1);
+                    position.file = marker.get(2).map_or(position.file, |file| file.as_str());
                     // Otherwise the flag is for a system's macro that the same file uses.
                     if marker.get(3).is_some() {
-                        place.is_system = marker.get(4).is_some();
+                        position.is_system = marker.get(4).is_some();
                     }
                     continue;
                 }
-            } else if last.end == range.start && are_one_token(&program[last.clone()], token.text) {
+            } else if last.end == range.start && are_one_token(&code[last.clone()], token.text) {
                 range.start = last.start;
                 tokens.pop();
             }
-            let text = &program[range.clone()];
-            tokens.push(Token { text, place });
-            place.line +=
+            let text = &code[range.clone()];
+            tokens.push(Token { text, position });
+            position.line +=
                 (token.text.matches('\n').count() + usize::from(token.text == "#")) as u32;
             last = range;
         }
         Self { headers, tokens }
     }
 
-    /// The whole text again, with each token spelt and placed as `edit` says.
+    /// The whole text again, with each token spelt and positioned as `edit` says.
     pub fn text<Spelling: AsRef<str>>(
         &self,
-        mut edit: impl FnMut(usize, &Token<'text>) -> (Spelling, Place<'text>),
+        mut edit: impl FnMut(usize, &Token<'text>) -> (Spelling, SourcePosition<'text>),
     ) -> String {
         let mut text = self.headers.to_owned();
-        let (mut previous, mut line, mut line_start) = (None::<Place>, 0, 0);
+        let (mut previous, mut line, mut line_start) = (None::<SourcePosition>, 0, 0);
         for (index, token) in self.tokens.iter().enumerate() {
-            let (spelling, place) = edit(index, token);
+            let (spelling, position) = edit(index, token);
             let is_pragma = token.text.starts_with('#');
-            let is_same_line = previous == Some(place) && !is_pragma;
+            let is_same_line = previous == Some(position) && !is_pragma;
             if is_same_line && (text.len() - line_start < MAX_COLUMNS || line > MAX_LINE - PIECE) {
                 text.push(' ');
             } else {
-                let follows = previous
-                    .is_some_and(|previous| (previous.file, line + 1) == (place.file, place.line));
+                let follows = previous.is_some_and(|previous| {
+                    (previous.file, line + 1) == (position.file, position.line)
+                });
                 line = if is_same_line {
                     line + PIECE
                 } else {
-                    place.line
+                    position.line
                 };
                 text.push('\n');
                 if !follows {
-                    let flag = if place.is_system { " 3" } else { "" };
-                    _ = writeln!(text, "# {line} {}{flag}", place.file);
+                    let flag = if position.is_system { " 3" } else { "" };
+                    _ = writeln!(text, "# {line} {}{flag}", position.file);
                 }
                 line_start = text.len();
             }
             text += spelling.as_ref();
-            previous = Some(place).filter(|_| !is_pragma && !token.text.contains('\n'));
+            previous = Some(position).filter(|_| !is_pragma && !token.text.contains('\n'));
         }
         text + "\n"
     }
@@ -145,9 +146,9 @@ fn are_one_token(first: &str, second: &str) -> bool {
 
 #[test]
 fn tokens_keep_their_spelling_and_their_lines() {
-    let program = "# 5 \"a.cu\" 1\nx <<= L'a' >> f(y...);\n#pragma unroll\nR\"(\n# 1 \"b\")\" z\n";
-    let text = format!("int a;\n{BEGINNING}{program}");
-    let again = Preprocessed::of(&text).text(|_, token| (token.text, token.place));
+    let code = "# 5 \"a.cu\" 1\nx <<= L'a' >> f(y...);\n#pragma unroll\nR\"(\n# 1 \"b\")\" z\n";
+    let text = format!("int a;\n{BEGINNING}{code}");
+    let again = Preprocessed::of(&text).text(|_, token| (token.text, token.position));
     let expected = "int a;\n\n# 5 \"a.cu\"\nx <<= L'a' >> f ( y ... ) ;\n#pragma unroll\n\
         # 7 \"a.cu\"\nR\"(\n# 1 \"b\")\"\n# 8 \"a.cu\"\nz\n";
     assert_eq!(again, expected);

@@ -1,4 +1,4 @@
-//! Inline PTX of one instruction that reads a lane's place, a clock or a field of bits, as a call
+//! Inline PTX of one instruction that reads a lane's position, a clock or a field of bits, as a call
 //! into `cpu/ptx.h`. Any other stays as it is, to be refused.
 
 use std::sync::LazyLock;

@@ -1,4 +1,4 @@
-//! A program's variables, found in its library's symbol table so that static ones are among them.
+//! A module's variables, found in its library's symbol table so that static ones are among them.
 
 use std::sync::LazyLock;
 

@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use branchstat_base::cleanup::Scratch;
 use branchstat_base::files::content_hash;
-use branchstat_base::{Error, ErrorKind, Result};
+use branchstat_base::{Error, Result, settings, unavailable};
 use regex::Regex;
 
 use crate::cache::dependency::{Dependency, Stamp};
@@ -15,17 +15,17 @@ use crate::cache::dependency::{Dependency, Stamp};
 const INQUIRY: [&str; 6] = ["-v", "-dM", "-E", "-x", "c++", "-"];
 /// What g++ adds to its own options, on x86-64 and on AArch64.
 const ADDED_BY_GCC: [&str; 3] = ["-shared-libgcc", "-mlittle-endian", "-mabi=lp64"];
-/// A program in `CXX` that is at most this large may be a script, and is known by its contents.
+/// An executable in `CXX` that is at most this large may be a script, and is known by its contents.
 const MAX_SCRIPT_BYTES: u64 = 1 << 16;
 
 pub(super) struct Toolchain {
-    /// The program and any arguments, as in `CXX="ccache g++"`, and then our own options.
+    /// The executable and any arguments, as in `CXX="ccache g++"`, and then our own options.
     command: Vec<String>,
     pub version: String,
     /// A hash of all that it says of itself, which includes what `-march=native` means here.
     pub identity: String,
     /// Its predefined macros, as `#define` lines.
-    pub macros: String,
+    macros: String,
     /// The options that `CXX` or a wrapper script adds, without any absolute paths.
     pub user_options: Vec<String>,
     /// Where it looks for headers, in order.
@@ -37,15 +37,14 @@ pub(super) struct Toolchain {
 impl Toolchain {
     /// The compiler in `CXX`, or else `c++`. It is always given `options`.
     pub fn find(options: &[&str]) -> Result<Self> {
-        let chosen = std::env::var("CXX").unwrap_or_default();
+        let chosen = settings::CXX.text().unwrap_or_default();
         let name = Some(chosen.trim()).filter(|name| !name.is_empty());
         let name = name.unwrap_or("c++");
         let unusable = |cause: &dyn std::fmt::Display| {
-            let message = format!(
+            unavailable!(
                 "the CPU back end needs a C++ compiler, and `{name}` does not run: {cause}. \
                  Install one (on Debian, `apt install g++`), or set CXX to yours"
-            );
-            Error::new(ErrorKind::Unavailable, message)
+            )
         };
         let words = Vec::from_iter(name.split_whitespace().map(str::to_owned));
         let mut command = words.clone();
@@ -59,18 +58,19 @@ impl Toolchain {
         let output = output.map_err(|error| unusable(&error))?;
         let log = String::from_utf8_lossy(&output.stderr);
         if !output.status.success() {
-            let complaint = log.lines().find(|line| line.contains("error"));
-            return Err(unusable(&complaint.unwrap_or(log.trim())));
+            // Without `-v`, the compiler says only what is wrong.
+            let output = scratch.output_of(start(&command, &scratch).args(&INQUIRY[1..]))?;
+            return Err(unusable(&String::from_utf8_lossy(&output.stderr).trim()));
         }
 
         let macros = String::from_utf8_lossy(&output.stdout);
         let mut macros: Vec<_> = macros.lines().collect();
         macros.sort_unstable();
-        let programs = words.iter().filter_map(|word| which::which(word).ok());
-        let programs = Vec::from_iter(programs.filter_map(|path| Executable::at(&path)));
-        let identity = (&words, &programs, &macros, without_working_folder(&log));
+        let executables = words.iter().filter_map(|word| which::which(word).ok());
+        let executables = Vec::from_iter(executables.filter_map(|path| Executable::at(&path)));
+        let identity = (&words, &executables, &macros, without_working_folder(&log));
         let added = added_options(&log, options).unwrap_or_else(|| {
-            let scripts = programs.iter().filter_map(Executable::as_option);
+            let scripts = executables.iter().filter_map(Executable::as_option);
             let given = words.iter().skip_while(|word| !word.starts_with('-'));
             scripts.chain(given.cloned()).collect()
         });
@@ -98,6 +98,10 @@ impl Toolchain {
         start(&self.command, scratch)
     }
 
+    pub fn defines(&self, name: &str) -> bool {
+        self.macros.contains(&format!("#define {name} "))
+    }
+
     /// Notes a header that the compiler has read.
     pub fn dependency(&self, path: PathBuf) -> Result<Dependency> {
         let searched = self.include_folders.iter();
@@ -112,7 +116,9 @@ impl Toolchain {
 fn start(words: &[String], scratch: &Scratch) -> Command {
     let mut command = Command::new(&words[0]);
     command.current_dir(scratch.path());
-    // Its messages are parsed, so they must not be translated.
+    // A worker may have been given this library to preload.
+    command.env_remove("LD_PRELOAD");
+    // The compiler's messages are parsed, so they must not be translated.
     command
         .args(&words[1..])
         .env("LC_ALL", "C")
@@ -120,7 +126,7 @@ fn start(words: &[String], scratch: &Scratch) -> Command {
     command
 }
 
-/// A program that `CXX` names.
+/// An executable that `CXX` names.
 #[derive(serde::Serialize)]
 enum Executable {
     /// The hash of its text.

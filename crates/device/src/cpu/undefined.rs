@@ -13,14 +13,14 @@ use regex::Regex;
 
 use super::conversion;
 use super::conversion::Search;
-use super::preprocessed::{Place, Preprocessed, Token, partner};
+use super::preprocessed::{Preprocessed, SourcePosition, Token, partner};
 
 /// The file that a survey seems to come from. It has a line for each token, so the line numbers in
 /// a warning are those of tokens.
 pub(super) const TOKENS_FILE: &str = "branchstat_tokens";
 const QUOTED_TOKENS_FILE: &str = "\"branchstat_tokens\"";
 
-/// Goes in front of the program in a main file.
+/// This goes in front of the user's code in a main file.
 pub(super) const WARNINGS: &str = r#"
 #if !defined(__clang__)
 extern "C" {
@@ -70,28 +70,28 @@ impl Edit {
     }
 }
 
-/// A program, and the edits to be made to it.
+/// Preprocessed code, and the edits to be made to it.
 pub(super) struct Rewriting<'a> {
-    program: &'a Preprocessed<'a>,
+    code: &'a Preprocessed<'a>,
     edits: BTreeSet<Edit>,
 }
 
 impl<'a> Rewriting<'a> {
-    pub fn of(program: &'a Preprocessed<'a>) -> Self {
-        let edits = long_doubles(&program.tokens).collect();
-        Self { program, edits }
+    pub fn of(code: &'a Preprocessed<'a>) -> Self {
+        let edits = long_doubles(&code.tokens).collect();
+        Self { code, edits }
     }
 
     /// The text to build.
     pub fn text(&self) -> String {
-        self.placed(|_, token| token.place)
+        self.positioned(|_, token| token.position)
     }
 
     /// The text to compile for the messages that `learn` and `give_up_on_errors` read.
     pub fn survey(&self) -> String {
-        self.placed(|index, token| match token.place.is_system {
-            true => token.place,
-            false => Place {
+        self.positioned(|index, token| match token.position.is_system {
+            true => token.position,
+            false => SourcePosition {
                 file: QUOTED_TOKENS_FILE,
                 line: index as u32 + 1,
                 is_system: false,
@@ -101,12 +101,12 @@ impl<'a> Rewriting<'a> {
 
     /// The compiler shows which lines a warning covers only if it can read them.
     pub fn tokens_file(&self) -> String {
-        "_\n".repeat(self.program.tokens.len())
+        "_\n".repeat(self.code.tokens.len())
     }
 
     /// Adds an edit for each operation that the warnings of a survey point to.
     pub fn learn(&mut self, log: &str, search: Search) {
-        let tokens = &self.program.tokens;
+        let tokens = &self.code.tokens;
         let bit_fields = bit_fields(tokens);
         // A bit field promotes by its width, which a function's parameter would lose.
         let is_bit_field = |end: usize| {
@@ -115,10 +115,10 @@ impl<'a> Rewriting<'a> {
                 .find(|&text| text != ")")
                 .is_some_and(|name| bit_fields.contains(name))
         };
-        for (message, pivot, range) in messages(log, tokens.len()) {
+        for (finding, pivot, range) in findings(log, tokens.len()) {
             let range = conversion::expression(tokens, range);
             let (first, last) = (*range.start(), *range.end());
-            let is_conversion = message.contains("branchstat_conversion");
+            let is_conversion = finding == Finding::Conversion;
             if is_conversion {
                 let edit = |operand| Edit::new(Kind::Conversion, pivot, operand);
                 if search == Search::Second {
@@ -129,16 +129,16 @@ impl<'a> Rewriting<'a> {
                 let operands = conversion::operands(tokens, pivot, range, search);
                 self.edits.extend(operands.into_iter().map(edit));
             }
-            if message.ends_with("[-Woverflow]") {
+            if finding == Finding::Overflow {
                 self.edits
                     .insert(Edit::new(Kind::Conversion, pivot, first..=last));
             }
-            if message.contains("branchstat_return") {
+            if finding == Finding::MissingReturn {
                 let end = end_of_function(tokens, pivot);
                 let edit = end.map(|end| Edit::new(Kind::MissingReturn, end, end..=end));
                 self.edits.extend(edit);
             }
-            let is_operator = message.contains("branchstat_operator");
+            let is_operator = finding == Finding::Operator;
             let kind = match tokens[pivot].text {
                 _ if pivot <= first || last <= pivot => continue,
                 "<<" if is_operator => Kind::Operator("shifted_left"),
@@ -163,8 +163,8 @@ impl<'a> Rewriting<'a> {
 
     /// Drops the edits that may have caused a survey's errors, and tells whether there were any.
     pub fn give_up_on_errors(&mut self, log: &str) -> bool {
-        let blamed: BTreeSet<_> = messages(log, self.program.tokens.len())
-            .filter(|(message, ..)| !message.starts_with("note") && !message.starts_with("warning"))
+        let blamed: BTreeSet<_> = findings(log, self.code.tokens.len())
+            .filter(|(finding, ..)| *finding == Finding::Error)
             .map(|(_, token, _)| token)
             .collect();
         let before = self.edits.len();
@@ -183,7 +183,7 @@ impl<'a> Rewriting<'a> {
         self.edits.len() < before
     }
 
-    fn placed(&self, place: impl Fn(usize, &Token<'a>) -> Place<'a>) -> String {
+    fn positioned(&self, position: impl Fn(usize, &Token<'a>) -> SourcePosition<'a>) -> String {
         #[derive(Default)]
         struct Spelling<'a> {
             before: String,
@@ -211,7 +211,7 @@ impl<'a> Rewriting<'a> {
                     spellings.entry(pivot).or_default().instead = Some(ending);
                 }
                 Kind::LongDouble => {
-                    let shortened = match self.program.tokens[pivot].text {
+                    let shortened = match self.code.tokens[pivot].text {
                         "long" => "",
                         literal => literal.trim_end_matches(['l', 'L']),
                     };
@@ -219,24 +219,31 @@ impl<'a> Rewriting<'a> {
                 }
             }
         }
-        self.program.text(|index, token| {
-            let Spelling {
-                before,
-                instead,
-                after,
-            } = spellings.remove(&index).unwrap_or_default();
-            let spelling = before + instead.unwrap_or(token.text) + &after;
-            (spelling, place(index, token))
+        self.code.text(|index, token| {
+            let edit = spellings.remove(&index).unwrap_or_default();
+            let spelling = edit.before + edit.instead.unwrap_or(token.text) + &edit.after;
+            (spelling, position(index, token))
         })
     }
 }
 
-/// Each message about a survey's tokens: its text, the token that it points to, and those that the
-/// excerpt under it shows.
-fn messages(
+/// What a survey's log says of some tokens. All but the last two are the marks of [`WARNINGS`].
+#[derive(Clone, Copy, PartialEq)]
+enum Finding {
+    Operator,
+    Conversion,
+    MissingReturn,
+    /// A constant is out of its type's range.
+    Overflow,
+    Error,
+}
+
+/// Each finding of a survey, the token that it points to, and those that the excerpt under it shows.
+/// A `Diagnostic` would not do, since it drops the excerpt.
+fn findings(
     log: &str,
     tokens: usize,
-) -> impl Iterator<Item = (&str, usize, RangeInclusive<usize>)> {
+) -> impl Iterator<Item = (Finding, usize, RangeInclusive<usize>)> {
     static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
         let pattern =
             format!(r"(?m)^{TOKENS_FILE}:(\d+)(?::\d+)?: +(.*)\n((?:[ \d.+]+(?:\|.*)?\n)*)");
@@ -248,11 +255,19 @@ fn messages(
     };
     MESSAGE.captures_iter(log).filter_map(move |found| {
         let (_, [line, message, excerpt]) = found.extract();
+        let finding = match message {
+            _ if message.contains("branchstat_operator") => Finding::Operator,
+            _ if message.contains("branchstat_conversion") => Finding::Conversion,
+            _ if message.contains("branchstat_return") => Finding::MissingReturn,
+            _ if message.ends_with("[-Woverflow]") => Finding::Overflow,
+            _ if message.starts_with("note") || message.starts_with("warning") => return None,
+            _ => Finding::Error,
+        };
         let pivot = token_at(line)?;
         let margins = excerpt.lines().filter_map(|line| line.split_once('|'));
         let shown = margins.filter_map(|(margin, _)| token_at(margin));
         let (first, last) = shown.fold((pivot, pivot), |(a, b), at| (a.min(at), b.max(at)));
-        Some((message, pivot, first..=last))
+        Some((finding, pivot, first..=last))
     })
 }
 
@@ -289,9 +304,9 @@ fn long_doubles<'a>(tokens: &'a [Token]) -> impl Iterator<Item = Edit> + 'a {
             || is_double_next(&mut tokens[..at].iter().rev())
     };
     let is_boundary = |token: &Token| matches!(token.text, ";" | "{" | "}");
-    let in_program = tokens.iter().enumerate();
-    let in_program = in_program.filter(|(_, token)| !token.place.is_system);
-    in_program.filter_map(move |(at, token)| {
+    let of_user = tokens.iter().enumerate();
+    let of_user = of_user.filter(|(_, token)| !token.position.is_system);
+    of_user.filter_map(move |(at, token)| {
         let range = if token.text == "long" && has_double(at) {
             let first = tokens[..at].iter().rposition(is_boundary);
             let rest = tokens[at..].iter().position(is_boundary);

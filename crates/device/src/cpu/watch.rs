@@ -6,7 +6,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::backend::Writer;
 
@@ -15,10 +15,8 @@ const MIN_PART_BYTES: usize = 64 << 10;
 /// Each writable part may be a mapping of its own, and the system limits those.
 const MAX_PARTS: usize = 1024;
 
-/// That of each open device, since the signal handler does not know whose kernel it has stopped.
-static ALL: Mutex<Vec<Weak<Mutex<State>>>> = Mutex::new(Vec::new());
-
-pub(super) struct Watch(Arc<Mutex<State>>);
+#[derive(Default)]
+pub(super) struct WriteWatch(Mutex<State>);
 
 #[derive(Default)]
 struct State {
@@ -38,25 +36,17 @@ struct Buffer {
     end: usize,
 }
 
-impl Watch {
-    pub fn new() -> Self {
-        let state = Arc::default();
-        let mut all = lock(&ALL);
-        all.retain(|other| other.strong_count() > 0);
-        all.push(Arc::downgrade(&state));
-        Self(state)
-    }
-
+impl WriteWatch {
     pub fn add(&self, address: u64, pages: Range<usize>) {
         let end = pages.end;
-        lock(&self.0)
+        self.state()
             .buffers
             .insert(pages.start, Buffer { address, end });
         protect(pages, libc::PROT_READ);
     }
 
     pub fn remove(&self, pages: Range<usize>) {
-        let mut state = lock(&self.0);
+        let mut state = self.state();
         state.buffers.remove(&pages.start);
         state.written.remove(&pages.start);
         state.writable.remove(&pages.start);
@@ -64,7 +54,7 @@ impl Watch {
     }
 
     pub fn set_writer(&self, writer: Writer) {
-        let mut state = lock(&self.0);
+        let mut state = self.state();
         state.writer = writer;
         if writer != Writer::Setup {
             state.protect_all();
@@ -73,7 +63,7 @@ impl Watch {
 
     /// Lets the host write to what lies at this address, which may be any buffer or variable.
     pub fn while_writable(&self, address: u64, write: impl FnOnce()) {
-        let mut state = lock(&self.0);
+        let mut state = self.state();
         match (state.pages_at(address as usize), state.writer) {
             (None, _) => write(),
             (Some(pages), Writer::Setup) => {
@@ -92,7 +82,7 @@ impl Watch {
 
     /// Puts back what the run has written.
     pub fn undo(&self) {
-        for (start, bytes) in std::mem::take(&mut lock(&self.0).saved) {
+        for (start, bytes) in std::mem::take(&mut self.state().saved) {
             // SAFETY: the part is still mapped and writable, and no kernel is running.
             unsafe { (start as *mut u8).copy_from(bytes.as_ptr(), bytes.len()) };
             protect(start..start + bytes.len(), libc::PROT_READ);
@@ -100,48 +90,47 @@ impl Watch {
     }
 
     pub fn take_refusal(&self) -> bool {
-        std::mem::take(&mut lock(&self.0).has_refused)
+        std::mem::take(&mut self.state().has_refused)
     }
 
     /// The addresses of the buffers that launches outside runs have written to since the last call.
     pub fn take_written(&self) -> Vec<u64> {
-        let mut state = lock(&self.0);
+        let mut state = self.state();
         state.protect_all();
         let written = std::mem::take(&mut state.written).into_iter();
         written.map(|start| state.buffers[&start].address).collect()
     }
-}
 
-/// Whether a kernel's write to this address can now go on. It is called from the signal handler,
-/// which may lock and allocate since it has stopped a kernel's own store.
-pub(super) fn admits_write(address: usize) -> bool {
-    let all = lock(&ALL);
-    let mut states = all.iter().filter_map(Weak::upgrade);
-    states.any(|state| lock(&state).admits_write(address))
+    /// Whether a kernel's write to this address can now go on. It is called from the signal handler,
+    /// which may lock and allocate since it has stopped a kernel's own store.
+    pub fn admits_write(&self, address: usize) -> bool {
+        let mut state = self.state();
+        let Some(pages) = state.pages_at(address) else {
+            return false;
+        };
+        match state.writer {
+            Writer::Setup => {
+                state.written.insert(pages.start);
+                state.writable.insert(pages.start);
+                protect(pages, WRITABLE)
+            }
+            Writer::OneRun => state.save_part(&pages, address),
+            Writer::ManyRuns => {
+                state.has_refused = true;
+                false
+            }
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
 }
 
 impl State {
     fn pages_at(&self, address: usize) -> Option<Range<usize>> {
         let (&start, buffer) = self.buffers.range(..=address).next_back()?;
         (address < buffer.end).then_some(start..buffer.end)
-    }
-
-    fn admits_write(&mut self, address: usize) -> bool {
-        let Some(pages) = self.pages_at(address) else {
-            return false;
-        };
-        match self.writer {
-            Writer::Setup => {
-                self.written.insert(pages.start);
-                self.writable.insert(pages.start);
-                protect(pages, WRITABLE)
-            }
-            Writer::OneRun => self.save_part(&pages, address),
-            Writer::ManyRuns => {
-                self.has_refused = true;
-                false
-            }
-        }
     }
 
     /// Saves the part around an address, unless another thread just has, and makes it writable.
@@ -175,8 +164,4 @@ fn part_bytes(pages: &Range<usize>) -> usize {
 fn protect(pages: Range<usize>, access: i32) -> bool {
     // SAFETY: the pages are those of a buffer, which only kernels and this module write to.
     unsafe { libc::mprotect(pages.start as _, pages.len(), access) == 0 }
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,40 +1,41 @@
 //! Carries out commands on a back end.
 
-mod handover;
+mod backup;
 mod overlap;
 mod pool;
-pub(crate) mod snapshot;
-mod undo;
 mod variables;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use branchstat_base::{Error, Result, invalid};
 use branchstat_source::TranslationUnit;
-use pool::Pool;
-use undo::Undo;
+use pool::{Allocation, MemoryPool};
 use variables::Variables;
 
-use crate::backend::{Backend, Build, Fill, Launches, Region, Writer};
+use crate::backend::{Backend, Build, Fill, LaunchBatch, Region, Writer};
 use crate::protocol::{
     Action, Collected, Command, Contents, Id, IdMap, Launch, Placement, Reply, Span,
 };
 
 pub(crate) struct Executor<B: Backend> {
-    modules: IdMap<Loaded<B::Code>>,
-    buffers: IdMap<Region>,
-    /// The buffers that were made outside runs, and how a new worker would place each.
-    shared: IdMap<Placement>,
-    pool: Pool,
-    undo: Undo,
+    live: Resources<B>,
+    pool: MemoryPool,
+    /// A copy from before the open run of each shared buffer that it may have changed.
+    preserved: IdMap<Allocation>,
     /// Whether a run has begun alone, and has yet to end.
     is_in_run: bool,
     failures: BTreeMap<u64, Error>,
-    /// Last, so that it outlives the modules.
+    /// The back end is last, so that it outlives the modules.
     backend: B,
 }
 
-struct Loaded<Code> {
+/// What the ids in commands stand for.
+struct Resources<B: Backend> {
+    modules: IdMap<LoadedModule<B::Code>>,
+    buffers: IdMap<Allocation>,
+}
+
+struct LoadedModule<Code> {
     build: Build<Code>,
     variables: Variables,
     /// Earlier builds, into which a variable may still point.
@@ -46,11 +47,12 @@ struct Loaded<Code> {
 impl<B: Backend> Executor<B> {
     pub fn new(backend: B) -> Self {
         Self {
-            modules: IdMap::default(),
-            buffers: IdMap::default(),
-            shared: IdMap::default(),
-            pool: Pool::default(),
-            undo: Undo::default(),
+            live: Resources {
+                modules: IdMap::default(),
+                buffers: IdMap::default(),
+            },
+            pool: MemoryPool::default(),
+            preserved: IdMap::default(),
             is_in_run: false,
             failures: BTreeMap::new(),
             backend,
@@ -58,52 +60,48 @@ impl<B: Backend> Executor<B> {
     }
 
     fn note_outputs(&mut self, launch: &Launch, writer: Writer) {
-        let outputs = launch.outputs.iter().filter_map(|id| self.buffers.get(id));
-        outputs.for_each(|&output| self.backend.expect_write(output));
+        let Resources { modules, buffers } = &mut self.live;
+        for output in launch.outputs.iter().filter_map(|id| buffers.get(id)) {
+            self.backend.expect_write(output.region);
+        }
 
-        let module = self.modules.get_mut(&launch.module);
+        let module = modules.get_mut(&launch.module);
         let Some(module) = module.filter(|own| own.build.interface.has_variables) else {
             return;
         };
-        module.outputs.retain(|id| self.buffers.contains_key(id));
-        let arguments = launch.pointers.iter().map(|&(_, id)| id);
-        let of_run =
-            arguments.filter(|id| writer == Writer::OneRun && !self.shared.contains_key(id));
-        module.outputs.extend(
-            of_run
-                .chain(launch.heap)
-                .chain(launch.outputs.iter().copied()),
-        );
+        module.outputs.retain(|id| buffers.contains_key(id));
+        module.outputs.extend(&launch.outputs);
+        module.outputs.extend(launch.heap);
+        if writer == Writer::OneRun {
+            let is_private = |id: &Id| buffers.get(id).is_some_and(|own| own.placement.is_none());
+            let arguments = launch.pointers.iter().map(|&(_, id)| id);
+            module.outputs.extend(arguments.filter(is_private));
+        }
     }
 
-    /// Each command is of another run, and needs no answer.
+    /// Carries out commands that are each of another run, and need no answer.
     fn perform_together<'a>(&mut self, commands: impl Iterator<Item = &'a Command>) -> Result<()> {
         let (mut fills, mut filling_runs, mut launches) = (Vec::new(), Vec::new(), Vec::new());
         for &Command { run, ref action } in commands {
-            let fill = match action {
+            let fill = match *action {
                 Action::Free(id) => {
-                    self.free(*id);
+                    self.free(id);
                     continue;
                 }
                 Action::EndRun => continue,
                 _ if self.failure_of(run).is_some() => continue,
-                Action::Launch(launch) => {
+                Action::Launch(ref launch) => {
                     launches.push((run, launch));
                     continue;
                 }
                 Action::Allocate {
                     buffer,
                     bytes,
-                    contents,
+                    ref contents,
                     placement,
-                } => self.allocate(
-                    *buffer,
-                    *bytes,
-                    contents,
-                    run.is_none().then_some(*placement),
-                ),
-                Action::Write { buffer, bytes } => {
-                    find(&self.buffers, *buffer).map(|&to| (to, Fill::Bytes(bytes)))
+                } => self.allocate(buffer, bytes, contents, run.is_none().then_some(placement)),
+                Action::Write { buffer, ref bytes } => {
+                    self.live.buffer(buffer).map(|to| (to, Fill::Bytes(bytes)))
                 }
                 _ => unreachable!("{action:?} is performed alone"),
             };
@@ -116,9 +114,9 @@ impl<B: Backend> Executor<B> {
             }
         }
         if let Err(error) = self.backend.fill(&fills) {
-            filling_runs
-                .into_iter()
-                .try_for_each(|run| self.fail(run, error.clone()))?;
+            for run in filling_runs {
+                self.fail(run, error.clone())?;
+            }
         }
 
         let kind = |&(_, launch): &(_, &Launch)| {
@@ -126,113 +124,86 @@ impl<B: Backend> Executor<B> {
         };
         launches.sort_by_key(kind);
         for alike in launches.chunk_by(|a, b| kind(a) == kind(b)) {
-            let alike_launches = alike.iter().map(|&(_, launch)| launch);
-            let faults = launch(
-                &mut self.backend,
-                &self.modules,
-                &self.buffers,
-                alike_launches,
-            );
-            let faults = faults
-                .unwrap_or_else(|error| (0..alike.len()).map(|at| (at, error.clone())).collect());
-            faults
-                .into_iter()
-                .try_for_each(|(at, error)| self.fail(alike[at].0, error))?;
+            let faults = self.live.launch(&mut self.backend, alike);
+            let fail_all = |error: Error| (0..alike.len()).map(|at| (at, error.clone())).collect();
+            for (at, error) in faults.unwrap_or_else(fail_all) {
+                self.fail(alike[at].0, error)?;
+            }
         }
         Ok(())
     }
 
     fn perform(&mut self, command: &Command) -> Result<Reply> {
-        match &command.action {
-            Action::Allocate { buffer, .. } if command.run.is_none() => {
+        let (backend, live) = (&mut self.backend, &self.live);
+        match command.action {
+            Action::Allocate { buffer, .. } => {
                 self.perform_together(std::iter::once(command))?;
-                return Ok(Reply::Allocated(self.shared[buffer]));
+                let placement = self.live.buffers.get(&buffer).and_then(|own| own.placement);
+                return Ok(placement.map_or(Reply::Done, Reply::Allocated));
             }
-            Action::Allocate { .. }
-            | Action::Write { .. }
-            | Action::Launch(_)
-            | Action::Free(_) => {
+            Action::Write { .. } | Action::Launch(_) | Action::Free(_) => {
                 self.perform_together(std::iter::once(command))?;
             }
-            Action::SaveVariables(module) => find(&self.modules, *module)?
-                .variables
-                .save(&mut self.backend)?,
-            Action::RestoreVariables(module) => find(&self.modules, *module)?
-                .variables
-                .restore(&mut self.backend)?,
-            Action::EndRun => self.undo.put_back(&mut self.backend, &mut self.pool)?,
-            _ if let Some(failure) = self.failure_of(command.run) => return Err(failure.clone()),
+            Action::SaveVariables(module) => live.module(module)?.variables.save(backend)?,
+            Action::RestoreVariables(module) => live.module(module)?.variables.restore(backend)?,
+            Action::EndRun => {
+                backend.undo_watched_writes();
+                for (buffer, copy) in self.preserved.drain() {
+                    self.pool.put(copy);
+                    backend.copy(copy.region, live.buffer(buffer)?)?;
+                }
+            }
+            _ if let Some(failure) = command.run.and_then(|run| self.failures.get(&run)) => {
+                return Err(failure.clone());
+            }
             Action::Compile {
                 module,
-                unit,
-                kernels,
-            } => return self.compile(*module, unit, kernels),
+                ref unit,
+                ref kernels,
+            } => return self.compile(module, unit, kernels),
+            Action::Preserve(_) if B::WATCHES_WRITES => {}
             Action::Preserve(buffer) => {
-                let buffer = *find(&self.buffers, *buffer)?;
-                self.undo
-                    .preserve(&mut self.backend, &mut self.pool, buffer)?;
+                let region = live.buffer(buffer)?;
+                let copy = self.pool.take(backend, region.bytes, None)?;
+                self.preserved.insert(buffer, copy);
+                backend.copy(region, copy.region)?;
             }
-            Action::Read(buffer) => {
-                return self
-                    .backend
-                    .read(*find(&self.buffers, *buffer)?)
-                    .map(Reply::Bytes);
-            }
+            Action::Read(buffer) => return backend.read(live.buffer(buffer)?).map(Reply::Bytes),
             Action::WriteVariable {
                 span,
-                words,
-                pointers,
+                ref words,
+                ref pointers,
             } => {
                 let mut words = words.clone();
-                add_addresses(&mut words, pointers, &self.buffers)?;
+                live.add_addresses(&mut words, pointers)?;
                 let bytes = Fill::Bytes(&bytemuck::cast_slice(&words)[..span.bytes]);
-                self.backend.fill(&[(self.region_of(*span)?, bytes)])?;
+                backend.fill(&[(live.span(span)?, bytes)])?;
             }
-            Action::ReadVariable(span) => {
-                return self.backend.read(self.region_of(*span)?).map(Reply::Bytes);
-            }
-            Action::Time(timed) => {
+            Action::ReadVariable(span) => return backend.read(live.span(span)?).map(Reply::Bytes),
+            Action::Time(ref launch) => {
                 let mut work = |backend: &mut B| {
-                    let fault = launch(
-                        backend,
-                        &self.modules,
-                        &self.buffers,
-                        std::iter::once(timed),
-                    )?
-                    .pop();
+                    let fault = live.launch(backend, &[(command.run, launch)])?.pop();
                     fault.map_or(Ok(()), |(_, error)| Err(error))
                 };
-                return self.backend.time(&mut work).map(Reply::Took);
+                return backend.time(&mut work).map(Reply::Took);
             }
-            Action::Wait => self.backend.wait()?,
+            Action::Wait => backend.wait()?,
             Action::ListWritten => {
-                let written = self.backend.take_written();
-                let shared = self.shared.keys().copied();
-                let ids = shared.filter(|id| written.contains(&self.buffers[id].address));
-                return Ok(Reply::Written(ids.collect()));
+                let written = backend.take_written();
+                let buffers = live.buffers.iter();
+                let buffers = buffers.filter(|(_, own)| written.contains(&own.region.address));
+                return Ok(Reply::Written(buffers.map(|(&id, _)| id).collect()));
             }
-            Action::Snapshot(id) => return self.snapshot(*id).map(Reply::Snapshots),
-            Action::Reinstate { id, parts } => self.reinstate(*id, parts)?,
+            Action::BackUp(id) => return self.back_up(id).map(Reply::Backups),
+            Action::Reinstate { id, ref parts } => self.reinstate(id, parts)?,
             Action::Collect(words) => {
                 return Ok(Reply::Collected(Collected {
                     failures: std::mem::take(&mut self.failures).into_iter().collect(),
-                    ..self.backend.collect(*words)?
+                    ..backend.collect(words)?
                 }));
             }
         }
         Ok(Reply::Done)
-    }
-
-    fn region_of(&self, span: Span) -> Result<Region> {
-        let whole = find(&self.modules, span.module)?.build.named[span.variable];
-        assert!(
-            span.offset + span.bytes <= whole.bytes,
-            "{span:?} was checked"
-        );
-        Ok(Region {
-            address: whole.address + span.offset as u64,
-            bytes: span.bytes,
-        })
     }
 
     fn failure_of(&self, run: Option<u64>) -> Option<&Error> {
@@ -248,133 +219,67 @@ impl<B: Backend> Executor<B> {
         Ok(())
     }
 
+    /// Makes a buffer, and gives what is still to be filled.
     fn allocate<'a>(
         &mut self,
         buffer: Id,
         bytes: usize,
         contents: &'a Contents,
-        shared: Option<Placement>,
+        placement: Option<Placement>,
     ) -> Result<(Region, Fill<'a>)> {
         let fill = match contents {
             Contents::Zeros | Contents::SparseZeros => Fill::Zeros,
             Contents::Bytes(bytes) => Fill::Bytes(bytes),
-            Contents::CopyOf(from) => Fill::CopyOf(*find(&self.buffers, *from)?),
+            Contents::CopyOf(from) => Fill::CopyOf(self.live.buffer(*from)?),
         };
         // Only memory that has never been used is known to hold zeros.
         let is_filled = B::ALLOCATES_ZEROS && matches!(contents, Contents::SparseZeros);
         if is_filled {
             self.pool.empty(&mut self.backend);
         }
-        let region = match shared {
-            None => self.pool.take(&mut self.backend, bytes)?,
-            Some(wanted) => {
-                let (region, placement) =
-                    self.pool.take_shared(&mut self.backend, bytes, wanted)?;
-                self.shared.insert(buffer, placement);
-                region
-            }
-        };
-        self.buffers.insert(buffer, region);
-        let bytes = if is_filled { 0 } else { bytes };
+        let allocation = self.pool.take(&mut self.backend, bytes, placement)?;
+        self.live.buffers.insert(buffer, allocation);
+        let (region, bytes) = (allocation.region, if is_filled { 0 } else { bytes });
         Ok((Region { bytes, ..region }, fill))
     }
 
     fn compile(&mut self, module: Id, unit: &TranslationUnit, kernels: &[String]) -> Result<Reply> {
         let build = self.backend.compile(unit, kernels)?;
-        let mut variables = Variables::new(&mut self.backend, &build.variables)?;
-        let mut earlier = Vec::new();
-        if let Some(old) = self.modules.remove(&module) {
-            let outputs = old
-                .outputs
-                .iter()
-                .filter_map(|id| self.buffers.get(id).copied());
-            variables.inherit(&mut self.backend, &old.variables, &Vec::from_iter(outputs))?;
-            old.variables.free(&mut self.backend);
-            earlier = old.earlier;
-            earlier.push(old.build);
-        }
         let interface = build.interface.clone();
-        self.modules.insert(
-            module,
-            Loaded {
-                build,
-                variables,
-                earlier,
-                outputs: BTreeSet::new(),
-            },
-        );
+        let mut new = LoadedModule {
+            variables: Variables::new(&mut self.backend, &build.variables)?,
+            build,
+            earlier: Vec::new(),
+            outputs: BTreeSet::new(),
+        };
+        if let Some(old) = self.live.modules.remove(&module) {
+            let outputs = Vec::from_iter(old.outputs.iter().flat_map(|&id| self.live.buffer(id)));
+            (new.variables).inherit(&mut self.backend, &old.variables, &outputs)?;
+            old.variables.free(&mut self.backend);
+            new.earlier = old.earlier;
+            new.earlier.push(old.build);
+        }
+        self.live.modules.insert(module, new);
         Ok(Reply::Compiled(interface))
     }
 
     fn free(&mut self, id: Id) {
-        if let Some(region) = self.buffers.remove(&id) {
-            let Some(placement) = self.shared.remove(&id) else {
-                return self.pool.put(region);
-            };
-            self.undo.forget(&mut self.pool, region);
-            self.pool.put_shared(region, placement);
-        } else if let Some(module) = self.modules.remove(&id) {
+        if let Some(allocation) = self.live.buffers.remove(&id) {
+            self.pool.put(allocation);
+            if let Some(copy) = self.preserved.remove(&id) {
+                self.pool.put(copy);
+            }
+        } else if let Some(module) = self.live.modules.remove(&id) {
             module.variables.free(&mut self.backend);
         }
     }
-}
-
-/// `alike` are one or more launches of one kernel in one shape.
-fn launch<'a, B: Backend>(
-    backend: &mut B,
-    modules: &IdMap<Loaded<B::Code>>,
-    buffers: &IdMap<Region>,
-    alike: impl Iterator<Item = &'a Launch> + Clone,
-) -> Result<Vec<(usize, Error)>> {
-    let (mut words, mut slots) = (Vec::new(), Vec::new());
-    for launch in alike.clone() {
-        let start = words.len();
-        words.extend(&launch.words);
-        add_addresses(&mut words[start..], &launch.pointers, buffers)?;
-        slots.push(launch.slot);
-    }
-    let &Launch {
-        module,
-        kernel,
-        geometry,
-        order,
-        heap,
-        ..
-    } = { alike }.next().expect("there is a launch");
-    let launches = Launches {
-        kernel,
-        geometry,
-        words: &words,
-        slots: &slots,
-        order,
-    };
-    let Loaded {
-        build, variables, ..
-    } = find(modules, module)?;
-    if let Some((variable, heap)) = build.heap.zip(heap) {
-        let &Region { address, bytes } = find(buffers, heap)?;
-        let words = [address, bytes as u64];
-        backend.fill(&[(variable, Fill::Bytes(bytemuck::cast_slice(&words)))])?;
-    }
-    variables.with_aliases(backend, |backend| backend.launch(&build.code, &launches))
-}
-
-fn add_addresses(
-    words: &mut [u64],
-    pointers: &[(usize, Id)],
-    buffers: &IdMap<Region>,
-) -> Result<()> {
-    for &(word, buffer) in pointers {
-        words[word] += find(buffers, buffer)?.address;
-    }
-    Ok(())
 }
 
 impl<B: Backend> Drop for Executor<B> {
     fn drop(&mut self) {
         // A lost device has nothing left to free, and its errors have been reported.
         _ = self.backend.attach();
-        let ids = self.buffers.keys().chain(self.modules.keys());
+        let ids = self.live.buffers.keys().chain(self.live.modules.keys());
         for id in ids.copied().collect::<Vec<_>>() {
             self.free(id);
         }
@@ -382,7 +287,62 @@ impl<B: Backend> Drop for Executor<B> {
     }
 }
 
-fn find<T>(table: &IdMap<T>, id: Id) -> Result<&T> {
-    let missing = || invalid!("a buffer or module is gone, because making it failed");
-    table.get(&id).ok_or_else(missing)
+impl<B: Backend> Resources<B> {
+    fn buffer(&self, id: Id) -> Result<Region> {
+        Ok(self.buffers.get(&id).ok_or_else(missing)?.region)
+    }
+
+    fn module(&self, id: Id) -> Result<&LoadedModule<B::Code>> {
+        self.modules.get(&id).ok_or_else(missing)
+    }
+
+    fn span(&self, span: Span) -> Result<Region> {
+        let whole = self.module(span.module)?.build.named[span.variable];
+        assert!(span.offset + span.bytes <= whole.bytes);
+        Ok(Region {
+            address: whole.address + span.offset as u64,
+            bytes: span.bytes,
+        })
+    }
+
+    fn add_addresses(&self, words: &mut [u64], pointers: &[(usize, Id)]) -> Result<()> {
+        for &(word, buffer) in pointers {
+            words[word] += self.buffer(buffer)?.address;
+        }
+        Ok(())
+    }
+
+    /// `alike` are one or more launches of one kernel in one shape, each with its run.
+    fn launch(
+        &self,
+        backend: &mut B,
+        alike: &[(Option<u64>, &Launch)],
+    ) -> Result<Vec<(usize, Error)>> {
+        let (mut words, mut slots, first) = (Vec::new(), Vec::new(), alike[0].1);
+        for (_, launch) in alike {
+            let start = words.len();
+            words.extend(&launch.words);
+            self.add_addresses(&mut words[start..], &launch.pointers)?;
+            slots.push(launch.slot);
+        }
+        let batch = LaunchBatch {
+            kernel: first.kernel,
+            geometry: first.geometry,
+            words: &words,
+            slots: &slots,
+            order: first.order,
+        };
+        let module = self.module(first.module)?;
+        if let Some((variable, heap)) = module.build.heap.zip(first.heap) {
+            let Region { address, bytes } = self.buffer(heap)?;
+            let words = [address, bytes as u64];
+            backend.fill(&[(variable, Fill::Bytes(bytemuck::cast_slice(&words)))])?;
+        }
+        let launch = |backend: &mut B| backend.launch(&module.build.code, &batch);
+        module.variables.with_aliases(backend, launch)
+    }
+}
+
+fn missing() -> Error {
+    invalid!("a buffer or module is gone, because making it failed")
 }

@@ -10,90 +10,66 @@ use crate::protocol::Placement;
 const MAX_IDLE_REGIONS: usize = 4096;
 const MAX_IDLE_BYTES: usize = 2 << 30;
 
-/// Both tables are by size.
+/// The memory of a buffer.
+#[derive(Clone, Copy)]
+pub(crate) struct Allocation {
+    pub region: Region,
+    /// How a new worker would place a shared buffer. A run's own buffer has no placement.
+    pub placement: Option<Placement>,
+}
+
 #[derive(Default)]
-pub(crate) struct Pool {
-    idle: HashMap<usize, Vec<Region>>,
-    idle_shared: HashMap<usize, Vec<(Region, Placement)>>,
+pub(crate) struct MemoryPool {
+    /// The idle memory by its size, and by whether it is for shared buffers.
+    idle: HashMap<(usize, bool), Vec<Allocation>>,
     idle_regions: usize,
     idle_bytes: usize,
 }
 
-impl Pool {
-    /// Memory for a run's own buffer.
-    pub fn take(&mut self, backend: &mut impl Backend, bytes: usize) -> Result<Region> {
-        match self.idle.get_mut(&bytes).and_then(Vec::pop) {
-            Some(region) => Ok(self.reuse(region)),
-            None => self.make_room(backend, |backend| backend.allocate(bytes)),
-        }
-    }
-
-    /// Memory for a shared buffer, and its placement for a new worker.
-    pub fn take_shared(
-        &mut self,
-        backend: &mut impl Backend,
-        bytes: usize,
-        wanted: Placement,
-    ) -> Result<(Region, Placement)> {
-        // Idle memory may be in the way of an address that is asked for.
-        if matches!(wanted, Placement::At(_)) {
-            self.empty(backend);
-        }
-        match self.idle_shared.get_mut(&bytes).and_then(Vec::pop) {
-            Some((region, placement)) => Ok((self.reuse(region), placement)),
-            None => self.make_room(backend, |backend| backend.allocate_shared(bytes, wanted)),
-        }
-    }
-
-    pub fn put(&mut self, region: Region) {
-        self.count(region);
-        self.idle.entry(region.bytes).or_default().push(region);
-    }
-
-    pub fn put_shared(&mut self, region: Region, placement: Placement) {
-        self.count(region);
-        self.idle_shared
-            .entry(region.bytes)
-            .or_default()
-            .push((region, placement));
-    }
-
-    pub fn empty(&mut self, backend: &mut impl Backend) {
-        let Self {
-            idle, idle_shared, ..
-        } = std::mem::take(self);
-        let shared = idle_shared
-            .into_values()
-            .flatten()
-            .map(|(region, _)| region);
-        for region in idle.into_values().flatten().chain(shared) {
-            backend.free(region);
-        }
-    }
-
-    fn count(&mut self, region: Region) {
-        self.idle_regions += 1;
-        self.idle_bytes += region.bytes;
-    }
-
-    fn reuse(&mut self, region: Region) -> Region {
-        self.idle_regions -= 1;
-        self.idle_bytes -= region.bytes;
-        region
-    }
-
-    /// Allocates, and gives up the idle memory if that is what it takes.
-    fn make_room<B: Backend, T>(
+impl MemoryPool {
+    /// Memory for a shared buffer if a placement is wanted, and otherwise for a run's own.
+    pub fn take<B: Backend>(
         &mut self,
         backend: &mut B,
-        allocate: impl Fn(&mut B) -> Result<T>,
-    ) -> Result<T> {
+        bytes: usize,
+        wanted: Option<Placement>,
+    ) -> Result<Allocation> {
+        // Idle memory may be in the way of an address that is asked for.
+        if matches!(wanted, Some(Placement::At(_))) {
+            self.empty(backend);
+        }
+        let alike = self.idle.get_mut(&(bytes, wanted.is_some()));
+        if let Some(allocation) = alike.and_then(Vec::pop) {
+            self.idle_regions -= 1;
+            self.idle_bytes -= bytes;
+            return Ok(allocation);
+        }
         if self.idle_regions > MAX_IDLE_REGIONS || self.idle_bytes > MAX_IDLE_BYTES {
             self.empty(backend);
         }
-        allocate(backend).or_else(|_| {
+        let allocate = |backend: &mut B| match wanted {
+            None => Ok((backend.allocate(bytes)?, None)),
+            Some(wanted) => {
+                (backend.allocate_shared(bytes, wanted)).map(|(at, how)| (at, Some(how)))
+            }
+        };
+        let (region, placement) = allocate(backend).or_else(|_| {
             self.empty(backend);
             allocate(backend)
-        })
+        })?;
+        Ok(Allocation { region, placement })
+    }
+
+    pub fn put(&mut self, allocation: Allocation) {
+        let kind = (allocation.region.bytes, allocation.placement.is_some());
+        self.idle.entry(kind).or_default().push(allocation);
+        self.idle_regions += 1;
+        self.idle_bytes += allocation.region.bytes;
+    }
+
+    pub fn empty(&mut self, backend: &mut impl Backend) {
+        for allocation in std::mem::take(self).idle.into_values().flatten() {
+            backend.free(allocation.region);
+        }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use branchstat_base::{Result, invalid};
 
-use super::snapshot::Movable;
+use super::backup::Movable;
 use crate::backend::{Backend, Region};
 
 pub(crate) struct Variables(BTreeMap<String, Variable>);
@@ -36,7 +36,7 @@ impl Variables {
         Ok(Self(variables))
     }
 
-    /// Where they are, in an order that every build of one program gives.
+    /// Where the variables are, in an order that every build of one source gives.
     pub fn regions(&self) -> Vec<Region> {
         self.0.values().map(|variable| variable.live).collect()
     }
@@ -90,7 +90,7 @@ impl Variables {
         for (region, initial) in variables.chain(outputs.map(|&own| (own, None))) {
             let bytes = backend.read(region)?;
             if initial.is_none_or(|initial| initial != blake3::hash(&bytes)) {
-                let addresses = targets.snapshot(bytes).addresses;
+                let addresses = targets.back_up(bytes).addresses;
                 addressed.extend(addresses.iter().map(|address| address.target.1));
             }
         }

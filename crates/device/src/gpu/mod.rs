@@ -32,7 +32,7 @@ use witness_buffer::WitnessBuffer;
 
 use crate::DeviceInfo;
 use crate::api::shape::Geometry;
-use crate::backend::{Backend, Build, Fill, Launches, Region, address_taken};
+use crate::backend::{Backend, Build, Fill, LaunchBatch, Region, address_taken};
 use crate::protocol::{Collected, Placement};
 
 /// A launch of more threads than this hides the cost of launching by itself.
@@ -69,8 +69,8 @@ impl Gpu {
     }
 
     /// Queues launches that are few enough for one grid, or else just one.
-    fn launch_as_one(&mut self, code: &Code, launches: &Launches) -> Result<()> {
-        let Launches {
+    fn launch_as_one(&mut self, code: &Code, launches: &LaunchBatch) -> Result<()> {
+        let LaunchBatch {
             kernel,
             geometry,
             slots,
@@ -192,7 +192,7 @@ impl Backend for Gpu {
         self.driver.read(region)
     }
 
-    fn launch(&mut self, code: &Code, launches: &Launches) -> Result<Vec<(usize, Error)>> {
+    fn launch(&mut self, code: &Code, launches: &LaunchBatch) -> Result<Vec<(usize, Error)>> {
         let (geometry, words) = (launches.geometry, launches.arguments(0).len());
         let batched = code.kernels[launches.kernel]
             .batched
@@ -209,7 +209,7 @@ impl Backend for Gpu {
             let words = &launches.words[number * at_once * words..][..slots.len() * words];
             self.launch_as_one(
                 code,
-                &Launches {
+                &LaunchBatch {
                     words,
                     slots,
                     ..*launches

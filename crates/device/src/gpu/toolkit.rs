@@ -124,7 +124,10 @@ fn python_path() -> Vec<PathBuf> {
     static FOLDERS: LazyLock<Vec<PathBuf>> = LazyLock::new(|| {
         let mut python = Command::new("python3");
         python.args(["-c", "import sys; print(*sys.path, sep='\\n')"]);
-        let listed = python.output().map(|output| output.stdout);
+        let listed = python
+            .env_remove("LD_PRELOAD")
+            .output()
+            .map(|output| output.stdout);
         let listed = String::from_utf8_lossy(&listed.unwrap_or_default()).into_owned();
         let folders = listed.lines().map(PathBuf::from);
         folders.filter(|folder| folder.is_absolute()).collect()

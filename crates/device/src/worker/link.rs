@@ -31,7 +31,7 @@ struct Apart<T>(T);
 struct Ring {
     written: Apart<AtomicUsize>,
     read: Apart<AtomicUsize>,
-    /// Of the side that reads this ring.
+    /// Whether the side that reads this ring is asleep.
     is_asleep: Apart<AtomicBool>,
 }
 
@@ -49,7 +49,7 @@ pub(super) struct Link {
     inward: usize,
     outward: usize,
     written: usize,
-    /// How far each may go by the last look at the other side. A look costs a cache miss.
+    /// How far this side may go, by its last look at the other side. A look costs a cache miss.
     may_read_to: usize,
     may_write_to: usize,
     bell: UnixStream,
@@ -102,7 +102,7 @@ impl Link {
     }
 
     /// Where a position in a ring's stream lies, and how many bytes its piece has left.
-    fn place(&self, number: usize, position: usize) -> (*mut u8, usize) {
+    fn locate(&self, number: usize, position: usize) -> (*mut u8, usize) {
         let offset = position % RING_BYTES;
         let start = number * HALF_BYTES + size_of::<Ring>() + offset;
         let piece = PIECE_BYTES - offset % PIECE_BYTES;
@@ -164,7 +164,7 @@ impl Read for Link {
             let written = &self.ring(self.inward).written.0;
             self.may_read_to += self.wait_for(|| written.load(SeqCst) - position)?;
         }
-        let (from, piece) = self.place(self.inward, position);
+        let (from, piece) = self.locate(self.inward, position);
         let bytes = into.len().min(self.may_read_to - position).min(piece);
         // SAFETY: these bytes are within the ring, and the writer leaves them until they are read.
         unsafe { from.copy_to_nonoverlapping(into.as_mut_ptr(), bytes) };
@@ -185,7 +185,7 @@ impl Write for Link {
             let read = &self.ring(self.outward).read.0;
             self.may_write_to += self.wait_for(|| read.load(SeqCst) + RING_BYTES - position)?;
         }
-        let (to, piece) = self.place(self.outward, position);
+        let (to, piece) = self.locate(self.outward, position);
         let bytes = from.len().min(self.may_write_to - position).min(piece);
         // SAFETY: these bytes are within the ring, and the reader leaves them until they are written.
         unsafe { to.copy_from_nonoverlapping(from.as_ptr(), bytes) };

@@ -8,16 +8,16 @@ use indexmap::IndexSet;
 use super::setup_log::SetupLog;
 use super::supervisor::{Context, Supervisor};
 use crate::DeviceInfo;
-use crate::choice::Choice;
+use crate::choice::{Choice, Opened};
 use crate::protocol::{Action, Collected, Command, CommandSink, Id, OpenRun, Placement, Reply};
 
 pub(crate) struct WorkerPool {
-    /// The first also does whatever is of no run. The others follow it through the history.
+    /// The first also carries out the commands outside runs. The others follow it by the setup log.
     supervisors: Vec<Supervisor>,
     setup_log: SetupLog,
     timeout: Option<Duration>,
-    /// The latest run, and its station.
-    dealt: (Option<u64>, usize),
+    /// The latest run, and its supervisor.
+    latest: (Option<u64>, usize),
     /// Whether any run has been dealt since the last collection outside one.
     has_runs: bool,
     /// What is to be freed once no run could need it again.
@@ -27,7 +27,7 @@ pub(crate) struct WorkerPool {
 }
 
 impl WorkerPool {
-    pub fn open(choices: &[Choice]) -> Result<(Self, DeviceInfo)> {
+    pub fn open(choices: &[Choice]) -> Result<Opened> {
         let opened = in_parallel(choices.iter().copied(), Supervisor::open)?;
         let (supervisors, infos): (Vec<_>, Vec<_>) = opened.into_iter().unzip();
         let names = IndexSet::<_>::from_iter(infos.iter().map(|info| info.name.as_str()));
@@ -45,12 +45,12 @@ impl WorkerPool {
             supervisors,
             setup_log: SetupLog::default(),
             timeout: None,
-            dealt: (None, 0),
+            latest: (None, 0),
             has_runs: false,
             released: Vec::new(),
             broken: None,
         };
-        Ok((pool, info))
+        Ok((Box::new(pool), info))
     }
 
     fn split(&mut self, open: Option<OpenRun>) -> (&mut [Supervisor], Context<'_>) {
@@ -62,7 +62,7 @@ impl WorkerPool {
         (&mut self.supervisors, context)
     }
 
-    /// The outer error means that no worker can be had, as in what this calls.
+    /// Here and below, the outer error means that no worker can be had.
     fn carry_out(
         &mut self,
         commands: &mut Vec<Command>,
@@ -70,19 +70,19 @@ impl WorkerPool {
     ) -> Result<Result<Reply>> {
         let is_of_runs = |it: &Command| it.run.is_some() || matches!(it.action, Action::Wait);
         if !self.has_runs && (open.is_some() || commands.iter().any(is_of_runs)) {
-            // First, so that an error here is remembered for the runs that it drops.
+            // This is set first, so that an error is remembered for the runs that it drops.
             self.has_runs = true;
             self.read_back()?;
         }
         let question = commands.pop_if(|command| command.wants_answer());
-        self.deal(commands, open)?;
+        self.distribute(commands, open)?;
         let Some(question) = question else {
             let (supervisors, context) = self.split(open);
             supervisors.iter_mut().try_for_each(|s| s.send(context))?;
             return Ok(Ok(Reply::Done));
         };
         if question.run.is_some() {
-            let supervisor = self.station_for(question.run, true);
+            let supervisor = self.supervisor_for(question.run, true);
             let (supervisors, context) = self.split(open);
             return supervisors[supervisor].ask(&question, context);
         }
@@ -101,8 +101,8 @@ impl WorkerPool {
         }
     }
 
-    /// Gives each station an equal share of neighbouring runs.
-    fn deal(&mut self, commands: &mut Vec<Command>, open: Option<OpenRun>) -> Result<()> {
+    /// Gives each supervisor an equal share of neighbouring runs.
+    fn distribute(&mut self, commands: &mut Vec<Command>, open: Option<OpenRun>) -> Result<()> {
         let share = match self.supervisors.len() {
             1 => usize::MAX,
             supervisors => commands
@@ -116,8 +116,8 @@ impl WorkerPool {
                 (None, &Action::Free(id)) => self.released.push(id),
                 (None, other) => unreachable!("{other:?} is sent at once"),
                 (run, _) => {
-                    let is_new = run != self.dealt.0;
-                    let supervisor = self.station_for(run, is_new && begun % share == 0);
+                    let is_new = run != self.latest.0;
+                    let supervisor = self.supervisor_for(run, is_new && begun % share == 0);
                     begun += usize::from(is_new);
                     let (supervisors, context) = self.split(open);
                     supervisors[supervisor].queue(command, context)?;
@@ -127,12 +127,12 @@ impl WorkerPool {
         Ok(())
     }
 
-    fn station_for(&mut self, run: Option<u64>, may_move_on: bool) -> usize {
-        if may_move_on && run != self.dealt.0 {
-            self.dealt.1 = (self.dealt.1 + 1) % self.supervisors.len();
+    fn supervisor_for(&mut self, run: Option<u64>, may_move_on: bool) -> usize {
+        if may_move_on && run != self.latest.0 {
+            self.latest.1 = (self.latest.1 + 1) % self.supervisors.len();
         }
-        self.dealt.0 = run;
-        self.dealt.1
+        self.latest.0 = run;
+        self.latest.1
     }
 
     fn fetch_counts(&mut self, open: Option<OpenRun>) -> Result<()> {
@@ -151,24 +151,24 @@ impl WorkerPool {
         }
         all.counts.resize(words, 0);
         if open.is_none() {
-            (self.has_runs, self.dealt.0) = (false, None);
+            (self.has_runs, self.latest.0) = (false, None);
             self.free_released()?;
         }
         Ok(Reply::Collected(all))
     }
 
-    /// Has the first station do something that is of no run, and notes it if it worked.
+    /// Has the first supervisor carry out an action outside runs, and logs it if it worked.
     fn perform(&mut self, action: Action, open: Option<OpenRun>) -> Result<Result<Reply>> {
-        // Even one that fails may have written something.
+        // Even a launch that fails may have written something.
         if let Some(launch) = action.launch() {
             self.setup_log.expose_to(launch);
         }
         let mut command = Command { run: None, action };
-        place(&mut command.action, Placement::Lasting);
+        set_placement(&mut command.action, Placement::Lasting);
         let (supervisors, context) = self.split(open);
         let answer = supervisors[0].perform(&command, context)?;
         if let Ok(Reply::Allocated(placement)) = answer {
-            place(&mut command.action, placement);
+            set_placement(&mut command.action, placement);
         }
         if answer.is_ok() {
             self.note(command.action);
@@ -181,7 +181,7 @@ impl WorkerPool {
         self.supervisors[0].caught_up = self.setup_log.commands.len();
     }
 
-    /// No run may be under way, here and in `read_back`.
+    /// Frees what was released, and shortens the setup log if need be. No run may be under way.
     fn free_released(&mut self) -> Result<()> {
         while let Some(id) = self.released.pop() {
             self.perform(Action::Free(id), None)??;
@@ -197,7 +197,7 @@ impl WorkerPool {
         Ok(())
     }
 
-    /// Adds what kernels have written to the history.
+    /// Adds what kernels have written to the setup log. No run may be under way.
     fn read_back(&mut self) -> Result<()> {
         if self.setup_log.is_read_back() {
             return Ok(());
@@ -206,13 +206,13 @@ impl WorkerPool {
             self.setup_log.changed.extend(ids);
         }
         while let Some(id) = self.setup_log.changed.pop_first() {
-            let answer = self.perform(Action::Snapshot(id), None).flatten();
+            let answer = self.perform(Action::BackUp(id), None).flatten();
             let answer = answer.inspect_err(|_| _ = self.setup_log.changed.insert(id))?;
-            let Reply::Snapshots(parts) = answer else {
-                unreachable!("a snapshot gave {answer:?}");
+            let Reply::Backups(parts) = answer else {
+                unreachable!("backing up gave {answer:?}");
             };
             self.note(Action::Reinstate { id, parts });
-            // Only one station sees the run that saves them.
+            // Only one supervisor sees the run that saves the variables.
             if self.setup_log.kernels_of(id).is_some() {
                 self.perform(Action::SaveVariables(id), None)??;
             }
@@ -224,14 +224,8 @@ impl WorkerPool {
 
 impl CommandSink for WorkerPool {
     fn execute(&mut self, commands: &mut Vec<Command>, open: Option<OpenRun>) -> Result<Reply> {
-        let is_last_chance = open.is_none()
-            && matches!(
-                commands.last(),
-                Some(Command {
-                    action: Action::Collect(_),
-                    ..
-                })
-            );
+        let last = commands.last().map(|command| &command.action);
+        let ends_runs = open.is_none() && matches!(last, Some(Action::Collect(_)));
         let outcome = match self.broken.take() {
             Some(error) => Err(error),
             None => self.carry_out(commands, open),
@@ -241,7 +235,7 @@ impl CommandSink for WorkerPool {
                 supervisor.dismiss();
                 supervisor.take_collected(None);
             }
-            self.has_runs &= !is_last_chance;
+            self.has_runs &= !ends_runs;
             self.broken = self.has_runs.then(|| error.clone());
             Err(error)
         })
@@ -254,19 +248,15 @@ impl CommandSink for WorkerPool {
             .for_each(|s| s.isolates_runs = false);
         true
     }
-
-    fn width(&self) -> usize {
-        self.supervisors.len()
-    }
 }
 
-fn place(action: &mut Action, chosen: Placement) {
+fn set_placement(action: &mut Action, chosen: Placement) {
     if let Action::Allocate { placement, .. } = action {
         *placement = chosen;
     }
 }
 
-/// Each station waits on its own clock, and recovers without holding up the others.
+/// Each supervisor waits on its own clock, and recovers without holding up the others.
 fn in_parallel<I: Send, O: Send>(
     mut items: impl Iterator<Item = I>,
     work: impl Fn(I) -> Result<O> + Sync,
@@ -276,7 +266,7 @@ fn in_parallel<I: Send, O: Send>(
         let others = Vec::from_iter(items.map(|item| scope.spawn(|| work(item))));
         let others = others
             .into_iter()
-            .map(|other| other.join().expect("no station panics"));
+            .map(|other| other.join().expect("no supervisor panics"));
         first.map(&work).into_iter().chain(others).collect()
     })
 }

@@ -1,7 +1,7 @@
 //! One worker process, as its parent sees it.
 
-use std::ffi::{CStr, OsStr, c_void};
-use std::fs::File;
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Seek};
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
@@ -10,11 +10,11 @@ use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child};
 
 use branchstat_base::awake::Deadline;
-use branchstat_base::{Error, ErrorKind, Result};
+use branchstat_base::{Error, ErrorKind, Result, settings, unavailable};
 
+use super::encoding::encode;
 use super::link::{Link, Side};
-use super::request::{Request, encode};
-use super::serve::{DEVICE_LOST, ENTRY, SHARED_MEMORY};
+use super::serve::{DEVICE_LOST, ENTRY, NAME, refuse_privileges};
 use crate::DeviceInfo;
 use crate::choice::Choice;
 use crate::protocol::{Command, Reply};
@@ -26,7 +26,7 @@ pub(super) struct Worker {
     errors: File,
 }
 
-/// Why a worker is no more.
+/// Why a worker was lost.
 pub(super) enum WorkerExit {
     Fault(Error),
     /// It passed its deadline.
@@ -38,10 +38,10 @@ pub(super) enum WorkerExit {
 impl Worker {
     pub fn start(choice: Choice) -> Result<(Self, DeviceInfo)> {
         let unavailable = |cause: String| {
-            let message = format!(
-                "cannot start a worker process: {cause}. To do without, set BRANCHSTAT_WORKER=0"
-            );
-            Error::new(ErrorKind::Unavailable, message)
+            unavailable!(
+                "cannot start a worker process: {cause}. To do without, use `Device::in_process` \
+                 or set BRANCHSTAT_WORKER=0"
+            )
         };
         let mut worker = Self::spawn().map_err(|error| unavailable(error.to_string()))?;
         let opened = (worker.link.send(&choice)).and_then(|()| worker.link.receive::<Result<_>>());
@@ -52,18 +52,18 @@ impl Worker {
     }
 
     fn spawn() -> io::Result<Self> {
+        refuse_privileges()?;
         let (memory, errors) = (file_in_memory()?, file_in_memory()?);
         let (bell, far_bell) = UnixStream::pair()?;
         let link = Link::new(Side::Parent, &memory, bell)?;
         let memory = memory.as_raw_fd();
 
-        // This name still works after the program's file has been replaced.
+        // This name still works after the executable has been replaced or deleted.
         let mut command = process::Command::new("/proc/self/exe");
         command
-            .arg0("branchstat-worker")
-            .env(SHARED_MEMORY, memory.to_string())
-            .envs(shared_library().map(|path| ("LD_PRELOAD", path)))
-            .env_remove("EVCXR_IS_RUNTIME")
+            .arg0(format!("{NAME}{memory}"))
+            .envs(preload()?.map(|list| ("LD_PRELOAD", list)))
+            .env_remove(settings::IN_NOTEBOOK.0)
             .stdin(OwnedFd::from(far_bell))
             .stderr(errors.try_clone()?);
         let inherit_memory = move || {
@@ -84,23 +84,26 @@ impl Worker {
         matches!(self.child.try_wait(), Ok(None))
     }
 
-    /// Hands over commands, and waits for the answer to the last if the request wants one.
+    /// Hands over encoded commands, and waits for the answer to the last if one is wanted. The worker
+    /// counts slots from `first_slot`, so that a collection need not carry the words before it.
     pub fn exchange(
         &mut self,
-        request: &Request,
+        commands: &[u8],
+        first_slot: usize,
+        wants_answer: bool,
         deadline: Option<Deadline>,
     ) -> Result<Result<Reply>, WorkerExit> {
         self.link.deadline = deadline;
-        let answer = request
-            .send(&mut self.link)
-            .and_then(|()| match request.wants_answer {
-                true => self.link.receive(),
-                false => Ok(Ok(Reply::Done)),
-            });
-        answer.map_err(|error| self.loss(&error))
+        let header = postcard::to_allocvec(&(first_slot, wants_answer)).expect("plain data");
+        let sent = self.link.send_bytes(&[&header, commands]);
+        let answer = sent.and_then(|()| match wants_answer {
+            true => self.link.receive(),
+            false => Ok(Ok(Reply::Done)),
+        });
+        answer.map_err(|error| self.exit_after(&error))
     }
 
-    /// Has commands carried out that are not kept.
+    /// Has the worker carry out commands, and answer the last.
     pub fn ask<'a>(
         &mut self,
         commands: impl IntoIterator<Item = &'a Command>,
@@ -109,15 +112,10 @@ impl Worker {
     ) -> Result<Result<Reply>, WorkerExit> {
         let mut encoded = Vec::new();
         encode(commands, &mut encoded);
-        let request = Request {
-            commands: &encoded,
-            first_slot,
-            wants_answer: true,
-        };
-        self.exchange(&request, deadline)
+        self.exchange(&encoded, first_slot, true, deadline)
     }
 
-    fn loss(&mut self, error: &io::Error) -> WorkerExit {
+    fn exit_after(&mut self, error: &io::Error) -> WorkerExit {
         if error.kind() == io::ErrorKind::TimedOut {
             return WorkerExit::Overdue;
         }
@@ -128,7 +126,7 @@ impl Worker {
         }
     }
 
-    /// How it ended, with the first and the last line that it wrote. Many threads may have asserted.
+    /// How the worker ended, with the first and the last line that it wrote. Many threads may have asserted.
     fn stderr_tail(&mut self) -> String {
         _ = self.child.kill();
         let status = self.child.wait().ok();
@@ -162,17 +160,64 @@ fn file_in_memory() -> io::Result<File> {
     }
 }
 
-/// The file that this library was loaded from, as in a notebook, unless it is part of the program.
-fn shared_library() -> Option<&'static OsStr> {
-    // SAFETY: `dladdr` fills in the record, whose name lasts while the object at that address does.
-    unsafe {
-        let object_at = |address: *const c_void| {
-            let mut object = std::mem::zeroed::<libc::Dl_info>();
-            (libc::dladdr(address, &mut object) != 0).then_some(object)
-        };
-        let library = object_at((&raw const ENTRY).cast())?;
-        let program = object_at(libc::getauxval(libc::AT_ENTRY) as _)?;
-        (library.dli_fbase != program.dli_fbase)
-            .then(|| OsStr::from_bytes(CStr::from_ptr(library.dli_fname).to_bytes()))
+/// The `LD_PRELOAD` that a worker needs if this code is in a shared library, as in a notebook.
+fn preload() -> io::Result<Option<OsString>> {
+    // SAFETY: it only reads what the kernel gave the process.
+    let start = unsafe { libc::getauxval(libc::AT_ENTRY) } as usize;
+    let library = file_at((&raw const ENTRY).addr())?;
+    if library == file_at(start)? {
+        return Ok(None);
+    }
+    check_preloadable(&library)?;
+    let list = std::env::var_os("LD_PRELOAD").unwrap_or_default();
+    Ok(Some([list, library].join(OsStr::new(" "))))
+}
+
+/// The loader skips a library that it cannot preload, and the executable's own `main` would then run.
+fn check_preloadable(library: &OsStr) -> io::Result<()> {
+    let cause = match library.as_bytes() {
+        path if path.ends_with(b" (deleted)") => "was deleted or replaced after it was loaded",
+        path if path.contains(&b' ') || path.contains(&b':') => {
+            "has a space or a colon in its path"
+        }
+        _ => return File::open(library).map(drop),
+    };
+    let message = format!("the library {} {cause}", library.display());
+    Err(io::Error::other(message))
+}
+
+/// The absolute path of the file that is mapped at an address, as the kernel shows it.
+fn file_at(address: usize) -> io::Result<OsString> {
+    let maps = fs::read("/proc/self/maps")?;
+    let path = maps.split(|&byte| byte == b'\n').find_map(|line| {
+        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let mut numbers = str::from_utf8(fields).ok()?.split(['-', ' ']);
+        let mut next = || usize::from_str_radix(numbers.next()?, 16).ok();
+        (next()?..next()?).contains(&address).then_some(path)
+    });
+    let path = path.ok_or_else(|| io::Error::other("branchstat was not loaded from a file"))?;
+    Ok(OsStr::from_bytes(path).to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_library_that_the_loader_would_skip_is_refused() -> io::Result<()> {
+        let folder = tempfile::tempdir()?;
+        for (name, is_sound) in [("libplain.so", true), ("a b.so", false), ("a:b.so", false)] {
+            let path = folder.path().canonicalize()?.join(name);
+            fs::write(&path, "code")?;
+            let mapped = memmap2::MmapOptions::new().map_raw_read_only(&File::open(&path)?)?;
+            let found = || file_at(mapped.as_ptr().addr());
+            assert_eq!(found()?, path);
+            assert_eq!(check_preloadable(&found()?).is_ok(), is_sound);
+            fs::remove_file(&path)?;
+            fs::write(&path, "another build")?;
+            assert!(check_preloadable(&found()?).is_err());
+        }
+        assert_eq!(preload()?, None);
+        Ok(())
     }
 }

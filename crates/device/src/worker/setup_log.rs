@@ -1,17 +1,15 @@
 //! What was done outside any run, from which a new worker is given the same modules and buffers.
 //!
-//! What launches wrote is read back before an experiment, and takes the place of those launches.
+//! What launches wrote is read back before an experiment, and replaces those launches.
 //! They are done again only if they have stored an address that differs in a new process.
 
 use std::collections::{BTreeSet, HashSet};
 
-use crate::executor::snapshot::StoredAddress;
-use crate::protocol::{Action, Command, Contents, Id, IdMap, Launch};
+use crate::protocol::{Action, Command, Contents, Id, IdMap, Launch, StoredAddress};
 
-/// What is no longer needed is cleared out when it passes this, and the size of what must be read
-/// back to do so.
+/// The log is shortened when its stale commands hold this much more than shortening must read back.
 const MAX_STALE_BYTES: usize = 64 << 20;
-/// What any command counts as, so that a recovery does not repeat commands without end.
+/// Each command counts as this many bytes, so that a recovery does not repeat commands without end.
 const COMMAND_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
@@ -19,9 +17,9 @@ pub(super) struct SetupLog {
     pub commands: Vec<Command>,
     /// The buffers and modules that exist.
     live: IdMap<Entry>,
-    /// Those that a kernel may have changed since they were last read back.
+    /// The buffers and modules that a kernel may have changed since they were last read back.
     pub changed: BTreeSet<Id>,
-    /// How many of the first commands it took to store such addresses. They are never cleared out.
+    /// How many of the first commands it took to store addresses that will move. They are never cleared out.
     storing_addresses: usize,
     /// How many of the first commands have had all that they wrote read back.
     read_back: usize,
@@ -30,13 +28,13 @@ pub(super) struct SetupLog {
 
 #[derive(Default)]
 struct Entry {
-    /// Of a module.
+    /// The names of the kernels, if this is a module.
     kernels: Option<Vec<String>>,
-    /// Of a buffer.
+    /// The size, if this is a buffer.
     bytes: usize,
     /// The size of the latest contents that the commands hold for it.
     held_bytes: usize,
-    /// The addresses in its latest snapshots that differ in a new process.
+    /// The addresses in its latest backups that differ in a new process.
     addresses: Vec<Vec<StoredAddress>>,
 }
 
@@ -95,7 +93,7 @@ impl SetupLog {
         self.read_back = self.commands.len();
     }
 
-    /// What a worker must do that has been given this many commands.
+    /// The commands that a worker still needs, if it has been given this many.
     pub fn after(&self, given: usize) -> impl Iterator<Item = &Command> {
         let commands = self.commands.iter().enumerate().skip(given);
         let is_needed = |(position, command): &(usize, &Command)| {
@@ -105,7 +103,7 @@ impl SetupLog {
         commands.filter(is_needed).map(|(_, command)| command)
     }
 
-    /// Notes new contents, which take the place of any before.
+    /// Notes new contents, which replace any earlier ones.
     fn hold(&mut self, id: Id, bytes: usize) {
         let entry = self.live.entry(id).or_default();
         self.stale_bytes += std::mem::replace(&mut entry.held_bytes, bytes);

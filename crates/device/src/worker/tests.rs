@@ -5,7 +5,7 @@ use branchstat_base::Result;
 use super::WorkerPool;
 use crate::api::shape::Geometry;
 use crate::choice::Choice;
-use crate::protocol::{Action, Command, CommandSink, Launch};
+use crate::protocol::{Action, Command, Launch};
 
 /// Nobody hears the first error when it is a long queue that was sent.
 #[test]

@@ -19,8 +19,8 @@ use super::nvrtc::{Nvrtc, NvrtcInput};
 use super::toolkit::{CUDA_MAJORS, Toolkit};
 use crate::cache::dependency::{Dependency, Stamp};
 use crate::cache::{Entry, cached, dependency};
-use crate::client::heap::HEAP_SOURCE;
 use crate::headers;
+use crate::headers::HEAP_SOURCE;
 
 pub(super) struct Compiler {
     pub nvrtc: Nvrtc,

@@ -1,18 +1,17 @@
 //! Gets one device's runs done, however many workers that takes.
 
-mod recovery;
-
 use std::collections::BTreeMap;
 use std::mem::take;
 use std::ops::Range;
 use std::time::Duration;
 
 use branchstat_base::awake::Deadline;
-use branchstat_base::{Error, Result};
-use recovery::{cause, explain};
+use branchstat_base::error::listed;
+use branchstat_base::{Error, ErrorKind, Result};
+use indexmap::IndexSet;
 
-use super::process::Worker;
-use super::request::{Request, encode};
+use super::encoding::{decode, encode};
+use super::process::{Worker, WorkerExit};
 use super::setup_log::SetupLog;
 use crate::DeviceInfo;
 use crate::choice::Choice;
@@ -23,7 +22,7 @@ const MAX_KEPT_BYTES: usize = 64 << 20;
 /// A run that is just past its time-out is left to answer, so that it keeps its counts.
 const GRACE: Duration = Duration::from_millis(250);
 
-/// What all stations go by.
+/// What the pool tells each supervisor with every call.
 #[derive(Clone, Copy)]
 pub(super) struct Context<'a> {
     pub setup_log: &'a SetupLog,
@@ -34,15 +33,15 @@ pub(super) struct Context<'a> {
 pub(super) struct Supervisor {
     choice: Choice,
     worker: Option<Worker>,
-    /// How many commands of the history the worker has carried out.
+    /// How many commands of the setup log the worker has carried out.
     pub caught_up: usize,
     kept: InFlight,
     /// The run that the last command came from.
     latest: Option<u64>,
-    /// Whether its first commands are no longer kept. It cannot be done again, so no other run may
-    /// share the worker with it.
-    is_alone: bool,
-    /// Whether every run goes alone, because a loss could not be pinned on any.
+    /// Whether the first commands of the latest run are no longer kept. That run cannot be done
+    /// again, so no other may share the worker with it.
+    cannot_redo: bool,
+    /// Whether every run goes alone, because a lost worker could not be blamed on any.
     pub isolates_runs: bool,
     failures: BTreeMap<u64, Error>,
     collected: Collected,
@@ -51,7 +50,7 @@ pub(super) struct Supervisor {
 /// The commands whose counts have yet to come back.
 #[derive(Default)]
 struct InFlight {
-    /// Encoded, since thousands of small allocations would cost more than their runs.
+    /// The commands are encoded, since thousands of small allocations would cost more than their runs.
     commands: Vec<u8>,
     /// How many bytes the worker has been sent, and how many it is known to have survived.
     sent: usize,
@@ -77,7 +76,7 @@ impl Supervisor {
             caught_up: 0,
             kept: InFlight::default(),
             latest: None,
-            is_alone: false,
+            cannot_redo: false,
             isolates_runs: false,
             failures: BTreeMap::new(),
             collected: Collected::default(),
@@ -87,7 +86,7 @@ impl Supervisor {
 
     /// Ends the worker and forgets its runs. The next request starts another.
     pub fn dismiss(&mut self) {
-        (self.worker, self.kept, self.is_alone) = (None, InFlight::default(), false);
+        (self.worker, self.kept, self.cannot_redo) = (None, InFlight::default(), false);
     }
 
     /// Whether a launch's counts are still on the device.
@@ -118,7 +117,7 @@ impl Supervisor {
     /// Answers a question of the open run. The outer error means that no worker can be had.
     pub fn ask(&mut self, question: &Command, context: Context) -> Result<Result<Reply>> {
         self.turn_to(question.run, context)?;
-        // A timed launch is a question, and those are not kept.
+        // A timed launch is a question, and questions are not kept for recovery.
         if question.action.launch().is_some() || self.kept.commands.len() > MAX_KEPT_BYTES {
             self.fetch_counts(context)?;
         }
@@ -133,9 +132,9 @@ impl Supervisor {
         }
     }
 
-    /// Carries out a command that is of no run, while no run's commands are kept.
+    /// Carries out a command outside runs, while no run's commands are kept.
     pub fn perform(&mut self, command: &Command, context: Context) -> Result<Result<Reply>> {
-        if !self.is_alone && !self.worker.as_mut().is_some_and(Worker::is_alive) {
+        if !self.cannot_redo && !self.worker.as_mut().is_some_and(Worker::is_alive) {
             self.dismiss();
         }
         self.kept.claim_slot(&command.action);
@@ -143,9 +142,9 @@ impl Supervisor {
         let answer = self
             .worker(context.setup_log)?
             .ask([command], first_slot, None);
-        Ok(answer.unwrap_or_else(|loss| {
-            let error = explain(&loss, [command], context);
-            if let Some(run) = self.latest.filter(|_| self.is_alone) {
+        Ok(answer.unwrap_or_else(|exit| {
+            let error = explain(&exit, [command], context);
+            if let Some(run) = self.latest.filter(|_| self.cannot_redo) {
                 self.fail(run, error.clone());
             }
             self.dismiss();
@@ -159,18 +158,15 @@ impl Supervisor {
         if let Some(answer) = self.exchange(Some(&collect(&slots)), context)? {
             self.merge(answer?, slots.start);
         }
+        self.kept.commands = take(&mut self.kept).commands;
         self.kept.commands.clear();
         self.kept.commands.shrink_to(MAX_KEPT_BYTES);
-        self.kept = InFlight {
-            commands: take(&mut self.kept.commands),
-            ..InFlight::default()
-        };
-        self.is_alone = self.own(context.open).is_some();
-        // If the last of them cost the worker, the next run must not spend its time on a new one.
+        self.cannot_redo = self.own(context.open).is_some();
+        // If the last run cost the worker, the next must not spend its own time on starting a new one.
         self.worker(context.setup_log).map(drop)
     }
 
-    /// Hands over what has been fetched. An open run that has failed stays so.
+    /// Hands over what has been fetched. An open run that has failed remains failed.
     pub fn take_collected(&mut self, open: Option<OpenRun>) -> Collected {
         let failures = Vec::from_iter(self.failures.clone());
         self.latest = self.own(open).map(|open| open.run);
@@ -181,13 +177,13 @@ impl Supervisor {
         }
     }
 
-    /// The open run, if it is this station's.
+    /// The open run, if it is this supervisor's.
     fn own(&self, open: Option<OpenRun>) -> Option<OpenRun> {
         open.filter(|open| self.latest == Some(open.run))
     }
 
     fn turn_to(&mut self, run: Option<u64>, context: Context) -> Result<()> {
-        if run != self.latest && (self.is_alone || self.isolates_runs) {
+        if run != self.latest && (self.cannot_redo || self.isolates_runs) {
             self.fetch_counts(context)?;
         }
         self.latest = run;
@@ -214,7 +210,7 @@ impl Supervisor {
         let drop_counts = (!missed.is_empty()).then(|| collect(&(0..0)));
         for command in missed.into_iter().chain(&drop_counts) {
             let answer = worker.ask([command], 0, None);
-            let answer = answer.unwrap_or_else(|loss| Err(cause(&loss, None)));
+            let answer = answer.unwrap_or_else(|exit| Err(cause(&exit, None)));
             answer.map_err(|error| error.within("cannot give a new worker the earlier buffers"))?;
         }
         self.caught_up = setup_log.commands.len();
@@ -222,7 +218,7 @@ impl Supervisor {
     }
 
     /// Sends what is new, with a question or without. There is no answer if the worker was lost,
-    /// and the runs so far have then been seen to.
+    /// and the runs so far have then been recovered.
     fn exchange(
         &mut self,
         question: Option<&Command>,
@@ -231,15 +227,12 @@ impl Supervisor {
         self.worker(context.setup_log)?;
         let end = self.kept.commands.len();
         encode(question, &mut self.kept.commands);
-        let request = Request {
-            commands: &self.kept.commands[self.kept.sent..],
-            first_slot: self.kept.slots.start,
-            wants_answer: question.is_some(),
-        };
         let own_time = self.own(context.open);
         let time = own_time.map_or(context.timeout, |open| open.time_left?.checked_add(GRACE));
         let worker = self.worker.as_mut().expect("it has just been started");
-        let outcome = worker.exchange(&request, time.map(Deadline::after));
+        let (unsent, first_slot) = (&self.kept.commands[self.kept.sent..], self.kept.slots.start);
+        let deadline = time.map(Deadline::after);
+        let outcome = worker.exchange(unsent, first_slot, question.is_some(), deadline);
         self.kept.commands.truncate(end);
         match outcome {
             Ok(answer) => {
@@ -249,8 +242,86 @@ impl Supervisor {
                 }
                 Ok(Some(answer))
             }
-            Err(loss) => self.recover(&loss, question, context).map(|()| None),
+            Err(exit) => self.recover(&exit, question, context).map(|()| None),
         }
+    }
+
+    /// Finds the run that cost the worker, and does the others again.
+    fn recover(
+        &mut self,
+        exit: &WorkerExit,
+        question: Option<&Command>,
+        context: Context,
+    ) -> Result<()> {
+        self.worker = None;
+        let kept = take(&mut self.kept);
+        let (survived, unproven) = kept.commands.split_at(kept.survived);
+        let mut commands = decode(survived);
+        let survived = commands.len();
+        commands.extend(decode(unproven));
+        let in_flight = || commands[survived..].iter().chain(question);
+        let launches = in_flight().filter(|command| command.action.launch().is_some());
+        let mut suspects = IndexSet::<u64>::from_iter(launches.filter_map(|launch| launch.run));
+        suspects.extend(self.latest.filter(|_| self.cannot_redo));
+        let only_suspect = suspects.first().copied().filter(|_| suspects.len() == 1);
+        let error = explain(exit, in_flight(), context);
+        // A launch outside runs lost its counts, and there is no run to do again.
+        if self.latest.is_none() && !kept.slots.is_empty() {
+            return Err(error);
+        }
+
+        // Any other run is left to fault again, which names its kernel and saves its earlier counts.
+        if let Some(run) =
+            only_suspect.filter(|_| self.cannot_redo || matches!(exit, WorkerExit::Overdue))
+        {
+            self.fail(run, error.clone());
+        }
+        let mut is_explained = only_suspect.is_some_and(|run| self.failures.contains_key(&run));
+        for run in commands.chunk_by(|a, b| a.run == b.run) {
+            is_explained |= self.do_again(run, context)?;
+        }
+        self.cannot_redo = self.own(context.open).is_some();
+        match (exit, only_suspect) {
+            _ if is_explained => {}
+            (WorkerExit::Killed, _) => {}
+            (WorkerExit::Fault(_), Some(run)) => self.fail(run, error),
+            (WorkerExit::Fault(_), None) => {
+                self.isolates_runs = true;
+                self.collected.notes.push(format!(
+                    "One of {} runs failed, but none did when each was done again alone, so none \
+                     is marked. The cause was {error}.",
+                    suspects.len()
+                ));
+            }
+            (WorkerExit::Overdue, _) => self.isolates_runs = true,
+        }
+        Ok(())
+    }
+
+    /// Does a run one launch at a time, and tells whether that cost a worker.
+    fn do_again(&mut self, run: &[Command], context: Context) -> Result<bool> {
+        let mut time_left = context.timeout;
+        for part in run.split_inclusive(|command| command.action.launch().is_some()) {
+            let last = &part[part.len() - 1];
+            let launch = last.action.launch();
+            let slots = launch.map_or(0..0, |launch| launch.slot..launch.slot + launch.slot_words);
+            let question = collect(&slots);
+            let commands = part.iter().filter(|command| !self.is_pointless(command));
+            let commands = Vec::from_iter(commands.chain([&question]));
+            let worker = self.worker(context.setup_log)?;
+            let deadline = time_left.map(Deadline::after);
+            match worker.ask(commands, slots.start, deadline) {
+                Ok(answer) => self.merge(answer?, slots.start),
+                Err(exit) => {
+                    self.worker = None;
+                    let run = last.run.expect("only runs are kept");
+                    self.fail(run, explain(&exit, part, context));
+                    return Ok(true);
+                }
+            }
+            time_left = deadline.map(Deadline::time_left);
+        }
+        Ok(false)
     }
 
     fn merge(&mut self, reply: Reply, first_slot: usize) {
@@ -272,5 +343,39 @@ fn collect(slots: &Range<usize>) -> Command {
     Command {
         run: None,
         action: Action::Collect(slots.len()),
+    }
+}
+
+fn cause(exit: &WorkerExit, timeout: Option<Duration>) -> Error {
+    match exit {
+        WorkerExit::Fault(error) => error.clone(),
+        WorkerExit::Overdue => Error::overdue(timeout.unwrap_or_default()),
+        WorkerExit::Killed => Error::new(
+            ErrorKind::Fault,
+            "the worker process was killed, perhaps for lack of memory",
+        ),
+    }
+}
+
+/// Why a worker was lost, with the kernels that may have been running.
+fn explain<'a>(
+    exit: &WorkerExit,
+    in_flight: impl IntoIterator<Item = &'a Command>,
+    context: Context,
+) -> Error {
+    let launches = in_flight.into_iter().filter_map(|c| c.action.launch());
+    let kernels: IndexSet<_> = launches
+        .filter_map(|launch| {
+            context
+                .setup_log
+                .kernels_of(launch.module)?
+                .get(launch.kernel)
+        })
+        .collect();
+    let error = cause(exit, context.timeout);
+    match kernels.len() {
+        0 => error,
+        1 => error.within(format_args!("in {}", listed(kernels))),
+        _ => error.within(format_args!("in one of {}", listed(kernels))),
     }
 }

@@ -8,29 +8,53 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 
 use branchstat_base::{Error, ErrorKind, Result};
-use serde::{Deserialize, Serialize};
 
-use crate::backend::Region;
-use crate::protocol::Id;
+use super::Executor;
+use crate::backend::{Backend, Fill, Region};
+use crate::protocol::{Backup, Id, Part, Placement, StoredAddress};
 
 const WORD: usize = size_of::<u64>();
 
-/// A module or a buffer, and a position among its regions.
-pub(crate) type Part = (Id, usize);
+impl<B: Backend> Executor<B> {
+    pub(super) fn back_up(&mut self, id: Id) -> Result<Vec<Backup>> {
+        let (movable, regions) = (self.movable(), self.regions_of(id)?.into_iter());
+        let parts = regions.map(|region| Ok(movable.back_up(self.backend.read(region)?)));
+        parts.collect()
+    }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Snapshot {
-    #[serde(with = "serde_bytes")]
-    pub bytes: Vec<u8>,
-    /// The words that point into memory that will move, unless they are data that only look so.
-    pub addresses: Vec<StoredAddress>,
-}
+    pub(super) fn reinstate(&mut self, id: Id, parts: &[Backup]) -> Result<()> {
+        let (movable, regions) = (self.movable(), self.regions_of(id)?);
+        let sizes = parts.iter().map(|part| part.bytes.len());
+        if !sizes.eq(regions.iter().map(|region| region.bytes)) {
+            return Err("a module has changed".into());
+        }
+        for (region, part) in regions.into_iter().zip(parts) {
+            let bytes = movable.translate(part, || self.backend.read(region))?;
+            self.backend.fill(&[(region, Fill::Bytes(&bytes))])?;
+        }
+        Ok(())
+    }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct StoredAddress {
-    word: usize,
-    pub(crate) target: Part,
-    offset: u64,
+    /// Every build of every module, and any buffer that could not be given a lasting address.
+    fn movable(&self) -> Movable {
+        let modules = self.live.modules.iter().flat_map(|(&id, module)| {
+            let builds = module.earlier.iter().chain([&module.build]);
+            let regions = builds.flat_map(|build| &build.memory).enumerate();
+            regions.map(move |(part, &region)| ((id, part), region))
+        });
+        let buffers = self.live.buffers.iter();
+        let buffers = buffers.filter(|(_, own)| own.placement == Some(Placement::Anywhere));
+        let buffers = buffers.map(|(&id, own)| ((id, 0), own.region));
+        Movable::new(modules.chain(buffers).collect())
+    }
+
+    /// A buffer, or the variables of a module.
+    fn regions_of(&self, id: Id) -> Result<Vec<Region>> {
+        match self.live.modules.get(&id) {
+            Some(module) => Ok(module.variables.regions()),
+            None => Ok(vec![self.live.buffer(id)?]),
+        }
+    }
 }
 
 /// The memory that has another address in each process.
@@ -48,7 +72,7 @@ impl Movable {
         }
     }
 
-    pub fn snapshot(&self, bytes: Vec<u8>) -> Snapshot {
+    pub fn back_up(&self, bytes: Vec<u8>) -> Backup {
         let starts = self.regions.values().map(|own| own.address);
         let ends = self
             .regions
@@ -68,31 +92,31 @@ impl Movable {
                 offset,
             })
         });
-        Snapshot {
+        Backup {
             addresses: addresses.collect(),
             bytes,
         }
     }
 
-    /// The snapshot's bytes for this process. `repeated` reads what the same launches have left here.
+    /// The backup's bytes for this process. `repeated` reads what the same launches have left here.
     pub fn translate<'a>(
         &self,
-        snapshot: &'a Snapshot,
+        backup: &'a Backup,
         repeated: impl FnOnce() -> Result<Vec<u8>>,
     ) -> Result<Cow<'a, [u8]>> {
-        if snapshot.addresses.is_empty() {
-            return Ok(Cow::Borrowed(&snapshot.bytes));
+        if backup.addresses.is_empty() {
+            return Ok(Cow::Borrowed(&backup.bytes));
         }
         let repeated = repeated()?;
         let moved = |address: &StoredAddress| {
             Some(self.regions.get(&address.target)?.address + address.offset)
         };
         // A race may have stored them in another order.
-        let mut unconfirmed = HashSet::<_>::from_iter(snapshot.addresses.iter().filter_map(moved));
+        let mut unconfirmed = HashSet::<_>::from_iter(backup.addresses.iter().filter_map(moved));
         words(&repeated).for_each(|value| _ = unconfirmed.remove(&value));
 
-        let mut bytes = snapshot.bytes.clone();
-        for address in &snapshot.addresses {
+        let mut bytes = backup.bytes.clone();
+        for address in &backup.addresses {
             let word = &mut bytes.as_chunks_mut::<WORD>().0[address.word];
             match moved(address) {
                 _ if repeated.as_chunks().0.get(address.word) == Some(word) => {}
@@ -128,9 +152,9 @@ mod tests {
 
     fn translated(earlier: &[u64], repeated: &[u64]) -> Result<Vec<u64>> {
         let module = |address| Movable::new([((1, 0), Region { address, bytes: 64 })].into());
-        let snapshot = module(OLD).snapshot(bytemuck::cast_slice(earlier).to_vec());
+        let backup = module(OLD).back_up(bytemuck::cast_slice(earlier).to_vec());
         let bytes =
-            module(NEW).translate(&snapshot, || Ok(bytemuck::cast_slice(repeated).to_vec()))?;
+            module(NEW).translate(&backup, || Ok(bytemuck::cast_slice(repeated).to_vec()))?;
         Ok(bytemuck::pod_collect_to_vec(&bytes))
     }
 

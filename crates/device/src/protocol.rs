@@ -3,24 +3,17 @@
 //! It is plain, serialisable data with no addresses in it, so the far side can reorder independent
 //! runs or live in another process.
 
-pub(crate) mod probe_options;
-
-use std::sync::Arc;
 use std::time::Duration;
 
 use branchstat_base::{Error, Result};
-use branchstat_source::signature::Access;
-use branchstat_source::signature::{Layout, VariableType};
+use branchstat_source::signature::{Access, Layout, VariableType};
 use branchstat_source::{Environment, TranslationUnit};
 use serde::{Deserialize, Serialize};
 
+pub(crate) use crate::api::handle::Id;
 use crate::api::shape::{Geometry, Limits};
-use crate::executor::snapshot::Snapshot;
 
-/// Names a buffer or a module. The sender chooses it, so that making one needs no answer.
-pub type Id = u64;
-
-/// Several are looked up for every launch, so it has a fast hash.
+/// Every launch looks up several ids, so the map has a fast hash.
 pub(crate) type IdMap<T> = foldhash::HashMap<Id, T>;
 
 /// The far side of the boundary.
@@ -36,14 +29,9 @@ pub trait CommandSink: Send {
         false
     }
 
-    /// Sets the time that each run may take, and tells whether this host can end a run at it.
+    /// Sets the time that each run may take, and tells whether this sink can end a run at it.
     fn enforce_timeout(&mut self, _: Option<Duration>) -> bool {
         false
-    }
-
-    /// How many devices share the runs.
-    fn width(&self) -> usize {
-        1
     }
 }
 
@@ -61,7 +49,7 @@ pub struct Command {
 }
 
 impl Command {
-    /// Roughly the memory that it takes.
+    /// Roughly the memory that the command takes.
     pub fn bytes(&self) -> usize {
         size_of::<Self>()
             + match &self.action {
@@ -75,7 +63,7 @@ impl Command {
             }
     }
 
-    /// Outside a run nothing would collect an error, so whatever can fail does.
+    /// Outside a run nothing would collect an error later, so whatever can fail wants an answer.
     pub fn wants_answer(&self) -> bool {
         match self.action {
             Action::Free(_) => false,
@@ -91,7 +79,7 @@ pub enum Action {
     Compile {
         module: Id,
         #[serde(with = "as_json")]
-        unit: Arc<TranslationUnit>,
+        unit: Box<TranslationUnit>,
         kernels: Vec<String>,
     },
     Allocate {
@@ -133,11 +121,11 @@ pub enum Action {
     /// Asks which buffers the back end has seen launches outside runs write to since it was last asked.
     ListWritten,
     /// Reads a buffer, or each variable of a module.
-    Snapshot(Id),
-    /// Puts back a snapshot from another process.
+    BackUp(Id),
+    /// Puts back a backup from another process.
     Reinstate {
         id: Id,
-        parts: Vec<Snapshot>,
+        parts: Vec<Backup>,
     },
 }
 
@@ -149,7 +137,7 @@ impl Action {
         }
     }
 
-    /// Whether it must be done even for a run that has failed.
+    /// Whether the action must be done even for a run that has failed.
     pub fn is_tidying(&self) -> bool {
         matches!(
             self,
@@ -158,7 +146,7 @@ impl Action {
     }
 }
 
-/// A program leaves out fields that are empty, which only a format with names can tell.
+/// A translation unit omits its empty fields, so it needs a format that names them.
 mod as_json {
     use serde::{de, ser};
 
@@ -170,7 +158,7 @@ mod as_json {
 
     pub fn deserialize<'a, D: de::Deserializer<'a>>(
         from: D,
-    ) -> Result<Arc<TranslationUnit>, D::Error> {
+    ) -> Result<Box<TranslationUnit>, D::Error> {
         serde_json::from_str(&String::deserialize(from)?).map_err(de::Error::custom)
     }
 }
@@ -221,11 +209,11 @@ pub struct Launch {
     pub words: Vec<u64>,
     /// The words that hold an offset into a buffer, and that buffer.
     pub pointers: Vec<(usize, Id)>,
-    /// The buffers that it may write to, if it is of no run, so that what it writes will last.
+    /// The buffers that a launch outside runs may write to. Such writes last.
     pub outputs: Vec<Id>,
     /// The buffer that it takes memory from, if it uses `malloc` or `new`.
     pub heap: Option<Id>,
-    /// Where among the collected words its counts go: hits and visits for each place.
+    /// Where among the collected words its counts go: hits and visits for each probe.
     pub slot: usize,
     pub slot_words: usize,
     /// If not 0, seeds a random order of blocks and threads, where the back end chooses it.
@@ -240,9 +228,28 @@ pub enum Reply {
     /// How a new worker is to place the shared buffer that has been made.
     Allocated(Placement),
     Written(Vec<Id>),
-    Snapshots(Vec<Snapshot>),
+    Backups(Vec<Backup>),
     Took(Duration),
     Collected(Collected),
+}
+
+/// A module or a buffer, and a position among its regions.
+pub(crate) type Part = (Id, usize);
+
+/// The contents of a buffer or a variable, as a new worker is given them.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Backup {
+    #[serde(with = "serde_bytes")]
+    pub bytes: Vec<u8>,
+    /// The words that point into memory that will move, or are data that look as if they did.
+    pub addresses: Vec<StoredAddress>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct StoredAddress {
+    pub word: usize,
+    pub target: Part,
+    pub offset: u64,
 }
 
 /// What a compiled module offers.
@@ -251,7 +258,7 @@ pub struct Interface {
     /// What the compiler took from this machine.
     pub environment: Environment,
     pub kernels: Vec<Prototype>,
-    /// The words that identify each probe's place, in the order of their counts.
+    /// The words that identify each probe, in the order of their counts.
     pub probe_ids: Vec<Vec<u64>>,
     /// The type of each of `TranslationUnit::variables`.
     pub variables: Vec<VariableType>,
@@ -276,7 +283,7 @@ pub struct Prototype {
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Witness {
-    /// The slot of its launch, and the position of its keeper among the module's places.
+    /// The slot of its launch, and the position of its probe among the module's.
     pub slot: usize,
     pub position: usize,
     pub block: u64,
