@@ -45,18 +45,18 @@ const RUNTIME: [&str; 7] = [
 pub(crate) fn for_cpu() -> impl Iterator<Item = Header> {
     let own = embed!("cpu/":
         "assert.h", "atomics.h", "casts.h", "counters.h", "cuda_on_cpu.h", "curand_kernel.h",
-        "curand_philox.h", "curand_xorwow.h", "curand_xorwow_jumps.h", "integers.h", "intrinsics.h",
-        "fiber.h", "heap.h", "launch.h", "scheduler.h", "math_constants.h", "maths.h", "minmax.h", "printf.h", "refuse.h", "rewrites.h",
-        "rounding.h", "special.h", "standard.h", "threads.h", "unsupported.h", "unsupported_simd.h",
+        "curand_philox.h", "curand_xorwow.h", "integers.h", "intrinsics.h",
+        "fiber.h", "heap.h", "launch.h", "scheduler.h", "math_constants.h", "maths.h", "minmax.h", "printf.h", "rewrites.h",
+        "rounding.h", "special.h", "standard.h", "threads.h",
         "vectors.h", "warp.h", "cuComplex.h", "cooperative_groups.h", "cooperative_groups/reduce.h",
         "cooperative_groups/scan.h",
     );
     let heap = [("branchstat/heap.cuh", HEAP_SOURCE)];
     let libraries = embed!("cpu/":
-        "cooperative_groups/memcpy_async.h", "cub/collective.h", "cub/cub.cuh", "cub/movement.h",
-        "cub/reduce.h", "cub/scan.h", "cuda/aligned_size.h", "cuda/atomic", "cuda/barrier",
+        "cooperative_groups/memcpy_async.h", "cub/cub.cuh",
+        "cuda/aligned_size.h", "cuda/atomic", "cuda/barrier",
         "cuda/functional", "cuda/pipeline", "cuda_bf16.h", "cuda_fp16.h", "cuda_pipeline.h",
-        "curand_shapes.h", "curand_sobol.h", "mma.h", "narrow/format.h", "narrow/functions.h",
+        "mma.h", "narrow/format.h",
         "narrow/types.h", "ptx.h", "team.h", "call_path.h", "replaced.h", "shared.h", "undefined.h",
     );
     let aliases = [

@@ -1,5 +1,5 @@
 // Stands in for <assert.h> and <cassert>: a failed assertion ends the launch, not the process.
-#include "refuse.h"
+#include "threads.h"
 
 #undef assert
 #ifdef NDEBUG

@@ -13,8 +13,6 @@
 #define BRANCHSTAT_HAS_OPERATORS !defined(__CUDA_NO_BFLOAT16_OPERATORS__)
 #define BRANCHSTAT_PAIR_HAS_OPERATORS !defined(__CUDA_NO_BFLOAT162_OPERATORS__)
 #include "narrow/types.h"
-// It needs the types first.
-#include "narrow/functions.h"
 
 inline __nv_bfloat162 __bfloat162bfloat162(__nv_bfloat16 a) { return {a, a}; }
 

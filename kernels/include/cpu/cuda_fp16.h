@@ -13,8 +13,6 @@
 #define BRANCHSTAT_HAS_OPERATORS !defined(__CUDA_NO_HALF_OPERATORS__)
 #define BRANCHSTAT_PAIR_HAS_OPERATORS !defined(__CUDA_NO_HALF2_OPERATORS__)
 #include "narrow/types.h"
-// It needs the types first.
-#include "narrow/functions.h"
 
 inline __half2 __half2half2(__half a) { return {a, a}; }
 

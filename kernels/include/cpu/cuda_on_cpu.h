@@ -1,13 +1,6 @@
 // CUDA for the host compiler. The CPU back end puts this in front of the user's file.
 #pragma once
 
-#include <float.h>
-#include <limits.h>
-#include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-
 #include <new>
 
 #include "atomics.h"
@@ -56,4 +49,18 @@
 
 #include "assert.h"
 #include "heap.h"
-#include "unsupported.h"
+
+// Inline PTX is refused here, and other features in `crates/device/src/cpu/lacking.rs`. The system's
+// headers use two of its spellings, so those are warnings, which are silent in such headers.
+#ifdef __clang__
+#pragma clang diagnostic push
+#pragma clang diagnostic ignored "-Wkeyword-macro"
+#endif
+#define asm _Pragma("GCC error \"the CPU back end lacks inline PTX (asm); run this kernel on a GPU\"") asm
+#define BRANCHSTAT_WARN_OF_PTX \
+  _Pragma("GCC warning \"the CPU back end lacks inline PTX; run this kernel on a GPU\"")
+#define __asm__ BRANCHSTAT_WARN_OF_PTX __asm__
+#define __asm BRANCHSTAT_WARN_OF_PTX __asm
+#ifdef __clang__
+#pragma clang diagnostic pop
+#endif

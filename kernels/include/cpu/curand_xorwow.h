@@ -2,8 +2,6 @@
 // places, since kernels copy states.
 #pragma once
 
-#include "curand_xorwow_jumps.h"
-
 struct curandStateXORWOW {
   unsigned d;     // A Weyl sequence, added to the output.
   unsigned v[5];  // The last five words of the xorshift sequence.
@@ -19,6 +17,8 @@ namespace branchstat::cpu::xorwow {
 
 constexpr unsigned weyl_step = 362437;
 constexpr int log2_subsequence_length = 67;
+// For fewer draws than this, stepping is as fast as jumping.
+constexpr unsigned shortest_jump = 256;
 
 // By value, so that a caller's state can stay in registers.
 struct Window {
@@ -35,8 +35,34 @@ inline Window step(Window window) {
   return {{w[1], w[2], w[3], w[4], next_word(w[0], w[4])}};
 }
 
+// Jumps follow Haramoto, Matsumoto, Nishimura, Panneton and L'Ecuyer, "Efficient jump ahead for
+// F2-linear random number generators". One step is a linear map T on 160 bits. Its characteristic
+// polynomial P has P(T) = 0, so n steps are the polynomial x^n mod P, evaluated at T.
+struct Jumps {
+  // P without its x^160, lowest word first. Berlekamp-Massey on one output bit gives it.
+  static constexpr unsigned p[5] = {0x00060001, 0x08610030, 0x00062121, 0x0f3c0035, 0x00000f0e};
+  // Row k is x^(2^k) mod P, which is the square of the row before.
+  unsigned rows[log2_subsequence_length + 64][5] = {{2}};
+
+  [[gnu::cold, gnu::noinline]] Jumps() {
+    for (int k = 1; k < log2_subsequence_length + 64; ++k) {
+      const unsigned* const root = rows[k - 1];
+      unsigned* const square = rows[k];
+      // Horner's rule: multiply by x modulo P, and add the root if it has this term.
+      for (int term = 159; term >= 0; --term) {
+        const bool overflows = square[4] >> 31, has_term = root[term / 32] >> term % 32 & 1;
+        for (int i = 4; i >= 0; --i) {
+          const unsigned shifted = square[i] << 1 | (i ? square[i - 1] >> 31 : 0);
+          square[i] = shifted ^ overflows * p[i] ^ has_term * root[i];
+        }
+      }
+    }
+  }
+};
+
 // Advances by 2^power steps: the sum of the next 160 windows that the jump polynomial selects.
 inline Window jump(Window window, int power) {
+  static const Jumps jumps;
   unsigned sequence[160 + 4];
   for (int i = 0; i < 4; ++i) sequence[i] = window.words[i];
   for (int i = 4; i < 160 + 4; ++i) {
@@ -45,7 +71,7 @@ inline Window jump(Window window, int power) {
   }
   Window sum = {};
   for (int part = 0; part < 5; ++part) {
-    for (unsigned terms = jumps[power - first_jump][part]; terms; terms &= terms - 1) {
+    for (unsigned terms = jumps.rows[power][part]; terms; terms &= terms - 1) {
       const unsigned* selected = sequence + 32 * part + __builtin_ctz(terms);
       for (int i = 0; i < 5; ++i) sum.words[i] ^= selected[i];
     }
@@ -58,7 +84,7 @@ __attribute__((noinline)) inline Window skip(Window window, unsigned long long s
   for (; subsequences; subsequences &= subsequences - 1) {
     window = jump(window, log2_subsequence_length + __builtin_ctzll(subsequences));
   }
-  for (; draws % (1 << first_jump); --draws) window = step(window);
+  for (; draws % shortest_jump; --draws) window = step(window);
   for (; draws; draws &= draws - 1) window = jump(window, __builtin_ctzll(draws));
   return window;
 }

@@ -3,6 +3,8 @@
 
 #include <time.h>
 
+#include <type_traits>
+
 #include "casts.h"
 #include "integers.h"
 #include "rounding.h"
@@ -32,16 +34,6 @@ inline float __fdividef(float x, float y) {
 
 inline float __saturatef(float x) { return x > 0 ? (x < 1 ? x : 1.f) : 0.f; }
 
-namespace branchstat::cpu {
-
-// Keeps a stored value out of template deduction, so that it converts to the pointer's type.
-template <class T>
-struct Pointee {
-  using Type = T;
-};
-
-}  // namespace branchstat::cpu
-
 #define BRANCHSTAT_LOAD(name)       \
   template <class T>                \
   inline T name(const T* address) { \
@@ -54,10 +46,11 @@ struct Pointee {
     __atomic_signal_fence(__ATOMIC_SEQ_CST); \
     return *address;                         \
   }
-#define BRANCHSTAT_STORE(name)                                                     \
-  template <class T>                                                               \
-  inline void name(T* address, typename branchstat::cpu::Pointee<T>::Type value) { \
-    *address = value;                                                              \
+// The stored value takes no part in deducing T, so that it converts to the pointer's type.
+#define BRANCHSTAT_STORE(name)                              \
+  template <class T>                                        \
+  inline void name(T* address, std::remove_cv_t<T> value) { \
+    *address = value;                                       \
   }
 BRANCHSTAT_LOAD(__ldg)
 BRANCHSTAT_LOAD(__ldca)

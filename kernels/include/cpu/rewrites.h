@@ -5,7 +5,6 @@
 
 #include <type_traits>
 
-#include "refuse.h"
 #include "shared.h"
 #include "warp.h"
 

@@ -3,6 +3,10 @@
 
 #include "scheduler.h"
 
+// Makes a string of `__LINE__`, for the message of a fault.
+#define BRANCHSTAT_QUOTE(text) #text
+#define BRANCHSTAT_LINE(line) BRANCHSTAT_QUOTE(line)
+
 namespace branchstat::cpu {
 
 inline unsigned lane() { return scheduler().rank() % 32; }

@@ -8,7 +8,7 @@ use branchstat_source::{DeviceCode, Environment, TranslationUnit, signature};
 
 use super::passes::{LIBRARY, PREPROCESSED, Passes};
 use super::toolchain::Toolchain;
-use super::{passes, preprocessed, rewrite, undefined};
+use super::{lacking, passes, preprocessed, rewrite, undefined};
 use crate::cache::{Entry, cached, dependency};
 use crate::headers;
 
@@ -157,6 +157,7 @@ fn main_file(unit: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -> S
         text += &format!("#include <{header}>\n");
     }
     text += "#include <cuda_on_cpu.h>\n#include <branchstat/signature.h>\n";
+    text += &lacking::macros(code);
     text += undefined::WARNINGS;
     text += preprocessed::BEGINNING;
     text += &code.inclusion(unit);

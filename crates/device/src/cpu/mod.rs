@@ -6,6 +6,7 @@ mod conversion;
 mod crash;
 #[cfg(test)]
 mod damaged_source_tests;
+mod lacking;
 mod library;
 mod memory;
 mod nan;

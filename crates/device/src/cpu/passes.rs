@@ -9,6 +9,7 @@ use branchstat_base::{ErrorKind, Result};
 use branchstat_source::is_known;
 
 use super::conversion::Search;
+use super::lacking::REFUSAL;
 use super::nan::NanEditor;
 use super::preprocessed::Preprocessed;
 use super::toolchain::Toolchain;
@@ -40,9 +41,6 @@ const BUILD_OPTIONS: &[&str] = &[
     "-fmax-errors=200",
     "-fdiagnostics-color=never",
 ];
-
-/// The mark of a diagnostic by which one of our headers refuses a feature, as in `cpu/refuse.h`.
-const REFUSAL: &str = "the CPU back end lacks";
 
 const SANITIZER: &str =
     "-fsanitize=shift-exponent,float-cast-overflow,integer-divide-by-zero,return";
