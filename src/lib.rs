@@ -71,8 +71,8 @@ pub use branchstat_device::{
     Arg, Args, Buffer, Declined, DeviceInfo, DeviceKind, Dim, Fallback, FallbackKind, GpuSetup,
     Module,
 };
+pub use branchstat_source::Environment;
 pub use branchstat_source::signature::Element;
-pub use branchstat_source::{Auto, Environment, Source};
 pub use device::Device;
 pub use experiment::{
     Experiment, ExperimentFile, FinishedRuns, ProbeCost, Replay, Replayed, Sim, Snapshot, Timing,
@@ -90,6 +90,34 @@ pub use report::text::printout::Findings;
 pub use results::write_csv;
 pub use results::{Compiled, IfExists, Manifest, Results, Samples, Shard, Table, export};
 pub use serde_json;
+
+/// CUDA source, and how to compile it. [`Device::load`] also takes a path.
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let source = Source::code("#include <branchstat.cuh>
+///     __global__ void small() { COUNT_IF(\"small\", threadIdx.x < LIMIT); }")
+///     .define("LIMIT", 3);
+/// let device = Device::cpu()?;
+/// let counts = device.launch(&device.load(source)?, "small", 32, ())?;
+/// assert_eq!(counts["hits"].u64()?.get(0), Some(3));
+/// # Ok::<(), Error>(())
+/// ```
+pub use branchstat_source::Source;
+
+/// Where to place automatic probes, for [`Source::auto`].
+///
+/// ```
+/// # use branchstat::prelude::*;
+/// let source = Source::code("__global__ void roots(float* x) { x[0] = sqrtf(x[0] - 1); }");
+/// let device = Device::cpu()?;
+/// let module = device.load(source.auto(Auto::all().kinds(["nonfinite"])))?;
+/// let counts = device.launch(&module, "roots", 1, &device.zeros::<f32>(1)?)?;
+/// assert_eq!(counts["site"].str()?.get(0), Some("code.cu:roots: sqrtf(x[0] - 1)"));
+/// assert_eq!(counts["hits"].u64()?.get(0), Some(1));
+/// # Ok::<(), Error>(())
+/// ```
+pub use branchstat_source::Auto;
 
 /// What a notebook needs, with the everyday names of polars.
 pub mod prelude {

@@ -10,14 +10,8 @@ use super::device_functions;
 use crate::declarations::items::Item;
 use crate::{SiteKind, TranslationUnit};
 
-/// Where to place automatic probes, for [`Source::auto`](crate::Source::auto). A site must match
-/// each list that is given.
-///
-/// ```
-/// # use branchstat_source::{Auto, Source};
-/// let roots_and_divisions = Auto::all().kinds(["nonfinite"]).functions(["step"]);
-/// let source = Source::file("heat.cu").auto(roots_and_divisions);
-/// ```
+// `branchstat` puts an example in front of this comment, since running one takes a device.
+/// A site must match each list that is given.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Auto {
@@ -51,35 +45,33 @@ impl Auto {
     }
 
     pub(super) fn has_kind(&self, kind: SiteKind) -> bool {
-        self.kinds.is_empty() || self.kinds.iter().any(|name| name == kind.name())
+        allows(&self.kinds, kind.name(), str::eq)
     }
 
     pub(super) fn has(&self, file: &str, function: &Item) -> bool {
-        let name = function.full_name();
-        (self.files.is_empty() || self.files.iter().any(|wanted| is_file(file, wanted)))
-            && (self.functions.is_empty()
-                || self
-                    .functions
-                    .iter()
-                    .any(|wanted| is_function(&name, wanted)))
+        allows(&self.files, file, is_file)
+            && allows(&self.functions, &function.full_name(), is_function)
     }
 
     pub(super) fn check_kinds(&self) -> Result<()> {
         let kinds = SiteKind::AUTOMATIC.map(|kind| kind.name().to_owned());
-        check("kind of automatic probe", &self.kinds, &kinds, |a, b| {
-            a == b
-        })
+        check("kind of automatic probe", &self.kinds, &kinds, str::eq)
     }
 
     /// A misspelt name would otherwise look like code with nothing to count.
     pub(crate) fn check_names(&self, unit: &TranslationUnit) -> Result<()> {
-        let files: &Vec<_> = &unit.files.iter().map(|file| file.name.clone()).collect();
-        let functions: &Vec<_> = &device_functions(unit.declarations())
-            .map(Item::full_name)
-            .collect();
-        check("file", &self.files, files, is_file)?;
-        check("device function", &self.functions, functions, is_function)
+        let files = Vec::from_iter(unit.files.iter().map(|file| file.name.clone()));
+        let functions = Vec::from_iter(device_functions(unit.declarations()).map(Item::full_name));
+        check("file", &self.files, &files, is_file)?;
+        check("device function", &self.functions, &functions, is_function)
     }
+}
+
+/// Tells whether a name is one that the user has asked for.
+type Matcher = fn(&str, &str) -> bool;
+
+fn allows(wanted: &[String], name: &str, matches: Matcher) -> bool {
+    wanted.is_empty() || wanted.iter().any(|wanted| matches(name, wanted))
 }
 
 fn is_file(file: &str, wanted: &str) -> bool {
@@ -91,20 +83,12 @@ fn is_function(function: &str, wanted: &str) -> bool {
     scope.is_some_and(|scope| scope.is_empty() || scope.ends_with("::"))
 }
 
-fn check(
-    what: &str,
-    wanted: &[String],
-    known: &[String],
-    matches: fn(&str, &str) -> bool,
-) -> Result<()> {
-    match wanted
-        .iter()
-        .find(|wanted| !known.iter().any(|name| matches(name, wanted)))
-    {
-        Some(unknown) => Err(invalid!(
-            "there is no {what} `{unknown}`. Choose from {}",
-            listed(known)
-        )),
-        None => Ok(()),
-    }
+fn check(what: &str, wanted: &[String], known: &[String], matches: Matcher) -> Result<()> {
+    let is_unknown = |wanted: &&String| !known.iter().any(|name| matches(name, wanted));
+    wanted.iter().find(is_unknown).map_or(Ok(()), |unknown| {
+        let known = listed(known);
+        Err(invalid!(
+            "there is no {what} `{unknown}`. Choose from {known}"
+        ))
+    })
 }

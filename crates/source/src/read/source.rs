@@ -10,15 +10,8 @@ use super::limits;
 use crate::Auto;
 use crate::device_code::memory_limits::MemoryLimits;
 
-/// CUDA source, and how to compile it. `Device::load` also takes a path.
-///
-/// ```
-/// # use branchstat_source::Source;
-/// let from_file = Source::file("solver.cu").include_dir("include");
-/// let from_text = Source::code("#include <branchstat.cuh>
-///     __global__ void small() { COUNT_IF(\"small\", threadIdx.x < LIMIT); }")
-///     .define("LIMIT", 3);
-/// ```
+// `branchstat` puts an example in front of this comment, since running one takes a device.
+/// Nothing is read until the source is loaded.
 #[derive(Clone, Debug)]
 pub struct Source {
     pub(super) path: PathBuf,
@@ -31,7 +24,7 @@ pub struct Source {
 }
 
 impl Source {
-    /// The source in a file. It is read when it is loaded.
+    /// The source in a file.
     pub fn file(path: impl AsRef<Path>) -> Self {
         Self {
             path: path.as_ref().to_owned(),
