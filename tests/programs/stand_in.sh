@@ -5,8 +5,8 @@ say() { echo "$$ $*" >>"$BRANCHSTAT_REPORTS"; }
 # The counters of COUNT_IF("a", ...) and COUNT_EVENT("b").
 a=_ZN10branchstat8countersIJLy0ELy1ELy1ELy1ELy97EEEE
 b=_ZN10branchstat8countersIJLy1ELy1ELy2ELy1ELy98EEEE
-say place $a
-say place $b
+say probe $a
+say probe $b
 
 # total HITS VISITS: reports what `a` has counted since the process began.
 total() {

@@ -1,4 +1,4 @@
-//! Reads a `.cu` file, and prepares what a compiler is given in its stead.
+//! Reads a `.cu` file, and prepares what a compiler is given in its place.
 //!
 //! 1. `read` follows a [`Source`]'s includes into a [`TranslationUnit`].
 //! 2. [`syntax`] makes tokens of its files, and `declarations` a [`DeclarationIndex`] of those.

@@ -7,14 +7,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use branchstat_base::Result;
-use branchstat_base::diagnostics::SourceLine;
 use branchstat_base::error::listed;
 use branchstat_base::files::content_hash;
 use indexmap::{IndexMap, IndexSet};
 use serde::{Deserialize, Serialize};
 
-use crate::automatic::{Auto, Automatic};
+use crate::automatic::Automatic;
 use crate::device_code::memory_limits::MemoryLimits;
 use crate::read::includes::{Include, PROBE_HEADER};
 use crate::syntax::tokens::Lines;
@@ -41,8 +39,8 @@ pub struct TranslationUnit {
     /// What the compiler took from elsewhere when it last built this unit.
     #[serde(skip)]
     pub compiled_with: Environment,
-    /// The index holds no file's name, and a define that is added later must be one of our own
-    /// `BRANCHSTAT_` switches, so it never goes stale.
+    /// Computed at first use. Files may be renamed after that, and our own `BRANCHSTAT_` switches
+    /// defined, since the index depends on neither.
     #[serde(skip)]
     pub(crate) declarations: Arc<OnceLock<DeclarationIndex>>,
 }
@@ -60,18 +58,17 @@ pub struct SourceFile {
     pub raw_hash: Option<String>,
     /// Whether the file was reached through the search path, or by an absolute path in a macro.
     /// Its name then has no folder, since the folder differs between machines.
-    #[serde(default)]
     pub is_external: bool,
+    /// What a compiler may call the file, in diagnostics and in `__FILE__`. The first goes into
+    /// `#line`. It is `name`, except in a user's own build, where nvcc must name the real file.
+    pub spellings: Vec<String>,
     pub(crate) includes: Vec<Include>,
     /// The bytes of each `#include MACRO`. The headers that it may name are among `includes`.
-    #[serde(default)]
     pub(crate) computed: Vec<Range<usize>>,
     /// The bytes of each `#define` that chooses among those headers, and what sets its tag.
-    #[serde(default)]
     pub(crate) tags: Vec<(Range<usize>, String)>,
     /// Each `__has_include` in the file, and whether the user has that header.
-    #[serde(default)]
-    pub(crate) inquiries: Option<Vec<(Include, bool)>>,
+    pub(crate) inquiries: Vec<(Include, bool)>,
 }
 
 impl TranslationUnit {
@@ -79,12 +76,6 @@ impl TranslationUnit {
     pub fn declarations(&self) -> &DeclarationIndex {
         let index = || DeclarationIndex::of(&self.files, &self.defines);
         self.declarations.get_or_init(index)
-    }
-
-    /// Adds automatic probes, whose sites are named from the files' names as they are now.
-    pub fn add_automatic_probes(&mut self, choice: &Auto) -> Result<()> {
-        self.automatic = Some(Automatic::of(self, choice)?);
-        Ok(())
     }
 
     pub fn name(&self) -> &str {
@@ -102,7 +93,7 @@ impl TranslationUnit {
         for file in &self.files {
             let is_included =
                 |asked: &Include| file.includes.iter().any(|it| it.name == asked.name);
-            for (asked, is_found) in file.inquiries.iter().flatten() {
+            for (asked, is_found) in &file.inquiries {
                 if *is_found && !is_included(asked) {
                     environment.add_header(Path::new(&asked.name), content_hash(&[]));
                 }
@@ -145,39 +136,27 @@ impl TranslationUnit {
         directives.collect()
     }
 
-    /// The line as the user wrote it.
-    pub(crate) fn code_at(&self, at: &SourceLine) -> Option<&str> {
-        let file = self.files.iter().find(|file| file.name == at.file)?;
-        file.text.lines().nth((at.line as usize).checked_sub(1)?)
-    }
-
     /// What a compiler calls file `number`.
     pub(crate) fn snapshot_name(number: usize) -> String {
         format!("branchstat_source_{number}.h")
     }
 
-    /// The name and text of each file as a compiler should see it, with its automatic probes and
-    /// with any further edits, which prevail.
-    pub fn snapshots(
-        &self,
-        mut edits: impl FnMut(usize, &SourceFile) -> Vec<Edit>,
-    ) -> Vec<(String, String)> {
-        let snapshots = self.files.iter().enumerate().map(|(number, file)| {
-            let mut edits = edits(number, file);
+    /// The name and text of each file as a compiler should see it, with its automatic probes. Any
+    /// further `edits` are listed by file, and prevail.
+    pub fn snapshots(&self, mut edits: Vec<Vec<Edit>>) -> Vec<(String, String)> {
+        edits.resize(self.files.len(), Vec::new());
+        let mut snapshots = Vec::new();
+        for (number, (file, mut edits)) in self.files.iter().zip(edits).enumerate() {
             edits.extend(file.redirections());
-            let mut text = String::new();
+            let mut start = file.line_directive(0);
             if let Some(automatic) = &self.automatic {
                 edits.extend(automatic.edits(number));
-                text += "#include <branchstat/automatic.cuh>\n";
+                start.insert_str(0, "#include <branchstat/automatic.cuh>\n");
             }
-            text += &format!(
-                "{}\n{}\n",
-                file.line_directive(0),
-                edited(&file.text, edits)
-            );
-            (Self::snapshot_name(number), text)
-        });
-        snapshots.collect()
+            let text = format!("{start}\n{}\n", edited(&file.text, edits));
+            snapshots.push((Self::snapshot_name(number), text));
+        }
+        snapshots
     }
 }
 
@@ -185,17 +164,30 @@ impl SourceFile {
     /// Whether the file names a header by a macro or in `__has_include("...")`. A snapshot leaves
     /// such a name as it is, so a compiler must be told the file's folder.
     pub fn has_indirect_includes(&self) -> bool {
-        let mut inquiries = self.inquiries.iter().flatten();
+        let mut inquiries = self.inquiries.iter();
         !self.computed.is_empty() || inquiries.any(|(header, _)| header.is_quoted)
+    }
+
+    /// The line that holds this byte, counted from 1.
+    pub(crate) fn line_at(&self, byte: usize) -> u32 {
+        Lines::of(&self.text[..byte]).at(byte)
+    }
+
+    /// A line as the user wrote it.
+    pub(crate) fn line(&self, number: u32) -> Option<&str> {
+        self.text.lines().nth((number as usize).checked_sub(1)?)
+    }
+
+    /// Whether a compiler's diagnostic names this file.
+    pub(crate) fn is_called(&self, name: &str) -> bool {
+        let mut spellings = self.spellings.iter();
+        spellings.any(|spelling| Path::new(spelling) == Path::new(name))
     }
 
     /// Makes a compiler take the next line for the one that holds this byte.
     pub(crate) fn line_directive(&self, byte: usize) -> String {
-        let name = self.name.replace('\\', r"\\").replace('"', r#"\""#);
-        format!(
-            "#line {} \"{name}\"",
-            Lines::of(&self.text[..byte]).at(byte)
-        )
+        let name = self.spellings[0].replace('\\', r"\\").replace('"', r#"\""#);
+        format!("#line {} \"{name}\"", self.line_at(byte))
     }
 
     /// The edits that point the file's local includes at their snapshots.

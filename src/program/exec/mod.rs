@@ -1,12 +1,9 @@
 //! Repeating a built program.
 
-mod catalogue;
-mod message;
 mod named_files;
 mod notes;
 mod process;
 mod runner;
-mod running;
 mod template;
 mod transcript;
 
@@ -19,7 +16,7 @@ use branchstat_base::error::AtPath;
 use branchstat_base::invalid;
 use named_files::NamedFiles;
 use runner::ProgramRunner;
-use template::Settings;
+use template::RunValues;
 
 use crate::experiment::Plan;
 use crate::{DeviceInfo, Experiment, Result, Results};
@@ -118,12 +115,12 @@ impl Executable {
         })
     }
 
-    fn command(&self, settings: &Settings) -> Result<Command> {
+    fn command(&self, values: &RunValues) -> Result<Command> {
         let mut command = Command::new(&self.program);
         for argument in &self.arguments {
-            command.arg(settings.fill(argument)?);
+            command.arg(values.fill(argument)?);
         }
-        command.envs(settings.environment());
+        command.envs(values.environment());
         command.stdin(match &self.input {
             Some(file) => File::open(file).at("read", file)?.into(),
             None => Stdio::null(),

@@ -7,11 +7,11 @@ use std::time::SystemTime;
 use branchstat_base::files::file_hash;
 use indexmap::IndexMap;
 
-/// Each with when it was last written, by which those that turn out to be outputs are told.
+/// When each file was last written. One that changes during the runs is an output, not an input.
 pub(super) struct NamedFiles(IndexMap<String, SystemTime>);
 
 impl NamedFiles {
-    /// Gives their hashes too. A name is a whole argument, or what follows its `=`.
+    /// Also gives each file's hash. A name is a whole argument, or what follows its `=`.
     pub fn of(arguments: &[OsString]) -> (Self, IndexMap<String, String>) {
         let arguments = arguments.iter().filter_map(|argument| argument.to_str());
         let names = arguments.flat_map(|text| [Some(text), text.split_once('=').map(|it| it.1)]);

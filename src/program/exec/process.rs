@@ -4,13 +4,14 @@
 
 use std::ffi::CString;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::process::CommandExt;
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus};
+use std::time::Duration;
 
 use branchstat_base::awake::Deadline;
 use branchstat_base::error::AtPath;
@@ -18,31 +19,38 @@ use branchstat_base::files::private_temp_folder;
 use branchstat_base::invalid;
 use tempfile::TempDir;
 
-use crate::Result;
+use super::transcript::{Request, Transcript};
+use crate::program::site_table::Catalogue;
+use crate::results::LAST_OUTPUT;
+use crate::{Error, ErrorKind, Result};
 
 /// How long an exit or a deadline can go unnoticed.
 const POLL_MILLISECONDS: i32 = 2;
-const LAST_WORDS_BYTES: u64 = 400;
+const TAIL_BYTES: usize = 400;
 const OUTPUT: &str = "output";
+/// Ctrl-C and schedulers signal this process too, but perhaps a moment after the program. A run that
+/// was only interrupted must not be stored as failed in that moment.
+const SIGNAL_DELAY: Duration = Duration::from_millis(500);
 
-/// Dropping it kills the program.
+/// A started program, which is killed when this is dropped.
 pub(super) struct Process {
     child: Child,
     reports: BufReader<File>,
-    unfinished_line: Vec<u8>,
     orders: File,
     folder: TempDir,
+    pub transcript: Transcript,
 }
 
-pub(super) enum Heard {
-    Line(String),
-    /// Comes after the program's last line.
-    Exit(ExitStatus),
+/// Why a program has stopped working.
+pub(super) enum Halt {
+    /// It waits in `next_run` for an answer.
+    NextRun,
+    Ended(Result<()>),
     Timeout,
 }
 
 impl Process {
-    /// The program's output goes to our standard error, or else is kept for its last words.
+    /// The program's output goes to our standard error, or else to a file, whose end explains a failure.
     pub fn start(mut command: Command, shows_output: bool) -> Result<Self> {
         let folder = private_temp_folder()?;
         let mut pipe = |name, variable| {
@@ -72,31 +80,88 @@ impl Process {
         Ok(Self {
             child,
             reports,
-            unfinished_line: Vec::new(),
             orders,
             folder,
+            transcript: Transcript::default(),
         })
     }
 
-    pub fn listen(&mut self, deadline: Option<Deadline>) -> io::Result<Heard> {
+    /// Takes in the program's reports until it asks for a run, ends or passes the deadline.
+    pub fn follow(
+        &mut self,
+        catalogue: &mut Catalogue,
+        deadline: Option<Deadline>,
+    ) -> Result<Halt> {
+        let mut line = Vec::new();
         loop {
             // Asked before reading, so that all that an ended program wrote is in the pipe.
             let exit = self.child.try_wait()?;
             if exit.is_none() && deadline.is_some_and(Deadline::has_passed) {
-                return Ok(Heard::Timeout);
+                return Ok(Halt::Timeout);
             }
-            match self.reports.read_until(b'\n', &mut self.unfinished_line) {
-                Ok(_) => {
-                    let line = std::mem::take(&mut self.unfinished_line);
-                    let line = String::from_utf8_lossy(&line);
-                    return Ok(Heard::Line(line.trim_end_matches('\n').to_owned()));
-                }
-                Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                Err(_) => match exit {
-                    Some(status) => return Ok(Heard::Exit(status)),
+            if let Err(error) = self.reports.read_until(b'\n', &mut line) {
+                match exit {
+                    _ if error.kind() != io::ErrorKind::WouldBlock => return Err(error.into()),
+                    Some(status) => return Ok(Halt::Ended(self.verdict(status, catalogue))),
                     None => wait_for_input(self.reports.get_ref()),
-                },
+                }
+                continue;
             }
+            let text = String::from_utf8_lossy(&line);
+            let malformed = || {
+                invalid!(
+                    "the program sent `{text:.60}`; build it again with this `branchstat nvcc`"
+                )
+            };
+            let request = self.transcript.add(text.trim_end_matches('\n'));
+            match request.ok_or_else(malformed)? {
+                Request::Nothing => {}
+                Request::Table(name) => {
+                    let path = self.folder.path().join(name);
+                    catalogue.add(&fs::read(&path).at("read", &path)?)?;
+                    // A script may start thousands of processes, each with its own copy.
+                    _ = fs::remove_file(path);
+                }
+                Request::NextRun => return Ok(Halt::NextRun),
+            }
+            line.clear();
+        }
+    }
+
+    fn verdict(&mut self, status: ExitStatus, catalogue: &Catalogue) -> Result<()> {
+        let signal = status.signal().or(status.code().map(|code| code - 128));
+        if matches!(signal, Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)) {
+            std::thread::sleep(SIGNAL_DELAY);
+        }
+        let problem = self.transcript.problem.take();
+        let transcript = &self.transcript;
+        if let Some(problem) = problem {
+            Err(problem)
+        } else if !status.success() {
+            let kind = status
+                .signal()
+                .map_or(ErrorKind::Other, |_| ErrorKind::Fault);
+            let output = self.output_tail();
+            let output = output.map_or_else(String::new, |end| format!("{LAST_OUTPUT}{end}"));
+            let message = format!("the program ended with {status}{output}");
+            Err(Error::new(kind, message))
+        } else if !transcript.has_recorder() {
+            Err(invalid!(
+                "the program reported no counts. Build it with `branchstat nvcc` in place of nvcc, \
+                 after removing its old object files"
+            ))
+        } else if transcript.symbols.is_empty() && !catalogue.is_automatic() {
+            Err(invalid!(
+                "the program has no probes. Add COUNT_IF to a kernel, or build with \
+                 `branchstat nvcc --auto`"
+            ))
+        } else if !transcript.is_whole() {
+            Err(Error::other(
+                "the program ended before its counts were read, as with `_exit`; \
+                 end it with `exit`, or call `branchstat::next_step()` first",
+            ))
+        } else {
+            Ok(())
         }
     }
 
@@ -112,13 +177,15 @@ impl Process {
     }
 
     /// The end of the program's output, on one line.
-    pub fn last_words(&self) -> Option<String> {
-        let mut output = File::open(self.folder.path().join(OUTPUT)).ok()?;
-        let start = output.metadata().ok()?.len();
-        let start = start.saturating_sub(LAST_WORDS_BYTES);
-        output.seek(SeekFrom::Start(start)).ok()?;
-        let mut end = Vec::new();
-        output.take(LAST_WORDS_BYTES).read_to_end(&mut end).ok()?;
+    fn output_tail(&self) -> Option<String> {
+        let output = File::open(self.folder.path().join(OUTPUT)).ok()?;
+        let start = output
+            .metadata()
+            .ok()?
+            .len()
+            .saturating_sub(TAIL_BYTES as u64);
+        let mut end = [0; TAIL_BYTES];
+        output.read_at(&mut end, start).ok()?;
         let end = String::from_utf8_lossy(&end);
         let lines = end.split(char::is_control).map(str::trim);
         let lines: Vec<_> = lines.filter(|line| !line.is_empty()).collect();

@@ -1,4 +1,4 @@
-//! Performs an experiment's runs by starting a program, and enters its counts in the ledger.
+//! Performs an experiment's runs by starting a program, and makes rows of its counts.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -8,14 +8,13 @@ use branchstat_stats::Tally;
 use indexmap::{IndexMap, IndexSet};
 
 use super::Executable;
-use super::catalogue::Catalogue;
 use super::named_files::NamedFiles;
 use super::notes::Notes;
-use super::process::Process;
-use super::running::{Halt, Running};
-use super::template::Settings;
+use super::process::{Halt, Process};
+use super::template::RunValues;
 use super::transcript::Transcript;
 use crate::experiment::{Plan, RowCollector, RunSource};
+use crate::program::site_table::Catalogue;
 use crate::results::tables::rows::{CountRow, intern};
 use crate::{Error, ErrorKind, Result};
 
@@ -30,7 +29,7 @@ pub(super) struct ProgramRunner<'a> {
     catalogue: Catalogue,
     files: NamedFiles,
     /// A program that waits in `next_run`.
-    waiting: Option<Running>,
+    waiting: Option<Process>,
     gpus: IndexSet<String>,
     notes: Notes,
 }
@@ -56,35 +55,32 @@ impl<'a> ProgramRunner<'a> {
     }
 
     /// Gives the run to the program that waits for one or to a new one, and follows it through.
-    fn carry_out(&mut self, settings: &Settings) -> Result<(Running, Halt)> {
+    fn carry_out(&mut self, values: &RunValues) -> Result<(Process, Halt)> {
         let deadline = self.timeout.map(Deadline::after);
-        let mut running = match self.waiting.take() {
+        let mut process = match self.waiting.take() {
             Some(waiting) => waiting,
             None => {
-                let command = self.executable.command(settings)?;
-                let mut running = Running {
-                    process: Process::start(command, self.executable.shows_output)?,
-                    transcript: Transcript::default(),
-                };
-                match running.follow(&mut self.catalogue, deadline)? {
-                    Halt::NextRun => self.set_aside(&mut running.transcript),
-                    end => return Ok((running, end)),
+                let command = self.executable.command(values)?;
+                let mut process = Process::start(command, self.executable.shows_output)?;
+                match process.follow(&mut self.catalogue, deadline)? {
+                    Halt::NextRun => self.set_aside(&mut process.transcript),
+                    end => return Ok((process, end)),
                 }
-                running
+                process
             }
         };
-        running.process.answer(settings.environment())?;
-        let halt = running.follow(&mut self.catalogue, deadline)?;
-        Ok((running, halt))
+        process.answer(values.environment())?;
+        let halt = process.follow(&mut self.catalogue, deadline)?;
+        Ok((process, halt))
     }
 
     /// Tells a waiting program that no run is left for it, and lets it end.
-    fn dismiss(&mut self, mut running: Running) -> Result<()> {
+    fn dismiss(&mut self, mut process: Process) -> Result<()> {
         let deadline = self.timeout.map(Deadline::after);
         loop {
-            running.process.answer([])?;
-            let halt = running.follow(&mut self.catalogue, deadline)?;
-            self.set_aside(&mut running.transcript);
+            process.answer([])?;
+            let halt = process.follow(&mut self.catalogue, deadline)?;
+            self.set_aside(&mut process.transcript);
             match halt {
                 Halt::NextRun => {}
                 Halt::Ended(outcome) => return outcome,
@@ -112,32 +108,27 @@ impl<'a> ProgramRunner<'a> {
             return Ok(());
         }
 
-        let mut places = Vec::new();
-        for (place, symbol) in transcript.symbols.iter().enumerate() {
-            places.push((place, self.catalogue.site(symbol)?.clone()));
+        let mut sites = Vec::new();
+        for (probe, symbol) in transcript.symbols.iter().enumerate() {
+            sites.push((self.catalogue.site(symbol)?.clone(), probe));
         }
-        places.sort_by_cached_key(|(_, site)| {
-            let location = site.location.as_ref();
-            (
-                location.is_none(),
-                location.map(|at| (at.file.clone(), at.line)),
-            )
+        sites.sort_by_cached_key(|(site, _)| {
+            let line = site.location.as_ref().map(|at| (at.file.clone(), at.line));
+            (line.is_none(), line)
         });
         let rows = &mut self.collector.rows;
-        let mut places_of_site = IndexMap::<_, Vec<_>>::new();
-        for (place, site) in places {
-            places_of_site
-                .entry(rows.site(&site)?)
-                .or_default()
-                .push(place);
+        let mut probes_of_site = IndexMap::<_, Vec<_>>::new();
+        for (site, probe) in sites {
+            let site = rows.site(&site)?;
+            probes_of_site.entry(site).or_default().push(probe);
         }
 
         let (run, kernel) = (rows.runs.len() - 1, intern(&mut rows.kernels, PROGRAM));
         let first_row = rows.counts.len();
         for (step, tallies) in steps {
-            for (&site, places) in &places_of_site {
+            for (&site, probes) in &probes_of_site {
                 let mut tally = Tally::default();
-                let own = places.iter().filter_map(|place| tallies.get(place));
+                let own = probes.iter().filter_map(|probe| tallies.get(probe));
                 own.for_each(|&more| tally += more);
                 rows.counts.push(CountRow {
                     run: run as _,
@@ -158,11 +149,16 @@ impl<'a> ProgramRunner<'a> {
         let named_files = &mut self.plan.manifest.named_files;
         named_files.retain(|name, _| self.files.is_unchanged(name));
         let (units, sources) = (&self.catalogue.tables, &mut self.collector.sources);
-        sources.extend(units[sources.len()..].iter().map(|unit| unit.compiled()));
+        sources.extend(
+            units
+                .values()
+                .skip(sources.len())
+                .map(|unit| unit.compiled()),
+        );
         let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");
-        let options: IndexSet<_> = units.iter().flat_map(|unit| &unit.options).collect();
+        let options: IndexSet<_> = units.values().flat_map(|unit| &unit.options).collect();
         if let Some(device) = &mut self.plan.manifest.device {
-            device.compiler = joined(units.iter().map(|unit| unit.compiler.as_str()).collect());
+            device.compiler = joined(units.values().map(|unit| unit.compiler.as_str()).collect());
             device.compiler_options = options.into_iter().cloned().collect();
             if !self.gpus.is_empty() {
                 device.name = joined(self.gpus.iter().map(String::as_str).collect());
@@ -178,20 +174,20 @@ impl RunSource for ProgramRunner<'_> {
 
     fn perform(&mut self, run: u32, seed: u64) -> Result<()> {
         let id = self.collector.rows.runs[run as usize].id as u32;
-        let (mut running, halt) = self.carry_out(&Settings::of(&self.plan, id, seed)?)?;
-        let is_sound = running.transcript.problem.is_none();
+        let (mut process, halt) = self.carry_out(&RunValues::of(&self.plan, id, seed)?)?;
+        let is_sound = process.transcript.problem.is_none();
         let is_whole = is_sound && matches!(halt, Halt::NextRun | Halt::Ended(Ok(())));
-        self.enter(&mut running.transcript, is_whole)?;
+        self.enter(&mut process.transcript, is_whole)?;
         self.describe();
         match halt {
             Halt::Ended(outcome) => outcome,
             Halt::Timeout => Err(Error::overdue(self.timeout.unwrap_or_default())),
             // A started program cannot be given other arguments, nor use CUDA after a fault.
             Halt::NextRun if self.executable.varies(&self.plan) || !is_sound => {
-                self.dismiss(running)
+                self.dismiss(process)
             }
             Halt::NextRun => {
-                self.waiting = Some(running);
+                self.waiting = Some(process);
                 Ok(())
             }
         }

@@ -26,13 +26,13 @@ static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// One run's id, seed and parameters, as text.
-pub(super) struct Settings(IndexMap<String, String>);
+pub(super) struct RunValues(IndexMap<String, String>);
 
-impl Settings {
+impl RunValues {
     pub fn of(plan: &Plan, run: u32, seed: u64) -> Result<Self> {
         let identity = [run.into(), seed, seed & u64::from(u32::MAX)];
         let identity = IDENTITY.iter().zip(identity);
-        let mut settings: IndexMap<_, _> = identity
+        let mut values: IndexMap<_, _> = identity
             .map(|((name, _), value)| (name.to_string(), value.to_string()))
             .collect();
         for name in plan.names() {
@@ -41,13 +41,13 @@ impl Settings {
                 return Err(invalid!(
                     "the parameter `{name}` cannot be put in the environment; remove the `=` or NUL"
                 ));
-            } else if settings.insert(name.to_owned(), value).is_some() {
+            } else if values.insert(name.to_owned(), value).is_some() {
                 return Err(invalid!(
                     "the parameter `{name}` is named like a placeholder; rename it"
                 ));
             }
         }
-        Ok(Self(settings))
+        Ok(Self(values))
     }
 
     pub fn environment(&self) -> impl Iterator<Item = (String, &str)> {

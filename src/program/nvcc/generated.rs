@@ -9,17 +9,25 @@ use branchstat_base::files::folder_of;
 use branchstat_base::invalid;
 use branchstat_source::TranslationUnit;
 
-use crate::Result;
+use super::invocation::Invocation;
 use crate::program::site_table::SiteTable;
+use crate::{Error, Result};
 
 /// The header that goes in front of each CUDA file, with the recorder and the tables of sites.
-pub(super) fn prelude(tables: &[SiteTable]) -> Result<String> {
+pub(super) fn prelude(
+    units: &[TranslationUnit],
+    compiler: &str,
+    invocation: &Invocation,
+) -> Result<String> {
     let mut calls = String::new();
-    for table in tables {
-        for piece in table.pieces()? {
-            let piece = literal(&piece);
-            _ = writeln!(calls, "  ::branchstat::program::describe_unit({piece});");
-        }
+    for unit in units {
+        let table = SiteTable {
+            compiler: compiler.to_owned(),
+            options: invocation.recorded_options(),
+            unit: unit.clone(),
+        };
+        let json = literal(&serde_json::to_string(&table).map_err(Error::other)?);
+        _ = writeln!(calls, "  ::branchstat::program::describe_unit({json});");
     }
     Ok(format!(
         "#pragma GCC system_header\n\
@@ -51,12 +59,7 @@ pub(super) fn substitute(
     folder: &Path,
     arguments: &mut Vec<OsString>,
 ) -> Result<PathBuf> {
-    // A copy takes its name into `#line`, and from there into messages and dependencies.
-    let mut disguised = unit.clone();
-    for file in &mut disguised.files {
-        file.name = file.path.display().to_string();
-    }
-    let copies = disguised.snapshots(|_, _| Vec::new());
+    let copies = unit.snapshots(Vec::new());
     for (name, text) in &copies {
         scratch.write(folder.join(name), text)?;
     }

@@ -22,7 +22,6 @@ use branchstat_device::{Toolkit, headers};
 use branchstat_source::{TranslationUnit, compile_withdrawing_probes};
 use invocation::{Invocation, Product};
 
-use super::site_table::SiteTable;
 use crate::{Auto, Error, ErrorKind, Result};
 
 /// Set for nvcc, in case it is a script that leads back here.
@@ -125,7 +124,18 @@ impl Nvcc {
             }
         }
 
-        let output = self.build(&invocation, &arguments, &scratch)?;
+        let mut units = Vec::new();
+        let has_recorder = invocation.product() == Product::HostCode;
+        for file in invocation.sources().filter(|_| has_recorder) {
+            let mut unit = project::read(file, &invocation, self.root.as_deref())?;
+            if let Some(choice) = &self.auto {
+                unit.add_automatic_probes(choice)?;
+            }
+            units.push(unit);
+        }
+        let compile = |units: &[_]| self.compile(&invocation, arguments.clone(), units, &scratch);
+        let output = compile_withdrawing_probes(&mut units, compile)
+            .or_else(|error| error.attachment::<Output>().cloned().ok_or(error))?;
         // A build does not fail because nobody reads its warnings.
         _ = std::io::stderr().write_all(&output.stderr);
 
@@ -138,53 +148,22 @@ impl Nvcc {
         Ok(output.status)
     }
 
-    /// Runs nvcc, again if automatic probes have to be withdrawn, and gives its last output.
-    fn build(
-        &self,
-        invocation: &Invocation,
-        arguments: &[OsString],
-        scratch: &Scratch,
-    ) -> Result<Output> {
-        let (mut units, mut tables) = (Vec::new(), Vec::new());
-        let has_recorder = invocation.product() == Product::HostCode;
-        for file in invocation.sources().filter(|_| has_recorder) {
-            let (mut unit, files) = project::read(file, invocation, self.root.as_deref())?;
-            if let Some(choice) = &self.auto {
-                unit.add_automatic_probes(choice)?;
-            }
-            units.push(unit.clone());
-            tables.push(SiteTable {
-                compiler: self.version(scratch)?,
-                options: invocation.recorded_options(),
-                unit,
-                files,
-            });
-        }
-        let attempt = |units: &[TranslationUnit]| {
-            for (table, unit) in tables.iter_mut().zip(units) {
-                table.unit.clone_from(unit);
-            }
-            self.compile(invocation, arguments.to_vec(), &tables, scratch)
-        };
-        compile_withdrawing_probes(&mut units, |file| &file.path, attempt)
-            .or_else(|error| error.attachment::<Output>().cloned().ok_or(error))
-    }
-
     /// Runs nvcc once. If it fails, the error has its diagnostics, and its output attached.
     fn compile(
         &self,
         invocation: &Invocation,
         mut arguments: Vec<OsString>,
-        tables: &[SiteTable],
+        units: &[TranslationUnit],
         scratch: &Scratch,
     ) -> Result<Output> {
         let (mut command, mut copies) = (self.command(), Vec::new());
         command.arg("-I").arg(scratch.path());
-        if !tables.is_empty() {
-            let prelude = scratch.write("branchstat_prelude.h", &generated::prelude(tables)?)?;
+        if !units.is_empty() {
+            let prelude = generated::prelude(units, &self.version(scratch)?, invocation)?;
+            let prelude = scratch.write("branchstat_prelude.h", &prelude)?;
             command.arg("-include").arg(prelude);
         }
-        for SiteTable { unit, .. } in tables.iter().filter(|_| self.auto.is_some()) {
+        for unit in units.iter().filter(|_| self.auto.is_some()) {
             let folder = PathBuf::from(format!("unit{}", copies.len()));
             let copy = generated::substitute(unit, scratch, &folder, &mut arguments)?;
             copies.push((copy, &unit.files[0].path));

@@ -217,7 +217,7 @@ impl ModuleState {
             channel.compile(self.id, detailed, names.clone())
         };
         let units = std::slice::from_mut(&mut unit);
-        let interface = compile_withdrawing_probes(units, |file| file.name.as_ref(), attempt)?;
+        let interface = compile_withdrawing_probes(units, attempt)?;
         if let Some(declined) = interface.declined {
             self.report_declined(declined)?;
         }

@@ -55,7 +55,7 @@ impl<'a> Body<'a> {
     }
 
     pub fn nodes(&self) -> impl Iterator<Item = Node<'_>> {
-        descendants(self.tree.root_node())
+        descendants(self.root())
     }
 
     pub fn root(&self) -> Node<'_> {

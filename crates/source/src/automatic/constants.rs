@@ -7,6 +7,7 @@ use tree_sitter::Node;
 use super::body::Body;
 use crate::DeclarationIndex;
 use crate::declarations::declarator::ItemKind;
+use crate::syntax::tokens::integer;
 use crate::syntax::{descendants_while, words};
 
 const TYPE_WORDS: &str =
@@ -64,6 +65,7 @@ impl<'a> Constants<'a> {
         inner
     }
 
+    /// Whether an expression is constant.
     pub fn has(&self, expression: Node, body: &Body) -> bool {
         // What is in a type, or is named with its scope, is not a thread's own.
         let is_fixed = |node: Node| {
@@ -119,27 +121,17 @@ impl<'a> Constants<'a> {
         let literal = |text: &str| {
             let digits = text.trim_matches(['(', ')', '-', '+', ' ']);
             let is_number = digits.starts_with(|c: char| c.is_ascii_digit() || c == '.');
-            match digits.strip_prefix("0x") {
-                Some(hex) => u64::from_str_radix(hex.trim_end_matches(['u', 'U', 'l', 'L']), 16)
-                    .ok()
-                    .map(|n| n as f64),
-                None => digits
-                    .trim_end_matches(char::is_alphabetic)
-                    .parse()
-                    .ok()
-                    .filter(|_| is_number),
-            }
+            let float = || digits.trim_end_matches(char::is_alphabetic).parse().ok();
+            let value = integer(digits).map(|value| value as f64).or_else(float);
+            value.filter(|_| is_number)
         };
         match self.declarations.macros.named(body.text(expression)) {
             [] if body.text(expression) == "warpSize" => Some(32.0),
             [] if expression.kind() == "sizeof_expression" => Some(1.0),
             [] => literal(body.text(expression)),
             definitions => {
-                let values = definitions.iter().map(|m| literal(&m.body.concat()));
-                values
-                    .collect::<Option<Vec<f64>>>()?
-                    .into_iter()
-                    .reduce(f64::min)
+                let mut values = definitions.iter().map(|it| literal(&it.body.concat()));
+                values.try_fold(f64::INFINITY, |least, value| Some(least.min(value?)))
             }
         }
     }

@@ -16,6 +16,9 @@ use crate::{DeclarationIndex, Effects, SiteKind};
 /// The placeholder in an edit for the probe's key.
 pub(super) const KEY: &str = "@";
 
+const NOT_PARSED: &str = "the code around it cannot be parsed without preprocessing";
+const ASSERTIONS: [&str; 2] = ["assert", "__builtin_assume"];
+
 type Insertions = Result<Vec<(usize, String)>, &'static str>;
 
 pub(super) struct Proposal {
@@ -42,11 +45,8 @@ pub(super) fn find(
     let (mut proposals, mut understood) = (Vec::new(), HashSet::new());
     for node in descendants_while(body.root(), |node| !finder.is_left_alone(node)) {
         if finder.is_left_alone(node) {
-            understood.extend(
-                body.tokens(&body.range(node))
-                    .iter()
-                    .map(|token| token.start),
-            );
+            let tokens = body.tokens(&body.range(node));
+            understood.extend(tokens.iter().map(|token| token.start));
             continue;
         }
         let is_parsed = |parent: Node| !parent.is_error();
@@ -60,16 +60,9 @@ pub(super) fn find(
             _ => Call::at(node).and_then(|call| finder.call(&call)),
         });
     }
-    let alternatives = body
-        .file
-        .alternatives
-        .iter()
-        .filter(|t| body.function.range.contains(&t.start));
-    let missed = body
-        .code
-        .iter()
-        .chain(alternatives)
-        .filter(|token| !understood.contains(&token.start));
+    let parsed = body.code.first().map_or(0, |first| first.start)..body.function.range.end;
+    let tokens = body.file.all_within(parsed);
+    let missed = tokens.filter(|token| !understood.contains(&token.start));
     let mut seen = HashSet::new();
     proposals.extend(missed.flat_map(|token| finder.missed(token, &mut seen)));
     proposals
@@ -106,13 +99,8 @@ impl Finder<'_> {
             "call_expression" => {
                 let name = self.body.field(node, "function");
                 let expansion = self.declarations.macros.expand([name]);
-                self.declarations.is_macro(name)
-                    && NamedProbe::MACROS
-                        .into_iter()
-                        .any(|m| expansion.contains(m))
-                    || ["assert", "__builtin_assume"]
-                        .into_iter()
-                        .any(|m| expansion.contains(m))
+                let mut uses_text = NamedProbe::MACROS.iter().chain(&ASSERTIONS);
+                uses_text.any(|name| expansion.contains(name))
             }
             _ => false,
         }
@@ -321,34 +309,19 @@ impl Finder<'_> {
     }
 }
 
-const NOT_PARSED: &str = "the code around it cannot be parsed without preprocessing";
-
 /// Functions that can make a NaN or an infinity of finite numbers. Each also with `f` after it, and
 /// with `__` in front.
 const PARTIAL_FUNCTIONS: &str = "acos acosh asin atanh cosh erfcinv erfcx erfinv exp exp10 exp2 \
     expm1 fdivide fmod hypot ldexp lgamma log log10 log1p log2 logb normcdfinv pow rcbrt remainder \
     rhypot rsqrt scalbn sinh sqrt tgamma";
 /// Intrinsics that can do the same, each with a rounding mode after it.
-const PARTIAL_INTRINSICS: [&str; 7] = [
-    "__ddiv_",
-    "__drcp_",
-    "__dsqrt_",
-    "__fdiv_",
-    "__frcp_",
-    "__frsqrt_",
-    "__fsqrt_",
-];
+const PARTIAL_INTRINSICS: &str = "__ddiv __drcp __dsqrt __fdiv __frcp __frsqrt __fsqrt";
 
 fn is_partial(function: &str) -> bool {
     let bare = function.trim_start_matches('_');
-    let is_it = |name| {
-        bare.strip_prefix(name)
-            .is_some_and(|rest| matches!(rest, "" | "f"))
-    };
-    PARTIAL_FUNCTIONS.split_whitespace().any(is_it)
-        || PARTIAL_INTRINSICS
-            .iter()
-            .any(|start| function.starts_with(start))
+    let is_function = |name| matches!(bare.strip_prefix(name), Some("" | "f"));
+    let is_intrinsic = |name| function.rsplit_once('_').is_some_and(|(it, _)| it == name);
+    PARTIAL_FUNCTIONS.split(' ').any(is_function) || PARTIAL_INTRINSICS.split(' ').any(is_intrinsic)
 }
 
 /// For a `min` or a `max`, the end of the name of the macro that probes it.

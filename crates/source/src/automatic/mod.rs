@@ -8,7 +8,6 @@ mod finder;
 mod guards;
 
 use std::collections::HashMap;
-use std::path::Path;
 
 use body::Body;
 use branchstat_base::diagnostics::{Diagnostic, SourceLine};
@@ -66,11 +65,9 @@ pub struct Candidate {
 /// Compiles units, again and again without the automatic probes that the errors blame, so that an
 /// automatic probe is never why a compile fails.
 ///
-/// `compile` reports a rejection as an [`ErrorKind::Compile`] with diagnostics, and `name_of` gives
-/// the name that those have for a file.
+/// `compile` reports a rejection as an [`ErrorKind::Compile`] with diagnostics.
 pub fn compile_withdrawing_probes<T>(
     units: &mut [TranslationUnit],
-    name_of: fn(&SourceFile) -> &Path,
     mut compile: impl FnMut(&[TranslationUnit]) -> Result<T>,
 ) -> Result<T> {
     loop {
@@ -81,8 +78,7 @@ pub fn compile_withdrawing_probes<T>(
         let mut has_withdrawn = false;
         for unit in &mut *units {
             if let Some(automatic) = &mut unit.automatic {
-                let names = Vec::from_iter(unit.files.iter().map(name_of));
-                has_withdrawn |= automatic.withdraw_blamed(error.diagnostics(), &names);
+                has_withdrawn |= automatic.withdraw_blamed(error.diagnostics(), &unit.files);
             }
         }
         if !has_withdrawn {
@@ -91,14 +87,15 @@ pub fn compile_withdrawing_probes<T>(
     }
 }
 
-impl Automatic {
-    pub(crate) fn of(unit: &TranslationUnit, choice: &Auto) -> Result<Self> {
+impl TranslationUnit {
+    /// Adds automatic probes, whose sites are named from the files' names as they are now.
+    pub fn add_automatic_probes(&mut self, choice: &Auto) -> Result<()> {
         choice.check_kinds()?;
-        let declarations = unit.declarations();
+        let declarations = self.declarations();
         let constants = Constants::of(declarations);
-        let (mut automatic, mut repeats) = (Self::default(), HashMap::new());
+        let (mut automatic, mut twins) = (Automatic::default(), HashMap::new());
         automatic.choice = choice.clone();
-        for (file_number, file) in unit.files.iter().enumerate() {
+        for (file_number, file) in self.files.iter().enumerate() {
             let (tokens, lines) = (Tokens::of(&file.text), Lines::of(&file.text));
             let hashes = LineHashes::of(&tokens, &lines);
             for function in device_functions(declarations)
@@ -119,7 +116,7 @@ impl Automatic {
                     };
                     let last_line = lines.at(proposal.range.end);
                     let context = context_of(location.line);
-                    automatic.add(proposal, location, last_line, context, &mut repeats);
+                    automatic.add(proposal, location, last_line, context, &mut twins);
                 }
                 for argument in body.stringified_arguments(&declarations.macros) {
                     automatic.withdraw("a macro may turn its text into a string", |probe| {
@@ -129,16 +126,20 @@ impl Automatic {
                 }
             }
         }
-        Ok(automatic)
+        self.automatic = Some(automatic);
+        Ok(())
     }
+}
 
+impl Automatic {
+    /// Names the site and keeps its probe. `twins` counts the sites that have had each name.
     fn add(
         &mut self,
         proposal: Proposal,
         location: Location,
         last_line: u32,
         context: Option<Context>,
-        repeats: &mut HashMap<String, u32>,
+        twins: &mut HashMap<String, u32>,
     ) {
         let edits = match proposal.edits {
             Ok(edits) => edits,
@@ -150,10 +151,10 @@ impl Automatic {
         }
         let function = location.function.as_deref().unwrap_or_default();
         let mut name = format!("{}:{function}: {quoted}", location.file);
-        let repeat = repeats.entry(name.clone()).or_default();
-        *repeat += 1;
-        if *repeat > 1 {
-            name += &format!(" #{repeat}");
+        let number = twins.entry(name.clone()).or_default();
+        *number += 1;
+        if *number > 1 {
+            name += &format!(" #{number}");
         }
 
         let key = content_hash(name.as_bytes())[..16].to_owned();
@@ -189,11 +190,11 @@ impl Automatic {
 
     /// Withdraws the probes that a compiler's errors blame, and tells if there were any. An error
     /// blames the first of its lines that has a probe.
-    fn withdraw_blamed(&mut self, diagnostics: &[Diagnostic], file_names: &[&Path]) -> bool {
+    fn withdraw_blamed(&mut self, diagnostics: &[Diagnostic], files: &[SourceFile]) -> bool {
         let covers = |probe: &AutomaticProbe, at: &SourceLine| {
             let location = probe.location();
             (location.line..=probe.last_line).contains(&at.line)
-                && file_names[location.file_number] == Path::new(&at.file)
+                && files[location.file_number].is_called(&at.file)
         };
         let has_probe = |at: &&SourceLine| self.probes.values().any(|probe| covers(probe, at));
         let errors = diagnostics.iter().filter(|it| it.is_error());
@@ -274,7 +275,7 @@ mod tests {
         let (mut units, mut logs) = ([unit(text)], logs.iter());
         let failure = |log| Error::new(kind, "").with_diagnostics(Diagnostic::all(log));
         let compile = |_: &[_]| logs.next().map_or(Ok(()), |log| Err(failure(log)));
-        let outcome = compile_withdrawing_probes(&mut units, |file| file.name.as_ref(), compile);
+        let outcome = compile_withdrawing_probes(&mut units, compile);
         (outcome.is_ok(), texts(&units[0], true))
     }
 

@@ -82,7 +82,12 @@ impl Item {
         matches!(self.kind(), ItemKind::Function | ItemKind::Prototype)
     }
 
-    /// Whether it declares storage, as opposed to a type or a function.
+    pub fn is_texture_reference(&self) -> bool {
+        let is_template = self.is_any(&["texture", "surface"]) && self.is("<");
+        is_template && self.is_variable() && self.parent.is_none() && !self.is_device()
+    }
+
+    /// Whether the item declares storage, as opposed to a type or a function.
     pub fn is_variable(&self) -> bool {
         let others = ["typedef", "using", "namespace", "friend", "static_assert"];
         self.kind() == ItemKind::Data && !self.is_any(&others)

@@ -42,7 +42,7 @@ impl Macros {
         }
         // Headers come first, since a macro is judged by the macros that it uses.
         for (number, file) in files.iter().enumerate().rev() {
-            for directive in file.directives.iter().filter(|it| it.name == "define") {
+            for directive in file.directives_named("define") {
                 macros.define(&directive.operands, Some((number, directive.range.clone())));
             }
         }

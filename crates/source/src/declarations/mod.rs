@@ -92,7 +92,7 @@ impl DeclarationIndex {
                 self.with_effects.insert(item.name().to_owned());
             }
         }
-        for definition in tokens.directives.iter().filter(|d| d.name == "define") {
+        for definition in tokens.directives_named("define") {
             if EXTERN_SHARED.is_match(&spelled(&definition.operands)) {
                 self.dynamic_shared
                     .insert(definition.operands[0].text.to_owned());

@@ -5,7 +5,7 @@
 //! define. So the compiler, which alone knows what is defined and what is reached, stops at that line.
 
 use std::collections::HashSet;
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
 use branchstat_base::diagnostics::SourceLine;
 use branchstat_base::error::listed;
@@ -38,8 +38,14 @@ pub(super) struct LeftOut(IndexMap<Definer, IndexSet<String>>);
 pub(super) struct SuspectCondition {
     pub file: usize,
     pub edits: Vec<Edit>,
-    pub lines: Vec<SourceLine>,
+    lines: RangeInclusive<u32>,
     pub message: String,
+}
+
+impl SuspectCondition {
+    pub fn covers(&self, unit: &TranslationUnit, at: &SourceLine) -> bool {
+        unit.files[self.file].is_called(&at.file) && self.lines.contains(&at.line)
+    }
 }
 
 impl Definer {
@@ -51,17 +57,11 @@ impl Definer {
                 false => Self::Known(families),
             };
         };
-        let directives = &tokens[file].directives;
-        match directives.iter().any(|it| it.name == "include") {
-            true => Self::Any,
-            false => Self::Listed(
-                directives
-                    .iter()
-                    .filter_map(changed_macro)
-                    .map(Into::into)
-                    .collect(),
-            ),
+        if tokens[file].directives_named("include").next().is_some() {
+            return Self::Any;
         }
+        let names = tokens[file].directives.iter().filter_map(changed_macro);
+        Self::Listed(names.map(str::to_owned).collect())
     }
 
     fn may_define(&self, name: &str) -> bool {
@@ -136,28 +136,19 @@ impl LeftOut {
                 }
             }
         }
-        let keyword = if test.name.starts_with("el") {
-            "elif"
-        } else {
-            "if"
-        };
-        let operator = match test.name.trim_start_matches("el") {
-            "ifdef" => "defined ",
-            "ifndef" => "!defined ",
-            _ => "",
+        let (keyword, operator) = match test.name.split_at(test.name.find("if").unwrap_or(0) + 2) {
+            (keyword, "def") => (keyword, "defined "),
+            (keyword, "ndef") => (keyword, "!defined "),
+            (keyword, _) => (keyword, ""),
         };
         let (head, end) = (test.range.start..test.operands[0].start, test.range.end);
         let breaks = "\\\n".repeat((lines.at(head.end) - lines.at(head.start)) as usize);
         let first = lines.at(head.start);
         let opening = format!("#{keyword} {breaks}1 / ({divisor}) && ({operator}");
-        let at = |line| SourceLine {
-            file: name.to_owned(),
-            line,
-        };
         SuspectCondition {
             file,
             edits: vec![(head, opening), (end..end, ")".to_owned())],
-            lines: (first..=lines.at(end)).map(at).collect(),
+            lines: first..=lines.at(end),
             message: format!(
                 "{name}:{first}: this condition chooses device code by a macro that is not defined \
                  ({}), and a header that may define it was left out ({}). Add the header's folder \
@@ -295,24 +286,17 @@ fn deciding(
 
 /// The first byte of each token of device code, for each file.
 fn device_tokens(selection: &Selection, tokens: &[Tokens]) -> Vec<Vec<usize>> {
-    let starts = |file: usize, range: Range<usize>| {
-        let Tokens {
-            code, alternatives, ..
-        } = &tokens[file];
-        let alternatives = alternatives.iter().filter(|it| range.contains(&it.start));
-        let own = within(code, &range).iter().chain(alternatives);
-        Vec::from_iter(own.map(|token| (file, token.start)))
-    };
-    let members = selection.dropped().filter(|item| item.parent.is_some());
-    let of_host: HashSet<_> = members
-        .flat_map(|it| starts(it.file, it.range.clone()))
-        .collect();
-    let mut live = vec![Vec::new(); tokens.len()];
+    let starts = |file: usize, bytes| tokens[file].all_within(bytes).map(|token| token.start);
+    let mut live = vec![HashSet::new(); tokens.len()];
     for item in selection.kept().filter(|item| item.parent.is_none()) {
-        let own = starts(item.file, item.range.start..item.limit).into_iter();
-        live[item.file].extend(own.filter(|it| !of_host.contains(it)).map(|(_, byte)| byte));
+        live[item.file].extend(starts(item.file, item.range.start..item.limit));
     }
-    live
+    for member in selection.dropped().filter(|item| item.parent.is_some()) {
+        for byte in starts(member.file, member.range.clone()) {
+            live[member.file].remove(&byte);
+        }
+    }
+    live.into_iter().map(Vec::from_iter).collect()
 }
 
 fn is_test(directive: &Directive) -> bool {

@@ -2,12 +2,11 @@
 //!
 //! No directive that is left can reach a file of the user's: those are all in the snapshot.
 
-use std::ops::Range;
-
 use indexmap::IndexSet;
 
 use super::conditions::LeftOut;
 use super::selection::Selection;
+use crate::declarations::items::Item;
 use crate::read::includes::{Include, PROBE_HEADER};
 use crate::read::known_headers::{self, Family};
 use crate::syntax::tokens::Tokens;
@@ -28,18 +27,20 @@ pub(super) struct Inclusion {
 }
 
 impl Inclusion {
-    /// The edits to the directives of a file, whose host code is at the bytes in `host_code`.
+    /// The edits to a file's directives.
     pub fn edits(
         &mut self,
         file: &SourceFile,
-        host_code: &[Range<usize>],
+        host_code: &[&Item],
         selection: &Selection,
         tokens: &[Tokens],
     ) -> Vec<Edit> {
         let mut edits = Vec::new();
         let mut choices = Vec::from_iter(file.computed.iter().map(|it| (it, "#if 0".to_owned())));
         for include in &file.includes {
-            let is_for_host = host_code.iter().any(|it| it.contains(&include.range.start));
+            let is_for_host = host_code
+                .iter()
+                .any(|it| it.range.contains(&include.range.start));
             let directive = self.directive(include, is_for_host, selection, tokens);
             let choice = choices
                 .iter_mut()
@@ -62,7 +63,7 @@ impl Inclusion {
             let text = format!("{}\n{setting}", &file.text[range.clone()]);
             edits.push((range.clone(), self.generate(text)));
         }
-        for (inquiry, is_found) in file.inquiries.iter().flatten() {
+        for (inquiry, is_found) in &file.inquiries {
             let answer = match is_found {
                 true => "1".to_owned(),
                 false => format!("__has_include({})", self.seek(inquiry)),
@@ -117,7 +118,7 @@ impl Inclusion {
     }
 
     /// Puts text in a header of its own, and gives the directive that includes it. Several lines
-    /// in the stead of one would renumber the rest of the file.
+    /// in place of one would renumber the rest of the file.
     fn generate(&mut self, text: String) -> String {
         let name = format!("branchstat_directive_{}.h", self.generated.len());
         let directive = format!("#include \"{name}\"");

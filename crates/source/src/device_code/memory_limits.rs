@@ -2,9 +2,12 @@
 
 use branchstat_base::{Result, invalid};
 use serde::{Deserialize, Serialize};
+use tree_sitter::Node;
 
-use crate::syntax::tokens::{Lines, Token, Tokens, after_group, outermost};
-use crate::{DeclarationIndex, TranslationUnit};
+use crate::TranslationUnit;
+use crate::declarations::macros::Macros;
+use crate::syntax::tokens::{Token, Tokens, after_group, integer};
+use crate::syntax::{self, descendants};
 
 /// CUDA's own default, and its limit on a thread's local memory.
 const DEFAULT_HEAP_BYTES: usize = 8 << 20;
@@ -49,15 +52,10 @@ impl TranslationUnit {
     /// The stack of each thread, if any size is asked for. More stack changes no result, so the
     /// largest that host code names will do.
     pub fn stack_bytes(&self) -> Option<usize> {
-        let asked = || {
-            self.calls(STACK)
-                .into_iter()
-                .filter_map(|own| own.bytes)
-                .max()
-        };
-        self.limits
-            .stack_bytes
-            .or_else(|| Some(asked()?.min(MAX_STACK_BYTES)))
+        self.limits.stack_bytes.or_else(|| {
+            let asked = self.calls(STACK).into_iter().filter_map(|call| call.bytes);
+            Some(asked.max()?.min(MAX_STACK_BYTES))
+        })
     }
 
     /// The size of the heap decides when `malloc` fails, so host code must leave no doubt of it.
@@ -65,21 +63,17 @@ impl TranslationUnit {
         if let Some(bytes) = self.limits.heap_bytes {
             return Ok(bytes);
         }
-        let calls = self.calls(HEAP);
-        let bytes = calls
-            .first()
-            .map_or(Some(DEFAULT_HEAP_BYTES), |first| first.bytes);
-        let bytes = bytes.filter(|&bytes| bytes as u64 <= MAX_HEAP_BYTES);
-        match calls
-            .iter()
-            .find(|own| bytes.is_none() || own.bytes != bytes)
-        {
-            Some(LimitCall { position, .. }) => Err(invalid!(
-                "{position}: host code sets the size of the heap, but not to one constant. Host code \
-                 is not run, so give the size as `heap_bytes`"
-            )),
-            None => Ok(bytes.unwrap_or(DEFAULT_HEAP_BYTES)),
+        let mut size = None;
+        for LimitCall { position, bytes } in self.calls(HEAP) {
+            let bytes = bytes.filter(|&bytes| bytes as u64 <= MAX_HEAP_BYTES);
+            if bytes.is_none_or(|bytes| bytes != *size.get_or_insert(bytes)) {
+                return Err(invalid!(
+                    "{position}: host code sets the size of the heap, but not to one constant. Host \
+                     code is not run, so give the size as `heap_bytes`"
+                ));
+            }
         }
+        Ok(size.unwrap_or(DEFAULT_HEAP_BYTES))
     }
 
     fn calls(&self, limit: [&str; 2]) -> Vec<LimitCall> {
@@ -90,10 +84,9 @@ impl TranslationUnit {
             for (at, call) in code.windows(5).enumerate() {
                 if SETTERS.contains(&call[0].text) && limit.contains(&call[2].text) {
                     let size = code.get(at + 4..after_group(&code, at + 1) - 1);
-                    let line = Lines::of(&file.text).at(call[0].start);
                     calls.push(LimitCall {
-                        position: format!("{}:{line}", file.name),
-                        bytes: size.and_then(|size| constant(&expanded(size, self.declarations()))),
+                        position: format!("{}:{}", file.name, file.line_at(call[0].start)),
+                        bytes: size.and_then(|size| constant(size, &self.declarations().macros)),
                     });
                 }
             }
@@ -102,57 +95,74 @@ impl TranslationUnit {
     }
 }
 
-/// The tokens, with the body of each plain macro that has one definition instead of its name.
-fn expanded<'a>(tokens: &[Token<'a>], declarations: &'a DeclarationIndex) -> Vec<Token<'a>> {
-    let expand = |token: &Token<'a>| match declarations.macros.named(token.text) {
-        [only] if !only.takes_arguments => {
-            Vec::from_iter(only.body.iter().map(|text| Token { text, ..*token }))
-        }
-        _ => vec![*token],
-    };
-    tokens.iter().flat_map(expand).collect()
+/// The value of integer literals and plain macros that are joined by `<<`, `+` and `*`.
+fn constant(tokens: &[Token], macros: &Macros) -> Option<usize> {
+    let expanded = tokens.iter().map(|token| match macros.named(token.text) {
+        [only] if !only.takes_arguments => only.body.concat(),
+        _ => token.text.to_owned(),
+    });
+    let text = format!("int size = {};", String::from_iter(expanded));
+    let tree = syntax::parse(&text);
+    let value = descendants(tree.root_node()).find_map(|it| it.child_by_field_name("value"))?;
+    evaluate(value, &text).filter(|_| !tree.root_node().has_error())
 }
 
-/// The value of integer literals that are joined by `<<`, `+` and `*`.
-fn constant(tokens: &[Token]) -> Option<usize> {
-    let last = |operator| {
-        outermost(tokens)
-            .filter(|(_, own)| own.text == operator)
-            .last()
-    };
-    let sides = |left_end: usize, right_start: usize| {
-        constant(&tokens[..left_end]).zip(constant(&tokens[right_start..]))
-    };
-    // A shift is two tokens.
-    if let Some((at, _)) = last("<") {
-        let first = at
-            .checked_sub(1)
-            .filter(|&first| tokens[first].text == "<")?;
-        let (value, by) = sides(first, at + 1)?;
-        return value.checked_mul(1_usize.checked_shl(by.try_into().ok()?)?);
-    }
-    if let Some((at, _)) = last("+") {
-        return sides(at, at + 1).and_then(|(a, b)| a.checked_add(b));
-    }
-    if let Some((at, _)) = last("*") {
-        return sides(at, at + 1).and_then(|(a, b)| a.checked_mul(b));
-    }
-    match Vec::from_iter(tokens.iter().map(|token| token.text))[..] {
-        [literal] => integer(literal),
-        ["(", "size_t", ")", ..] => constant(&tokens[3..]),
-        ["size_t", "(", ..] => constant(&tokens[1..]),
-        ["(", .., ")"] if after_group(tokens, 0) == tokens.len() => {
-            constant(&tokens[1..tokens.len() - 1])
-        }
+fn evaluate(node: Node, text: &str) -> Option<usize> {
+    let field = |name| Some(&text[node.child_by_field_name(name)?.byte_range()]);
+    let operand = |name| evaluate(node.child_by_field_name(name)?, text);
+    match node.kind() {
+        "number_literal" => integer(&text[node.byte_range()])?.try_into().ok(),
+        "parenthesized_expression" | "argument_list" => evaluate(node.named_child(0)?, text),
+        "cast_expression" if field("type")? == "size_t" => operand("value"),
+        "call_expression" if field("function")? == "size_t" => operand("arguments"),
+        "binary_expression" => match (operand("left")?, field("operator")?, operand("right")?) {
+            (a, "+", b) => a.checked_add(b),
+            (a, "*", b) => a.checked_mul(b),
+            (a, "<<", b) => a.checked_mul(1_usize.checked_shl(b.try_into().ok()?)?),
+            _ => None,
+        },
         _ => None,
     }
 }
 
-fn integer(literal: &str) -> Option<usize> {
-    let digits = literal.to_lowercase().replace('\'', "");
-    let digits = digits.trim_end_matches(['u', 'l']);
-    match digits.strip_prefix("0x") {
-        Some(hexadecimal) => usize::from_str_radix(hexadecimal, 16).ok(),
-        None => usize::from_str_radix(digits, if digits.starts_with('0') { 8 } else { 10 }).ok(),
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Source;
+
+    fn heap_after(sizes: &[&str]) -> Option<usize> {
+        let call = |size| format!("cudaDeviceSetLimit(cudaLimitMallocHeapSize, {size});");
+        let calls = String::from_iter(sizes.iter().map(call));
+        let text = format!("#define MIB (1 << 20)\n#define SUM 1 + 2\nint main() {{ {calls} }}");
+        let unit = TranslationUnit::read(&Source::code(text)).unwrap();
+        unit.heap_bytes().ok()
+    }
+
+    #[test]
+    fn host_code_sets_the_heap_only_with_one_constant() {
+        for (size, bytes) in [
+            ("(size_t)2 * MIB + 0x800ul", (2 << 20) + 2048),
+            ("size_t(3) << 10", 3072),
+            ("(size_t)(MIB) * 2", 2 << 20),
+            ("MIB * (2)", 2 << 20),
+            ("SUM * 1'000", 2001),
+            ("010", 8),
+        ] {
+            assert_eq!(heap_after(&[size, size]), Some(bytes), "{size}");
+        }
+        for size in [
+            "n * MIB",
+            "MIB - 1",
+            "1 << 70",
+            "1 << 40",
+            "(char)300",
+            "1.5",
+            "2 *",
+            "",
+        ] {
+            assert_eq!(heap_after(&[size]), None, "{size}");
+        }
+        assert_eq!(heap_after(&["MIB", "2 * MIB"]), None);
+        assert_eq!(heap_after(&[]), Some(DEFAULT_HEAP_BYTES));
     }
 }

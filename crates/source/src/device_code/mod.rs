@@ -18,14 +18,14 @@ use indexmap::IndexSet;
 
 use crate::declarations::declarator::ItemKind;
 use crate::declarations::items::Item;
-use crate::syntax::tokens::{Lines, Tokens, lex, within};
+use crate::syntax::tokens::{Tokens, lex, within};
 use crate::syntax::words;
 use crate::{Edit, TranslationUnit};
 use conditions::SuspectCondition;
 use inclusion::Inclusion;
 use selection::Selection;
 
-#[derive(Default)]
+/// What a back end gives its compiler.
 pub struct DeviceCode {
     /// The name and text of each file, as [`TranslationUnit::snapshots`] gives them, and of any more.
     pub files: Vec<(String, String)>,
@@ -34,9 +34,8 @@ pub struct DeviceCode {
     inclusion: Inclusion,
     suspects: Vec<SuspectCondition>,
     from_std: HashSet<String>,
-    host_functions: Vec<String>,
-    /// Each texture reference that the code may use, and the message that refuses it.
-    references: Vec<(String, String)>,
+    /// The words of the code that is kept.
+    mentions: HashSet<String>,
 }
 
 impl DeviceCode {
@@ -44,62 +43,47 @@ impl DeviceCode {
     pub fn of(unit: &TranslationUnit, kernels: &[String]) -> Result<Self> {
         let declarations = unit.declarations();
         let selection = Selection::of(unit, declarations, kernels);
-        refuse_launches(unit, &selection)?;
-        let mut code = Self::default();
-        code.files = code.snapshots(unit, &selection);
+        let launches = |item: &&Item| item.is_function() && item.mentions.contains("<<<");
+        if let Some(launcher) = selection.kept().find(launches) {
+            let what = "device-side launches (<<<); count this program with `branchstat nvcc`";
+            return Err(refusal(unit, launcher, "<<<", what));
+        }
+
+        let tokens = Vec::from_iter(unit.files.iter().map(|file| Tokens::of(&file.text)));
+        let (mut inclusion, mut edits) = (Inclusion::default(), Vec::new());
+        for (number, (file, own)) in unit.files.iter().zip(&tokens).enumerate() {
+            let is_here = |item: &&Item| item.file == number;
+            let host_code = Vec::from_iter(selection.dropped().filter(is_here));
+            let blanks = host_code.iter().flat_map(|it| blank(it, &file.text, own));
+            let kept = selection.kept().filter(is_here);
+            let constants = kept.filter_map(|item| as_constant_expression(item, own));
+            let includes = inclusion.edits(file, &host_code, &selection, &tokens);
+            edits.push(Vec::from_iter(blanks.chain(constants).chain(includes)));
+        }
+        let mut suspects = inclusion.left_out.suspects(unit, &selection, &tokens);
+        for suspect in &mut suspects {
+            edits[suspect.file].append(&mut suspect.edits);
+        }
+        let mut files = unit.snapshots(edits);
+        files.append(&mut inclusion.generated);
 
         let members = selection.kept().filter(|item| item.parent.is_some());
         let fields = members.filter(|item| item.is_variable() || item.kind() == ItemKind::Record);
-        code.fields = fields
-            .flat_map(|item| item.declarator.names.clone())
-            .collect();
-        let host_functions = selection
-            .mentions
-            .iter()
-            .filter(|name| declarations.is_host_function(name));
-        code.host_functions = host_functions.map(|&name| name.to_owned()).collect();
-
-        code.references = texture_references(unit, &selection);
-
         let is_undeclared = |name: &str| !declarations.items.iter().any(|item| item.name() == name);
         let opens_std = selection
             .kept()
-            .any(|item| item.is("using") && item.name() == "std");
-        let names = code
-            .files
+            .any(|it| it.is("using") && it.name() == "std");
+        let from_std = files
             .iter()
             .flat_map(|(_, text)| std_names(text, opens_std, is_undeclared));
-        let names = names.filter(|name| selection.mentions.contains(name));
-        code.from_std = names.map(str::to_owned).collect();
-        Ok(code)
-    }
-
-    fn snapshots(
-        &mut self,
-        unit: &TranslationUnit,
-        selection: &Selection,
-    ) -> Vec<(String, String)> {
-        let tokens = Vec::from_iter(unit.files.iter().map(|file| Tokens::of(&file.text)));
-        let mut edits = vec![Vec::new(); tokens.len()];
-        let mut host_code = vec![Vec::new(); tokens.len()];
-        for item in selection.dropped() {
-            let text = &unit.files[item.file].text;
-            edits[item.file].extend(blank(item, text, &tokens[item.file]));
-            host_code[item.file].push(item.range.clone());
-        }
-        for item in selection.kept() {
-            edits[item.file].extend(as_constant_expression(item, &tokens[item.file]));
-        }
-        for ((file, host_code), edits) in unit.files.iter().zip(host_code).zip(&mut edits) {
-            edits.extend(self.inclusion.edits(file, &host_code, selection, &tokens));
-        }
-        self.suspects = self.inclusion.left_out.suspects(unit, selection, &tokens);
-        for suspect in &mut self.suspects {
-            edits[suspect.file].append(&mut suspect.edits);
-        }
-        let mut files = unit.snapshots(|number, _| std::mem::take(&mut edits[number]));
-        files.append(&mut self.inclusion.generated);
-        files
+        Ok(Self {
+            fields: fields.flat_map(|it| it.declarator.names.clone()).collect(),
+            from_std: from_std.map(str::to_owned).collect(),
+            mentions: selection.mentions.iter().map(|&it| it.to_owned()).collect(),
+            files,
+            inclusion,
+            suspects,
+        })
     }
 
     /// The lines of a main file that include this code.
@@ -129,7 +113,7 @@ impl DeviceCode {
 
     /// Whether the code says `std::name`, or a `name` that only `using namespace std` explains.
     pub fn takes_from_std(&self, name: &str) -> bool {
-        self.from_std.contains(name)
+        self.from_std.contains(name) && self.mentions.contains(name)
     }
 
     /// The error for a compile that failed, with the likely causes of its diagnostics.
@@ -140,31 +124,37 @@ impl DeviceCode {
         diagnostics: Vec<Diagnostic>,
     ) -> Error {
         let errors = || diagnostics.iter().filter(|it| it.is_error());
-        let suspect = errors()
-            .filter_map(|error| error.at.as_ref())
-            .find_map(|at| {
-                self.suspects
-                    .iter()
-                    .find(|suspect| suspect.lines.contains(at))
-            });
-        let named: HashSet<_> = errors().flat_map(|error| words(&error.text)).collect();
-        // Only the compiler knows whether the use of one is in an `#if` that is taken.
-        let mut references = self.references.iter();
-        let reference = references.find(|(name, _)| named.contains(name.as_str()));
-        if let Some(refusal) = suspect
-            .map(|it| &it.message)
-            .or(reference.map(|(_, it)| it))
+        let mut lines = errors().filter_map(|error| error.at.as_ref());
+        let suspect = lines.find_map(|at| self.suspects.iter().find(|it| it.covers(unit, at)));
+        if let Some(suspect) = suspect {
+            return Error::new(ErrorKind::Unsupported, &suspect.message);
+        }
+        // Only the compiler knows whether the use of a name is in an `#if` that is taken.
+        let named = errors().flat_map(|error| words(&error.text));
+        let named = IndexSet::<_>::from_iter(named.filter(|&name| self.mentions.contains(name)));
+        let declarations = unit.declarations();
+        for item in declarations
+            .items
+            .iter()
+            .filter(|it| it.is_texture_reference())
         {
-            return Error::new(ErrorKind::Unsupported, refusal);
+            if let Some(name) = named.iter().find(|name| item.declares(name)) {
+                let what = format!(
+                    "texture references (`{name}`), which CUDA 12 removed; pass a pointer instead"
+                );
+                return refusal(unit, item, name, &what);
+            }
         }
 
-        let report = report(&diagnostics, |at| unit.code_at(at));
-        let mut message = format!(
-            "{} does not compile for the {device}:\n{report}",
-            unit.name()
-        );
-        let functions = self.host_functions.iter();
-        for function in functions.filter(|name| named.contains(name.as_str())) {
+        let report = report(&diagnostics, |at| {
+            unit.files
+                .iter()
+                .find(|it| it.is_called(&at.file))?
+                .line(at.line)
+        });
+        let name = unit.name();
+        let mut message = format!("{name} does not compile for the {device}:\n{report}");
+        for function in named.iter().filter(|it| declarations.is_host_function(it)) {
             message +=
                 &format!("\n`{function}` is host code; mark it `__device__` if kernels call it");
         }
@@ -183,54 +173,24 @@ impl DeviceCode {
     }
 }
 
-/// The message that refuses `what`, at the line of `word` in an item.
-fn refusal(unit: &TranslationUnit, item: &Item, word: &str, what: &str) -> String {
+/// Refuses `what`, at the line of `word` in an item.
+fn refusal(unit: &TranslationUnit, item: &Item, word: &str, what: &str) -> Error {
     let file = &unit.files[item.file];
     let found = lex(&file.text[item.range.clone()]).find(|token| token.text == word);
-    let line = Lines::of(&file.text).at(item.range.start + found.map_or(0, |token| token.start));
-    format!("{}:{line}: neither back end has {what}", file.name)
-}
-
-fn texture_references(unit: &TranslationUnit, selection: &Selection) -> Vec<(String, String)> {
-    let is_reference =
-        |item: &&Item| item.is_variable() && item.is("<") && item.is_any(&["texture", "surface"]);
-    let references = selection.dropped().filter(is_reference);
-    let names = references.flat_map(|item| item.declarator.names.iter().map(move |n| (item, n)));
-    let used = names.filter(|(_, name)| selection.mentions.contains(name.as_str()));
-    let refusals = used.map(|(item, name)| {
-        let what =
-            format!("texture references (`{name}`), which CUDA 12 removed; pass a pointer instead");
-        (name.clone(), refusal(unit, item, name, &what))
-    });
-    refusals.collect()
-}
-
-fn refuse_launches(unit: &TranslationUnit, selection: &Selection) -> Result<()> {
-    let launches = |item: &&Item| item.is_function() && item.mentions.contains("<<<");
-    selection.kept().find(launches).map_or(Ok(()), |launcher| {
-        let what = "device-side launches (<<<); count this program with `branchstat nvcc`";
-        let message = refusal(unit, launcher, "<<<", what);
-        Err(Error::new(ErrorKind::Unsupported, message))
-    })
+    let line = file.line_at(item.range.start + found.map_or(0, |token| token.start));
+    let message = format!("{}:{line}: neither back end has {what}", file.name);
+    Error::new(ErrorKind::Unsupported, message)
 }
 
 /// Makes a host's `const float` a `constexpr`. nvcc lets device code use such a constant, even one
 /// that is computed from another.
 fn as_constant_expression(item: &Item, tokens: &Tokens) -> Option<Edit> {
-    let is_float =
-        item.is_any(&["float", "double"]) && !item.is("*") && item.mentions.contains("=");
-    if !is_float
-        || !item.is_variable()
-        || item.parent.is_some()
-        || item.is_device()
-        || item.is("constexpr")
-    {
-        return None;
-    }
-    let keyword = within(&tokens.code, &item.declarator.specifiers)
-        .iter()
-        .find(|token| token.text == "const")?;
-    Some((keyword.start..keyword.end(), "constexpr".to_owned()))
+    let is_float = item.is_variable() && item.is_any(&["float", "double"]) && !item.is("*");
+    let is_on_host = item.parent.is_none() && !item.is_device() && !item.is("constexpr");
+    let mut specifiers = within(&tokens.code, &item.declarator.specifiers).iter();
+    let keyword = specifiers.find(|token| token.text == "const")?;
+    (is_float && is_on_host && item.mentions.contains("="))
+        .then(|| (keyword.start..keyword.end(), "constexpr".to_owned()))
 }
 
 /// The names that a text takes from `std`. Without `std::`, only a template with arguments counts,

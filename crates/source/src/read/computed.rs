@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use crate::declarations::macros::{Macro, Macros};
-use crate::syntax::tokens::Token;
+use crate::syntax::tokens::{Token, after_group, arguments};
 
 /// Past these limits the search gives up, and the compiler stops at an `#error` if it reaches the
 /// directive.
@@ -19,7 +19,7 @@ const MAX_NAME_BYTES: usize = 4096;
 type Choices<'a> = BTreeMap<&'a str, usize>;
 
 /// A header's name as macros may make it.
-pub(super) struct Spelling {
+pub(super) struct HeaderName {
     /// With its quotes or brackets.
     pub text: String,
     /// An `#if` condition that holds where the macros do make this name.
@@ -38,15 +38,14 @@ enum Stuck<'a> {
 
 impl Macros {
     /// Every name that these tokens may expand to.
-    pub(super) fn spellings(&self, tokens: &[Token]) -> Vec<Spelling> {
-        let tokens = Vec::from_iter(tokens.iter().map(|token| token.text.to_owned()));
-        let (mut spellings, mut untried) = (Vec::new(), vec![Choices::new()]);
+    pub(super) fn header_names(&self, tokens: &[Token]) -> Vec<HeaderName> {
+        let (mut names, mut untried) = (Vec::new(), vec![Choices::new()]);
         for _ in 0..MAX_ATTEMPTS {
             let Some(choices) = untried.pop() else { break };
-            match self.expand_with(&tokens, &choices, &[], &mut 0) {
+            match self.expand_with(tokens, &choices, &[], &mut 0) {
                 Ok(tokens) => {
-                    let name = header_name(&tokens);
-                    spellings.extend(name.map(|text| self.spelling(text, &choices)));
+                    let name = leading_name(&tokens);
+                    names.extend(name.map(|text| self.header_name(text, &choices)));
                 }
                 Err(Stuck::Unchosen(name)) => {
                     let with = |number| choices.clone().into_iter().chain([(name, number)]);
@@ -56,10 +55,10 @@ impl Macros {
                 Err(Stuck::TooLong) => {}
             }
         }
-        spellings
+        names
     }
 
-    fn spelling(&self, text: String, choices: &Choices) -> Spelling {
+    fn header_name(&self, text: String, choices: &Choices) -> HeaderName {
         let (mut condition, mut tags) = ("1".to_owned(), Vec::new());
         for (&name, chosen) in choices {
             condition += &format!(" && defined({name})");
@@ -73,7 +72,7 @@ impl Macros {
                 }
             }
         }
-        Spelling {
+        HeaderName {
             text,
             condition,
             tags,
@@ -83,40 +82,38 @@ impl Macros {
     /// `open` are the macros that are being expanded, which do not expand again.
     fn expand_with<'a>(
         &'a self,
-        mut tokens: &[String],
+        mut tokens: &[Token],
         choices: &Choices,
         open: &[&str],
         expansions: &mut usize,
     ) -> Result<Vec<String>, Stuck<'a>> {
         let mut expanded = Vec::new();
         while let Some(token) = tokens.split_off_first() {
-            let known = self.entry(token);
+            let known = self.entry(token.text);
             let Some((name, all)) = known.filter(|(name, _)| !open.contains(name)) else {
-                expanded.push(token.clone());
+                expanded.push(token.text.to_owned());
                 continue;
             };
             let definition = &all[*choices.get(name).ok_or(Stuck::Unchosen(name))?];
-            let arguments = match definition.takes_arguments {
-                false => Some(Vec::new()),
-                true => take_arguments(&mut tokens),
-            };
-            let Some(arguments) = arguments else {
-                expanded.push(token.clone());
-                continue;
-            };
+            let mut given = Vec::new();
+            if definition.takes_arguments {
+                if tokens.first().is_none_or(|next| next.text != "(") {
+                    expanded.push(token.text.to_owned());
+                    continue;
+                }
+                let list;
+                (list, tokens) = tokens.split_at(after_group(tokens, 0));
+                given.extend(arguments(list));
+            }
             *expansions += 1;
             if *expansions > MAX_EXPANSIONS || expanded.len() > MAX_EXPANSIONS {
                 return Err(Stuck::TooLong);
             }
-            let body = definition.substitute(&arguments, |it| {
-                self.expand_with(it, choices, open, expansions)
-            })?;
-            expanded.extend(self.expand_with(
-                &body,
-                choices,
-                &[open, &[name]].concat(),
-                expansions,
-            )?);
+            let expand = |argument: &[Token]| self.expand_with(argument, choices, open, expansions);
+            let body = definition.substitute(&given, expand)?;
+            let body = Vec::from_iter(body.iter().map(|text| Token { text, start: 0 }));
+            let open = [open, &[name]].concat();
+            expanded.extend(self.expand_with(&body, choices, &open, expansions)?);
         }
         Ok(expanded)
     }
@@ -126,10 +123,11 @@ impl Macro {
     /// The body with these arguments in it, and with `#` and `##` applied.
     fn substitute<'a>(
         &self,
-        arguments: &[&[String]],
-        mut expand: impl FnMut(&[String]) -> Result<Vec<String>, Stuck<'a>>,
+        arguments: &[&[Token]],
+        mut expand: impl FnMut(&[Token]) -> Result<Vec<String>, Stuck<'a>>,
     ) -> Result<Vec<String>, Stuck<'a>> {
         let mut tokens: Vec<String> = Vec::new();
+        let texts = |given: &[Token]| Vec::from_iter(given.iter().map(|it| it.text.to_owned()));
         let body = Vec::from_iter(self.body.iter().map(String::as_str));
         for (at, &token) in body.iter().enumerate() {
             let (before, after) = (body[..at].last(), body.get(at + 1));
@@ -137,8 +135,10 @@ impl Macro {
             let mut own = match parameters.find(|&(name, _)| name == token) {
                 None if matches!(token, "#" | "##") => continue,
                 None => vec![token.to_owned()],
-                Some((_, given)) if before == Some(&"#") => vec![format!("\"{}\"", given.concat())],
-                Some((_, given)) if [before, after].contains(&Some(&"##")) => given.to_vec(),
+                Some((_, given)) if before == Some(&"#") => {
+                    vec![format!("\"{}\"", texts(given).concat())]
+                }
+                Some((_, given)) if [before, after].contains(&Some(&"##")) => texts(given),
                 Some((_, given)) => expand(given)?,
             };
             if let (Some(&"##"), Some(last), false) = (before, tokens.last_mut(), own.is_empty()) {
@@ -153,26 +153,8 @@ impl Macro {
     }
 }
 
-/// Takes a leading `(a, b)` off the tokens.
-fn take_arguments<'t>(tokens: &mut &'t [String]) -> Option<Vec<&'t [String]>> {
-    let (all, mut arguments, mut start, mut depth) = (*tokens, Vec::new(), 1, 0);
-    for (at, token) in all.iter().enumerate() {
-        depth += i32::from(token == "(") - i32::from(token == ")");
-        if at == 0 && depth != 1 {
-            return None;
-        } else if depth == 0 || (depth == 1 && token == ",") {
-            arguments.push(&all[std::mem::replace(&mut start, at + 1)..at]);
-        }
-        if depth == 0 {
-            *tokens = &all[start..];
-            return Some(arguments);
-        }
-    }
-    None
-}
-
 /// The `"name"` or `<name>` that the tokens begin with.
-fn header_name(tokens: &[String]) -> Option<String> {
+fn leading_name(tokens: &[String]) -> Option<String> {
     match tokens.first()?.as_str() {
         "<" => Some(tokens[..=tokens.iter().position(|token| token == ">")?].concat()),
         first => first.starts_with('"').then(|| first.to_owned()),

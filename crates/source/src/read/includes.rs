@@ -19,7 +19,6 @@ pub(crate) struct Include {
     pub name: String,
     pub is_quoted: bool,
     /// For a name that macros make, the preprocessor's condition under which they make this one.
-    #[serde(default)]
     pub condition: Option<String>,
     /// The number of the unit's file that it names, if it is one.
     pub file: Option<usize>,
@@ -37,12 +36,6 @@ impl Include {
             condition: None,
             file: None,
         })
-    }
-
-    /// The header that a directive of `text` includes, if it spells the name out.
-    pub(crate) fn of(directive: &Directive, text: &str) -> Option<Self> {
-        let name = (directive.name == "include").then(|| extent(&directive.operands))?;
-        Self::named(&text[name.clone()], directive.range.clone(), name)
     }
 
     pub fn is_probe_header(&self) -> bool {

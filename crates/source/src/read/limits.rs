@@ -7,14 +7,15 @@ use branchstat_base::{Error, Result, invalid};
 use super::includes::Include;
 use crate::TranslationUnit;
 use crate::site::named::NamedProbe;
-use crate::syntax::tokens::{Lines, Tokens};
+use crate::syntax::tokens::Tokens;
 use crate::syntax::words;
+use crate::unit::SourceFile;
 
 const MAX_FILE_MIB: u64 = 16;
 /// The longest chain of includes that may be needed to reach a header.
 const MAX_INCLUDE_DEPTH: usize = 100;
 /// What the C++ standard asks compilers to take.
-const MAX_BRACKET_DEPTH: isize = 256;
+const MAX_BRACKET_DEPTH: usize = 256;
 /// Compile time grows as the square of the probes in a function: many minutes for this many.
 const MAX_PROBES: usize = 10_000;
 
@@ -30,43 +31,37 @@ pub(super) fn check_size(path: &Path, bytes: u64) -> Result<()> {
 }
 
 pub(super) fn check_include_depth(
-    path: &Path,
-    text: &str,
+    file: &SourceFile,
     include: &Include,
     depth: usize,
 ) -> Result<()> {
-    if depth > MAX_INCLUDE_DEPTH {
-        let byte = include.range.start;
-        return Err(too_deep(path, text, byte, "includes", MAX_INCLUDE_DEPTH));
+    match depth > MAX_INCLUDE_DEPTH {
+        true => Err(too_deep(
+            file,
+            include.range.start,
+            "includes",
+            MAX_INCLUDE_DEPTH,
+        )),
+        false => Ok(()),
+    }
+}
+
+pub(super) fn check_brackets(file: &SourceFile, tokens: &Tokens) -> Result<()> {
+    let directives = tokens.directives.iter().map(|it| &it.operands);
+    for tokens in directives.chain([&tokens.code]) {
+        let mut depth = 0_usize;
+        for token in tokens {
+            depth = depth.saturating_add_signed(token.nesting());
+            if depth > MAX_BRACKET_DEPTH {
+                return Err(too_deep(file, token.start, "brackets", MAX_BRACKET_DEPTH));
+            }
+        }
     }
     Ok(())
 }
 
-pub(super) fn check_nesting(path: &Path, text: &str, tokens: &Tokens) -> Result<()> {
-    let directives = tokens
-        .directives
-        .iter()
-        .map(|directive| &directive.operands);
-    let excess = directives.chain([&tokens.code]).find_map(|tokens| {
-        let mut depth = 0;
-        tokens.iter().find(|token| {
-            depth = 0.max(depth + token.nesting());
-            depth > MAX_BRACKET_DEPTH
-        })
-    });
-    excess.map_or(Ok(()), |token| {
-        Err(too_deep(
-            path,
-            text,
-            token.start,
-            "brackets",
-            MAX_BRACKET_DEPTH as usize,
-        ))
-    })
-}
-
-fn too_deep(path: &Path, text: &str, byte: usize, what: &str, limit: usize) -> Error {
-    let (path, line) = (path.display(), Lines::of(text).at(byte));
+fn too_deep(file: &SourceFile, byte: usize, what: &str, limit: usize) -> Error {
+    let (path, line) = (file.path.display(), file.line_at(byte));
     invalid!("{path}:{line}: {what} are nested deeper than the limit of {limit}")
 }
 

@@ -6,13 +6,14 @@ pub(crate) mod known_headers;
 mod limits;
 mod source;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Component, Path, PathBuf};
 
 use branchstat_base::Result;
 use branchstat_base::error::AtPath;
 use branchstat_base::files::folder_of;
 use includes::{Include, inquiries, is_toolkit, search_path};
+use indexmap::IndexMap;
 pub use known_headers::is_known;
 use source::SourceText;
 pub use source::{Source, former_hashes, source_hash};
@@ -21,7 +22,7 @@ use crate::declarations::declarator::ItemKind;
 use crate::declarations::macros::Macros;
 use crate::device_code::conditions::tested_words;
 use crate::device_code::selection::Selection;
-use crate::syntax::tokens::{Tokens, extent};
+use crate::syntax::tokens::{Directive, Tokens, extent};
 use crate::unit::{SourceFile, unique_file_name};
 use crate::{DeclarationIndex, TranslationUnit};
 
@@ -51,10 +52,8 @@ struct FileReader<'a> {
     root: PathBuf,
     include_dirs: Vec<&'a Path>,
     search_path: Vec<PathBuf>,
-    /// The number of each file, by its canonical path.
-    numbers: HashMap<PathBuf, usize>,
-    /// The length of the chain of includes that leads to each file.
-    depths: Vec<usize>,
+    /// Each of the unit's files by its canonical path, with the number of includes that lead to it.
+    depths: IndexMap<PathBuf, usize>,
 }
 
 impl<'a> FileReader<'a> {
@@ -67,8 +66,7 @@ impl<'a> FileReader<'a> {
             root: folder.canonicalize().at("read", folder)?,
             include_dirs: folders.filter(|folder| !is_toolkit(folder)).collect(),
             search_path: search_path(),
-            numbers: HashMap::new(),
-            depths: Vec::new(),
+            depths: IndexMap::new(),
         };
         let main = reader
             .root
@@ -100,35 +98,34 @@ impl<'a> FileReader<'a> {
         depth: usize,
         is_external: bool,
     ) -> Result<()> {
-        let tokens = Tokens::of(&text.clean);
-        limits::check_nesting(&path, &text.clean, &tokens)?;
-        let (mut includes, mut computed, mut has_inquiries) = (Vec::new(), Vec::new(), false);
-        for directive in &tokens.directives {
-            has_inquiries |= inquiries(directive).next().is_some();
-            match Include::of(directive, &text.clean) {
-                Some(include) => includes.push(include),
-                None if directive.name == "include" => computed.push(directive.range.clone()),
-                None => {}
-            }
-        }
         let files = &mut self.unit.files;
         let name = match is_external {
             true => unique_file_name(&path, |name| files.iter().any(|file| file.name == name)),
             false => relative_name(&real, &self.root),
         };
-        self.numbers.insert(real, files.len());
-        self.depths.push(depth);
-        files.push(SourceFile {
+        let mut file = SourceFile {
+            spellings: vec![name.clone()],
             name,
             path,
             text: text.clean,
             raw_hash: text.raw_hash,
             is_external,
-            includes,
-            computed,
-            inquiries: has_inquiries.then(Vec::new),
-            tags: Vec::new(),
-        });
+            ..SourceFile::default()
+        };
+        let tokens = Tokens::of(&file.text);
+        limits::check_brackets(&file, &tokens)?;
+        for Directive {
+            range, operands, ..
+        } in tokens.directives_named("include")
+        {
+            let name = extent(operands);
+            match Include::named(&file.text[name.clone()], range.clone(), name) {
+                Some(include) => file.includes.push(include),
+                None => file.computed.push(range.clone()),
+            }
+        }
+        self.depths.insert(real, depth);
+        files.push(file);
         Ok(())
     }
 
@@ -150,15 +147,13 @@ impl<'a> FileReader<'a> {
                     continue;
                 };
                 let real = path.canonicalize().at("read", &path)?;
-                let header = self.numbers.get(&real).copied();
-                let header = header.unwrap_or(self.depths.len());
-                if header == self.depths.len() {
+                if !self.depths.contains_key(&real) {
                     let depth = self.depths[number] + 1;
-                    limits::check_include_depth(&file.path, &file.text, include, depth)?;
+                    limits::check_include_depth(file, include, depth)?;
                     let text = SourceText::read(&path)?;
-                    self.add(real, path, text, depth, is_external)?;
+                    self.add(real.clone(), path, text, depth, is_external)?;
                 }
-                self.unit.files[number].includes[position].file = Some(header);
+                self.unit.files[number].includes[position].file = self.depths.get_index_of(&real);
             }
             number += 1;
         }
@@ -172,26 +167,24 @@ impl<'a> FileReader<'a> {
         include: &Include,
         may_search: bool,
     ) -> Option<(PathBuf, bool)> {
+        let name = Path::new(&include.name);
+        if name.is_absolute() {
+            let is_external = include.condition.is_some() || file.is_external;
+            return name.is_file().then(|| (name.to_owned(), is_external));
+        }
         let beside = file.path.parent().filter(|_| include.is_quoted);
-        let beside = beside.map(|folder| (folder, file.is_external));
-        let given = self.include_dirs.iter().map(|&folder| (folder, false));
+        let beside = beside.map(|folder| (folder.join(name), file.is_external));
+        let given = self.include_dirs.iter().map(|it| (it.join(name), false));
         let searched = self.search_path.iter().filter(|_| may_search);
-        let searched = searched.map(|folder| (folder.as_path(), true));
-        let is_absolute = Path::new(&include.name).is_absolute();
-        let is_from_afar = is_absolute && (include.condition.is_some() || file.is_external);
-        let folders = beside.into_iter().chain(given).chain(searched);
-        let paths = folders.map(|(folder, is_external)| (folder.join(&include.name), is_external));
-        let absolute = is_absolute.then(|| (PathBuf::from(&include.name), false));
-        let (path, is_external) = absolute
-            .into_iter()
-            .chain(paths)
-            .find(|(it, _)| it.is_file())?;
-        Some((path, is_external || is_from_afar))
+        let searched = searched.map(|folder| (folder.join(name), true));
+        let mut paths = beside.into_iter().chain(given).chain(searched);
+        paths.find(|(path, _)| path.is_file())
     }
 
     /// Works out what each `#include MACRO` may name, and answers each `__has_include`.
     fn expand_names(&mut self) {
-        let has_work = |file: &SourceFile| !file.computed.is_empty() || file.inquiries.is_some();
+        let has_work =
+            |file: &SourceFile| !file.computed.is_empty() || file.text.contains("__has_include");
         if !self.unit.files.iter().any(has_work) {
             return;
         }
@@ -205,13 +198,13 @@ impl<'a> FileReader<'a> {
         for (number, (file, tokens)) in files.iter().zip(&tokens).enumerate() {
             let directives = tokens.directives.iter();
             for directive in directives.filter(|it| file.computed.contains(&it.range)) {
-                for spelling in macros.spellings(&directive.operands) {
+                for header in macros.header_names(&directive.operands) {
                     let (range, name) = (directive.range.clone(), extent(&directive.operands));
-                    let include = Include::named(&spelling.text, range, name);
-                    let condition = Some(spelling.condition);
+                    let include = Include::named(&header.text, range, name);
+                    let condition = Some(header.condition);
                     let include = include.map(|it| Include { condition, ..it });
                     self.unit.files[number].includes.extend(include);
-                    for (definer, range, setting) in spelling.tags {
+                    for (definer, range, setting) in header.tags {
                         self.unit.files[definer].tags.push((range, setting));
                     }
                 }
@@ -221,7 +214,7 @@ impl<'a> FileReader<'a> {
                 let name = extent(operand);
                 let named = |text: &str| Include::named(text, range.clone(), name.clone());
                 let include = named(&file.text[name.clone()]).or_else(|| {
-                    let [only] = &macros.spellings(operand)[..] else {
+                    let [only] = &macros.header_names(operand)[..] else {
                         return None;
                     };
                     named(&only.text)
@@ -229,8 +222,7 @@ impl<'a> FileReader<'a> {
                 let is_found = self.find(file, &include, true).is_some();
                 Some((include, is_found))
             });
-            let answered = Vec::from_iter(answered);
-            self.unit.files[number].inquiries = Some(answered).filter(|it| !it.is_empty());
+            self.unit.files[number].inquiries = answered.collect();
         }
     }
 
@@ -260,19 +252,13 @@ impl<'a> FileReader<'a> {
             let tested = directives.iter().flat_map(tested_words);
             used.extend(declarations.macros.expand(tested));
         }
-        found.retain(|(_, text)| defines_any(text, &used) || packs_structs(text));
+        found.retain(|(_, text)| matters_to(text, &used));
         found.into_iter().map(|(name, _)| name).collect()
     }
 }
 
-fn packs_structs(header: &str) -> bool {
-    let directives = Tokens::of(header).directives;
-    let pragmas = directives.iter().filter(|it| it.name == "pragma");
-    let mut first_words = pragmas.filter_map(|pragma| pragma.operands.first());
-    first_words.any(|word| word.text == "pack")
-}
-
-fn defines_any(header: &str, names: &HashSet<&str>) -> bool {
+/// Whether a header packs structs, or declares or defines one of these names.
+fn matters_to(header: &str, names: &HashSet<&str>) -> bool {
     let file = SourceFile {
         text: header.to_owned(),
         ..SourceFile::default()
@@ -281,8 +267,10 @@ fn defines_any(header: &str, names: &HashSet<&str>) -> bool {
     let items = declarations.items.iter();
     let items = items.filter(|item| item.parent.is_none() && item.kind() != ItemKind::Expansion);
     let mut declared = items.flat_map(|item| &item.declarator.names);
+    let packs = |pragma: &Directive| pragma.operands.first().is_some_and(|it| it.text == "pack");
     declared.any(|name| names.contains(name.as_str()))
         || names.iter().any(|it| declarations.macros.has(it))
+        || Tokens::of(header).directives_named("pragma").any(packs)
 }
 
 /// The path from the folder `root` to `path`, where both are absolute.

@@ -8,6 +8,7 @@ pub use probe_id::{ProbeId, Role, WitnessSlot, fnv1a, probe_id_of_symbol};
 use serde::{Deserialize, Serialize};
 
 use crate::TranslationUnit;
+use crate::unit::SourceFile;
 
 /// The kinds of probe, in the order of `Kind` in `branchstat.cuh`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,6 +75,7 @@ impl Site {
         }
     }
 
+    /// The site of a probe. It has no location if the probe is in none of the unit's files.
     pub fn decode(id: &[u64], unit: &TranslationUnit) -> Result<Self> {
         let [kind, file_hash, line, length, ref name @ ..] = *id else {
             return Err(invalid!("{} has a malformed probe", unit.name()));
@@ -88,16 +90,16 @@ impl Site {
             (_, None) => return Err(invalid!("{} has a malformed probe", unit.name())),
         };
 
-        let mut files = unit.files.iter().enumerate();
-        let file = files.find(|(_, file)| fnv1a(&file.name) == file_hash);
-        let location = file.map(|(file_number, file)| {
+        let is_its_file =
+            |file: &SourceFile| file.spellings.iter().any(|it| fnv1a(it) == file_hash);
+        let location = unit.files.iter().position(is_its_file).map(|file_number| {
+            let (file, line) = (&unit.files[file_number], line as u32);
             // A probe inside the user's own macro is shown by the line that uses the macro.
-            let (line, text) = match unit.declarations().probe(file_number, line as u32, &name) {
+            let (line, text) = match unit.declarations().probe(file_number, line, &name) {
                 Some(probe) => (*probe.lines.start(), probe.text.clone()),
                 None => {
-                    let text = file.text.lines().nth((line as usize).wrapping_sub(1));
-                    let words = Vec::from_iter(text.unwrap_or_default().split_whitespace());
-                    (line as u32, words.join(" "))
+                    let words = file.line(line).unwrap_or_default().split_whitespace();
+                    (line, Vec::from_iter(words).join(" "))
                 }
             };
             Location {
@@ -123,10 +125,9 @@ impl Site {
             unit.declarations()
                 .probe(at.file_number, at.line, &self.name)
         });
-        let noun = if self.kind == SiteKind::Nonfinite {
-            "operand"
-        } else {
-            "value"
+        let noun = match self.kind {
+            SiteKind::Nonfinite => "operand",
+            _ => "value",
         };
         match probe.filter(|probe| probe.values.len() == values) {
             Some(probe) => probe.values.clone(),

@@ -83,6 +83,18 @@ impl<'text> Tokens<'text> {
         tokens
     }
 
+    pub fn directives_named(&self, name: &str) -> impl Iterator<Item = &Directive<'text>> {
+        self.directives.iter().filter(move |it| it.name == name)
+    }
+
+    /// The tokens of every branch that start within these bytes.
+    pub fn all_within(&self, bytes: Range<usize>) -> impl Iterator<Item = &Token<'text>> {
+        let code = within(&self.code, &bytes);
+        let alternatives = self.alternatives.iter();
+        code.iter()
+            .chain(alternatives.filter(move |it| bytes.contains(&it.start)))
+    }
+
     fn follow(&mut self, directive: &Directive, open: &mut Vec<OpenIf>) {
         let mut follows_unbalanced = false;
         if directive.name.starts_with("el") || directive.name == "endif" {
@@ -192,6 +204,16 @@ pub fn spelled(tokens: &[Token]) -> String {
         text += token.text;
     }
     text
+}
+
+/// The value of an integer literal.
+pub fn integer(literal: &str) -> Option<u64> {
+    let digits = literal.to_lowercase().replace('\'', "");
+    let digits = digits.trim_end_matches(['u', 'l']);
+    match digits.strip_prefix("0x") {
+        Some(hexadecimal) => u64::from_str_radix(hexadecimal, 16).ok(),
+        None => u64::from_str_radix(digits, if digits.starts_with('0') { 8 } else { 10 }).ok(),
+    }
 }
 
 /// Finds the line of a byte.

@@ -1,5 +1,5 @@
-// The two named pipes between a program and `branchstat exec`. `src/program/message.rs` has the
-// other end, and says what each line means.
+// The two named pipes between a program and `branchstat exec`. `src/program/exec/transcript.rs`
+// says what each line means.
 #pragma once
 #pragma GCC system_header
 
@@ -17,12 +17,14 @@ extern "C" int branchstat_process_id() asm("getpid");
 struct Channel {
   FILE* reports;
   FILE* orders;
+  const char* report_path;
 
   // False when the program is running on its own.
   bool open() {
-    const char* report_path = getenv("BRANCHSTAT_REPORTS");
+    report_path = getenv("BRANCHSTAT_REPORTS");
     const char* order_path = getenv("BRANCHSTAT_ORDERS");
     if (!report_path || !order_path) return false;
+    report_path = strdup(report_path);
     reports = fopen(report_path, "we");
     orders = fopen(order_path, "re");
     return reports && orders;
@@ -37,6 +39,17 @@ struct Channel {
     fputc('\n', reports);
     fflush(reports);
     va_end(values);
+  }
+
+  // A table of sites is too long for one write, so it goes into a new file beside the pipe.
+  void report_table(const char* json) {
+    char path[4096];
+    snprintf(path, sizeof path, "%s-XXXXXX", report_path);
+    if (FILE* file = fdopen(mkstemp(path), "w")) {
+      fputs(json, file);
+      fclose(file);
+    }
+    report("table %s", strrchr(path, '/') + 1);
   }
 
   // Sets each `NAME=value` that arrives before an empty one. False if there was none.

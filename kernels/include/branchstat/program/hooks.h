@@ -45,18 +45,18 @@ BRANCHSTAT_PER_LIBRARY cudaError_t read_counter(const Counter& counter, Totals& 
     return cudaSuccess;
   if (error != cudaSuccess) return error;
 
-  // Matches `Shard` in branchstat.cuh.
-  struct Shard {
+  // Matches `Stripe` in branchstat.cuh.
+  struct Stripe {
     unsigned long long hits, visits, rest_of_cache_line[14];
   };
-  const size_t shard_count = counter.bytes / sizeof(Shard);
-  Shard* shards = new Shard[shard_count];
-  error = cudaMemcpy(shards, totals.address, counter.bytes, cudaMemcpyDeviceToHost);
-  for (size_t shard = 0; error == cudaSuccess && shard < shard_count; ++shard) {
-    totals.hits += shards[shard].hits;
-    totals.visits += shards[shard].visits;
+  const size_t stripe_count = counter.bytes / sizeof(Stripe);
+  Stripe* stripes = new Stripe[stripe_count];
+  error = cudaMemcpy(stripes, totals.address, counter.bytes, cudaMemcpyDeviceToHost);
+  for (size_t stripe = 0; error == cudaSuccess && stripe < stripe_count; ++stripe) {
+    totals.hits += stripes[stripe].hits;
+    totals.visits += stripes[stripe].visits;
   }
-  delete[] shards;
+  delete[] stripes;
   return error;
 }
 
@@ -79,11 +79,11 @@ BRANCHSTAT_PER_LIBRARY cudaError_t collect_and_reset() {
   return error;
 }
 
-// Each translation unit calls this as it loads, with its table of sites in pieces.
-BRANCHSTAT_PER_LIBRARY void describe_unit(const char* piece) {
+// Each translation unit calls this as it loads, with its table of sites.
+BRANCHSTAT_PER_LIBRARY void describe_unit(const char* json) {
   Recorder* recorder = Recorder::get();
   if (!recorder) return;
-  recorder->describe_unit(piece);
+  recorder->describe_unit(json);
   static bool is_reset_watched;
   if (is_reset_watched) return;
   is_reset_watched = true;

@@ -46,16 +46,16 @@ class Recorder {
     ~Lock() { pthread_mutex_unlock(&get()->mutex); }
   };
 
-  void describe_unit(const char* piece) {
+  void describe_unit(const char* json) {
     Lock lock;
-    channel.report("unit %s", piece);
+    channel.report_table(json);
   }
 
   void add(Counter counter) {
     Lock lock;
     counter.next = counters;
     counters = new Counter(counter);
-    channel.report("place %s", counter.symbol);
+    channel.report("probe %s", counter.symbol);
   }
 
   // Remembers that the current context has counts to give. `start_cuda` creates that context.

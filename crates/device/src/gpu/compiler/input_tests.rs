@@ -72,7 +72,7 @@ fn an_error_blames_the_probe_that_caused_it() {
         let mut units = [TranslationUnit::read(&source).unwrap()];
         let compile =
             |units: &[_]| compiler.compile(&units[0], &["k".into()], ImageKind::MarkedPtx);
-        compile_withdrawing_probes(&mut units, |file| file.name.as_ref(), compile).unwrap();
+        compile_withdrawing_probes(&mut units, compile).unwrap();
         let candidates = units[0].automatic.as_ref().unwrap().candidates();
         let withdrawn = candidates.filter(|it| it.obstacle.is_some());
         assert_eq!(Vec::from_iter(withdrawn.map(|it| it.line)), [3]);
