@@ -89,7 +89,7 @@ impl TranslationUnit {
         for file in self.files.iter().filter(|file| file.is_external) {
             environment.add_header(Path::new(&file.name), content_hash(file.text.as_bytes()));
         }
-        // A header that is only asked about decides what is compiled all the same.
+        // A header that only `__has_include` names still decides what is compiled.
         for file in &self.files {
             let is_included =
                 |asked: &Include| file.includes.iter().any(|it| it.name == asked.name);

@@ -63,7 +63,7 @@ __device__ constexpr u64 types_of() {
 
 template <u64... SlotId, class... Numbers>
 inline void capture(Numbers... numbers) {
-  cpu::Keeper<SlotId...>::keep(BRANCHSTAT_WITNESSES, bits_of(numbers)...);
+  cpu::WitnessSlot<SlotId...>::capture(BRANCHSTAT_WITNESSES, bits_of(numbers)...);
 }
 
 #else

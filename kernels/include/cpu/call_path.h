@@ -1,5 +1,5 @@
 // Tells apart the calls by which threads came to one place, so that lanes meet only those that came
-// the same way. `device/cpu/call_path.rs` turns return addresses into positions in the source.
+// the same way. `cpu/call_path.rs` turns return addresses into positions in the source.
 #pragma once
 
 #include "scheduler.h"

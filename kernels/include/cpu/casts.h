@@ -31,8 +31,8 @@ constexpr Integer saturate_to(Real x) {
   return Integer((is_high | is_low | is_nan) ? Real(0) : x) | outside;
 }
 
-// The only NaN that a GPU's single-precision arithmetic gives. `device/cpu/nan.rs` sees to the
-// host's own instructions, which leaves floats that are computed here in double precision.
+// The only NaN that a GPU's single-precision arithmetic gives. `cpu/nan.rs` corrects the NaN of
+// the host's own instructions. This is for floats that our headers compute in double precision.
 constexpr float as_computed(float x) { return x != x ? __builtin_nanf("0x3fffff") : x; }
 
 }  // namespace branchstat::cpu

@@ -9,7 +9,7 @@
 
 namespace branchstat::cpu {
 
-// A link in the list of all probes in the file. Mirrors `Probe` in `device/cpu/library.rs`.
+// A link in the list of all probes in the file. Mirrors `Probe` in `cpu/library.rs`.
 struct Probe {
   const Probe* next;
   const unsigned long long* words;
@@ -67,7 +67,7 @@ struct Counter {
 // happen together.
 template <unsigned long long... Words>
 struct WarpCounter {
-  enum : unsigned char { missed = 1, was_hit = 2, split = 3 };
+  enum : unsigned char { missed = 1, was_hit = 2, divergent = 3 };
 
   // What the running block has done by one path.
   struct Block : OnHost {
@@ -89,7 +89,7 @@ struct WarpCounter {
   static Block& block_at(const CallPath* path) {
     static thread_local Block first;
     Block* block = &first;
-    // One that an earlier block left is free for any path.
+    // A record that an earlier block left is free for any path.
     while (block->serial == scheduler().serial && block->path != path) {
       if (!block->of_next_path) block->of_next_path = new Block();
       block = block->of_next_path;
@@ -117,20 +117,21 @@ struct WarpCounter {
       ++Counter<Words...>::visits;
     }
     const unsigned char before = warp.ways[visit];
-    Counter<Words...>::hits += (warp.ways[visit] |= hit ? was_hit : missed) == split && before != split;
+    warp.ways[visit] |= hit ? was_hit : missed;
+    Counter<Words...>::hits += warp.ways[visit] == divergent && before != divergent;
     (void)&Counter<Words...>::number;
   }
 };
 
-// Appends a witness to the job's list: the probe, block and thread, their number, the values.
+// Appends a witness to the job's list: probe, block, thread, number of values, and the values.
 template <unsigned long long... Words>
-struct Keeper {
-  static inline thread_local unsigned kept;
+struct WitnessSlot {
+  static inline thread_local unsigned captured;
 
   template <class... Bits>
-  static void keep(unsigned limit, Bits... bits) {
-    if (__builtin_expect(kept >= limit, true)) return;
-    ++kept;
+  static void capture(unsigned limit, Bits... bits) {
+    if (__builtin_expect(captured >= limit, true)) return;
+    ++captured;
     const Scheduler& own = scheduler();
     const unsigned long long record[] = {probe_count - 1 - number, own.block, own.rank(),
                                          sizeof...(bits), bits...};
@@ -138,7 +139,7 @@ struct Keeper {
     for (const unsigned long long word : record) *own.job->witnesses++ = word;
   }
 
-  static void drain(unsigned long long*) { kept = 0; }
+  static void drain(unsigned long long*) { captured = 0; }
 
   static inline const unsigned number = enlist<drain, Words...>();
 };

@@ -1,4 +1,6 @@
 // CUDA for the host compiler. The CPU back end puts this in front of the user's file.
+//
+// A file such as `cpu/nan.rs`, where these headers name one, is in `crates/device/src`.
 #pragma once
 
 #include <new>
@@ -50,7 +52,7 @@
 #include "assert.h"
 #include "heap.h"
 
-// Inline PTX is refused here, and other features in `crates/device/src/cpu/lacking.rs`. The system's
+// Inline PTX is refused here, and other features in `cpu/lacking.rs`. The system's
 // headers use two of its spellings, so those are warnings, which are silent in such headers.
 #ifdef __clang__
 #pragma clang diagnostic push

@@ -7,7 +7,7 @@
 #include "shared.h"
 #include "threads.h"
 
-// `device/cpu/call_path.rs` knows these lines by a name that no file of a user has.
+// `cpu/call_path.rs` knows these lines by a name that no file of a user has.
 #line 12 "branchstat_launcher"
 
 namespace branchstat::cpu {
@@ -88,7 +88,7 @@ template <auto kernel>
 // Even the plain loop has a stack of its own, so that a fault can abandon it.
 template <auto kernel>
 inline void enter(BlockJob* job) {
-  static_assert(sizeof(Scheduler) <= 1 << 20, "`device/cpu/scheduler.rs` leaves it 1 MiB");
+  static_assert(sizeof(Scheduler) <= 1 << 20, "`cpu/scheduler.rs` leaves it 1 MiB");
   Scheduler& own = *static_cast<Scheduler*>(job->arena);
   own.begin(job, run_thread<kernel>);
   const auto stack = [&](int number) { return job->stacks + (number + 1) * job->stack_bytes; };

@@ -1,4 +1,4 @@
-// The instructions of inline PTX that `device/cpu/ptx.rs` turns into calls.
+// The instructions of inline PTX that `cpu/ptx.rs` turns into calls.
 #pragma once
 
 #include "intrinsics.h"

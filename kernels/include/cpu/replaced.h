@@ -1,4 +1,4 @@
-// Functions of the C library whose results at the edges are not a GPU's.
+// Functions of the C library whose results in edge cases differ from a GPU's.
 #pragma once
 
 #include "casts.h"
@@ -24,7 +24,7 @@ BRANCHSTAT_REPLACE(double, fabs, (double x), branchstat::cpu::magnitude(x))
 BRANCHSTAT_REPLACE(float, fmodf, (float x, float y), branchstat::cpu::float_fmod(x, y))
 BRANCHSTAT_REPLACE(float, remainderf, (float x, float y), branchstat::cpu::float_remainder(x, y))
 
-// The compiler joins sinf and cosf into this, whose results `device/cpu/nan.rs` cannot reach. The
+// The compiler joins sinf and cosf into this, whose results `cpu/nan.rs` cannot reach. The
 // linker puts the wrapper in its place.
 extern "C" void __real_sincosf(float, float*, float*);
 extern "C" [[gnu::used]] inline void __wrap_sincosf(float x, float* sine, float* cosine) {

@@ -1,4 +1,4 @@
-// What `device/cpu/rewrite.rs` and `order.rs` turn CUDA into where a macro cannot.
+// What `cpu/rewrite.rs` and `order.rs` turn CUDA into where a macro cannot.
 #pragma once
 
 #include <time.h>
@@ -28,8 +28,8 @@ constexpr size_t alignment() {
   return bytes;
 }
 
-// The condition of a loop that reads what other threads write. It gives them their turn, and gives
-// up when for long no such loop has ended.
+// The condition of a loop that reads what other threads write. It gives them their turn, and fails
+// the run if no such loop has ended for 10 s.
 inline bool still_waits(bool waits, const char* complaint) {
   static thread_local unsigned polls;
   static thread_local long first_second, last_second;

@@ -30,7 +30,7 @@ inline bool is_behind(const CallPath* one, const CallPath* other) {
   return *one < *other;
 }
 
-// Some blocks of a launch. Mirrors `BlockJob` in `device/cpu/scheduler.rs`.
+// Some blocks of a launch. Mirrors `BlockJob` in `cpu/scheduler.rs`.
 struct BlockJob {
   uint3 grid_size, block_size;
   unsigned long long first_block, end_block;
@@ -233,7 +233,7 @@ struct Scheduler {
         unmatched &= ~group;
         if (!(mask & live & ~group)) release(group);
       }
-      // Lanes that are behind in the source go first, so that a split warp comes together again.
+      // Lanes that are behind in the source go first, so that a divergent warp reconverges.
       if (warp.at_convergence && ready.end == ready_before) {
         const CallPath* last = nullptr;
         for (unsigned lanes = warp.at_convergence; lanes; lanes &= lanes - 1) {

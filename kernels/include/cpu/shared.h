@@ -10,7 +10,7 @@ namespace branchstat::cpu {
 
 // `extern __shared__ T name[];` is rewritten as a reference bound to this.
 struct DynamicShared {
-  // What an H100 gives a block. Matches `LIMITS` in `device/cpu/mod.rs`.
+  // What an H100 gives a block. Matches `LIMITS` in `cpu/mod.rs`.
   static constexpr unsigned capacity = 227 * 1024;
 
   template <class Array>

@@ -14,7 +14,7 @@ constexpr long nearest_long(Real x) {
   return saturate_to<long>(__builtin_rint(x));
 }
 
-// g++ 13 computes these on the x87, whose NaN `device/cpu/nan.rs` does not see. Both are exact.
+// g++ 13 computes these on the x87, whose NaN `cpu/nan.rs` does not see. Both are exact.
 template <class Real>
 constexpr float float_fmod(Real x, Real y) {
   return as_computed(__builtin_fmod(x, y));

@@ -38,8 +38,8 @@ struct Team {
     wait_until([&] { return barrier.arrivals >= all; });
   }
 
-  // Every thread lends `own`, and the first does `work` for all of them. That is given a function
-  // from a rank to what that thread lent.
+  // Every thread lends `own`, and the first calls `work` for all of them, with a function that gives
+  // what the thread of any rank has lent.
   template <class Lent, class Work>
   void pool(Lent& own, Work work) const {
     constexpr const char* absent = "a collective operation needs a thread that never reaches it";
@@ -76,7 +76,7 @@ struct Team {
   static inline thread_local Loan all_loans[Scheduler::max_threads];
 };
 
-// A copy that a group shares. To finish at once is one of the things that an asynchronous copy may do.
+// A copy that a group shares. It finishes at once, which CUDA allows of an asynchronous copy.
 template <class Group>
 inline void copy_as_group(const Group& group, void* to, const void* from, size_t bytes) {
   const size_t start = bytes * group.thread_rank() / group.size();

@@ -11,7 +11,7 @@ namespace branchstat::cpu {
 
 inline unsigned lane() { return scheduler().rank() % 32; }
 
-// Where the compiler can see that it is in the plain loop, nothing else is left of this.
+// In the plain loop over threads, the compiler reduces this to reading `index_in_loop`.
 [[gnu::always_inline]] inline uint3 thread_index() {
   if (__builtin_constant_p(left_loop) && !left_loop) return index_in_loop;
   const Scheduler& own = scheduler();

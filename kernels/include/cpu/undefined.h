@@ -1,4 +1,4 @@
-// What a GPU gives where C++ leaves the result undefined. `device/cpu/undefined.rs` routes each
+// What a GPU gives where C++ leaves the result undefined. `cpu/undefined.rs` routes each
 // such operation here, and the compiler's sanitizer fails the run at any that it could not.
 #pragma once
 
@@ -17,10 +17,10 @@ struct SourceLine {
   unsigned line;
 };
 
-[[noreturn, gnu::cold]] inline void fault_at(SourceLine place, const char* cause) {
+[[noreturn, gnu::cold]] inline void fault_at(SourceLine where, const char* cause) {
   static thread_local char message[1024];
-  // The high bits number the pieces of a long line. See `device/cpu/preprocessed.rs`.
-  snprintf(message, sizeof message, "%s:%u: %s", place.file, place.line % (1 << 24), cause);
+  // The high bits number the pieces of a long line. See `cpu/preprocessed.rs`.
+  snprintf(message, sizeof message, "%s:%u: %s", where.file, where.line % (1 << 24), cause);
   fault(message);
 }
 
@@ -68,7 +68,7 @@ constexpr T&& converted(T&& value) {
   if constexpr (!is_integer<A> || !is_integer<B>)                     \
     return static_cast<A&&>(a) operation static_cast<B&&>(b);         \
   else
-#define BRANCHSTAT_CALLER SourceLine place = {__builtin_FILE(), __builtin_LINE()}
+#define BRANCHSTAT_CALLER SourceLine where = {__builtin_FILE(), __builtin_LINE()}
 
 // `a << b` becomes `Operands{a, b}.shifted_left()`. The braces keep the order of evaluation.
 template <class A, class B>
@@ -104,7 +104,7 @@ struct Operands {
       if (__builtin_expect(!is_special<Result>(), true)) return Result(a / b);
       if (b != 0) return Result(-std::make_unsigned_t<Result>(a));
       constexpr bool has_32_bits = sizeof(Result) == 4 && (sizeof(A) == 4 || sizeof(B) == 4);
-      if (!has_32_bits || (__builtin_constant_p(a) && a == 1)) fault_at(place, by_zero);
+      if (!has_32_bits || (__builtin_constant_p(a) && a == 1)) fault_at(where, by_zero);
       return Result(-1);
     }
   }
@@ -113,7 +113,7 @@ struct Operands {
     BRANCHSTAT_UNLESS_INTEGERS(%) {
       using Result = decltype(a % b);
       if (__builtin_expect(!is_special<Result>(), true)) return Result(a % b);
-      if (b == 0) fault_at(place, by_zero);
+      if (b == 0) fault_at(where, by_zero);
       return Result(0);
     }
   }
@@ -147,13 +147,13 @@ Operands(A&&, B&&) -> Operands<Operand<A>, Operand<B>>;
 template <class Integer>
 struct InPlace {
   Integer& a;
-  SourceLine place;
+  SourceLine where;
 
   BRANCHSTAT_ASSIGNMENT(+=, a + b)
   BRANCHSTAT_ASSIGNMENT(-=, a - b)
   BRANCHSTAT_ASSIGNMENT(*=, a * b)
-  BRANCHSTAT_ASSIGNMENT(/=, Operands{a, b}.quotient(place))
-  BRANCHSTAT_ASSIGNMENT(%=, Operands{a, b}.remainder(place))
+  BRANCHSTAT_ASSIGNMENT(/=, Operands{a, b}.quotient(where))
+  BRANCHSTAT_ASSIGNMENT(%=, Operands{a, b}.remainder(where))
   BRANCHSTAT_ASSIGNMENT(<<=, Operands{a, b}.shifted_left())
   BRANCHSTAT_ASSIGNMENT(>>=, Operands{a, b}.shifted_right())
 };
@@ -161,7 +161,7 @@ struct InPlace {
 template <class T>
 constexpr decltype(auto) in_place(T&& target, BRANCHSTAT_CALLER) {
   if constexpr (std::is_integral_v<std::decay_t<T>>)
-    return InPlace<std::remove_reference_t<T>>{target, place};
+    return InPlace<std::remove_reference_t<T>>{target, where};
   else
     return static_cast<T&&>(target);
 }
@@ -179,13 +179,13 @@ inline void* missing_result(const char* file, unsigned line) noexcept {
 
 // What a function returns if it reaches its end. A GPU goes on, with no particular value.
 struct MissingResult {
-  SourceLine place;
+  SourceLine where;
 
-  constexpr MissingResult(BRANCHSTAT_CALLER) : place(place) {}
+  constexpr MissingResult(BRANCHSTAT_CALLER) : where(where) {}
 
   template <class T>
   operator T&() const {
-    return *static_cast<T*>(missing_result(place.file, place.line));
+    return *static_cast<T*>(missing_result(where.file, where.line));
   }
 };
 
@@ -197,8 +197,8 @@ struct MissingResult {
 
 // The sanitizer calls these in place of its library's. Their first argument begins with the line.
 #define BRANCHSTAT_HANDLER(name, cause, ...)                                          \
-  extern "C" [[gnu::used]] inline void __ubsan_handle_##name(void* place, ##__VA_ARGS__) { \
-    branchstat::cpu::fault_at(*static_cast<branchstat::cpu::SourceLine*>(place), cause);   \
+  extern "C" [[gnu::used]] inline void __ubsan_handle_##name(void* where, ##__VA_ARGS__) { \
+    branchstat::cpu::fault_at(*static_cast<branchstat::cpu::SourceLine*>(where), cause);   \
   }
 BRANCHSTAT_HANDLER(shift_out_of_bounds_abort,
                    "it shifted by a count that is negative or not less than the width, in a form "

@@ -29,7 +29,7 @@ impl Notes {
         }
     }
 
-    /// One shard's runs are too few to say that all are alike.
+    /// The notes as sentences. One shard's runs are too few to say that all runs are alike.
     pub fn words(&self, has_sites: bool, is_shard: bool) -> Vec<String> {
         let mut notes = Vec::new();
         if !has_sites {

@@ -229,7 +229,7 @@ fn wait_for_input(pipe: &File) {
 fn kill_with_descendants(process: libc::pid_t) {
     // SAFETY: `kill` touches no memory.
     let send = |signal| _ = unsafe { libc::kill(process, signal) };
-    // Stopped, it can neither start more children nor free their ids for reuse.
+    // A stopped process can neither start more children nor free their ids for reuse.
     send(libc::SIGSTOP);
     let threads = fs::read_dir(format!("/proc/{process}/task"));
     for thread in threads.into_iter().flatten().flatten() {

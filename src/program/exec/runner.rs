@@ -198,11 +198,11 @@ impl RunSource for ProgramRunner<'_> {
     }
 
     fn finish(&mut self) {
-        // A program's own checks often come after its last run, which then answers for them.
+        // A program's own checks often come after its last run, so their failure counts as that run's.
         if let Some(Err(error)) = self.waiting.take().map(|waiting| self.dismiss(waiting)) {
             match self.collector.rows.runs.len().checked_sub(1) {
                 Some(last) => self.collector.fail_with(last, &error),
-                // A check of the precision has had it stored.
+                // The last run was stored when the precision was checked.
                 None => self
                     .plan
                     .manifest

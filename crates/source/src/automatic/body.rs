@@ -1,4 +1,4 @@
-//! The syntax tree of one function. Parsed alone, it is safe from errors elsewhere in its file.
+//! The syntax tree of one function. Each is parsed alone, so that errors elsewhere do not affect it.
 
 use std::ops::Range;
 

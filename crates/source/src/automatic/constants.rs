@@ -67,7 +67,7 @@ impl<'a> Constants<'a> {
 
     /// Whether an expression is constant.
     pub fn has(&self, expression: Node, body: &Body) -> bool {
-        // What is in a type, or is named with its scope, is not a thread's own.
+        // Types, sizes and names with a scope are the same for every thread.
         let is_fixed = |node: Node| {
             let kinds = [
                 "sizeof_expression",

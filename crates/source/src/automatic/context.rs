@@ -1,4 +1,4 @@
-//! The code around an automatic site, by which it is told from its twins after an edit.
+//! The code around an automatic site, which tells it from its twins after an edit.
 
 use std::ops::RangeInclusive;
 
@@ -21,7 +21,7 @@ pub struct Context {
 }
 
 impl Context {
-    /// For how many lines before the two sites their code agrees, and for how many after.
+    /// How many lines before the two sites are the same, and how many after.
     pub fn agreement(&self, other: &Self) -> [u32; 2] {
         [self.before ^ other.before, self.after ^ other.after]
             .map(|bits| bits.leading_zeros() / LINE_BITS)

@@ -44,7 +44,7 @@ pub(crate) struct Declarator {
     /// The `Type::` in front of a member that is defined outside its struct.
     pub qualifier: String,
     pub template_parameters: Option<Vec<String>>,
-    /// The bytes up to its first name.
+    /// The bytes up to the first name.
     pub specifiers: Range<usize>,
     /// The bytes of a function's parameters, with their parentheses.
     pub parameters: Range<usize>,

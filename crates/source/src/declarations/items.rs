@@ -1,6 +1,6 @@
 //! Splits a file into its declarations, and those of its structs.
 //!
-//! It goes by brackets alone. A full parse of code that has not been preprocessed fails on one real
+//! The splitter goes by brackets alone. A full parse of code that has not been preprocessed fails on one real
 //! file in eight, and host code must be told from device code in all of them.
 
 use std::collections::HashSet;
@@ -23,10 +23,10 @@ pub(crate) struct Item {
     pub limit: usize,
     /// For a member, the position of its struct among the items.
     pub parent: Option<usize>,
-    /// Its namespaces and structs, each followed by `::`.
+    /// The enclosing namespaces and structs, each followed by `::`.
     pub scope: String,
     pub declarator: Declarator,
-    /// Its tokens without those of its members, and all that macros may make of them.
+    /// The item's tokens, without those of its members, and all that macros may expand them to.
     pub mentions: HashSet<String>,
     /// The same for a function's parameters alone.
     pub parameter_mentions: HashSet<String>,

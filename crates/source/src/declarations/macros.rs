@@ -13,7 +13,7 @@ pub struct Macro {
     pub(crate) takes_arguments: bool,
     pub(crate) parameters: Vec<String>,
     pub(crate) body: Vec<String>,
-    /// The file and the bytes of the `#define`. An option has none.
+    /// The file and the bytes of the `#define`. A `-D` option has none.
     pub(crate) directive: Option<(usize, Range<usize>)>,
     /// The macro ends a declaration, or opens or closes a scope, so no semicolon need follow it.
     pub(crate) is_complete: bool,
@@ -25,7 +25,7 @@ pub struct Macro {
 }
 
 impl Macro {
-    /// The words of its body, other than its parameters.
+    /// The words of the macro's body, other than its parameters.
     pub(crate) fn free_words(&self) -> impl Iterator<Item = &str> {
         let is_word = |text: &&str| Token { text, start: 0 }.is_word();
         let free = self.body.iter().filter(|it| !self.parameters.contains(it));
@@ -96,7 +96,7 @@ impl Macros {
         Some((name, definitions))
     }
 
-    /// Every definition of a macro. An option's comes first.
+    /// Every definition of a macro. That of a `-D` option comes first.
     pub(crate) fn named(&self, name: &str) -> &[Macro] {
         self.0.get(name).map_or(&[], Vec::as_slice)
     }

@@ -171,7 +171,7 @@ struct Conditional<'a> {
     range: Range<usize>,
     /// The `#if` and each `#elif`, with the macros that an `#undef` has surely removed there.
     tests: Vec<(&'a Directive<'a>, Vec<&'a str>)>,
-    /// Its macro, if it has the form of an include guard.
+    /// The macro, if the conditional has the form of an include guard.
     guard: Option<&'a str>,
 }
 

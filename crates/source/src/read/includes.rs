@@ -20,7 +20,7 @@ pub(crate) struct Include {
     pub is_quoted: bool,
     /// For a name that macros make, the preprocessor's condition under which they make this one.
     pub condition: Option<String>,
-    /// The number of the unit's file that it names, if it is one.
+    /// The position of the header among the unit's files, if it is one of them.
     pub file: Option<usize>,
 }
 

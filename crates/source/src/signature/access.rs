@@ -7,18 +7,18 @@ use super::Layout;
 /// A kernel's effects beyond what its types say. An argument is named by its word in the launch.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Access {
-    /// The arguments that it may write through, `const` or not.
+    /// The arguments that the kernel may write through, `const` or not.
     pub written: Vec<usize>,
-    /// The arguments whose addresses it may store in memory.
+    /// The arguments whose addresses the kernel may store in memory.
     pub stored: Vec<usize>,
-    /// The pointers in `__constant__` variables that it may write through, as variable and offset.
+    /// The pointers in `__constant__` variables that the kernel may write through, as variable and offset.
     pub written_constants: Vec<(usize, usize)>,
-    /// Whether it may write through any other address, such as one that it has loaded.
+    /// Whether the kernel may write through any other address, such as one that it has loaded.
     pub writes_through_stored: bool,
 }
 
 impl Access {
-    /// For code that cannot be analysed.
+    /// The worst case, for code that cannot be analysed.
     pub fn unknown(parameters: &[Layout]) -> Self {
         let words = Vec::from_iter(0..parameters.iter().map(Layout::words).sum());
         Self {

@@ -26,7 +26,7 @@ pub enum TypeKind {
     Numbers(Scalar),
     Pointer(Target),
     Array(Box<Layout>),
-    /// Its public fields, by offset.
+    /// A struct's public fields, by offset.
     Struct(Vec<Field>),
     Opaque,
 }
@@ -137,12 +137,12 @@ impl Layout {
         })
     }
 
-    /// How many 8-byte words its argument takes in a launch.
+    /// How many 8-byte words an argument of this type takes in a launch.
     pub fn words(&self) -> usize {
         self.size.div_ceil(8)
     }
 
-    /// The offset and the target of each pointer in it.
+    /// The offset and the target of each pointer in this type.
     pub fn pointers(&self) -> Vec<(usize, Target)> {
         let shifted = |(layout, by): (&Self, usize)| {
             let pointers = layout.pointers().into_iter();
@@ -201,7 +201,7 @@ impl Layout {
         Ok((offset, layout))
     }
 
-    /// The one type of number that it consists of, with no gaps.
+    /// The one type of number that this type consists of, if it has no padding.
     pub fn scalar(&self) -> Option<Scalar> {
         match &self.form {
             TypeKind::Numbers(scalar) => Some(*scalar),

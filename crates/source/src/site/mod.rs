@@ -119,7 +119,7 @@ impl Site {
         })
     }
 
-    /// The text of each value that its probe lists, or a number where the text does not show them.
+    /// The text of each value that the site's probe lists, or a number where the text does not show them.
     pub fn value_names(&self, unit: &TranslationUnit, values: usize) -> Vec<String> {
         let probe = self.location.as_ref().and_then(|at| {
             unit.declarations()

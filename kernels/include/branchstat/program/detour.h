@@ -2,7 +2,7 @@
 //
 // Counters die with `cudaDeviceReset`, so they must be read first. That call often stands in a
 // file that nvcc never sees, and CMake links without nvcc, so neither a macro nor a linker option
-// can reach it. Where a detour cannot be placed, the recorder reports the counts as lost.
+// can reach it. Where a detour cannot be installed, the recorder reports the counts as lost.
 #pragma once
 #pragma GCC system_header
 
@@ -15,7 +15,7 @@ namespace program {
 
 class Detour {
  public:
-  void place(void* function, void* replacement) {
+  void install(void* function, void* replacement) {
 #ifdef __x86_64__
     const unsigned char jump[sizeof spare] = {0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0, 0xff, 0xe0};
     memcpy(spare, jump, sizeof spare);  // movabs $replacement, %rax; jmp *%rax

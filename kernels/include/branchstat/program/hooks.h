@@ -87,8 +87,8 @@ BRANCHSTAT_PER_LIBRARY void describe_unit(const char* json) {
   static bool is_reset_watched;
   if (is_reset_watched) return;
   is_reset_watched = true;
-  reset_detour().place(reinterpret_cast<void*>(cudaDeviceReset),
-                       reinterpret_cast<void*>(collect_and_reset));
+  reset_detour().install(reinterpret_cast<void*>(cudaDeviceReset),
+                         reinterpret_cast<void*>(collect_and_reset));
 }
 
 }  // namespace program

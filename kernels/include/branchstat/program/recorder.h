@@ -15,7 +15,7 @@ namespace branchstat {
 namespace program {
 
 struct Totals {
-  // Translation units that are linked with -rdc list the same counter, and this tells.
+  // Translation units that are linked with -rdc list the same counter, at the same address.
   void* address;
   unsigned long long hits, visits;
 };

@@ -10,7 +10,7 @@ T reduce(const coalesced_group& group, T value, Combine combine) {
   return group.shfl(inclusive_scan(group, value, combine), group.size() - 1);
 }
 
-// Pairs lanes as the GPU does, so that real numbers round alike.
+// Pairs lanes as the GPU does, so that floats round alike.
 template <unsigned Size, class Parent, class T, class Combine>
 T reduce(const thread_block_tile<Size, Parent>& tile, T value, Combine combine) {
   if constexpr (Size > 32) {

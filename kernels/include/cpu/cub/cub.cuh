@@ -251,7 +251,7 @@ template <class Key, int x, int items, class Value = NullType, int radix_bits = 
 class BlockRadixSort : public branchstat::cpu::Collective<true, x * y * z> {
   static constexpr int threads = x * y * z, key_bits = 8 * sizeof(Key);
 
-  // Bits whose order as a whole number is that of the keys. The two zeros are equal.
+  // Bits whose order as an integer is that of the keys. The two zeros are equal.
   static unsigned long long digits(Key key, int begin, int end) {
     unsigned long long bits = 0, sign = 1ull << (key_bits - 1);
     __builtin_memcpy(&bits, &key, sizeof key);

@@ -1,4 +1,4 @@
-// The two 16-bit formats of real numbers: half has 5 bits of exponent, and bfloat16 has 8.
+// The two 16-bit float formats: half has 5 bits of exponent, and bfloat16 has 8.
 //
 // Arithmetic is done in double, which is so much wider that rounding twice changes nothing.
 #pragma once
