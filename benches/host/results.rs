@@ -1,7 +1,7 @@
 //! Reading results: each command beside polars doing the least that it could with the same file.
 //!
 //! The baselines run in Python polars (`baseline.py`), which has the lazy file scans that our build
-//! of polars leaves out. The `python3` on the `PATH` needs `pip install polars`.
+//! of polars leaves out. They are skipped if the `python3` on the `PATH` has no polars.
 
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -15,13 +15,21 @@ const VISITS: u64 = 65_536;
 const REPEATS: usize = 3;
 
 pub fn run() -> Result<()> {
-    let scratch = tempfile::tempdir()?;
+    let (scratch, polars) = (tempfile::tempdir()?, python_polars());
+    match &polars {
+        Some(version) => println!("The baselines are in Python polars {version}."),
+        None => println!("SKIPPED the baselines in polars: they need `pip install polars`."),
+    }
     println!(
         "{:<44}{:>9}{:>10}{:>7}{:>7}",
         "results", "seconds", "baseline", "ratio", "in CPU"
     );
     for rows in [10_000, 1_000_000, 10_000_000] {
-        let input = Input::write(&scratch.path().join(rows.to_string()), rows)?;
+        let input = Input::write(
+            &scratch.path().join(rows.to_string()),
+            rows,
+            polars.is_some(),
+        )?;
         summary(&input)?;
         exports(&input)?;
         figures(&input)?;
@@ -32,15 +40,25 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
+/// The version of polars that `python3` has, if it has one.
+fn python_polars() -> Option<String> {
+    let script = "import polars; print(polars.__version__, end='')";
+    let output = Command::new("python3").args(["-c", script]).output().ok()?;
+    String::from_utf8(output.stdout)
+        .ok()
+        .filter(|_| output.status.success())
+}
+
 /// The same counts as a results folder, a Parquet file and a CSV file.
 struct Input {
     root: PathBuf,
     rows: u64,
     hits: u64,
+    has_polars: bool,
 }
 
 impl Input {
-    fn write(root: &Path, rows: u64) -> Result<Self> {
+    fn write(root: &Path, rows: u64, has_polars: bool) -> Result<Self> {
         let each = || (0..rows).map(|row| (row / SITES, row % SITES));
         let names = Vec::from_iter((0..SITES).map(|site| format!("ill_defined_case_{site}")));
         let noise = |row: u64| row.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 54;
@@ -49,6 +67,7 @@ impl Input {
             root: root.to_owned(),
             rows,
             hits: hits.iter().sum(),
+            has_polars,
         };
         let counts = df!(
             "run" => Vec::from_iter(each().map(|(run, _)| run)),
@@ -68,7 +87,10 @@ impl Input {
     }
 
     /// Times polars as it sums a table by group, or exports it to `target`. Its counts are checked.
-    fn baseline(&self, name: &str, target: Option<&str>) -> Result<Seconds> {
+    fn baseline(&self, name: &str, target: Option<&str>) -> Result<Option<Seconds>> {
+        if !self.has_polars {
+            return Ok(None);
+        }
         let source = match name {
             "folder" => "folder/parts/*/counts.parquet",
             file => file,
@@ -79,7 +101,7 @@ impl Input {
             .stderr(Stdio::inherit())
             .output()?;
         if !output.status.success() {
-            return Err("the baseline failed; it needs `pip install polars`".into());
+            return Err("the baseline failed".into());
         }
         let totals = [self.hits, self.rows * VISITS].map(|total| total.to_string());
         let mut best = Seconds::NEVER;
@@ -92,7 +114,7 @@ impl Input {
                 _ => return Err(format!("wrong counts in the baseline: {line}").into()),
             }
         }
-        Ok(best)
+        Ok(Some(best))
     }
 
     fn check(&self, table: DataFrame) -> Result<()> {
@@ -122,8 +144,7 @@ fn exports(input: &Input) -> Result<()> {
         let file = input.path(name);
         let baseline = input.baseline("folder", Some(name))?;
         let ours = time(|| Results::load(input.path("folder"))?.export(Table::Counts, &file))?;
-        // This checks the counts in our export.
-        input.baseline(name, None)?;
+        input.check(Results::load(&file)?.summary()?)?;
         print(input, &format!("export to {name}"), ours, baseline);
     }
     Ok(())
@@ -173,7 +194,7 @@ fn start_up(input: &Input) -> Result<()> {
         }
     })?;
     let inside = time(|| Results::load(input.path("folder"))?.overview().map(drop))?;
-    print(input, "summary with start-up", ours, inside);
+    print(input, "summary with start-up", ours, Some(inside));
     Ok(())
 }
 
@@ -219,13 +240,11 @@ fn cpu_seconds() -> f64 {
     used.as_flattened().iter().sum()
 }
 
-fn print(input: &Input, what: &str, ours: Seconds, baseline: Seconds) {
-    println!(
-        "{:<44}{:>9.3}{:>10.3}{:>7.1}{:>7.1}",
-        format!("{what}, {} rows", input.rows),
-        ours.wall,
-        baseline.wall,
-        ours.wall / baseline.wall,
-        ours.cpu / baseline.cpu
-    );
+fn print(input: &Input, what: &str, ours: Seconds, baseline: Option<Seconds>) {
+    let beside = baseline.map_or(format!("{:>10}", "skipped"), |it| {
+        let (wall, cpu) = (ours.wall / it.wall, ours.cpu / it.cpu);
+        format!("{:>10.3}{wall:>7.1}{cpu:>7.1}", it.wall)
+    });
+    let what = format!("{what}, {} rows", input.rows);
+    println!("{what:<44}{:>9.3}{beside}", ours.wall);
 }

@@ -43,11 +43,10 @@ impl WorstRun {
 impl WorstRuns {
     /// Keeps up to `most` runs for each site, in each group if the user has chosen a grouping.
     pub fn of(results: &Results, most: usize) -> Result<Self> {
-        let keys = results
-            .grouping
-            .as_deref()
-            .map(|_| results.keys_without(&[]));
-        let keys = keys.transpose()?.unwrap_or_default();
+        let keys = match results.grouping {
+            Some(_) => results.keys_without(&[])?,
+            None => Vec::new(),
+        };
         let tallies = Tallies::of(results, &keys)?;
         let rank = |group, site| rank(&tallies, group, site, most);
         let sites = Answers::new(&tallies.groups, &tallies.sites, tallies.group_sites(), rank);

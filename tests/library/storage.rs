@@ -6,6 +6,7 @@ use branchstat::prelude::*;
 
 use crate::support::*;
 
+const FORMATS: [&str; 2] = ["tests/data/format-1", "tests/data/format-2"];
 const FORMULA: &str = "=cmd|' /C calc'!A0";
 
 pub fn experiment() -> Experiment {
@@ -287,6 +288,58 @@ fn a_scan_reads_only_what_it_needs() -> Outcome {
         narrow.collect().map_err(Error::from),
         &["counts.parquet is damaged"],
     );
+    Ok(())
+}
+
+#[test]
+fn a_scan_of_each_stored_format_has_the_rows_that_load_gives() -> Outcome {
+    for folder in FORMATS {
+        let loaded = Results::load(folder)?;
+        for &table in Table::ALL {
+            let (whole, mut scan) = (loaded.table(table)?, Results::scan(folder, table)?);
+            let is_lazy = !scan.explain(true)?.starts_with("DF ");
+            assert_eq!(is_lazy, whole.column("run").is_ok(), "{folder} {table}");
+            // The parts of format 2 are those of two shards, whose runs interleave.
+            if is_lazy {
+                let stable = SortMultipleOptions::default().with_maintain_order(true);
+                scan = scan.sort(["run"], stable);
+            }
+            assert!(scan.collect()?.equals_missing(&whole), "{folder} {table}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_scan_of_each_stored_format_reads_no_other_table_and_names_damage() -> Outcome {
+    for format in FORMATS {
+        let scratch = Scratch::new();
+        let folder = crate::resuming::copy(format, &scratch);
+        let counts = Results::scan(&folder, Table::Counts)?;
+        let damage = |table: &str| {
+            let mut parts = fs::read_dir(folder.join("parts"))?;
+            parts.try_for_each(|part| fs::write(part?.path().join(table), "damaged"))
+        };
+        damage("runs.parquet")?;
+        assert_refused(Results::load(&folder), &["runs.parquet"]);
+        let first = Results::scan(&folder, Table::Counts)?.limit(3).collect()?;
+        assert_eq!(first.height(), 3);
+        damage("counts.parquet")?;
+        assert_refused(counts.collect().map_err(Error::from), &["counts.parquet"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn divergence_that_an_older_release_saved_keeps_its_unit() -> Outcome {
+    let scratch = Scratch::new();
+    let folder = crate::resuming::copy("tests/data/format-2", &scratch);
+    let (threads, file) = (Results::load(&folder)?, folder.join("experiment.json"));
+    let name = &threads.manifest().name;
+    let renamed = format!("\"{name} (split warps)\"");
+    let text = fs::read_to_string(&file)?;
+    fs::write(file, text.replace(&format!("\"{name}\""), &renamed))?;
+    assert_refused(threads.compare(&Results::load(&folder)?), &["warps"]);
     Ok(())
 }
 

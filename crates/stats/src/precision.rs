@@ -16,17 +16,12 @@ pub fn runs_to_meet(share: f64) -> u64 {
     ((ALPHA / 2.0).ln() / (-share).ln_1p()).ceil() as u64
 }
 
-/// How well rates should be known before an experiment stops. In an experiment file it is the
-/// table `[until]`, with the same names.
+/// How well rates should be known before an experiment stops, for `Experiment::until`. In an
+/// experiment file it is the table `[until]`, with the same names.
 ///
 /// ```
-/// # use branchstat::prelude::*;
-/// let results = Experiment::new("dice")
-///     .runs(100_000)
-///     .until(Precision::within(0.2))
-///     .run(&Device::cpu()?, |sim| sim.count_if("six", sim.seed() % 6 == 5).map(drop))?;
-/// assert!((368..2_000).contains(&results.runs().height()));
-/// # Ok::<(), Error>(())
+/// let precision = branchstat_stats::Precision::within(0.2).sites(&["singular"]);
+/// assert_eq!(precision.next_check(0), 368);
 /// ```
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
