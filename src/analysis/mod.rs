@@ -7,7 +7,6 @@ pub(crate) mod budget;
 pub(crate) mod check;
 pub(crate) mod compare;
 mod duplicates;
-pub(crate) mod ranking;
 pub(crate) mod summary;
 pub(crate) mod trend;
 pub(crate) mod unfinished;

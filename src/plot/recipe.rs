@@ -42,7 +42,6 @@ struct View {
     /// The hash of each filter, since a filter may name a path. Older figures have its text.
     filters: Vec<String>,
     /// Older figures give the unit only in the name.
-    #[serde(rename = "is_of_warps")]
     unit: Option<Unit>,
 }
 

@@ -17,7 +17,7 @@ fn run(lines: &[&str]) -> branchstat::Result<Results> {
     );
     let module =
         device.load(Source::file(scratch.write("k.cu", code)).auto(Auto::all().kinds(["if"])))?;
-    Experiment::new("twins").runs(40).run(&device, |sim| {
+    Experiment::new("duplicates").runs(40).run(&device, |sim| {
         sim.launch(
             &module,
             "step",
@@ -28,7 +28,7 @@ fn run(lines: &[&str]) -> branchstat::Result<Results> {
 }
 
 #[test]
-fn a_comparison_follows_a_site_past_new_twins_or_says_that_it_cannot() -> Outcome {
+fn a_comparison_follows_a_site_past_new_duplicates_or_says_that_it_cannot() -> Outcome {
     let one = run(&["p -= 0.1f;", FLOOR])?;
     let two = run(&[FLOOR, "p -= 0.1f;", FLOOR])?;
     let moved = run(&[
@@ -56,7 +56,7 @@ fn a_comparison_follows_a_site_past_new_twins_or_says_that_it_cannot() -> Outcom
 }
 
 #[test]
-fn a_budget_on_a_twin_is_never_moved_to_another() -> Outcome {
+fn a_budget_on_a_duplicate_is_never_moved_to_another() -> Outcome {
     let results = run(&[FLOOR, "p -= 0.1f;", FLOOR])?;
     let check = |name: &str, limit| {
         results.check(&[Budget::rate(format!("{SITE}{name}"), limit).rarest(0.1)])

@@ -21,7 +21,7 @@ impl Pairing {
         let (both, start_of_b) = (&sides.both, sides.start_of_b());
         let mut shared = Vec::new();
         for name in both.parameters().into_iter().filter(|&name| name != SIDE) {
-            if is_shared(&Key::of(both, &format!("{name}:all"))?.codes, start_of_b) {
+            if is_shared(&Key::unbinned(both, name)?.codes, start_of_b) {
                 shared.push(name);
             }
         }

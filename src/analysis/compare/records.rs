@@ -39,7 +39,7 @@ pub(super) fn compare(sides: &Sides, pairing: &Pairing) -> Result<Answers<Record
         .zip(records["value"].f64()?.iter());
     for (name, (run, value)) in records["name"].str()?.iter().zip(values) {
         if let (Some(name), Some(run), Some(value), false) =
-            (name, run, value, sides.tallies.splits_runs())
+            (name, run, value, sides.tallies.splits_runs)
         {
             last.entry(name).or_default().insert(run, value);
         }

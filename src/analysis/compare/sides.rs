@@ -141,7 +141,7 @@ fn unbalanced_parameters(both: &Results, keys: &[Key], start_of_b: usize) -> Res
             ![SIDE, ORIGIN].contains(&name) && keys.iter().all(|key| key.name() != name);
         if is_pooled && (is_swept || may_hide_a_sweep && !both.sampled_parameters().contains(&name))
         {
-            let key = Key::of(both, &format!("{name}:all"))?;
+            let key = Key::unbinned(both, name)?;
             let (a, b) = key.codes.split_at(start_of_b);
             let [a, b] = [a, b].map(PlHashSet::from_iter);
             if (is_swept || key.levels.len() <= MAX_UNBINNED) && a != b && !a.is_disjoint(&b) {

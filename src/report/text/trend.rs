@@ -6,8 +6,7 @@ use super::printout::Align::{Left, Right};
 use super::printout::{Findings, Printout};
 use super::remarks::{self, frequency, p_value};
 use crate::Result;
-use crate::analysis::trend::Trends;
-use crate::analysis::trend::stratum::{Direction, SiteTrend};
+use crate::analysis::trend::{Direction, SiteTrend, Trends};
 use crate::phrases::{leaving_out, proviso, unfinished_runs};
 use crate::results::Results;
 

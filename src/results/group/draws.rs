@@ -5,8 +5,8 @@ use std::hash::{BuildHasher, Hash};
 
 use polars::prelude::*;
 
+use super::gather::damaged;
 use super::key::Key;
-use super::levels::Levels;
 use crate::Result;
 use crate::input::same_name;
 use crate::results::Results;
@@ -127,7 +127,7 @@ fn mark_copies(results: &Results, roles: &mut [RunRole]) -> Result<()> {
     let swept = Vec::from_iter(results.manifest.swept.keys().map(String::as_str));
     let points = results.first_alike(roles.iter().map(|role| role.sample), &swept)?;
     let (ids, is_finished) = results.outcomes()?;
-    let digests = digests_of_counts(results, &ids)?;
+    let digests = results.digests_of_counts(&ids, true, &PlFixedStateQuality::default())?;
     let mut originals = vec![None; roles.len()];
     let original_of = (0..roles.len()).map(|run| match is_finished[run] {
         true => *originals[points[run] as usize].get_or_insert(run),
@@ -142,37 +142,39 @@ fn mark_copies(results: &Results, roles: &mut [RunRole]) -> Result<()> {
     Ok(())
 }
 
-/// For each run, a hash of its counts that does not depend on the order of its rows.
-fn digests_of_counts(results: &Results, ids: &[u64]) -> Result<Vec<u64>> {
-    let (hasher, mut digests) = (PlFixedStateQuality::default(), vec![0u64; ids.len()]);
-    let mut run = 0;
-    for piece in results
-        .counts
-        .pieces(&["run", "step", "site", "hits", "visits"])
-    {
-        let piece = piece?;
-        let counts = piece["hits"]
-            .u64()?
-            .iter()
-            .zip(piece["visits"].u64()?.iter());
-        let rows = piece["step"]
-            .u32()?
-            .iter()
-            .zip(piece["site"].str()?.iter())
-            .zip(counts);
-        for (id, row) in piece["run"].u64()?.into_no_null_iter().zip(rows) {
-            if ids.get(run) != Some(&id) {
-                run = ids.partition_point(|&other| other < id);
-            }
-            if let Some(digest) = digests.get_mut(run) {
-                *digest = digest.wrapping_add(hasher.hash_one(row));
+impl Results {
+    /// For each of the runs `ids`, a hash of its total at each site, and if `by_step` in each step.
+    /// The hash is linear, so it does not matter how those totals are spread over rows.
+    pub(crate) fn digests_of_counts(
+        &self,
+        ids: &[u64],
+        by_step: bool,
+        hasher: &impl BuildHasher,
+    ) -> Result<Vec<u64>> {
+        let (mut digests, mut run) = (vec![0u64; ids.len()], 0);
+        let columns = ["run", "step", "site", "hits", "visits"];
+        for piece in self.counts.pieces(&columns) {
+            let piece = piece?;
+            let steps = piece["step"].u32()?.iter().map(|it| it.filter(|_| by_step));
+            let keys = steps.zip(piece["site"].str()?.iter());
+            let (hits, visits) = (piece["hits"].u64()?, piece["visits"].u64()?);
+            let rows = keys.zip(hits.iter().zip(visits.iter()));
+            for (id, (key, (hits, visits))) in piece["run"].u64()?.into_no_null_iter().zip(rows) {
+                if ids.get(run) != Some(&id) {
+                    run = ids.partition_point(|&other| other < id);
+                }
+                let digest = digests
+                    .get_mut(run)
+                    .ok_or_else(|| damaged("an unknown run"))?;
+                for (column, count) in [hits, visits].into_iter().enumerate() {
+                    let weight = hasher.hash_one((key, column)) | 1;
+                    *digest = digest.wrapping_add(count.unwrap_or(0).wrapping_mul(weight));
+                }
             }
         }
+        Ok(digests)
     }
-    Ok(digests)
-}
 
-impl Results {
     pub(crate) fn sampled_parameters(&self) -> Vec<&str> {
         let tables = self
             .manifest
@@ -251,8 +253,7 @@ impl Results {
     ) -> Result<Vec<u32>> {
         let mut firsts = first_equal(labels);
         for name in parameters {
-            let values = self.runs.with_run(name, |values| Ok(values.clone()))?;
-            let (_, codes) = Levels::of(values.column(name)?)?;
+            let codes = Key::unbinned(self, name)?.codes;
             firsts = first_equal(firsts.into_iter().zip(codes));
         }
         Ok(firsts)

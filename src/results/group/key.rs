@@ -26,6 +26,19 @@ impl Key {
     /// `request` is a name, alone or as `name:BINS`, `name:EDGE:EDGE...` or `name:all`.
     pub fn of(results: &Results, request: &str) -> Result<Self> {
         let (name, bins) = results.parse_key(request)?;
+        let key = Self::unbinned(results, name)?;
+        let is_continuous = key.levels.is_numeric()
+            && key.levels.len() > MAX_UNBINNED
+            && name != "step"
+            && !results.manifest.swept.contains_key(name);
+        match bins.or(is_continuous.then_some(Bins::Equal(DEFAULT_BINS))) {
+            None | Some(Bins::Unbinned) => Ok(key),
+            Some(bins) => key.binned(&bins),
+        }
+    }
+
+    /// The key with exactly this name, with a level for each of its values.
+    pub fn unbinned(results: &Results, name: &str) -> Result<Self> {
         let (column, is_of_run) = if results.parameters().contains(&name) {
             let table = results.runs.with_run(name, |values| Ok(values.clone()))?;
             (table[name].clone(), true)
@@ -35,21 +48,11 @@ impl Key {
             recorded(results, name)?
         };
         let (levels, codes) = Levels::of(&column)?;
-        let is_continuous = levels.is_numeric()
-            && levels.len() > MAX_UNBINNED
-            && name != "step"
-            && !results.manifest.swept.contains_key(name);
-        let key = Self {
+        Ok(Self {
             levels,
             is_of_run,
             codes,
-        };
-        match bins {
-            Some(Bins::Unbinned) => Ok(key),
-            Some(bins) => key.binned(&bins),
-            None if is_continuous => key.binned(&Bins::Equal(DEFAULT_BINS)),
-            None => Ok(key),
-        }
+        })
     }
 
     pub fn binned(mut self, bins: &Bins) -> Result<Self> {

@@ -8,10 +8,9 @@ use branchstat_stats::{ALPHA, Draws, Estimate, Evidence, Tally};
 use polars::prelude::{PlHashSet, PlSmallStr};
 
 use super::draws::{Clusters, Design};
-use super::gather::{Group, gather};
+use super::gather::{Group, RunCounts, gather};
 use super::groups::Groups;
 use super::key::Key;
-use super::run_counts::RunCounts;
 use crate::Result;
 use crate::results::Results;
 use crate::results::manifest::origins::ORIGIN;
@@ -31,7 +30,7 @@ pub(crate) struct Tallies {
     /// For each site, the visits that a run is taken to have. Only an event has any.
     event_visits: Vec<u64>,
     /// Whether a run can be in several groups, as it is in several steps.
-    splits_runs: bool,
+    pub splits_runs: bool,
 }
 
 #[derive(Clone)]
@@ -118,10 +117,6 @@ impl Tallies {
     /// The failed runs that have a group's parameters, as rows of `runs`.
     pub fn failed(&self, group: usize) -> &[u32] {
         &self.members[group].failed
-    }
-
-    pub fn splits_runs(&self) -> bool {
-        self.splits_runs
     }
 
     /// Whether a group's draws are samples, and not runs.

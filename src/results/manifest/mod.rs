@@ -61,11 +61,7 @@ pub struct Manifest {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub divergence: bool,
     /// What the hits and visits count.
-    #[serde(
-        default,
-        rename = "is_of_warps",
-        skip_serializing_if = "Unit::is_threads"
-    )]
+    #[serde(default)]
     pub(crate) unit: Unit,
     /// Whether no run asked for its seed or its id, so that the repeats at a point are copies.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -107,9 +103,9 @@ pub struct Manifest {
     pub(crate) status_notes: IndexMap<StatusNote, String>,
 }
 
-/// What hits and visits count. It is stored as the flag `is_of_warps`.
+/// What hits and visits count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(from = "bool", into = "bool")]
+#[serde(rename_all = "snake_case")]
 pub(crate) enum Unit {
     #[default]
     Threads,
@@ -128,27 +124,10 @@ impl Unit {
 
     /// The unit of old results or an old figure, which recorded it only in the name.
     pub fn of_old_name(name: &str) -> Self {
-        name.ends_with(" (split warps)").into()
-    }
-
-    fn is_threads(&self) -> bool {
-        *self == Self::Threads
-    }
-}
-
-impl From<bool> for Unit {
-    fn from(is_of_warps: bool) -> Self {
-        if is_of_warps {
-            Self::Warps
-        } else {
-            Self::Threads
+        match name.contains(" (split warps)") {
+            true => Self::Warps,
+            false => Self::Threads,
         }
-    }
-}
-
-impl From<Unit> for bool {
-    fn from(unit: Unit) -> Self {
-        unit == Unit::Warps
     }
 }
 

@@ -3,8 +3,6 @@
 mod repeats;
 pub(crate) mod stack;
 
-use std::hash::RandomState;
-
 use branchstat_base::error::listed;
 use branchstat_base::invalid;
 use indexmap::{IndexMap, IndexSet};
@@ -54,7 +52,7 @@ impl Results {
             ));
         }
         align(&mut inputs)?;
-        let (hasher, mut runs) = (RandomState::new(), Vec::new());
+        let (hasher, mut runs) = (PlRandomStateQuality::default(), Vec::new());
         for (input, origins) in inputs.iter().zip(origins_of_runs) {
             runs.extend(MergedRun::each_of(input, &origins, &hasher)?);
         }

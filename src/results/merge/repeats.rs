@@ -3,7 +3,7 @@
 //! Equal counts prove nothing, since most runs of a rare branch have none. A run repeats another
 //! only if it is the same row of the same file, or has its seed, parameters and simulation.
 
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{BuildHasher, Hash};
 
 use branchstat_base::format::counted;
 use indexmap::IndexMap;
@@ -36,7 +36,7 @@ impl MergedRun {
     pub fn each_of(
         results: &Results,
         origins: &[(usize, u64)],
-        hasher: &RandomState,
+        hasher: &impl BuildHasher,
     ) -> Result<Vec<Self>> {
         let table = results.runs.whole()?;
         let mut parameters = vec![0; table.height()];
@@ -48,37 +48,18 @@ impl MergedRun {
         }
         let witnesses = results.witnesses.whole()?["run"].u64()?;
         let with_witnesses: PlHashSet<_> = witnesses.into_no_null_iter().collect();
-        let (counts, (ids, is_finished)) = (hash_counts(results, hasher)?, results.outcomes()?);
+        let (ids, is_finished) = results.outcomes()?;
+        let counts = results.digests_of_counts(&ids, false, hasher)?;
         let run = |(row, seed): (usize, Option<u64>)| Self {
             origin: origins[row].0,
             id: origins[row].1,
             draw: seed.map(|seed| (seed, parameters[row])),
-            counts: counts.get(&ids[row]).copied().unwrap_or(0),
+            counts: counts[row],
             is_finished: is_finished[row],
             has_witnesses: with_witnesses.contains(&ids[row]),
         };
         Ok(table["seed"].u64()?.iter().enumerate().map(run).collect())
     }
-}
-
-/// A hash of each run's totals. The hash is linear, so
-/// it does not matter how a run's counts are spread over rows.
-fn hash_counts(results: &Results, hasher: &RandomState) -> Result<PlHashMap<u64, u64>> {
-    let table = results.counts.whole()?;
-    let (mut hashes, mut weights) = (PlHashMap::<u64, u64>::default(), PlHashMap::default());
-    let keys = (table["run"].u64()?.into_no_null_iter()).zip(table["site"].str()?.iter());
-    let tallies = (table["hits"].u64()?.iter()).zip(table["visits"].u64()?.iter());
-    for ((run, site), (hits, visits)) in keys.zip(tallies) {
-        let new = || ["hits", "visits"].map(|column| hasher.hash_one((site, column)) | 1);
-        let (weights, hash) = (
-            *weights.entry(site).or_insert_with(new),
-            hashes.entry(run).or_default(),
-        );
-        for (count, weight) in [hits, visits].into_iter().zip(weights) {
-            *hash = hash.wrapping_add(count.unwrap_or(0).wrapping_mul(weight));
-        }
-    }
-    Ok(hashes)
 }
 
 /// Which runs of a merge repeat others.

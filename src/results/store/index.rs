@@ -48,6 +48,7 @@ struct Version {
     format: u64,
     written_by: String,
     status_notes: Option<IgnoredAny>,
+    unit: Option<IgnoredAny>,
 }
 
 impl Index {
@@ -118,9 +119,9 @@ impl Index {
         let mut index: Self = serde_json::from_str(text).at("read", &path)?;
         if version.status_notes.is_none() {
             index.manifest.classify_old_notes();
-            if index.manifest.unit == Unit::Threads {
-                index.manifest.unit = Unit::of_old_name(&index.manifest.name);
-            }
+        }
+        if version.unit.is_none() {
+            index.manifest.unit = Unit::of_old_name(&index.manifest.name);
         }
         if !index.parts.iter().all(Part::is_complete) {
             return Err("a part lacks some of its rows or hashes").at("read", &path);

@@ -52,14 +52,12 @@ impl Frame {
 
     /// The whole table in run order, which is kept from then on.
     pub fn whole(&self) -> Result<&DataFrame> {
-        match self {
-            Self::Held(table) => Ok(table),
-            Self::Stored(stored) => match stored.whole.get() {
-                Some(table) => Ok(table),
-                None => {
-                    read(&stored.files, None, Ok).map(|table| stored.whole.get_or_init(|| table))
-                }
-            },
+        match (self, self.sources()) {
+            (Self::Held(table), _) | (_, (Some(table), _)) => Ok(table),
+            (Self::Stored(stored), _) => {
+                let table = self.read(None, Ok)?;
+                Ok(stored.whole.get_or_init(|| table))
+            }
         }
     }
 
@@ -102,20 +100,13 @@ impl Frame {
             let columns = vec![table.column("run")?.clone(), convert(table.column(name)?)?];
             Ok(DataFrame::new(table.height(), columns)?)
         };
-        match self.sources() {
-            (Some(table), _) => converted(table.clone()),
-            (None, files) => read(files, Some(&["run", name]), converted),
-        }
+        self.read(Some(&["run", name]), converted)
     }
 
     /// The rows that `choose` picks, with no more than a part of the others in memory at once.
     pub fn filtered(&self, choose: impl Fn(&DataFrame) -> Result<BooleanChunked>) -> Result<Self> {
-        let chosen = |table: DataFrame| Ok(table.filter(&choose(&table)?)?);
-        let table = match self.sources() {
-            (Some(table), _) => chosen(table.clone()),
-            (None, files) => read(files, None, chosen),
-        };
-        table.map(Self::Held)
+        let chosen = self.read(None, |table| Ok(table.filter(&choose(&table)?)?));
+        chosen.map(Self::Held)
     }
 
     /// The table if it is in memory, and otherwise its files.
@@ -128,31 +119,35 @@ impl Frame {
             },
         }
     }
-}
 
-/// What `keep` leaves of each file, as one table in run order.
-fn read(
-    files: &[Arc<StoredFile>],
-    columns: Option<&[&str]>,
-    keep: impl Fn(DataFrame) -> Result<DataFrame>,
-) -> Result<DataFrame> {
-    let mut whole = keep(files[0].read(columns)?)?;
-    for file in &files[1..] {
-        let more = keep(file.read(columns)?)?;
-        whole.vstack_mut_owned(more).at("read", &file.path)?;
+    /// What `keep` leaves of each piece, as one table in run order. Files have only `columns` decoded.
+    fn read(
+        &self,
+        columns: Option<&[&str]>,
+        keep: impl Fn(DataFrame) -> Result<DataFrame>,
+    ) -> Result<DataFrame> {
+        let files = match self.sources() {
+            (Some(table), _) => return keep(table.clone()),
+            (None, files) => files,
+        };
+        let mut whole = keep(files[0].read(columns)?)?;
+        for file in &files[1..] {
+            let more = keep(file.read(columns)?)?;
+            whole.vstack_mut_owned(more).at("read", &file.path)?;
+        }
+        let ids = whole["run"].u64()?;
+        if files.len() == 1 || ids.into_no_null_iter().is_sorted() {
+            return Ok(whole);
+        }
+        // The runs of shards interleave. Sorting a column at a time never holds the table twice.
+        let order = ids.arg_sort(SortOptions::default().with_maintain_order(true));
+        let columns = whole.into_columns().into_iter();
+        let columns = columns.map(|column| column.rechunk().take(&order));
+        Ok(DataFrame::new(
+            order.len(),
+            columns.collect::<PolarsResult<_>>()?,
+        )?)
     }
-    let ids = whole["run"].u64()?;
-    if files.len() == 1 || ids.into_no_null_iter().is_sorted() {
-        return Ok(whole);
-    }
-    // The runs of shards interleave. Sorting a column at a time never holds the table twice.
-    let order = ids.arg_sort(SortOptions::default().with_maintain_order(true));
-    let columns = whole.into_columns().into_iter();
-    let columns = columns.map(|column| column.rechunk().take(&order));
-    Ok(DataFrame::new(
-        order.len(),
-        columns.collect::<PolarsResult<_>>()?,
-    )?)
 }
 
 impl From<DataFrame> for Frame {

@@ -92,12 +92,8 @@ impl Results {
             let rows = IdxCa::from_iter_options("".into(), rows.into_iter());
             let (reals, integers) = (long["value"].take(&rows)?, long["integer"].take(&rows)?);
             let is_whole = integers.null_count() == reals.null_count();
-            let exact = [DataType::Int64, DataType::UInt64]
-                .iter()
-                .filter(|_| is_whole);
-            let exact = exact
-                .into_iter()
-                .find_map(|dtype| integers.strict_cast(dtype).ok());
+            let exact = |dtype| integers.strict_cast(dtype).ok().filter(|_| is_whole);
+            let exact = exact(&DataType::Int64).or_else(|| exact(&DataType::UInt64));
             let mut name = name.to_owned();
             while wide.column(&name).is_ok() {
                 name += "_value";

@@ -1,4 +1,4 @@
-//! The code around an automatic site, which tells it from its twins after an edit.
+//! The code around an automatic site, which tells it from its duplicates after an edit.
 
 use std::ops::RangeInclusive;
 

@@ -93,7 +93,7 @@ impl TranslationUnit {
         choice.check_kinds()?;
         let declarations = self.declarations();
         let constants = Constants::of(declarations);
-        let (mut automatic, mut twins) = (Automatic::default(), HashMap::new());
+        let (mut automatic, mut duplicates) = (Automatic::default(), HashMap::new());
         automatic.choice = choice.clone();
         for (file_number, file) in self.files.iter().enumerate() {
             let (tokens, lines) = (Tokens::of(&file.text), Lines::of(&file.text));
@@ -116,7 +116,7 @@ impl TranslationUnit {
                     };
                     let last_line = lines.at(proposal.range.end);
                     let context = context_of(location.line);
-                    automatic.add(proposal, location, last_line, context, &mut twins);
+                    automatic.add(proposal, location, last_line, context, &mut duplicates);
                 }
                 for argument in body.stringified_arguments(&declarations.macros) {
                     automatic.withdraw("a macro may turn its text into a string", |probe| {
@@ -132,14 +132,14 @@ impl TranslationUnit {
 }
 
 impl Automatic {
-    /// Names the site and keeps its probe. `twins` counts the sites that have had each name.
+    /// Names the site and keeps its probe. `duplicates` counts the sites that have had each name.
     fn add(
         &mut self,
         proposal: Proposal,
         location: Location,
         last_line: u32,
         context: Option<Context>,
-        twins: &mut HashMap<String, u32>,
+        duplicates: &mut HashMap<String, u32>,
     ) {
         let edits = match proposal.edits {
             Ok(edits) => edits,
@@ -151,7 +151,7 @@ impl Automatic {
         }
         let function = location.function.as_deref().unwrap_or_default();
         let mut name = format!("{}:{function}: {quoted}", location.file);
-        let number = twins.entry(name.clone()).or_default();
+        let number = duplicates.entry(name.clone()).or_default();
         *number += 1;
         if *number > 1 {
             name += &format!(" #{number}");
@@ -205,7 +205,7 @@ impl Automatic {
         !blamed.is_empty()
     }
 
-    /// The other probes keep their names, so twins are not renumbered.
+    /// The other probes keep their names, so duplicates are not renumbered.
     fn withdraw(&mut self, reason: &str, is_unwanted: impl Fn(&AutomaticProbe) -> bool) {
         let withdrawn = self.probes.extract_if(.., |_, probe| is_unwanted(probe));
         let listed = withdrawn.map(|(_, probe)| Candidate::at(probe.location(), Some(reason)));

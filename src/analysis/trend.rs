@@ -1,17 +1,94 @@
-//! The test of one site in one stratum, and whether runs that did not finish could overturn it.
+//! Whether rates rise or fall along a parameter, a recorded number or the steps, and whether runs
+//! that did not finish could overturn that.
 
 use std::ops::Range;
 
+use branchstat_base::invalid;
 use branchstat_stats::{ALPHA, Failures, Tally, Trend, twice_the_worst};
+use polars::prelude::DataFrame;
 
-use crate::analysis::unfinished::Unfinished;
-use crate::results::group::tallies::Tallies;
+use super::answers::Answers;
+use super::unfinished::Unfinished;
+use crate::Result;
+use crate::results::{Key, Results, Tallies};
 
 /// The levels are divided into this many parts, and the rate at each end is pooled over one part.
 const END_PARTS: u32 = 5;
 
 /// A draw, a level and the counts there.
 type Observation = (u32, u32, Tally);
+
+pub(crate) struct Trends {
+    /// The name of the key.
+    pub along: String,
+    /// Its groups are the strata: the combinations of the other keys.
+    pub sites: Answers<SiteTrend>,
+    pub unfinished: Unfinished,
+}
+
+impl Trends {
+    pub fn of(results: &Results, along: &str) -> Result<Self> {
+        let mut key = Key::of(results, along)?;
+        let name = key.name().to_owned();
+        if results.is_text(&name) {
+            return Err(invalid!(
+                "`{name}` is text, which has no order. Group by it instead"
+            ));
+        } else if key.is_of_run && results.parse_key(along)?.1.is_none() {
+            // The test takes ranks, so bins would only lose power.
+            key = Key::unbinned(results, &name)?;
+        }
+        let positions = key.levels.positions()?;
+        let mut keys = results.keys_without(&[&name])?;
+        let level_of_run = match key.is_of_run {
+            true => Some(key.codes),
+            false => {
+                keys.push(key);
+                None
+            }
+        };
+
+        let tallies = Tallies::of(results, &keys)?;
+        let (strata, spans) = tallies.strata(level_of_run.is_none());
+        let unfinished = Unfinished::of(results)?;
+        let test = |stratum: usize, site| {
+            let stratum = Stratum {
+                tallies: &tallies,
+                groups: spans[stratum].clone(),
+                site,
+                level_of_run: level_of_run.as_deref(),
+                positions: &positions,
+            };
+            stratum.test(&unfinished)
+        };
+        let mut sites = Answers::new(
+            &strata,
+            &tallies.sites,
+            tallies.group_sites_in(&spans),
+            test,
+        );
+        for (site, adjusted) in sites.with_adjusted_p_values(SiteTrend::p_value) {
+            site.conclude(adjusted);
+        }
+        Ok(Self {
+            along: name,
+            sites,
+            unfinished,
+        })
+    }
+
+    pub fn to_table(&self) -> Result<DataFrame> {
+        let sites = &self.sites;
+        sites.table(vec![
+            sites.column("rate_first", |row| row.ends[0]),
+            sites.column("rate_last", |row| row.ends[1]),
+            sites.column("slope", |row| Some(row.trend?.slope)),
+            sites.column("p_value", |row| row.p_adjusted.and(row.p_value())),
+            sites.column("p_adjusted", |row| row.p_adjusted),
+            sites.column("direction", |row| row.direction().name()),
+        ])
+    }
+}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Direction {
@@ -57,7 +134,7 @@ pub(crate) struct UnknownRuns {
 }
 
 /// The groups of one stratum, for one site.
-pub(super) struct Stratum<'a> {
+struct Stratum<'a> {
     pub tallies: &'a Tallies,
     pub groups: Range<usize>,
     pub site: usize,
@@ -260,7 +337,7 @@ impl SiteTrend {
         }
     }
 
-    pub(super) fn p_value(&self) -> Option<f64> {
+    fn p_value(&self) -> Option<f64> {
         Some(self.trend?.p_value)
     }
 
@@ -269,7 +346,7 @@ impl SiteTrend {
     }
 
     /// Keeps the corrected p-value, unless the runs of unknown outcome could overturn what it says.
-    pub(super) fn conclude(&mut self, p_adjusted: Option<f64>) {
+    fn conclude(&mut self, p_adjusted: Option<f64>) {
         let stands = |&p: &f64| match &self.unknown {
             Some(unknown) if p <= ALPHA => unknown.is_survived,
             Some(unknown) => unknown.are_minor,
