@@ -3,10 +3,10 @@
 //! The grid's z axis numbers the runs. The copy's one parameter is a table with a row of arguments
 //! for each run, and to the kernel's own code the grid is one block deep.
 
-use crate::Declined;
 use crate::abi::TABLE_WORDS;
 use crate::determinism::approximations::UNKNOWN_ZERO;
 use crate::ir::syntax::{Function, Instruction, Parameter, Statement, ptx};
+use crate::{Counting, Declined, Globals};
 
 const CLUSTER_DIRECTIVES: [&str; 3] = [".explicitcluster", ".reqnctapercluster", ".maxclusterrank"];
 
@@ -17,8 +17,21 @@ fn sees_grid_depth(function: &Function) -> bool {
     function.instructions().any(reads)
 }
 
-/// The batched copy of a kernel, which may call `callees`.
-pub(crate) fn batched(kernel: &Function, callees: &[&Function]) -> Result<Function, Declined> {
+/// The batched copy of a kernel. `reached` is the kernel, and then all that it may call.
+pub(crate) fn batched(
+    reached: &[&Function],
+    counting: &Counting,
+    globals: &Globals,
+) -> Result<Function, Declined> {
+    // Overlapping runs would share these parts of the module's memory.
+    if !globals.mutable.is_empty() {
+        return Err(Declined::Variables);
+    } else if !counting.declines.portable.is_empty() {
+        return Err(Declined::PortableProbe);
+    } else if counting.reads_capture_counts {
+        return Err(Declined::CaptureInCall);
+    }
+    let (kernel, callees) = (reached[0], &reached[1..]);
     let unusual = Declined::UnusualParameter;
     let (parameters, directives) = kernel.header.split_once(')').ok_or(unusual)?;
     let (mut offsets, mut row_bytes) = (Vec::new(), 0);
@@ -30,30 +43,22 @@ pub(crate) fn batched(kernel: &Function, callees: &[&Function]) -> Result<Functi
         row_bytes += parameter.bytes.next_multiple_of(8);
     }
 
-    let mut body = Vec::new();
-    for statement in &kernel.body {
-        let Some(instruction) = statement.instruction() else {
-            body.push(statement.clone());
-            continue;
+    let (mut copy, mut is_redirected) = (kernel.clone(), true);
+    copy.replace(|statement| {
+        let instruction = statement.instruction()?;
+        let Some(&(name, offset)) = offsets.iter().find(|own| instruction.mentions(own.0)) else {
+            return one_block_deep(instruction);
         };
-        body.extend(
-            match offsets.iter().find(|(name, _)| instruction.mentions(name)) {
-                Some(&(name, offset)) => from_table(instruction, name, offset).ok_or(unusual)?,
-                None => one_block_deep(instruction).unwrap_or_else(|| vec![statement.clone()]),
-            },
-        );
+        let redirected = from_table(instruction, name, offset);
+        is_redirected &= redirected.is_some();
+        redirected
+    });
+    if !is_redirected {
+        return Err(unusual);
     }
-    let name = format!("{}_branchstat_batch", kernel.name);
-    let header = format!(
-        ".visible .entry {name}(.param .align 8 .b8 branchstat_table[{}]){directives}",
-        8 * TABLE_WORDS
-    );
-    let mut copy = Function {
-        name,
-        is_kernel: true,
-        header,
-        body,
-    };
+    copy.name += "_branchstat_batch";
+    let table = format!(".param .align 8 .b8 branchstat_table[{}]", 8 * TABLE_WORDS);
+    copy.header = format!(".visible .entry {}({table}){directives}", copy.name);
     let has_clusters = (directives.split_whitespace()).any(|own| CLUSTER_DIRECTIVES.contains(&own));
     if has_clusters || sees_grid_depth(&copy) || callees.iter().any(|own| sees_grid_depth(own)) {
         return Err(Declined::GridUse);

@@ -1,8 +1,7 @@
 //! What the host must know to launch a lowered kernel, and to read its counts.
 
 use branchstat_source::WitnessSlot;
-use branchstat_source::signature::Access;
-use branchstat_source::signature::Layout;
+use branchstat_source::signature::{Access, Layout};
 
 use crate::abi::{CACHE_LINE_WORDS, RECORD_HEADER_WORDS};
 use crate::{Declined, Declines, ProbeSymbol};
@@ -18,7 +17,7 @@ pub struct Counting {
     /// The number of counters that the kernel flushes from registers.
     pub flushed: usize,
     /// If the kernel captures values, every witness slot of the module, with its position in
-    /// [`probes`](crate::probes).
+    /// [`Globals::probes`](crate::Globals).
     pub witness_slots: Vec<(usize, WitnessSlot)>,
     /// The most words that a launch appends to the witness buffer.
     pub witness_words: usize,

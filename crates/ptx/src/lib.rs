@@ -4,16 +4,6 @@
 //! With `-DBRANCHSTAT_MARKERS` a probe compiles to a marker, which is a comment in the PTX. [`lower`]
 //! turns the markers into counters in registers. Where it cannot, it writes the portable probe,
 //! which is slower and as exact, and gives the reason as a [`Declined`].
-//!
-//! ```
-//! use branchstat_ptx::{KernelSpec, PassOptions, lower};
-//!
-//! let ptx = std::fs::read_to_string("src/tests/branch.ptx")?;
-//! let kernel = KernelSpec { symbol: "k", parameters: &[], max_registers: None };
-//! let lowered = lower(&ptx, &PassOptions::new(&[kernel], 90))?;
-//! assert!(lowered.kernels[0].declines.portable.is_empty());
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
 
 pub mod abi;
 mod batch;
@@ -31,7 +21,7 @@ mod witness;
 use branchstat_source::signature::Layout;
 pub use counting::{Counting, Needs, Term};
 pub use declined::{Declined, Declines};
-pub use ir::globals::{Global, ProbeSymbol, globals, probes};
+pub use ir::globals::{Globals, ProbeSymbol};
 pub use memory::heap::uses_heap;
 pub use pass::lower;
 
@@ -45,24 +35,8 @@ pub struct PassOptions<'a> {
     pub variables: &'a [(&'a str, &'a Layout)],
     /// The PTX of `branchstat/heap.cuh`, to be called in place of CUDA's `malloc` and `free`.
     pub allocator: Option<&'a str>,
-    /// Whether runs may overlap, which they cannot if they share variables.
-    pub may_batch: bool,
     /// Whether multiplications and additions may be fused.
     pub may_fuse: bool,
-}
-
-impl<'a> PassOptions<'a> {
-    /// The options for a module with no variables and no heap.
-    pub fn new(kernels: &'a [KernelSpec<'a>], architecture: u32) -> Self {
-        Self {
-            kernels,
-            architecture,
-            variables: &[],
-            allocator: None,
-            may_batch: true,
-            may_fuse: true,
-        }
-    }
 }
 
 /// A kernel that may be launched.

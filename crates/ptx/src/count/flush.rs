@@ -8,7 +8,7 @@ pub(crate) const STRIPE_MASK: &str = "branchstat_stripe_mask";
 
 /// Counters as bit fields of 32-bit words. A field is wide enough for the sum over a warp, so a
 /// whole word is summed at once.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub(crate) struct Fields {
     pub counters: usize,
     /// 8 or 16.
@@ -26,9 +26,9 @@ pub(crate) struct Flush {
 }
 
 impl Fields {
-    /// The most that one thread may hold in a field of this width.
-    pub fn capacity(width: usize) -> usize {
-        (1 << width) / 32 - 1
+    /// The most that one thread may hold in a field.
+    pub fn capacity(&self) -> usize {
+        (1 << self.width) / 32 - 1
     }
 
     fn per_word(&self) -> usize {
@@ -41,19 +41,15 @@ impl Fields {
 
     /// A counter's word, and its position there.
     fn find(&self, counter: usize) -> (usize, usize) {
-        (
-            counter / self.per_word(),
-            counter % self.per_word() * self.width,
-        )
+        let per_word = self.per_word();
+        (counter / per_word, counter % per_word * self.width)
     }
 
     pub fn declare(&self) -> Vec<Statement> {
         let words = self.words().end.max(1);
-        [
-            ptx!(".reg .b32 %packed<{words}>; .reg .b32 %packed_bits; .reg .pred %packed_if;"),
-            self.clear(),
-        ]
-        .concat()
+        let own =
+            ptx!(".reg .b32 %packed<{words}>; .reg .b32 %packed_bits; .reg .pred %packed_if;");
+        [own, self.clear()].concat()
     }
 
     pub fn clear(&self) -> Vec<Statement> {
@@ -103,11 +99,9 @@ impl Flush {
         );
         if may_be_empty {
             text += "mov.b32 %value, 0;";
-            text.extend(
-                self.fields
-                    .words()
-                    .map(|word| format!("or.b32 %value, %value, %packed{word};")),
-            );
+            for word in self.fields.words() {
+                text += &format!("or.b32 %value, %value, %packed{word};");
+            }
             text += "setp.ne.u32 %if, %value, 0; vote.sync.any.pred %if, %if, %lanes; @!%if ret;";
         }
         // The block chooses the stripe: reading `%smid` instead costs a short kernel a fifth of its time.
@@ -178,11 +172,9 @@ impl Flush {
         let (mut text, mut source, mut unless_zero) =
             (String::new(), "%packed", "setp.ne.u32 %if, %value, 0; @%if");
         if self.architecture >= 80 {
-            text.extend(
-                self.fields
-                    .words()
-                    .map(|word| format!("redux.sync.add.u32 %sum{word}, %packed{word}, %lanes;")),
-            );
+            for word in self.fields.words() {
+                text += &format!("redux.sync.add.u32 %sum{word}, %packed{word}, %lanes;");
+            }
             text += match self.architecture {
                 90.. => "elect.sync _|%if, %lanes;",
                 // The first lane adds 0 to the offset. An address that is plainly the same in all

@@ -10,37 +10,20 @@ const MAX_TRIPS: usize = 2048;
 pub(crate) fn most_trips(flow: &Flow, around: &Loop) -> Option<usize> {
     let predecessors = flow.predecessors();
     let is_inside = |block: &usize| around.blocks.contains(block);
-    let edges = around
-        .blocks
-        .iter()
-        .flat_map(|&to| predecessors[to].iter().map(move |&from| (from, to)));
-    let (entry, _) = only(edges.filter(|(from, _)| !is_inside(from)))?;
-    let latch = only(
-        predecessors[around.header]
-            .iter()
-            .copied()
-            .filter(is_inside),
-    )?;
+    let sources = around.blocks.iter().flat_map(|&to| &predecessors[to]);
+    let entry = *only(sources.filter(|from| !is_inside(from)))?;
+    let into_header = predecessors[around.header].iter();
+    let latch = *only(into_header.filter(|from| is_inside(from)))?;
 
     // The latch must do nothing but go round or leave, so that it runs once in each trip.
     let [taken, not_taken] = &flow.blocks[latch].edges[..] else {
         return None;
     };
-    let goes_round = taken.to == Some(around.header);
-    if [taken.to, not_taken.to]
-        .iter()
-        .flatten()
-        .filter(|to| is_inside(to))
-        .count()
-        != 1
-    {
-        return None;
-    }
+    let targets = [taken.to, not_taken.to].into_iter().flatten();
+    only(targets.filter(is_inside))?;
     let guard = taken.guard.as_deref()?;
-    Definitions { flow, entry, latch }.bound(
-        guard.trim_start_matches('!'),
-        goes_round != guard.starts_with('!'),
-    )
+    let needed = (taken.to == Some(around.header)) != guard.starts_with('!');
+    Definitions { flow, entry, latch }.bound(guard.trim_start_matches('!'), needed)
 }
 
 struct Definitions<'a> {
@@ -61,22 +44,16 @@ impl<'a> Definitions<'a> {
         };
         if test.opcode == if needed { "and.pred" } else { "or.pred" } {
             let is_earlier = |part: &&str| self.of(part).all(|(_, at, _)| at < tested_at);
-            return [left, right]
-                .into_iter()
-                .filter(is_earlier)
-                .filter_map(|part| self.bound(part, needed))
-                .min();
+            let parts = [left, right].into_iter().filter(is_earlier);
+            return parts.filter_map(|part| self.bound(part, needed)).min();
         }
         let (comparison, width) = test.opcode.strip_prefix("setp.")?.split_once('.')?;
         let limit: i64 = right.parse().ok()?;
         let (start, step, stepped_at) = self.progression(left)?;
 
         // Within these values the signed and unsigned comparisons agree, and nothing wraps.
-        let plain = if width.starts_with('s') {
-            -(1 << 30)..1 << 30
-        } else {
-            0..1 << 30
-        };
+        let is_signed = width.starts_with('s');
+        let plain = if is_signed { -(1 << 30) } else { 0 }..1 << 30;
         let first = start + if stepped_at < tested_at { step } else { 0 };
         let values = (0..MAX_TRIPS as i64).map(|trip| first + trip * step);
         let mut values = values.take_while(|value| plain.contains(value) && plain.contains(&limit));
@@ -108,11 +85,8 @@ impl<'a> Definitions<'a> {
             && is_plain(step, ["add.s32", "add.u32"])
             && step.operand(1) == Some(register);
         let number = |operand: Option<&str>| Some(i64::from(operand?.parse::<i32>().ok()?));
-        is_counter.then_some((
-            number(set.operand(1))?,
-            number(step.operand(2))?,
-            stepped_at,
-        ))
+        let (start, step) = (number(set.operand(1))?, number(step.operand(2))?);
+        is_counter.then_some((start, step, stepped_at))
     }
 
     /// Each instruction that may write a register, with its block and its position there.

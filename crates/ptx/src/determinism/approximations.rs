@@ -4,9 +4,9 @@
 //! exactly than the card. What it knows depends on how it unrolls and inlines each copy of a kernel.
 //! So such inputs are hidden from it, but for literals, which every copy knows alike.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
-use crate::ir::syntax::{Function, Instruction, PtxModule, Statement, guard_prefix, ptx};
+use crate::ir::syntax::{Function, Instruction, PtxModule, Statement, counted, guard_prefix, ptx};
 
 /// A constant that holds 0. The host could change it, so `ptxas` cannot know that.
 pub(crate) const UNKNOWN_ZERO: &str = "branchstat_zero";
@@ -18,10 +18,11 @@ pub(crate) fn hide_inputs(module: &mut PtxModule) {
         if !function.instructions().any(is_approximate) {
             continue;
         }
-        let constants = Constants::of(function, given_constants.contains(&number));
-        let literals = literals(function);
-        let is_at_risk = |input: &str| constants.has(input) && !is_literal(input, &literals);
-        function.body = function.replaced(|own| hide(own, &is_at_risk));
+        let original = function.clone();
+        let constants = constants(&original, given_constants.contains(&number));
+        let literals = literals(&original);
+        let is_at_risk = |input: &str| is_known(input, &constants) && !is_known(input, &literals);
+        function.replace(|statement| hide(statement.instruction()?, &is_at_risk));
     }
 }
 
@@ -56,78 +57,54 @@ fn given_constants(module: &PtxModule) -> HashSet<usize> {
         if callees.iter().all(|callee| given.contains(callee)) {
             continue;
         }
-        let constants = Constants::of(caller, given.contains(&number));
-        let stores = caller
-            .instructions()
-            .filter(|i| i.opcode.starts_with("st.param"));
+        let constants = constants(caller, given.contains(&number));
+        let stores = caller.code().filter(|i| i.opcode.starts_with("st.param"));
         let mut arguments = stores.flat_map(|store| store.symbols().skip(1));
-        if arguments.any(|argument| constants.0.contains(argument)) {
+        if arguments.any(|argument| constants.contains(argument)) {
             callers.extend(callees.into_iter().filter(|&callee| given.insert(callee)));
         }
     }
     given
 }
 
-fn is_literal(input: &str, literals: &HashSet<&str>) -> bool {
-    input.starts_with(|c: char| c.is_ascii_digit()) || literals.contains(input)
+/// Whether an input is a number, or one of the `known` registers.
+fn is_known(input: &str, known: &HashSet<&str>) -> bool {
+    input.starts_with(|c: char| c.is_ascii_digit()) || known.contains(input)
 }
 
 /// The registers that hold one value, computed from literals, whichever way the code goes.
 fn literals(function: &Function) -> HashSet<&str> {
-    let mut writes = HashMap::<_, usize>::new();
-    function
-        .code()
-        .flat_map(Instruction::targets)
-        .for_each(|target| *writes.entry(target).or_default() += 1);
+    let writes = counted(function.code().flat_map(Instruction::targets));
     let mut literals = HashSet::new();
-    for instruction in function
-        .code()
-        .filter(|i| i.guard.is_none() && i.address().is_none())
-    {
-        if instruction
-            .inputs()
-            .all(|input| is_literal(input, &literals))
-        {
-            literals.extend(instruction.targets().filter(|target| writes[target] == 1));
+    for own in function.code() {
+        let is_plain = own.guard.is_none() && own.address().is_none();
+        if is_plain && own.inputs().all(|input| is_known(input, &literals)) {
+            literals.extend(own.targets().filter(|target| writes[target] == 1));
         }
     }
     literals
 }
 
 /// The registers whose values `ptxas` may work out, as by unrolling a loop.
-struct Constants<'a>(HashSet<&'a str>);
-
-impl<'a> Constants<'a> {
-    fn of(function: &'a Function, knows_parameters: bool) -> Self {
-        let mut open = Vec::from_iter(function.code());
-        let mut constants = Self(HashSet::new());
-        loop {
-            let before = constants.0.len();
-            open.retain(|&instruction| {
-                let is_known = constants.may_know_result(instruction, knows_parameters);
-                constants
-                    .0
-                    .extend(instruction.targets().filter(|_| is_known));
-                !is_known
-            });
-            if constants.0.len() == before {
-                return constants;
-            }
-        }
-    }
-
-    fn has(&self, input: &str) -> bool {
-        is_literal(input, &self.0)
-    }
-
-    fn may_know_result(&self, instruction: Instruction, knows_parameters: bool) -> bool {
-        let is_known_at = |position| instruction.operand(position).is_some_and(|i| self.has(i));
-        match instruction.name() {
-            "selp" => is_known_at(3) && (is_known_at(1) || is_known_at(2)),
-            "ld" if instruction.opcode.contains(".param") => knows_parameters,
-            // `ptxas` may move a local array to registers.
-            "ld" => instruction.opcode.contains(".local"),
-            _ => instruction.address().is_none() && instruction.inputs().all(|i| self.has(i)),
+fn constants(function: &Function, knows_parameters: bool) -> HashSet<&str> {
+    let (mut open, mut constants) = (Vec::from_iter(function.code()), HashSet::new());
+    loop {
+        let before = constants.len();
+        open.retain(|own| {
+            let knows = |input| is_known(input, &constants);
+            let knows_operand = |position| own.operand(position).is_some_and(knows);
+            let knows_result = match own.name() {
+                "selp" => knows_operand(3) && (knows_operand(1) || knows_operand(2)),
+                "ld" if own.opcode.contains(".param") => knows_parameters,
+                // `ptxas` may move a local array to registers.
+                "ld" => own.opcode.contains(".local"),
+                _ => own.address().is_none() && own.inputs().all(knows),
+            };
+            constants.extend(own.targets().filter(|_| knows_result));
+            !knows_result
+        });
+        if constants.len() == before {
+            return constants;
         }
     }
 }

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use crate::ir::syntax::{Function, Instruction, Statement, guard_prefix, ptx};
+use crate::ir::syntax::{Function, Instruction, Statement, counted, guard_prefix, ptx};
 use crate::witness::capture::is_value_register;
 
 /// Each format, with its bits if it can be negated. Only those are fused.
@@ -99,12 +99,6 @@ fn mentions(body: &[Statement]) -> HashMap<&str, usize> {
     mentions
 }
 
-fn counted<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<&'a str, usize> {
-    let mut counts = HashMap::new();
-    names.for_each(|name| *counts.entry(name).or_default() += 1);
-    counts
-}
-
 /// An operation that now names its rounding. `None` if it did already, or needs none.
 fn rounded(operation: Instruction) -> Option<Vec<Statement>> {
     let modifiers = Format::of(operation, &["add", "sub", "mul"])?.modifiers;
@@ -188,11 +182,7 @@ fn products(function: &Function) -> Vec<Vec<Product<'_>>> {
                 }
             }
             (_, Some(other)) => {
-                written.extend(
-                    other
-                        .targets()
-                        .map(|target| (target, (position, is_scoped))),
-                );
+                written.extend(other.targets().map(|own| (own, (position, is_scoped))));
             }
             (_, None) => {}
         }

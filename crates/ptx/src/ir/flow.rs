@@ -7,6 +7,7 @@ use indexmap::IndexSet;
 use super::syntax::{Instruction, Statement, guard_prefix, ptx};
 use crate::Declined;
 
+#[derive(Default)]
 pub(crate) struct Flow {
     /// The first block is entered once, when the function is.
     pub blocks: Vec<Block>,
@@ -33,6 +34,8 @@ pub(crate) struct Edge {
 pub(crate) struct Loop {
     pub header: usize,
     pub blocks: Vec<usize>,
+    /// The most times that the header runs each time that the loop is entered, if that is known.
+    pub most_trips: Option<usize>,
 }
 
 impl Block {
@@ -79,15 +82,13 @@ impl Flow {
                 }
                 (_, Some(transfer)) => {
                     jumps.extend(transfer.is("bra").then_some((current, transfer.operands)));
-                    let taken = Edge {
+                    let mut edges = vec![Edge {
                         guard: transfer.guard.map(str::to_owned),
                         is_uniform: transfer.opcode.ends_with(".uni"),
                         to: None,
-                    };
-                    [taken]
-                        .into_iter()
-                        .chain(transfer.guard.map(|_| Edge::always(next)))
-                        .collect()
+                    }];
+                    edges.extend(transfer.guard.map(|_| Edge::always(next)));
+                    edges
                 }
                 _ => {
                     blocks[current].statements.push(statement.clone());
@@ -110,21 +111,19 @@ impl Flow {
 
     /// Points edges past empty blocks, so that a branch to a bare `ret` is itself an edge out of the function.
     fn skip_empty_blocks(&mut self) {
-        let onward = |to: &Option<usize>| match &self.blocks[(*to)?] {
-            Block { statements, edges } if statements.is_empty() && edges.len() == 1 => {
-                Some(edges[0].to)
+        let mut destinations = Vec::from_iter((0..self.blocks.len()).map(Some));
+        for to in &mut destinations {
+            // The limit ends the walk round an empty endless loop.
+            for _ in 0..15 {
+                match to.map(|block| &self.blocks[block]) {
+                    Some(own) if own.statements.is_empty() && own.edges.len() == 1 => {
+                        *to = own.edges[0].to
+                    }
+                    _ => break,
+                }
             }
-            _ => None,
-        };
-        // The limit ends the walk round an empty endless loop.
-        let walk = |block| {
-            std::iter::successors(Some(Some(block)), onward)
-                .take(16)
-                .last()
-                .flatten()
-        };
-        let destinations: Vec<_> = (0..self.blocks.len()).map(walk).collect();
-        for edge in self.blocks.iter_mut().flat_map(|block| &mut block.edges) {
+        }
+        for edge in self.edges_mut() {
             edge.to = edge.to.and_then(|to| destinations[to]);
         }
         let is_reached = reached(vec![0], &self.successors());
@@ -136,6 +135,16 @@ impl Flow {
         }
     }
 
+    /// Each statement, with the number of its block.
+    pub fn statements(&self) -> impl Iterator<Item = (usize, &Statement)> {
+        let blocks = self.blocks.iter().enumerate();
+        blocks.flat_map(|(number, block)| block.statements.iter().map(move |own| (number, own)))
+    }
+
+    pub fn edges_mut(&mut self) -> impl Iterator<Item = &mut Edge> {
+        self.blocks.iter_mut().flat_map(|block| &mut block.edges)
+    }
+
     pub fn successors(&self) -> Vec<Vec<usize>> {
         let targets = |block: &Block| block.edges.iter().filter_map(|edge| edge.to).collect();
         self.blocks.iter().map(targets).collect()
@@ -143,10 +152,10 @@ impl Flow {
 
     pub fn predecessors(&self) -> Vec<Vec<usize>> {
         let mut predecessors = vec![Vec::new(); self.blocks.len()];
-        for (from, successors) in self.successors().into_iter().enumerate() {
-            successors
-                .into_iter()
-                .for_each(|to| predecessors[to].push(from));
+        for (from, block) in self.blocks.iter().enumerate() {
+            for to in block.edges.iter().filter_map(|edge| edge.to) {
+                predecessors[to].push(from);
+            }
         }
         predecessors
     }
@@ -161,14 +170,8 @@ impl Flow {
                 if !open[block] {
                     continue;
                 }
-                let within = |neighbours: &[Vec<usize>]| {
-                    let mut reached = vec![false; open.len()];
-                    let visit =
-                        |next: usize| open[next] && !std::mem::replace(&mut reached[next], true);
-                    spread(neighbours[block].clone(), neighbours, visit);
-                    reached
-                };
-                let (after, before) = (within(&successors), within(&predecessors));
+                let [after, before] = [&successors, &predecessors]
+                    .map(|next| reached_within(next[block].clone(), next, |own| open[own]));
                 let mut inside: Vec<_> = after.iter().zip(before).map(|(&a, b)| a && b).collect();
                 let blocks: Vec<_> = (0..open.len()).filter(|&other| inside[other]).collect();
                 let is_entered =
@@ -177,7 +180,11 @@ impl Flow {
                     blocks.iter().for_each(|&member| open[member] = false);
                     inside[header] = false;
                     regions.push(inside);
-                    loops.push(Loop { header, blocks });
+                    loops.push(Loop {
+                        header,
+                        blocks,
+                        most_trips: None,
+                    });
                 }
             }
         }
@@ -194,7 +201,7 @@ impl Flow {
     /// Adds the blocks of another flow, and gives the number of its first.
     pub fn append(&mut self, mut other: Self) -> usize {
         let first = self.blocks.len();
-        for edge in other.blocks.iter_mut().flat_map(|block| &mut block.edges) {
+        for edge in other.edges_mut() {
             edge.to = edge.to.map(|to| first + to);
         }
         self.blocks.extend(other.blocks);
@@ -223,22 +230,20 @@ impl Flow {
 
 /// For each node of a graph, whether it is among `starts` or can be reached from one.
 pub(crate) fn reached(starts: Vec<usize>, neighbours: &[Vec<usize>]) -> Vec<bool> {
-    let mut is_reached = vec![false; neighbours.len()];
-    spread(starts, neighbours, |node| {
-        !std::mem::replace(&mut is_reached[node], true)
-    });
-    is_reached
+    reached_within(starts, neighbours, |_| true)
 }
 
-/// Walks a graph from `pending`, going on from each node for which `visit` says so.
-pub(crate) fn spread(
+/// The same as [`reached`], for the part of a graph whose nodes are open.
+pub(crate) fn reached_within(
     mut pending: Vec<usize>,
     neighbours: &[Vec<usize>],
-    mut visit: impl FnMut(usize) -> bool,
-) {
+    is_open: impl Fn(usize) -> bool,
+) -> Vec<bool> {
+    let mut is_reached = vec![false; neighbours.len()];
     while let Some(node) = pending.pop() {
-        if visit(node) {
+        if is_open(node) && !std::mem::replace(&mut is_reached[node], true) {
             pending.extend(&neighbours[node]);
         }
     }
+    is_reached
 }

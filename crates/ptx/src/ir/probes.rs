@@ -4,79 +4,81 @@ use std::collections::HashMap;
 
 use branchstat_source::{Role, WitnessSlot};
 
-use super::globals::{ProbeSymbol, probes};
-use super::syntax::{Function, Instruction, Statement, ptx};
+use super::globals::ProbeSymbol;
+use super::syntax::{Function, Instruction, Statement, is_symbol, ptx};
 use crate::Declined;
 use crate::abi::{CACHE_LINE_WORDS, PORTABLE_STRIPES, probe_key};
 
-/// The entries of [`probes`], and ways to find their positions.
-pub(crate) struct ProbeTable {
-    pub list: Vec<ProbeSymbol>,
+/// The variables of a module's probes. The pass names each by its position in `list`.
+#[derive(Default)]
+pub(crate) struct ProbeTable<'a> {
+    pub list: &'a [ProbeSymbol],
     by_key: HashMap<u64, usize>,
-    by_symbol: HashMap<String, usize>,
-    /// By a probe's position, the key of the entry that counts its divergent warps.
-    pub warp_keys: HashMap<usize, u64>,
-    /// By a probe's position, the key of a witness slot that notes only which threads hit it.
-    pub bare_slot_keys: HashMap<usize, u64>,
+    by_symbol: HashMap<&'a str, usize>,
+    /// For each probe, the variable that counts its divergent warps.
+    pub warp_counters: HashMap<usize, usize>,
+    /// For each probe, a witness slot that notes only which threads hit it.
+    pub bare_slots: HashMap<usize, usize>,
 }
 
-impl ProbeTable {
-    pub fn of(ptx: &str) -> Result<Self, Declined> {
-        let list = probes(ptx);
+impl<'a> ProbeTable<'a> {
+    pub fn of(list: &'a [ProbeSymbol]) -> Result<Self, Declined> {
         let mut table = Self {
-            by_key: list.iter().map(|own| probe_key(&own.id)).zip(0..).collect(),
-            by_symbol: list.iter().map(|own| own.symbol.clone()).zip(0..).collect(),
-            warp_keys: HashMap::new(),
-            bare_slot_keys: HashMap::new(),
             list,
+            by_key: list.iter().map(|own| probe_key(&own.id)).zip(0..).collect(),
+            by_symbol: list.iter().map(|own| &*own.symbol).zip(0..).collect(),
+            ..Self::default()
         };
-        if table.by_key.len() < table.list.len() {
+        if table.by_key.len() < list.len() {
             return Err(Declined::KeyCollision);
         }
-        for (position, entry) in table.list.iter().enumerate() {
-            let keyed = table
-                .probe_of(position)
-                .map(|probe| (probe, probe_key(&entry.id)));
+        for (position, entry) in list.iter().enumerate() {
+            let pair = table.probe_of(position).map(|probe| (probe, position));
             match Role::of(&entry.id) {
-                Role::Warps => table.warp_keys.extend(keyed),
-                Role::WitnessSlot(slot) if slot.values() == 0 => table.bare_slot_keys.extend(keyed),
+                Role::Warps => table.warp_counters.extend(pair),
+                Role::WitnessSlot(slot) if slot.values() == 0 => table.bare_slots.extend(pair),
                 _ => {}
             }
         }
         Ok(table)
     }
 
-    /// The position of the entry that a marker names.
-    pub fn position(&self, key: u64) -> Result<usize, Declined> {
-        let found = self.by_key.get(&key);
-        found.copied().ok_or(Declined::UnreadablePtx)
+    /// Reads the words of a marker, and looks its key up.
+    pub fn read_marker(&self, words: &str) -> Option<Statement> {
+        let (words, hit) = words.trim().rsplit_once(' ')?;
+        let hit = hit.chars().all(is_symbol).then(|| hit.to_owned())?;
+        let Some(capture) = words.strip_prefix("capture ") else {
+            let probe = *self.by_key.get(&words.parse().ok()?)?;
+            return Some(Statement::Marker { probe, hit });
+        };
+        let (key, wide) = capture.split_once(' ')?;
+        let Some(&slot) = self.by_key.get(&key.parse().ok()?) else {
+            return Some(Statement::UnwantedCapture);
+        };
+        let wide = wide.parse().ok()?;
+        self.list[slot].witness_slot()?;
+        Some(Statement::Capture { slot, wide, hit })
     }
 
     pub fn is_event(&self, probe: usize) -> bool {
         self.list[probe].id.first() == Some(&1)
     }
 
-    /// Whether an entry belongs to a `COUNT_IF`.
+    /// Whether a variable belongs to a `COUNT_IF`.
     pub fn is_named(&self, position: usize) -> bool {
         Role::probe_of(&self.list[position].id).first() == Some(&0)
     }
 
-    /// The position of the probe that an entry belongs to.
+    /// The probe that a variable belongs to.
     pub fn probe_of(&self, position: usize) -> Option<usize> {
         let id = Role::probe_of(&self.list[position].id);
-        self.position(probe_key(&id)).ok()
+        self.by_key.get(&probe_key(&id)).copied()
     }
 
-    /// The position of the probe whose values a capture's marker with this key captures.
-    pub fn captured_probe(&self, key: u64) -> Option<usize> {
-        self.probe_of(self.position(key).ok()?)
-    }
-
-    /// The symbol and the description of the witness slot that a marker names.
-    pub fn witness_slot(&self, key: u64) -> Result<(&str, WitnessSlot), Declined> {
-        let entry = &self.list[self.position(key)?];
-        let slot = entry.witness_slot().ok_or(Declined::UnreadablePtx)?;
-        Ok((&entry.symbol, slot))
+    /// The symbol and the description of a capture's witness slot.
+    pub fn witness_slot(&self, slot: usize) -> (&str, WitnessSlot) {
+        let ProbeSymbol { symbol, id } = &self.list[slot];
+        (symbol, Role::of(id).witness_slot().expect("it was checked"))
     }
 
     /// The position among the witness slots of the one that has this symbol.
@@ -85,27 +87,22 @@ impl ProbeTable {
         slots.position(|own| own.symbol == symbol)
     }
 
-    /// The positions of the witness slots and the portable probes that a function names.
+    /// The witness slots and the portable probes that a function names.
     pub fn named_in(&self, function: &Function) -> impl Iterator<Item = usize> {
         let symbols = function.instructions().flat_map(Instruction::symbols);
-        let keys = function.body.iter().filter_map(Statement::capture_key);
-        let named = symbols.filter_map(|symbol| self.by_symbol.get(symbol));
-        named
-            .chain(keys.filter_map(|key| self.by_key.get(&key)))
-            .copied()
+        let named = symbols.filter_map(|symbol| self.by_symbol.get(symbol).copied());
+        named.chain(function.body.iter().filter_map(Statement::captured_slot))
     }
 
     /// Replaces each marker by the portable probe, which does what `count_in` in `branchstat.cuh` does.
-    pub fn with_portable_probes(&self, body: &[Statement]) -> Result<Vec<Statement>, Declined> {
+    pub fn write_portable_probes(&self, function: &mut Function) {
         let (mask, stripe_bytes) = (PORTABLE_STRIPES - 1, 8 * CACHE_LINE_WORDS);
-        let mut lowered = Vec::new();
-        for statement in body {
-            let Statement::Marker { key, hit } = statement else {
-                lowered.push(statement.clone());
-                continue;
+        function.replace(|statement| {
+            let Statement::Marker { probe, hit } = statement else {
+                return None;
             };
-            let counters = &self.list[self.position(*key)?].symbol;
-            lowered.extend(ptx!(
+            let counters = &self.list[*probe].symbol;
+            Some(ptx!(
                 "{{ .reg .b32 %visitors, %hitters, %rank, %stripe; .reg .b64 %to, %wide; .reg .pred %if;
                  activemask.b32 %visitors;
                  setp.ne.u32 %if, {hit}, 0; vote.sync.ballot.b32 %hitters, %if, %visitors;
@@ -119,8 +116,7 @@ impl ProbeTable {
                  setp.eq.u32 %if, %rank, 0; selp.b32 %hitters, %hitters, %visitors, %if;
                  cvt.u64.u32 %wide, %hitters;
                  setp.lt.u32 %if, %rank, 2; @%if red.global.add.u64 [%to], %wide; }}"
-            ));
-        }
-        Ok(lowered)
+            ))
+        });
     }
 }

@@ -1,13 +1,12 @@
 //! A PTX module as functions and statements: just enough structure to add code to it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::fmt::{self, Write};
 use std::sync::LazyLock;
 
 use indexmap::IndexSet;
 use regex::Regex;
 
-use crate::Declined;
 use crate::abi::MARKER;
 
 #[derive(Clone)]
@@ -35,45 +34,42 @@ pub(crate) enum Statement {
     Close,
     /// A probe, written as `// branchstat KEY HIT`. The register `hit` holds 1 for a hit.
     Marker {
-        key: u64,
+        probe: usize,
         hit: String,
     },
-    /// On a hit, captures the [value registers](crate::witness::capture). It is written as
+    /// On a hit, captures the value registers in a witness slot. It is written as
     /// `// branchstat capture KEY WIDE HIT`, and `wide` has a bit set for each value of 64 bits.
     Capture {
-        key: u64,
+        slot: usize,
         wide: u32,
         hit: String,
     },
-    /// A call of the function of this name has just handed back its counts.
-    Returned(String),
+    /// A capture whose key names no witness slot, because its values are not wanted.
+    UnwantedCapture,
+    /// A call has just handed back its counts. This is the callee's number in the module's plan.
+    Returned(usize),
 }
+
+/// Reads what follows [`MARKER`] in a line.
+type MarkerReader<'a> = &'a dyn Fn(&str) -> Option<Statement>;
 
 impl PtxModule {
     /// Reads PTX that is laid out as NVRTC lays it out.
-    pub fn parse(ptx: &str) -> Result<Self, Declined> {
-        Self::read(ptx).ok_or(Declined::UnreadablePtx)
-    }
-
-    fn read(ptx: &str) -> Option<Self> {
+    pub fn parse(ptx: &str, read_marker: MarkerReader) -> Option<Self> {
         let (mut functions, mut between) = (Vec::new(), Vec::new());
         let mut rest = ptx;
         while let Some(brace) = rest.find("\n{\n") {
-            let is_start = |line: &&str| {
-                line.starts_with('.')
-                    && line
-                        .split_whitespace()
-                        .any(|w| w == ".entry" || w == ".func")
-            };
+            let is_keyword = |word: &str| word == ".entry" || word == ".func";
+            let is_start =
+                |line: &&str| line.starts_with('.') && line.split_whitespace().any(is_keyword);
             let first_line = rest[..brace].lines().rev().find(is_start)?;
             let start = first_line.as_ptr() as usize - rest.as_ptr() as usize;
-            let (body, after) = statements(&rest[brace + 3..])?;
+            let (body, after) = statements(&rest[brace + 3..], read_marker)?;
             // What a function returns is in parentheses before its name.
             let mut names = first_line.rsplit(") ").next()?.split(['(', ' ']);
+            let name = names.find(|word| !word.is_empty() && !word.starts_with('.'))?;
             functions.push(Function {
-                name: names
-                    .find(|word| !word.is_empty() && !word.starts_with('.'))?
-                    .to_owned(),
+                name: name.to_owned(),
                 is_kernel: first_line.contains(".entry "),
                 header: rest[start..brace].to_owned(),
                 body,
@@ -82,10 +78,8 @@ impl PtxModule {
             rest = after;
         }
         between.push(rest.to_owned());
-        between
-            .iter()
-            .all(|text| !text.contains(MARKER))
-            .then_some(Self { functions, between })
+        let has_stray_marker = between.iter().any(|text| text.contains(MARKER));
+        (!has_stray_marker).then_some(Self { functions, between })
     }
 
     /// Declares something before the first function.
@@ -113,11 +107,6 @@ impl PtxModule {
             .collect()
     }
 
-    pub fn position(&self, name: &str) -> Result<usize, Declined> {
-        let found = self.functions.iter().position(|own| own.name == name);
-        found.ok_or(Declined::UnreadablePtx)
-    }
-
     /// The instructions of every function that is not a kernel.
     pub fn called_instructions(&self) -> impl Iterator<Item = Instruction<'_>> {
         let callable = self.functions.iter().filter(|own| !own.is_kernel);
@@ -139,18 +128,6 @@ impl PtxModule {
         order
     }
 
-    /// Whether some chain of calls from a function comes back to one that it has passed.
-    pub fn may_recurse(&self, number: usize) -> bool {
-        let mut level = HashSet::from([number]);
-        for _ in 0..self.reachable(number).len() {
-            level = level
-                .into_iter()
-                .flat_map(|own| self.callees(own))
-                .collect();
-        }
-        !level.is_empty()
-    }
-
     /// A function, then all that its calls can lead to.
     pub fn reachable(&self, number: usize) -> Vec<&Function> {
         let (mut reached, mut next) = (IndexSet::from([number]), 0);
@@ -158,22 +135,22 @@ impl PtxModule {
             reached.extend(self.callees(function));
             next += 1;
         }
-        reached
-            .into_iter()
-            .map(|number| &self.functions[number])
-            .collect()
+        reached.iter().map(|&own| &self.functions[own]).collect()
     }
 }
 
 /// The statements of a body, and the text after its closing brace.
-fn statements(mut rest: &str) -> Option<(Vec<Statement>, &str)> {
+fn statements<'a>(
+    mut rest: &'a str,
+    read_marker: MarkerReader,
+) -> Option<(Vec<Statement>, &'a str)> {
     let (mut body, mut depth) = (Vec::new(), 0);
     loop {
         rest = rest.trim_start();
         let name = rest.find(|c| !is_symbol(c)).map(|end| rest.split_at(end));
         if let Some(marker) = rest.strip_prefix(MARKER) {
             let (line, after) = marker.split_once('\n')?;
-            body.push(Statement::of_marker(line)?);
+            body.push(read_marker(line)?);
             rest = after;
         } else if rest.starts_with("//") {
             rest = rest.split_once('\n')?.1;
@@ -196,9 +173,8 @@ fn statements(mut rest: &str) -> Option<(Vec<Statement>, &str)> {
             if text.contains("//") || text.contains("/*") {
                 return None;
             }
-            body.push(Statement::Plain(
-                text.split_whitespace().collect::<Vec<_>>().join(" "),
-            ));
+            let words = Vec::from_iter(text.split_whitespace());
+            body.push(Statement::Plain(words.join(" ")));
             rest = after;
         }
     }
@@ -210,13 +186,20 @@ fn is_label_end(after: &str) -> bool {
     directive.is_some_and(|next| !next.starts_with(".call") && !next.starts_with(".branchtargets"))
 }
 
-fn is_symbol(c: char) -> bool {
+pub(crate) fn is_symbol(c: char) -> bool {
     c.is_ascii_alphanumeric() || matches!(c, '_' | '$' | '%')
 }
 
 pub(crate) fn symbols(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c| !is_symbol(c))
         .filter(|word| !word.is_empty())
+}
+
+/// How often each name occurs.
+pub(crate) fn counted<'a>(names: impl Iterator<Item = &'a str>) -> HashMap<&'a str, usize> {
+    let mut counts = HashMap::new();
+    names.for_each(|name| *counts.entry(name).or_default() += 1);
+    counts
 }
 
 /// The text with its first mention of a symbol replaced.
@@ -239,17 +222,14 @@ impl Function {
         self.instructions().filter(|own| !own.is_directive())
     }
 
-    /// Its body, with other statements in place of each instruction that has a `replacement`.
-    pub fn replaced(
-        &self,
-        replacement: impl Fn(Instruction) -> Option<Vec<Statement>>,
-    ) -> Vec<Statement> {
-        let replace = |old: &Statement| {
-            old.instruction()
-                .and_then(&replacement)
-                .unwrap_or_else(|| vec![old.clone()])
-        };
-        self.body.iter().flat_map(replace).collect()
+    /// Puts other statements in place of each statement that has a `replacement`.
+    pub fn replace(&mut self, mut replacement: impl FnMut(&Statement) -> Option<Vec<Statement>>) {
+        for old in std::mem::take(&mut self.body) {
+            match replacement(&old) {
+                Some(new) => self.body.extend(new),
+                None => self.body.push(old),
+            }
+        }
     }
 
     pub fn counts(&self) -> bool {
@@ -257,7 +237,7 @@ impl Function {
     }
 
     pub fn captures(&self) -> bool {
-        self.body.iter().any(|s| s.capture_key().is_some())
+        self.body.iter().any(|s| s.captured_slot().is_some())
     }
 }
 
@@ -383,31 +363,22 @@ pub(crate) fn guard_prefix(guard: Option<&str>) -> String {
 }
 
 impl Statement {
-    fn of_marker(line: &str) -> Option<Self> {
-        let register = |name: &str| name.chars().all(is_symbol).then(|| name.to_owned());
-        Some(match line.split_whitespace().collect::<Vec<_>>()[..] {
-            [key, hit] => Self::Marker {
-                key: key.parse().ok()?,
-                hit: register(hit)?,
-            },
-            ["capture", key, wide, hit] => Self::Capture {
-                key: key.parse().ok()?,
-                wide: wide.parse().ok()?,
-                hit: register(hit)?,
-            },
-            _ => return None,
-        })
-    }
-
-    pub fn capture_key(&self) -> Option<u64> {
+    pub fn captured_slot(&self) -> Option<usize> {
         match self {
-            Self::Capture { key, .. } => Some(*key),
+            Self::Capture { slot, .. } => Some(*slot),
             _ => None,
         }
     }
 
     pub fn counts(&self) -> bool {
         matches!(self, Self::Marker { .. } | Self::Returned(_))
+    }
+
+    /// Replaces an instruction's first mention of a symbol.
+    pub fn rename(&mut self, old: &str, new: &str) {
+        if let Self::Plain(text) = self {
+            *text = renamed(text, old, new);
+        }
     }
 
     /// What the statement adds to the depth of braces.
@@ -445,20 +416,17 @@ macro_rules! ptx {
 pub(crate) use ptx;
 
 pub(crate) fn snippet(text: String) -> Vec<Statement> {
-    statements(&(text + "\n}"))
-        .expect("the pass writes whole statements")
-        .0
+    let text = text + "\n}";
+    let (body, _) = statements(&text, &|_| None).expect("the pass writes whole statements");
+    body
 }
 
 impl fmt::Display for PtxModule {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (index, text) in self.between.iter().enumerate() {
-            f.write_str(text)?;
-            self.functions
-                .get(index)
-                .map_or(Ok(()), |function| function.fmt(f))?;
+        for (before, function) in self.between.iter().zip(&self.functions) {
+            write!(f, "{before}{function}")?;
         }
-        Ok(())
+        f.write_str(&self.between[self.functions.len()])
     }
 }
 
@@ -471,11 +439,7 @@ impl fmt::Display for Function {
                 Statement::Plain(text) => writeln!(f, "\t{text};")?,
                 Statement::Open => f.write_str("\t{\n")?,
                 Statement::Close => f.write_str("\t}\n")?,
-                Statement::Returned(callee) => writeln!(f, "\t{MARKER}{callee}")?,
-                Statement::Marker { key, hit } => writeln!(f, "\t{MARKER}{key} {hit}")?,
-                Statement::Capture { key, wide, hit } => {
-                    writeln!(f, "\t{MARKER}capture {key} {wide} {hit}")?;
-                }
+                marker => writeln!(f, "\t{MARKER}{marker:?}")?,
             }
         }
         f.write_char('}')

@@ -5,25 +5,14 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use branchstat_source::signature::Access;
-use branchstat_source::signature::Layout;
+use branchstat_source::signature::{Access, Layout};
 
 use crate::ir::flow::reached;
 use crate::ir::syntax::{Function, Instruction, symbols};
 use crate::witness::capture::is_value_register;
 
 /// The instructions that only read at their address.
-const READS: [&str; 9] = [
-    "ld",
-    "ldu",
-    "ldmatrix",
-    "prefetch",
-    "prefetchu",
-    "tex",
-    "tld4",
-    "txq",
-    "suld",
-];
+const READS: &str = "ld ldu ldmatrix prefetch prefetchu tex tld4 txq suld";
 
 /// A pointer from the host.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -38,34 +27,30 @@ type ValueName<'a> = (usize, usize, &'a str, usize);
 /// A [`ValueName`] without the word.
 type ParameterName<'a> = (usize, usize, &'a str);
 
-/// One way in which a value is made.
-enum Definition {
-    /// A pointer from the host, or the address of a variable.
+/// How a value is made from its inputs.
+#[derive(Clone, Copy)]
+enum Rule {
+    /// It is a pointer from the host, or the address of a variable.
     Pointer(Option<Root>),
-    /// One of these values.
-    Choice(Vec<usize>),
-    /// A sum, or an aligning. If any of these is a pointer, it points into the same buffer.
-    Sum(Vec<usize>),
-    /// The first less the second.
-    Difference(usize, usize),
-    /// Anything else that is computed from these values, or is loaded.
-    Other(Vec<usize>),
+    /// It is one of them.
+    Choice,
+    /// It is a sum, or an aligning. If any of them is a pointer, it points into the same buffer.
+    Sum,
+    /// It is the first less the second.
+    Difference,
+    /// It is computed from them in any other way, or is loaded.
+    Other,
 }
 
-impl Definition {
-    fn inputs(&self) -> Vec<usize> {
-        match self {
-            Self::Pointer(_) => Vec::new(),
-            Self::Choice(inputs) | Self::Sum(inputs) | Self::Other(inputs) => inputs.clone(),
-            &Self::Difference(a, b) => vec![a, b],
-        }
-    }
-}
-
+/// The values of a kernel and its callees, which are read one function after another.
 #[derive(Default)]
 struct Values<'a> {
+    functions: &'a [&'a Function],
+    /// The pointers from the host, by their parameter or variable and their word in it.
+    roots: HashMap<(&'a str, usize), Root>,
     numbers: HashMap<ValueName<'a>, usize>,
-    definitions: Vec<(usize, Definition)>,
+    /// Each way in which a value is made: the value, the rule and the inputs.
+    definitions: Vec<(usize, Rule, Vec<usize>)>,
     /// The addresses of writes, and the values that are put in memory.
     written: Vec<usize>,
     stored: Vec<usize>,
@@ -73,6 +58,13 @@ struct Values<'a> {
     links: Vec<(ParameterName<'a>, ParameterName<'a>)>,
     /// The parameters of functions whose addresses are taken.
     exposed: HashSet<ParameterName<'a>>,
+
+    /// The function that is being read.
+    function: usize,
+    /// Every name that it writes to. Those of inline PTX need not start with `%`.
+    registers: HashSet<&'a str>,
+    /// The number of its next call. Every call names its arguments alike.
+    call: usize,
 }
 
 /// What a kernel may write and store. `functions` are the kernel, then all that it may call, and
@@ -95,22 +87,18 @@ pub(crate) fn of(
             roots.insert((symbol, offset / 8), Root::Constant { variable, offset });
         }
     }
-    let mut values = Values::default();
-    for function in 0..functions.len() {
-        let mut reader = DefinitionReader {
-            values: &mut values,
-            functions,
-            roots: &roots,
-            registers: functions[function]
-                .instructions()
-                .flat_map(Instruction::targets)
-                .collect(),
-            function,
-            call: 1,
-        };
-        functions[function]
+    let mut values = Values {
+        functions,
+        roots,
+        ..Values::default()
+    };
+    for (number, function) in functions.iter().enumerate() {
+        values.registers = function
             .instructions()
-            .for_each(|i| reader.add(i));
+            .flat_map(Instruction::targets)
+            .collect();
+        (values.function, values.call) = (number, 1);
+        function.code().for_each(|own| values.add(own));
     }
     values.access()
 }
@@ -121,20 +109,14 @@ fn parameter_names(function: &Function) -> impl Iterator<Item = &str> {
     declarations.filter_map(|own| symbols(own.split([',', ')', '[']).next()?).last())
 }
 
-struct DefinitionReader<'a, 'r> {
-    values: &'r mut Values<'a>,
-    functions: &'r [&'a Function],
-    roots: &'r HashMap<(&'a str, usize), Root>,
-    function: usize,
-    /// Every name that the function writes to. Those of inline PTX need not start with `%`.
-    registers: HashSet<&'a str>,
-    /// The number of the next call. Every call names its arguments alike.
-    call: usize,
-}
+impl<'a> Values<'a> {
+    fn number(&mut self, name: ValueName<'a>) -> usize {
+        let next = self.numbers.len();
+        *self.numbers.entry(name).or_insert(next)
+    }
 
-impl<'a> DefinitionReader<'a, '_> {
     fn register(&mut self, name: &'a str) -> usize {
-        self.values.number((self.function, 0, name, 0))
+        self.number((self.function, 0, name, 0))
     }
 
     fn is_variable(&self, name: &str) -> bool {
@@ -142,12 +124,16 @@ impl<'a> DefinitionReader<'a, '_> {
             && !self.registers.contains(name)
     }
 
-    fn define(&mut self, value: usize, definition: Definition) {
-        self.values.definitions.push((value, definition));
+    /// The value of a word of a parameter or a variable, if the host has put a pointer there.
+    fn root(&mut self, name: &'a str, word: usize) -> Option<usize> {
+        let rule = Rule::Pointer(Some(*self.roots.get(&(name, word))?));
+        let pointer = self.number((0, 0, name, word));
+        self.definitions.push((pointer, rule, Vec::new()));
+        Some(pointer)
     }
 
     fn add(&mut self, instruction: Instruction<'a>) {
-        if instruction.is_directive() || instruction.targets().any(is_value_register) {
+        if instruction.targets().any(is_value_register) {
             return;
         }
         if let Some(callee) = instruction.callee() {
@@ -163,40 +149,32 @@ impl<'a> DefinitionReader<'a, '_> {
         let names = Vec::from_iter(instruction.inputs());
         let inputs = Vec::from_iter(names.iter().map(|name| self.register(name)));
         // Through the address of a parameter, the pointers in it are loaded like any others.
-        let exposed = self
-            .roots
-            .iter()
-            .filter(|((name, _), _)| names.contains(name));
-        for (&(name, word), &root) in exposed {
-            let pointer = self.values.number((0, 0, name, word));
-            self.define(pointer, Definition::Pointer(Some(root)));
-            self.values.stored.push(pointer);
+        let exposed = self.roots.keys().filter(|(name, _)| names.contains(name));
+        for (name, word) in Vec::from_iter(exposed.copied()) {
+            let pointer = self.root(name, word);
+            self.stored.extend(pointer);
         }
         let variable = names.first().copied().filter(|name| self.is_variable(name));
-        self.values
-            .exposed
+        self.exposed
             .extend(variable.map(|name| (self.function, 0, name)));
-        let is_on_chip = ["cvta.shared", "cvta.local"]
-            .iter()
-            .any(|own| instruction.opcode.starts_with(own));
-        let aligns = instruction
-            .operand(2)
-            .is_some_and(|mask| mask.starts_with('-'));
+        let opcode = instruction.opcode;
+        let is_on_chip = opcode.starts_with("cvta.shared") || opcode.starts_with("cvta.local");
+        let mask = instruction.operand(2).unwrap_or_default();
+        let (rule, inputs) = match (instruction.name(), &inputs[..]) {
+            ("mov" | "cvta", [_]) if variable.is_some() || is_on_chip => {
+                (Rule::Pointer(None), vec![])
+            }
+            ("mov" | "cvta", [_]) => (Rule::Choice, inputs),
+            ("selp", &[a, b, _]) => (Rule::Choice, vec![a, b]),
+            ("add" | "or", _) => (Rule::Sum, inputs),
+            ("and", &[address, _]) if mask.starts_with('-') => (Rule::Sum, vec![address]),
+            ("mad", &[_, _, base]) => (Rule::Sum, vec![base]),
+            ("sub", [_, _]) => (Rule::Difference, inputs),
+            _ => (Rule::Other, inputs),
+        };
         for target in instruction.targets() {
-            let definition = match (instruction.name(), &inputs[..]) {
-                ("mov" | "cvta", [_]) if variable.is_some() || is_on_chip => {
-                    Definition::Pointer(None)
-                }
-                ("mov" | "cvta", &[from]) => Definition::Choice(vec![from]),
-                ("selp", &[a, b, _]) => Definition::Choice(vec![a, b]),
-                ("add" | "or", _) => Definition::Sum(inputs.clone()),
-                ("and", &[address, _]) if aligns => Definition::Sum(vec![address]),
-                ("mad", &[_, _, base]) => Definition::Sum(vec![base]),
-                ("sub", &[a, b]) => Definition::Difference(a, b),
-                _ => Definition::Other(inputs.clone()),
-            };
             let target = self.register(target);
-            self.define(target, definition);
+            self.definitions.push((target, rule, inputs.clone()));
         }
     }
 
@@ -207,50 +185,50 @@ impl<'a> DefinitionReader<'a, '_> {
         let modifiers = || instruction.opcode.split(['.', ':']);
         let spaces = ["param", "const", "shared", "local", "global"];
         let space = modifiers().find(|modifier| spaces.contains(modifier));
-        let bits = modifiers()
-            .next_back()
-            .and_then(|kind| kind.get(1..)?.parse().ok());
-        let bytes = bits.unwrap_or(0_usize) / 8;
+        let kind = modifiers().next_back().and_then(|kind| kind.get(1..));
+        let bytes = kind.and_then(|bits| bits.parse().ok()).unwrap_or(0_usize) / 8;
         let word = |element: usize| (offset.unwrap_or(0) + element * bytes) / 8;
-        let whole_or_part = |from| match bytes {
-            8 => Definition::Choice(vec![from]),
-            _ => Definition::Other(vec![from]),
+        let whole_or_part = if bytes == 8 {
+            Rule::Choice
+        } else {
+            Rule::Other
         };
+        let is_parameter = space == Some("param") && !base.starts_with('%');
 
         for (element, target) in instruction.targets().enumerate() {
-            let root = self.roots.get(&(base, word(element)));
-            let definition = match (space, root) {
-                (Some("param" | "const"), Some(&root)) => {
-                    let pointer = self.values.number((0, 0, base, word(element)));
-                    self.define(pointer, Definition::Pointer(Some(root)));
-                    whole_or_part(pointer)
-                }
+            let mut from = None;
+            if matches!(space, Some("param" | "const")) {
+                from = self.root(base, word(element));
+            }
+            if is_parameter && from.is_none() {
                 // A result is read after its call.
-                (Some("param"), None) if !base.starts_with('%') => {
-                    whole_or_part(self.parameter(base, word(element), 1))
-                }
-                _ => Definition::Other(Vec::new()),
-            };
-            let target = self.register(target);
-            self.define(target, definition);
+                from = Some(self.parameter(base, word(element), 1));
+            }
+            let (target, rule) = (
+                self.register(target),
+                from.map_or(Rule::Other, |_| whole_or_part),
+            );
+            self.definitions.push((target, rule, Vec::from_iter(from)));
         }
-        if instruction.is_any(&READS) || modifiers().any(|own| own == "load") {
+        let is_read = READS.split(' ').any(|name| instruction.is(name));
+        if is_read || modifiers().any(|own| own == "load") {
             return;
         }
         // A second address is only read from.
         let data = symbols(data.split('[').next().unwrap_or_default());
         for (element, name) in data.enumerate() {
             let value = self.register(name);
-            if space == Some("param") && !base.starts_with('%') {
+            if is_parameter {
                 let parameter = self.parameter(base, word(element), 0);
-                self.define(parameter, whole_or_part(value));
+                self.definitions
+                    .push((parameter, whole_or_part, vec![value]));
             } else {
-                self.values.stored.push(value);
+                self.stored.push(value);
             }
         }
         if matches!(space, None | Some("global")) && !self.is_variable(base) {
             let address = self.register(base);
-            self.values.written.push(address);
+            self.written.push(address);
         }
     }
 
@@ -259,7 +237,7 @@ impl<'a> DefinitionReader<'a, '_> {
     fn parameter(&mut self, name: &'a str, word: usize, calls_back: usize) -> usize {
         let is_own = parameter_names(self.functions[self.function]).any(|own| own == name);
         let call = if is_own { 0 } else { self.call - calls_back };
-        self.values.number((self.function, call, name, word))
+        self.number((self.function, call, name, word))
     }
 
     fn add_call(&mut self, callee: &str, call: Instruction<'a>) {
@@ -272,39 +250,31 @@ impl<'a> DefinitionReader<'a, '_> {
             for (position, (formal, actual)) in formal {
                 let (theirs, ours) = ((number, 0, formal), (self.function, self.call, *actual));
                 let is_result = position == 0 && call.operands.starts_with('(');
-                self.values.links.push(if is_result {
+                let link = if is_result {
                     (theirs, ours)
                 } else {
                     (ours, theirs)
-                });
+                };
+                self.links.push(link);
             }
         }
         self.call += 1;
-    }
-}
-
-impl<'a> Values<'a> {
-    fn number(&mut self, name: ValueName<'a>) -> usize {
-        let next = self.numbers.len();
-        *self.numbers.entry(name).or_insert(next)
     }
 
     /// Passes each word that is set in an argument or a result to the other side of its call.
     fn link_calls(&mut self) {
         let mut words = HashMap::<_, Vec<_>>::new();
         for (&(function, call, name, word), &value) in &self.numbers {
-            words
-                .entry((function, call, name))
-                .or_default()
-                .push((word, value));
+            let of_parameter = words.entry((function, call, name)).or_default();
+            of_parameter.push((word, value));
         }
         for (from, to) in std::mem::take(&mut self.links) {
             for &(word, value) in words.get(&from).into_iter().flatten() {
                 let target = self.number((to.0, to.1, to.2, word));
-                self.definitions
-                    .push((target, Definition::Choice(vec![value])));
-                self.stored
-                    .extend(self.exposed.contains(&to).then_some(value));
+                self.definitions.push((target, Rule::Choice, vec![value]));
+                if self.exposed.contains(&to) {
+                    self.stored.push(value);
+                }
             }
         }
     }
@@ -312,36 +282,29 @@ impl<'a> Values<'a> {
     /// For each value, whether it surely points into what the host gave, or into a variable.
     fn traced(&self) -> Vec<bool> {
         let mut is_traced = vec![false; self.numbers.len()];
+        // For each value, the definitions that use it and the values that those make.
         let mut users = vec![Vec::new(); self.numbers.len()];
-        for (number, (value, definition)) in self.definitions.iter().enumerate() {
+        let (mut made, mut pointers) = (users.clone(), Vec::new());
+        for (number, (value, rule, inputs)) in self.definitions.iter().enumerate() {
             is_traced[*value] = true;
-            definition
-                .inputs()
-                .into_iter()
-                .for_each(|input| users[input].push(number));
+            pointers.extend(matches!(rule, Rule::Pointer(_)).then_some(*value));
+            for &input in inputs {
+                users[input].push(number);
+                made[input].push(*value);
+            }
         }
-        // The distance between two pointers is no pointer.
-
-        let made =
-            |numbers: &Vec<usize>| numbers.iter().map(|&own| self.definitions[own].0).collect();
-        let pointers = self
-            .definitions
-            .iter()
-            .filter(|(_, own)| matches!(own, Definition::Pointer(_)));
-        let may_point = reached(
-            pointers.map(|&(value, _)| value).collect(),
-            &Vec::from_iter(users.iter().map(made)),
-        );
+        let may_point = reached(pointers, &made);
 
         let mut pending = Vec::from_iter(0..self.definitions.len());
         while let Some(number) = pending.pop() {
-            let (value, definition) = &self.definitions[number];
-            let holds = match definition {
-                Definition::Pointer(_) => true,
-                Definition::Choice(inputs) => inputs.iter().all(|&own| is_traced[own]),
-                Definition::Sum(inputs) => inputs.iter().any(|&own| is_traced[own]),
-                &Definition::Difference(a, b) => is_traced[a] && !may_point[b],
-                Definition::Other(_) => false,
+            let (value, rule, inputs) = &self.definitions[number];
+            let holds = match rule {
+                Rule::Pointer(_) => true,
+                Rule::Choice => inputs.iter().all(|&own| is_traced[own]),
+                Rule::Sum => inputs.iter().any(|&own| is_traced[own]),
+                // The distance between two pointers is no pointer.
+                Rule::Difference => is_traced[inputs[0]] && !may_point[inputs[1]],
+                Rule::Other => false,
             };
             if !holds && std::mem::take(&mut is_traced[*value]) {
                 pending.extend(&users[*value]);
@@ -350,29 +313,25 @@ impl<'a> Values<'a> {
         is_traced
     }
 
+    /// The pointers from the host that any of these values may be made from.
+    fn roots_of(&self, values: &[usize]) -> BTreeSet<Root> {
+        let mut sources = vec![Vec::new(); self.numbers.len()];
+        for (value, _, inputs) in &self.definitions {
+            sources[*value].extend(inputs);
+        }
+        let is_source = reached(values.to_vec(), &sources);
+        let roots = self.definitions.iter().filter_map(|own| match *own {
+            (value, Rule::Pointer(root), _) if is_source[value] => root,
+            _ => None,
+        });
+        roots.collect()
+    }
+
     fn access(mut self) -> Access {
         self.link_calls();
-        let is_traced = self.traced();
-        let mut inputs = vec![Vec::new(); self.numbers.len()];
-        for (value, definition) in &self.definitions {
-            inputs[*value].extend(definition.inputs());
-        }
-        let roots_of = |values: &[usize]| {
-            let is_source = reached(values.to_vec(), &inputs);
-            let sources = self
-                .definitions
-                .iter()
-                .filter(|(value, _)| is_source[*value]);
-            BTreeSet::from_iter(sources.filter_map(|(_, definition)| match definition {
-                Definition::Pointer(root) => *root,
-                _ => None,
-            }))
-        };
-        let mut access = Access {
-            writes_through_stored: self.written.iter().any(|&address| !is_traced[address]),
-            ..Access::default()
-        };
-        for root in roots_of(&self.written) {
+        let (is_traced, mut access) = (self.traced(), Access::default());
+        access.writes_through_stored = self.written.iter().any(|&address| !is_traced[address]);
+        for root in self.roots_of(&self.written) {
             match root {
                 Root::Argument(word) => access.written.push(word),
                 Root::Constant { variable, offset } => {
@@ -380,7 +339,7 @@ impl<'a> Values<'a> {
                 }
             }
         }
-        for root in roots_of(&self.stored) {
+        for root in self.roots_of(&self.stored) {
             if let Root::Argument(word) = root {
                 access.stored.push(word);
             }

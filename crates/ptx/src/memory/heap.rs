@@ -2,7 +2,7 @@
 
 use crate::Declined;
 use crate::abi::HEAP_VARIABLE;
-use crate::ir::syntax::{Function, Instruction, PtxModule, Statement, renamed, symbols};
+use crate::ir::syntax::{Function, Instruction, PtxModule, symbols};
 
 /// Each function of the driver that `malloc`, `new` and `free` become, with ours.
 const REPLACEMENTS: [(&str, &str); 3] = [
@@ -11,9 +11,8 @@ const REPLACEMENTS: [(&str, &str); 3] = [
     ("free", "branchstat_free"),
 ];
 
-fn replacement(name: &str) -> Option<&'static str> {
-    let found = REPLACEMENTS.iter().find(|(theirs, _)| *theirs == name);
-    found.map(|(_, ours)| *ours)
+fn replacement(name: &str) -> Option<(&'static str, &'static str)> {
+    REPLACEMENTS.into_iter().find(|&(theirs, _)| theirs == name)
 }
 
 /// Whether a module calls CUDA's `malloc` or `free`, as `new` and `delete` do.
@@ -25,18 +24,16 @@ pub fn uses_heap(ptx: &str) -> bool {
 /// `allocator` is the PTX of `branchstat/heap.cuh`.
 pub(crate) fn replace_allocator(module: &mut PtxModule, allocator: &str) -> Result<(), Declined> {
     for statement in module.functions.iter_mut().flat_map(|own| &mut own.body) {
-        let theirs = statement.instruction().and_then(Instruction::callee);
-        if let (Statement::Plain(call), Some(theirs)) = (&*statement, theirs)
-            && let Some(ours) = replacement(theirs)
-        {
-            *statement = Statement::Plain(renamed(call, theirs, ours));
+        let callee = statement.instruction().and_then(Instruction::callee);
+        if let Some((theirs, ours)) = callee.and_then(replacement) {
+            statement.rename(theirs, ours);
         }
     }
     module.declare(&format!(".visible .const .align 8 .b8 {HEAP_VARIABLE}[16]"));
-    let functions = PtxModule::parse(allocator)?.functions.into_iter();
-    functions
-        .filter(|own| !own.is_kernel)
-        .for_each(|own| module.add(own));
+    let allocator = PtxModule::parse(allocator, &|_| None).ok_or(Declined::UnreadablePtx)?;
+    for function in allocator.functions.into_iter().filter(|own| !own.is_kernel) {
+        module.add(function);
+    }
     Ok(())
 }
 

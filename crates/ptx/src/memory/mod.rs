@@ -5,21 +5,22 @@ pub(crate) mod heap;
 
 use branchstat_source::signature::Layout;
 
+use crate::Needs;
 use crate::ir::syntax::PtxModule;
-use crate::{KernelSpec, Needs};
 
 /// The needs of the kernel that is function `number` of the module.
 pub(crate) fn needs(
     module: &PtxModule,
     number: usize,
-    kernel: &KernelSpec,
+    parameters: &[Layout],
     variables: &[(&str, &Layout)],
 ) -> Needs {
     let reached = module.reachable(number);
     let mut instructions = reached.iter().flat_map(|own| own.instructions());
+    let is_recursive = !module.callees_first().contains(&number);
     Needs {
-        access: access::of(&reached, kernel.parameters, variables),
+        access: access::of(&reached, parameters, variables),
         uses_heap: reached.iter().any(|own| heap::is_allocator(own)),
-        may_recurse: module.may_recurse(number) || instructions.any(|own| own.is("alloca")),
+        may_recurse: is_recursive || instructions.any(|own| own.is("alloca")),
     }
 }

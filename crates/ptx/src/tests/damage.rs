@@ -14,9 +14,6 @@ fn the_pass_survives_damaged_ptx() {
         let (whole, mut lowered) = (stored(name), 0);
         for _ in 0..MUTATIONS {
             let text = damaged(&whole, &mut random);
-            crate::globals(&text)
-                .iter()
-                .for_each(|global| drop(global.words()));
             lowered += usize::from(try_lower(&text).is_ok());
         }
         // Damage that is refused at once would try little of the pass.

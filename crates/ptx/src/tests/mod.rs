@@ -16,7 +16,14 @@ const KERNEL: KernelSpec = KernelSpec {
 };
 
 fn try_lower(ptx: &str) -> Result<Lowered, Declined> {
-    lower(ptx, &PassOptions::new(&[KERNEL], 90))
+    let options = PassOptions {
+        kernels: &[KERNEL],
+        architecture: 90,
+        variables: &[],
+        allocator: None,
+        may_fuse: true,
+    };
+    lower(ptx, &options)
 }
 
 fn lowered(ptx: &str) -> (String, Counting) {
@@ -65,8 +72,8 @@ fn a_witness_is_captured_in_a_retraced_copy() {
     assert_eq!((counting.flushed, counting.counters()), (1, 2));
     assert_eq!(counting.witness_words, 8 * (abi::RECORD_HEADER_WORDS + 1));
     let at = |text| ptx.find(text).unwrap();
-    assert!(at("%saved_0") < at("red.global"));
-    assert!(at("red.global") < at("call branchstat_append_8_f32"));
+    assert!(at("%saved_0") < at("st.global.f32"));
+    assert!(at("st.global.f32") < at("call branchstat_append_8_f32"));
 }
 
 #[test]
@@ -86,7 +93,7 @@ fn only_the_recursive_function_has_the_portable_probe() {
             .symbol
             .contains(&u32::from_le_bytes(*b"leaf").to_string())
     };
-    let leaf = probes(&input).iter().position(is_leaf).unwrap();
+    let leaf = Globals::of(&input).probes.iter().position(is_leaf).unwrap();
     assert_eq!(counting.declines.portable, [(leaf, Declined::Recursion)]);
     assert_eq!(counting.declines.batching, Some(Declined::PortableProbe));
     assert_eq!((counting.flushed, counting.counters()), (1, 3));

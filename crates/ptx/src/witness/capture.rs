@@ -7,13 +7,12 @@ use branchstat_base::number::Number;
 use branchstat_source::WitnessSlot;
 use indexmap::IndexMap;
 
-use crate::Declined;
 use crate::abi::{
     CAPTURE_COUNTS, MAX_VALUES, RECORD_HEADER_WORDS, WITNESS_BUFFER, WITNESS_BUFFER_WORDS,
 };
 use crate::count::flush::SLOT;
 use crate::ir::probes::ProbeTable;
-use crate::ir::syntax::{Function, Statement, ptx};
+use crate::ir::syntax::{Function, PtxModule, Statement, ptx};
 
 /// Declares the value registers, to which `Listed` in `branchstat/witness.cuh` moves a probe's
 /// values, and the registers in which a capture works.
@@ -28,14 +27,6 @@ pub(crate) fn is_value_register(name: &str) -> bool {
     name.starts_with("%narrow_value") || name.starts_with("%wide_value")
 }
 
-/// The registers that hold a witness's values. `wide` has a bit set for each value of 64 bits.
-fn value_registers(slot: WitnessSlot, wide: u32) -> impl Iterator<Item = String> {
-    (0..slot.values()).map(move |value| match wide >> value & 1 {
-        0 => format!("%narrow_value{value}"),
-        _ => format!("%wide_value{value}"),
-    })
-}
-
 pub(crate) fn reads_capture_counts(function: &Function) -> bool {
     let mut instructions = function.instructions();
     function.captures()
@@ -43,43 +34,41 @@ pub(crate) fn reads_capture_counts(function: &Function) -> bool {
 }
 
 /// The functions that append records to the witness buffer: one for each list of types.
-#[derive(Default)]
-pub(crate) struct Appenders {
+pub(crate) struct Appenders<'a> {
+    probes: &'a ProbeTable<'a>,
     functions: IndexMap<String, Function>,
     /// The calls written so far, which number their labels.
     calls: usize,
 }
 
-impl Appenders {
-    /// Replaces each marker of a capture by its code.
-    pub fn lower(&mut self, function: &mut Function, probes: &ProbeTable) -> Result<(), Declined> {
-        for statement in std::mem::take(&mut function.body) {
-            match statement {
-                Statement::Capture { key, wide, hit } => {
-                    function.body.extend(self.capture(key, wide, &hit, probes)?);
-                }
-                other => function.body.push(other),
-            }
+impl<'a> Appenders<'a> {
+    pub fn new(probes: &'a ProbeTable) -> Self {
+        Self {
+            probes,
+            functions: IndexMap::new(),
+            calls: 0,
         }
-        Ok(())
+    }
+
+    /// Replaces each marker of a capture by its code.
+    pub fn lower(&mut self, function: &mut Function) {
+        function.replace(|statement| match statement {
+            Statement::Capture { slot, wide, hit } => Some(self.capture(*slot, *wide, hit)),
+            _ => None,
+        });
     }
 
     /// The code of one capture, which does what `capture` in `branchstat/witness.cuh` does.
-    pub fn capture(
-        &mut self,
-        key: u64,
-        wide: u32,
-        hit: &str,
-        probes: &ProbeTable,
-    ) -> Result<Vec<Statement>, Declined> {
-        let (symbol, slot) = probes.witness_slot(key)?;
-        let values = String::from_iter(value_registers(slot, wide).map(|own| format!(", {own}")));
-        let (append, end) = (
-            self.name_for(slot, wide),
-            format!("$captured{}", self.calls),
-        );
+    pub fn capture(&mut self, slot: usize, wide: u32, hit: &str) -> Vec<Statement> {
+        let (symbol, slot) = self.probes.witness_slot(slot);
+        let values = String::from_iter((0..slot.values()).map(|value| match wide >> value & 1 {
+            0 => format!(", %narrow_value{value}"),
+            _ => format!(", %wide_value{value}"),
+        }));
+        let append = self.name_for(slot, wide);
+        let end = format!("$captured{}", self.calls);
         self.calls += 1;
-        Ok(ptx!("setp.eq.u32 %capture_if, {hit}, 0; @%capture_if bra {end};
+        ptx!("setp.eq.u32 %capture_if, {hit}, 0; @%capture_if bra {end};
              ld.global.u64 %capture_all, [{CAPTURE_COUNTS}]; ld.global.u32 %capture_own, [{symbol}];
              mul.wide.u32 %capture_count, %capture_own, 8; add.u64 %capture_count, %capture_count, %capture_all;
              ld.global.ca.u32 %capture_taken, [%capture_count];
@@ -87,11 +76,11 @@ impl Appenders {
              mov.u32 %capture_layer, %ctaid.z;
              call {append}, (%capture_all, %capture_own, %capture_layer{values}); {end}:",
             slot.limit
-        ))
+        )
     }
 
-    pub fn into_functions(self) -> impl Iterator<Item = Function> {
-        self.functions.into_values()
+    pub fn add_to(self, module: &mut PtxModule) {
+        self.functions.into_values().for_each(|own| module.add(own));
     }
 
     /// The name of a function that does what `append` in `branchstat/witness.cuh` does, for these types.
@@ -142,18 +131,16 @@ impl Appenders {
 /// Has a kernel find its capture counts in its slot, from the word `first` on, and makes the number
 /// of each witness slot a constant.
 pub(crate) fn read_counts_from_slot(kernel: &mut Function, first: usize, probes: &ProbeTable) {
-    kernel.body = kernel.replaced(|load| {
+    kernel.replace(|statement| {
+        let load = statement.instruction()?;
         let is_plain_load = load.is("ld") && load.guard.is_none();
-        let symbol = load
-            .address()
-            .filter(|own| is_plain_load && own.contains("branchstat"))?;
-        let target = load.operand(0)?;
-        Some(match symbol {
-            CAPTURE_COUNTS => ptx!("ld.param.u64 {target}, [{SLOT}];"),
-            _ => ptx!(
-                "mov.u32 {target}, {};",
-                first + probes.witness_slot_number(symbol)?
-            ),
-        })
+        let (symbol, target) = (load.address().filter(|_| is_plain_load)?, load.operand(0)?);
+        if symbol == CAPTURE_COUNTS {
+            return Some(ptx!("ld.param.u64 {target}, [{SLOT}];"));
+        }
+        let number = symbol
+            .contains("branchstat")
+            .then(|| probes.witness_slot_number(symbol))??;
+        Some(ptx!("mov.u32 {target}, {};", first + number))
     });
 }

@@ -4,106 +4,68 @@
 //! slot. A slot has as many reservations as witnesses, and each yields at least one. So no witness
 //! is lost, and in a flood of hits only a few threads retrace.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use crate::Declined;
 use crate::abi::CAPTURE_COUNTS;
-use crate::count::flush::{Fields, STRIPE_MASK};
+use crate::count::flush::STRIPE_MASK;
 use crate::count::plan::CounterPlan;
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::probes::ProbeTable;
-use crate::ir::syntax::{PtxModule, Statement, ptx};
-
-/// For each probe, how many more markers count its hits than capture its values.
-///
-/// Probes of one name on one line share an id. If only some list values, the hits of the others
-/// would use up the reservations and capture nothing.
-pub(crate) struct UncapturedMarkers(HashMap<usize, isize>);
-
-impl UncapturedMarkers {
-    pub fn of(module: &PtxModule, probes: &ProbeTable) -> Self {
-        let change = |statement: &Statement| match *statement {
-            Statement::Marker { key, .. } => Some((probes.position(key).ok()?, 1)),
-            Statement::Capture { key, .. } => Some((probes.captured_probe(key)?, -1)),
-            _ => None,
-        };
-        let mut surplus = HashMap::new();
-        let statements = module.functions.iter().flat_map(|function| &function.body);
-        for (probe, change) in statements.filter_map(change) {
-            *surplus.entry(probe).or_default() += change;
-        }
-        Self(surplus)
-    }
-}
+use crate::ir::syntax::{Statement, ptx};
 
 pub(crate) struct Gate {
-    /// Each counter of hits, with the symbol of its witness slot.
-    counters: Vec<(usize, String)>,
+    /// The word and the mask of each counter of hits, with the symbol of its witness slot.
+    counters: Vec<((usize, u32), String)>,
     limit: usize,
 }
 
 impl Gate {
-    /// The gate for the witness slots that have these keys.
-    pub fn of(
-        keys: &BTreeSet<u64>,
-        plan: &CounterPlan,
-        probes: &ProbeTable,
-        uncaptured: &UncapturedMarkers,
-    ) -> Result<Self, Declined> {
+    /// The gate for these witness slots.
+    pub fn of(slots: &BTreeSet<usize>, plan: &CounterPlan, probes: &ProbeTable) -> Option<Self> {
         let (mut counters, mut limit) = (Vec::new(), 0);
-        for &key in keys {
-            let (symbol, slot) = probes.witness_slot(key)?;
-            let probe = probes.captured_probe(key).ok_or(Declined::UnreadablePtx)?;
-            if uncaptured.0.get(&probe) != Some(&0) {
-                return Err(Declined::SharedLine);
-            }
+        for &position in slots {
+            let (symbol, slot) = probes.witness_slot(position);
+            let probe = probes.probe_of(position)?;
             for term in plan.terms.iter().filter(|term| term.word == 2 * probe) {
-                counters.push((
-                    term.counter.ok_or(Declined::UnreadablePtx)?,
-                    symbol.to_owned(),
-                ));
+                counters.push((plan.fields.mask(term.counter?), symbol.to_owned()));
             }
             limit = limit.max(slot.limit);
         }
         counters.sort();
-        Ok(Self { counters, limit })
+        Some(Self { counters, limit })
     }
 
     /// Joins a `text` for each word of counters that holds such hits, given the mask of their bits.
-    fn for_each_word(&self, fields: &Fields, text: impl Fn(usize, u32) -> String) -> String {
+    fn for_each_word(&self, text: impl Fn(usize, u32) -> String) -> String {
         let mut masks = BTreeMap::new();
-        for &(counter, _) in &self.counters {
-            let (word, mask) = fields.mask(counter);
+        for &((word, mask), _) in &self.counters {
             *masks.entry(word).or_default() |= mask;
         }
-        masks
-            .into_iter()
-            .map(|(word, mask)| text(word, mask))
-            .collect()
+        String::from_iter(masks.into_iter().map(|(word, mask)| text(word, mask)))
     }
 
-    pub fn declare(&self, fields: &Fields) -> Vec<Statement> {
+    pub fn declare(&self) -> Vec<Statement> {
         let hits = |word, _| format!(".reg .b32 %hits{word}; mov.b32 %hits{word}, 0;");
         ptx!(
             ".reg .pred %is_wanted, %always; {}",
-            self.for_each_word(fields, hits)
+            self.for_each_word(hits)
         )
     }
 
     /// Notes which probes have hit, before the counters are cleared.
-    pub fn remember(&self, fields: &Fields) -> Vec<Statement> {
+    pub fn remember(&self) -> Vec<Statement> {
         let note = |word, _| format!("or.b32 %hits{word}, %hits{word}, %packed{word};");
-        ptx!("{}", self.for_each_word(fields, note))
+        ptx!("{}", self.for_each_word(note))
     }
 
-    /// Adds tests that lead to the block `then` or else end the thread, and gives the first. Each
+    /// Adds tests that lead to `copy` or else end the thread, and gives the first. Each
     /// costs more than the last, and is reached less often. After them `%always` is true, but `ptxas` cannot tell.
-    pub fn add_to(&self, flow: &mut Flow, fields: &Fields, then: usize) -> usize {
+    pub fn add_to(&self, flow: &mut Flow, copy: Flow) -> usize {
         let gather =
             |word, mask| format!("and.b32 %bits, %hits{word}, {mask}; or.b32 %any, %any, %bits;");
         let has_hit = ptx!(
             "{{ .reg .b32 %bits, %any; mov.b32 %any, 0; {} setp.ne.u32 %is_wanted, %any, 0; }}",
-            self.for_each_word(fields, gather)
+            self.for_each_word(gather)
         );
         let always = ptx!(
             "{{ .reg .b32 %mask; ld.param.u32 %mask, [{STRIPE_MASK}]; setp.ge.s32 %always, %mask, 0; }}"
@@ -114,11 +76,11 @@ impl Gate {
             self.limit
         );
         let tests = [
-            [self.remember(fields), has_hit].concat(),
-            [always, self.has_reservations_left(fields, "")].concat(),
-            self.has_reservations_left(fields, &reserve),
+            [self.remember(), has_hit].concat(),
+            [always, self.has_reservations_left("")].concat(),
+            self.has_reservations_left(&reserve),
         ];
-        tests.into_iter().rfold(then, |next, test| {
+        tests.into_iter().rfold(flow.append(copy), |next, test| {
             let block = flow.add(test, Some(next));
             let unwanted = Edge::when("!%is_wanted", None);
             flow.blocks[block].edges.insert(0, unwanted);
@@ -127,13 +89,12 @@ impl Gate {
     }
 
     /// Reads the `%reservations` of each probe that hit, and then does `reserve`.
-    fn has_reservations_left(&self, fields: &Fields, reserve: &str) -> Vec<Statement> {
+    fn has_reservations_left(&self, reserve: &str) -> Vec<Statement> {
         // `selp` stops `ptxas` from holding one test's predicates for the next, and from
         // fetching the address again for each probe.
         let disguise = |word, _| format!("selp.b32 %hits{word}, %hits{word}, 0, %always;");
-        let mut text = self.for_each_word(fields, disguise);
-        for (counter, symbol) in &self.counters {
-            let (word, mask) = fields.mask(*counter);
+        let mut text = self.for_each_word(disguise);
+        for ((word, mask), symbol) in &self.counters {
             text += &format!(
                 "ld.global.u32 %bits, [{symbol}]; mad.wide.u32 %own, %bits, 8, %capture_counts;
                  and.b32 %bits, %hits{word}, {mask}; setp.ne.u32 %if, %bits, 0;

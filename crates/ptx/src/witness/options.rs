@@ -4,7 +4,6 @@
 //! run did. Only the probes' variables differ, and they tell this step what is wanted.
 
 use super::capture::{Appenders, declare_registers, is_value_register};
-use crate::Declined;
 use crate::ir::probes::ProbeTable;
 use crate::ir::syntax::{Function, Statement, ptx};
 
@@ -13,36 +12,34 @@ const WARP_REGISTERS: &str =
 
 /// Adds divergence counts and captures to a function. Only the captures of a `COUNT_IF` stay
 /// markers, since they may be retraced.
-pub(crate) fn apply(
-    function: &mut Function,
-    probes: &ProbeTable,
-    appenders: &mut Appenders,
-) -> Result<(), Declined> {
-    if !function.counts() && !function.captures() {
-        return Ok(());
+pub(crate) fn apply(function: &mut Function, probes: &ProbeTable, appenders: &mut Appenders) {
+    if !function.counts() && !function.body.iter().any(is_capture) {
+        return;
     }
     let (old, mut counts_warps) = (std::mem::take(&mut function.body), false);
     let body = &mut function.body;
     for (position, statement) in old.iter().enumerate() {
         match *statement {
-            Statement::Marker { key, ref hit } => {
+            Statement::Marker { probe, ref hit } => {
                 body.push(statement.clone());
-                let probe = probes.position(key)?;
-                if let Some(&key) = probes.warp_keys.get(&probe) {
-                    body.extend(count_warp(key, hit, position));
+                if let Some(&warps) = probes.warp_counters.get(&probe) {
+                    body.extend(count_warp(warps, hit, position));
                     counts_warps = true;
                 }
-                if let Some(&key) = probes.bare_slot_keys.get(&probe)
+                if let Some(&slot) = probes.bare_slots.get(&probe)
                     && !lists_values(probe, &old[position + 1..], probes)
                 {
-                    body.extend(appenders.capture(key, 0, hit, probes)?);
+                    body.extend(appenders.capture(slot, 0, hit));
                 }
             }
-            Statement::Capture { key, wide, ref hit } => match probes.position(key) {
-                Err(_) => drop_values(body),
-                Ok(slot) if probes.is_named(slot) => body.push(statement.clone()),
-                Ok(_) => body.extend(appenders.capture(key, wide, hit, probes)?),
-            },
+            Statement::Capture {
+                slot,
+                wide,
+                ref hit,
+            } if !probes.is_named(slot) => {
+                body.extend(appenders.capture(slot, wide, hit));
+            }
+            Statement::UnwantedCapture => drop_values(body),
             _ => body.push(statement.clone()),
         }
     }
@@ -50,18 +47,21 @@ pub(crate) fn apply(
         body.splice(..0, ptx!("{WARP_REGISTERS}"));
     }
     body.splice(..0, declare_registers());
-    Ok(())
+}
+
+fn is_capture(statement: &Statement) -> bool {
+    statement.captured_slot().is_some() || *statement == Statement::UnwantedCapture
 }
 
 /// Whether a probe's own values follow its marker. Probes of one name on one line share an id.
 fn lists_values(probe: usize, after_marker: &[Statement], probes: &ProbeTable) -> bool {
     let mut own = after_marker.iter().take_while(|next| !next.counts());
-    let key = own.find_map(Statement::capture_key);
-    key.and_then(|key| probes.captured_probe(key)) == Some(probe)
+    let capture = own.find(|next| is_capture(next));
+    capture.and_then(|own| probes.probe_of(own.captured_slot()?)) == Some(probe)
 }
 
 /// Counts a visit for the warp, and a hit if it diverges, as `count_warp` in `branchstat.cuh` does.
-fn count_warp(key: u64, hit: &str, position: usize) -> Vec<Statement> {
+fn count_warp(probe: usize, hit: &str, position: usize) -> Vec<Statement> {
     let mut code = ptx!(
         "activemask.b32 %warp_visitors; setp.ne.u32 %warp_if, {hit}, 0;
          vote.sync.ballot.b32 %warp_hitters, %warp_if, %warp_visitors;
@@ -72,7 +72,7 @@ fn count_warp(key: u64, hit: &str, position: usize) -> Vec<Statement> {
          setp.ne.u32 %warp_if, %warp_lower, 0; @%warp_if bra $counted{position};"
     );
     let hit = "%warp_diverges".to_owned();
-    code.push(Statement::Marker { key, hit });
+    code.push(Statement::Marker { probe, hit });
     code.push(Statement::Label(format!("$counted{position}")));
     code
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::ir::syntax::{Function, Instruction, PtxModule, Statement, renamed};
+use crate::ir::syntax::{Instruction, PtxModule, Statement, renamed};
 
 const ARITHMETIC: &str = "abs add and bfe bfi bfind bmsk bra brev clz cnot copysign cos cvt cvta div \
     dp2a dp4a ex2 fma fns lg2 lop3 mad mad24 max min mov mul mul24 neg not or popc prmt rcp rem ret \
@@ -12,18 +12,20 @@ const OBSERVATIONS: &str = "activemask addc atom bar barrier call ld ldu madc ma
     subc suld tex tld4 vote";
 const CHANGING_REGISTERS: [&str; 5] = ["%clock", "%globaltimer", "%pm", "%smid", "%warpid"];
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Purity {
     /// It only computes, from registers, parameters and constants.
+    #[default]
     Pure,
     /// Its results can be saved, but not computed again.
     Volatile,
     Unknown,
 }
 
-/// The functions that only compute and capture, each with the keys of the witness slots that it reaches.
+/// The functions that only compute and capture, each with the witness slots that it reaches.
+#[derive(Default)]
 pub(crate) struct PureFunctions {
-    captures: HashMap<String, BTreeSet<u64>>,
+    captures: HashMap<String, BTreeSet<usize>>,
     /// Whether any function that can be called might reach its caller's local memory.
     pub others_use_local: bool,
 }
@@ -31,35 +33,27 @@ pub(crate) struct PureFunctions {
 impl PureFunctions {
     /// Finds the pure functions, and gives each that captures values a lean copy that does not.
     pub fn add_lean_copies(module: &mut PtxModule) -> Self {
-        let mut pure = Self {
-            captures: HashMap::new(),
-            others_use_local: module
-                .called_instructions()
-                .any(|i| i.opcode.contains(".local")),
-        };
+        let mut pure = Self::default();
+        for instruction in module.called_instructions() {
+            pure.others_use_local |= instruction.opcode.contains(".local");
+        }
         for number in module.callees_first() {
-            let Function {
-                name,
-                header,
-                body,
-                is_kernel,
-            } = &module.functions[number];
+            let function = &module.functions[number];
             let is_pure = |instruction| pure.purity_of(instruction) == Purity::Pure;
-            if *is_kernel || !body.iter().filter_map(Statement::instruction).all(is_pure) {
+            if function.is_kernel || !function.instructions().all(is_pure) {
                 continue;
             }
-            let captures: BTreeSet<_> = body.iter().flat_map(|s| pure.captures_of(s)).collect();
-            let lean = (!captures.is_empty()).then(|| Function {
-                name: lean_name(name),
-                is_kernel: false,
-                header: renamed(header, name, &lean_name(name)),
-                body: body
-                    .iter()
-                    .filter_map(|s| pure.without_captures(s))
-                    .collect(),
-            });
-            pure.captures.insert(name.clone(), captures);
-            lean.into_iter().for_each(|lean| module.add(lean));
+            let name = function.name.clone();
+            let captures =
+                BTreeSet::from_iter(function.body.iter().flat_map(|s| pure.captures_of(s)));
+            if !captures.is_empty() {
+                let mut lean = function.clone();
+                lean.name = lean_name(&name);
+                lean.header = renamed(&lean.header, &name, &lean.name);
+                pure.remove_captures(&mut lean.body);
+                module.add(lean);
+            }
+            pure.captures.insert(name, captures);
         }
         pure
     }
@@ -69,18 +63,12 @@ impl PureFunctions {
     }
 
     pub fn purity_of(&self, instruction: Instruction) -> Purity {
-        let Instruction {
-            opcode, operands, ..
-        } = instruction;
-        let own = instruction.name();
-        let is_among = |names: &str| names.split(' ').any(|name| name == own);
-        let varies = opcode.contains(".cc")
-            || CHANGING_REGISTERS
-                .iter()
-                .any(|name| operands.contains(name));
-        let is_private = ["ld.param", "st.param", "ld.const", "."]
-            .iter()
-            .any(|start| opcode.starts_with(start));
+        let (opcode, name) = (instruction.opcode, instruction.name());
+        let is_among = |names: &str| names.split(' ').any(|own| own == name);
+        let reads = |register| instruction.operands.contains(register);
+        let varies = opcode.contains(".cc") || CHANGING_REGISTERS.into_iter().any(reads);
+        let private = ["ld.param", "st.param", "ld.const", "."];
+        let is_private = private.iter().any(|start| opcode.starts_with(start));
         if is_private || (is_among(ARITHMETIC) && !varies) || self.callee(instruction).is_some() {
             Purity::Pure
         } else if is_among(ARITHMETIC) || is_among(OBSERVATIONS) {
@@ -90,25 +78,25 @@ impl PureFunctions {
         }
     }
 
-    /// The keys of the witness slots that a statement marks, or reaches through pure functions.
-    pub fn captures_of(&self, statement: &Statement) -> impl Iterator<Item = u64> {
+    /// The witness slots that a statement marks, or reaches through pure functions.
+    pub fn captures_of(&self, statement: &Statement) -> impl Iterator<Item = usize> {
         let callee = statement.instruction().and_then(|call| self.callee(call));
         let reached = callee.into_iter().flat_map(|(_, captures)| captures);
-        reached.copied().chain(statement.capture_key())
+        reached.copied().chain(statement.captured_slot())
     }
 
-    pub fn without_captures(&self, statement: &Statement) -> Option<Statement> {
-        let callee = statement.instruction().and_then(|call| self.callee(call));
-        match (statement, callee) {
-            (Statement::Capture { .. }, _) => None,
-            (Statement::Plain(call), Some((name, captures))) if !captures.is_empty() => {
-                Some(Statement::Plain(renamed(call, name, &lean_name(name))))
+    /// Drops the captures of some code, and has it call the lean copies of functions.
+    pub fn remove_captures(&self, code: &mut Vec<Statement>) {
+        code.retain(|statement| statement.captured_slot().is_none());
+        for statement in code {
+            let callee = statement.instruction().and_then(|call| self.callee(call));
+            if let Some((name, _)) = callee.filter(|(_, captures)| !captures.is_empty()) {
+                statement.rename(name, &lean_name(name));
             }
-            _ => Some(statement.clone()),
         }
     }
 
-    fn callee(&self, call: Instruction) -> Option<(&String, &BTreeSet<u64>)> {
+    fn callee(&self, call: Instruction) -> Option<(&String, &BTreeSet<usize>)> {
         self.captures.get_key_value(call.callee()?)
     }
 }

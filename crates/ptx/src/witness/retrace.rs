@@ -5,13 +5,12 @@
 //! through a copy of the kernel that captures them. That copy only computes, from the saved loads, so
 //! it finds the same hits whatever has happened to memory since.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
-use super::gate::{Gate, UncapturedMarkers};
+use super::gate::Gate;
 use super::purity::{PureFunctions, Purity};
 use super::slice::{Operation, Slice};
 use crate::Declined;
-use crate::count::exits::{Waits, exit_groups};
 use crate::count::plan::CounterPlan;
 use crate::ir::flow::{Block, Edge, Flow, reached};
 use crate::ir::probes::ProbeTable;
@@ -36,19 +35,32 @@ pub(crate) struct Retrace {
 pub(crate) struct Retracer<'a> {
     /// The module with all its markers.
     marked: &'a PtxModule,
-    probes: &'a ProbeTable,
+    probes: &'a ProbeTable<'a>,
     pure: PureFunctions,
-    uncaptured: UncapturedMarkers,
+    /// For each probe, how many more markers count its hits than capture its values. Probes of one
+    /// name on one line share an id. If only some list values, the hits of the others would use up
+    /// the gate's reservations and capture nothing.
+    uncaptured: HashMap<Option<usize>, isize>,
 }
 
 impl<'a> Retracer<'a> {
     /// Adds to `counted` the lean functions that retraced kernels call.
     pub fn prepare(marked: &'a PtxModule, counted: &mut PtxModule, probes: &'a ProbeTable) -> Self {
+        let mut uncaptured = HashMap::new();
+        for statement in marked.functions.iter().flat_map(|own| &own.body) {
+            let (probe, change) = match *statement {
+                Statement::Marker { probe, .. } => (Some(probe), 1),
+                Statement::Capture { slot, .. } => (probes.probe_of(slot), -1),
+                _ => continue,
+            };
+            *uncaptured.entry(probe).or_default() += change;
+        }
+        let pure = PureFunctions::add_lean_copies(counted);
         Self {
             marked,
             probes,
-            pure: PureFunctions::add_lean_copies(counted),
-            uncaptured: UncapturedMarkers::of(marked, probes),
+            pure,
+            uncaptured,
         }
     }
 
@@ -60,59 +72,46 @@ impl<'a> Retracer<'a> {
     }
 
     /// Moves a kernel's captures into a copy, if it has any. If it declines, it has changed nothing.
-    pub fn retrace(
-        &self,
-        plan: &mut CounterPlan,
-        waits: Waits,
-    ) -> Result<Option<Retrace>, Declined> {
+    pub fn retrace(&self, plan: &mut CounterPlan) -> Result<Option<Retrace>, Declined> {
         let (pure, unusual) = (&self.pure, Declined::UnusualInstruction);
-        let statements = plan.flow.blocks.iter().flat_map(|block| &block.statements);
-        let keys: BTreeSet<_> = statements.flat_map(|s| pure.captures_of(s)).collect();
-        if keys.is_empty() {
+        let statements = plan.flow.statements();
+        let slots: BTreeSet<_> = statements.flat_map(|(_, s)| pure.captures_of(s)).collect();
+        let is_shared = |&slot| self.uncaptured.get(&self.probes.probe_of(slot)) != Some(&0);
+        if slots.is_empty() {
             return Ok(None);
+        } else if slots.iter().any(is_shared) {
+            return Err(Declined::SharedLine);
         }
-        let gate = Gate::of(&keys, plan, self.probes, &self.uncaptured)?;
+        let gate = Gate::of(&slots, plan, self.probes).ok_or(Declined::UnreadablePtx)?;
+        let slice = Slice::of(&plan.flow, pure).ok_or(unusual)?;
+        let exit_group = only_exit_group(plan, &slice).ok_or(Declined::ReturnBeforeBarrier)?;
+        check_saves(&plan.flow, &slice)?;
 
-        let flow = &mut plan.flow;
-        let slice = Slice::of(flow, pure).ok_or(unusual)?;
-        let exit_group =
-            only_exit_group(flow, &slice, waits).ok_or(Declined::ReturnBeforeBarrier)?;
-        check_saves(flow, &slice)?;
-
-        let mut copy = outline(flow, &slice);
+        let mut copy = outline(&plan.flow, &slice);
         let (mut declarations, mut saves) = (Vec::new(), Vec::new());
         for operation in &slice.operations {
             let copied = &mut copy.blocks[operation.block].statements;
-            if operation.purity == Purity::Pure {
+            let is_pure = operation.purity == Purity::Pure;
+            if is_pure {
                 copied.extend_from_slice(operation.statements);
-                for &(register, kind) in operation
-                    .writes
-                    .iter()
-                    .filter(|_| operation.reads_position())
-                {
-                    copied.extend(disguised(register, register, kind.ok_or(unusual)?)?);
-                }
-                continue;
             }
             for &(register, kind) in &operation.writes {
-                let (saved, kind) = (format!("%saved_{}", saves.len()), kind.ok_or(unusual)?);
-                declarations.extend(ptx!(".reg {kind} {saved};"));
-                saves.push((
-                    operation.block,
-                    operation.end,
-                    ptx!("mov{kind} {saved}, {register};"),
-                ));
-                copied.extend(disguised(register, &saved, kind)?);
+                if !is_pure {
+                    let (saved, kind) = (format!("%saved_{}", saves.len()), kind.ok_or(unusual)?);
+                    declarations.extend(ptx!(".reg {kind} {saved};"));
+                    let save = ptx!("mov{kind} {saved}, {register};");
+                    saves.push((operation.block, operation.end, save));
+                    copied.extend(disguised(register, &saved, kind)?);
+                } else if operation.reads_position() {
+                    copied.extend(disguised(register, register, kind.ok_or(unusual)?)?);
+                }
             }
         }
         for (block, at, save) in saves.into_iter().rev() {
-            flow.blocks[block].statements.splice(at..at, save);
+            plan.flow.blocks[block].statements.splice(at..at, save);
         }
-        for Block { statements, .. } in &mut flow.blocks {
-            *statements = statements
-                .iter()
-                .filter_map(|s| pure.without_captures(s))
-                .collect();
+        for block in &mut plan.flow.blocks {
+            pure.remove_captures(&mut block.statements);
         }
         Ok(Some(Retrace {
             exit_group,
@@ -135,12 +134,10 @@ fn disguised(to: &str, from: &str, kind: &str) -> Result<Vec<Statement>, Decline
 
 /// The one group of exits that follows the captures. Exits that may not share a flush may not
 /// share the copy either.
-fn only_exit_group(flow: &Flow, slice: &Slice, waits: Waits) -> Option<usize> {
-    let follows = reached(
-        slice.capturing().map(|own| own.block).collect(),
-        &flow.successors(),
-    );
-    let groups = exit_groups(flow, waits).into_iter().enumerate();
+fn only_exit_group(plan: &CounterPlan, slice: &Slice) -> Option<usize> {
+    let capturing = slice.capturing().map(|own| own.block);
+    let follows = reached(capturing.collect(), &plan.flow.successors());
+    let groups = plan.exit_groups.iter().enumerate();
     let mut groups = groups.filter(|(_, exits)| exits.iter().any(|&(block, _)| follows[block]));
     let (only, _) = groups.next()?;
     groups.next().is_none().then_some(only)
@@ -151,11 +148,7 @@ fn check_saves(flow: &Flow, slice: &Slice) -> Result<(), Declined> {
     let is_saved = |operation: &&Operation| operation.purity != Purity::Pure;
     let saved = || slice.operations.iter().filter(is_saved);
     let loops = flow.loops(saved().chain(slice.capturing()).map(|s| s.block).collect());
-    let repeats = |operation: &Operation| {
-        loops
-            .iter()
-            .any(|own| own.blocks.contains(&operation.block))
-    };
+    let repeats = |own: &Operation| loops.iter().any(|it| it.blocks.contains(&own.block));
 
     let weight = |probe| if repeats(probe) { PROBES_IN_A_LOOP } else { 1 };
     let allowed = FREE_REGISTERS + slice.capturing().map(weight).sum::<usize>();
@@ -189,7 +182,6 @@ fn outline(flow: &Flow, slice: &Slice) -> Flow {
             edges,
         }
     };
-    Flow {
-        blocks: flow.blocks.iter().map(block).collect(),
-    }
+    let blocks = flow.blocks.iter().map(block).collect();
+    Flow { blocks }
 }

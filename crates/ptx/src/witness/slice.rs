@@ -11,6 +11,7 @@ use crate::ir::syntax::{Instruction, Statement, symbols};
 const LOCAL: &str = "local memory";
 
 /// A statement, or the statements between a pair of braces.
+#[derive(Default)]
 pub(crate) struct Operation<'a> {
     pub block: usize,
     /// The position in its block of the statement after it.
@@ -44,26 +45,18 @@ impl<'a> Slice<'a> {
     pub fn of(flow: &'a Flow, pure: &PureFunctions) -> Option<Self> {
         let mut operations = OperationReader::new(flow, pure)?.operations(flow);
         let capturing = operations.iter().filter(|operation| operation.captures);
-        let leads = reached(
-            capturing.map(|own| own.block).collect(),
-            &flow.predecessors(),
-        );
+        let capturing = capturing.map(|own| own.block).collect();
+        let leads = reached(capturing, &flow.predecessors());
         operations.retain(|operation| leads[operation.block]);
 
         let (mut pending, mut writers) = (Vec::new(), HashMap::<_, Vec<_>>::new());
         for operation in &operations {
-            pending.extend(
-                operation
-                    .reads
-                    .iter()
-                    .filter(|name| operation.captures || is_value_register(name)),
-            );
-            for &(register, _) in operation
-                .writes
-                .iter()
-                .filter(|_| operation.purity == Purity::Pure)
-            {
-                writers.entry(register).or_default().push(operation);
+            let reads = operation.reads.iter();
+            pending.extend(reads.filter(|name| operation.captures || is_value_register(name)));
+            if operation.purity == Purity::Pure {
+                for &(register, _) in &operation.writes {
+                    writers.entry(register).or_default().push(operation);
+                }
             }
         }
         for (block, successors) in flow.blocks.iter().zip(flow.successors()) {
@@ -79,11 +72,9 @@ impl<'a> Slice<'a> {
             pending.extend(own.iter().flat_map(|operation| &operation.reads));
         }
 
-        operations.retain_mut(|operation| {
-            operation
-                .writes
-                .retain(|(register, _)| needed.contains(register));
-            operation.captures || !operation.writes.is_empty()
+        operations.retain_mut(|own| {
+            own.writes.retain(|(register, _)| needed.contains(register));
+            own.captures || !own.writes.is_empty()
         });
         Some(Self {
             leads_to_capture: leads,
@@ -92,9 +83,7 @@ impl<'a> Slice<'a> {
     }
 
     pub fn capturing(&self) -> impl Iterator<Item = &Operation<'a>> {
-        self.operations
-            .iter()
-            .filter(|operation| operation.captures)
+        self.operations.iter().filter(|own| own.captures)
     }
 }
 
@@ -110,7 +99,6 @@ struct OperationReader<'a, 'p> {
 
 impl<'a, 'p> OperationReader<'a, 'p> {
     fn new(flow: &'a Flow, pure: &'p PureFunctions) -> Option<Self> {
-        let statements = || flow.blocks.iter().flat_map(|block| &block.statements);
         let mut reader = Self {
             pure,
             types: HashMap::new(),
@@ -118,7 +106,7 @@ impl<'a, 'p> OperationReader<'a, 'p> {
             tables: HashSet::new(),
         };
         let mut depth = 0;
-        for statement in statements() {
+        for (_, statement) in flow.statements() {
             depth += statement.nesting();
             let Some(instruction) = statement.instruction() else {
                 continue;
@@ -172,10 +160,7 @@ impl<'a, 'p> OperationReader<'a, 'p> {
                     block,
                     end,
                     statements,
-                    purity: Purity::Pure,
-                    captures: false,
-                    writes: Vec::new(),
-                    reads: Vec::new(),
+                    ..Operation::default()
                 };
                 statements.iter().for_each(|s| self.add(s, &mut operation));
                 operations.push(operation);
@@ -193,17 +178,13 @@ impl<'a, 'p> OperationReader<'a, 'p> {
         let Some(instruction) = statement.instruction().filter(|i| !i.is_directive()) else {
             return;
         };
-        operation
-            .reads
-            .extend(instruction.guard.into_iter().flat_map(symbols));
-        operation.reads.extend(instruction.symbols());
+        let guard = instruction.guard.into_iter().flat_map(symbols);
+        operation.reads.extend(guard.chain(instruction.symbols()));
         let typed = |target| Some((target, Some(self.type_of(target)?)));
-        operation
-            .writes
-            .extend(instruction.targets().filter_map(typed));
+        let writes = instruction.targets().filter_map(typed);
+        operation.writes.extend(writes);
 
         let is_local = self.owns_local && instruction.opcode.contains(".local");
-
         if is_local && instruction.is("st") {
             operation.writes.push((LOCAL, None));
         } else if is_local && instruction.is("ld") {
