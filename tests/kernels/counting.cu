@@ -77,3 +77,6 @@ __global__ void evaluation(int* evaluated, const int* null) {
            conditions < 0);
   if (conditions < 0) COUNT_IF("never_reached", true);
 }
+
+// The recursion above is there to test the portable probe.
+#define BRANCHSTAT_ALLOW_PORTABLE

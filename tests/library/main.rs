@@ -12,6 +12,7 @@ mod edges;
 mod examples;
 mod experiment_files;
 mod experiments;
+mod fallbacks;
 mod faults;
 mod grouping;
 mod importing;

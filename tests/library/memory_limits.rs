@@ -10,6 +10,7 @@ on_both!(
 );
 
 const WALK: &str = r#"#include <branchstat.cuh>
+    #define BRANCHSTAT_ALLOW_PORTABLE
     __device__ unsigned mix(unsigned x) { return (x ^ x >> 16) * 0x7feb352d; }
     __device__ __noinline__ unsigned walk(unsigned x, int depth) {
       return COUNT_IF("leaf", depth == 0) ? x : mix(walk(mix(x), depth - 1)) + x;

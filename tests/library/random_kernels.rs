@@ -16,6 +16,8 @@ const WITNESSES: usize = 100;
 /// With `BY_HAND`, a probe is plain atomics on a buffer. With `LISTED` it lists values.
 const PRELUDE: &str = r#"
     #include <branchstat.cuh>
+    // Some of these kernels have a loop in a function that is not inlined.
+    #define BRANCHSTAT_ALLOW_PORTABLE
     #ifdef BY_HAND
     __device__ bool by_hand(unsigned long long* site, bool hit) {
         atomicAdd(site, hit);

@@ -293,3 +293,38 @@ fn no_compiler_and_no_copy_of_the_source_outlives_the_command() {
         wait_until(|| temporary().count() == 0);
     }
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn the_portable_probe_is_a_warning_or_under_strict_an_error() {
+    let project = Project::new("");
+    let run = |inline_ptx: &str, strict: &str| {
+        let body = format!("{inline_ptx}; COUNT_IF(\"low\", threadIdx.x < 10);");
+        let text = format!("#include <branchstat.cuh>\n__global__ void k() {{ {body} }}");
+        project.write("k.cu", &text);
+        let mut command = project.command("run k.toml --out a --replace");
+        command.env("BRANCHSTAT_DEVICE", "gpu");
+        let output = command.env("BRANCHSTAT_STRICT", strict).output().unwrap();
+        (
+            output.status.success(),
+            String::from_utf8(output.stderr).unwrap(),
+        )
+    };
+    for (inline_ptx, phrase) in [
+        (
+            r#"asm volatile("{ bra past; past: }")"#,
+            "a branch in inline PTX",
+        ),
+        (
+            r#"asm volatile(".reg .b32 %packed_bits;")"#,
+            "CUDA_ERROR_INVALID_PTX",
+        ),
+    ] {
+        for strict in ["0", "1"] {
+            let (succeeded, told) = run(inline_ptx, strict);
+            assert_eq!(succeeded, strict == "0", "{told}");
+            assert_eq!(told.matches(phrase).count(), 1, "{told}");
+        }
+        assert_eq!(project.hits("a"), 10);
+    }
+}

@@ -14,7 +14,7 @@ pub const CACHE_DIR: Setting = Setting("BRANCHSTAT_CACHE_DIR");
 pub const DEVICE: Setting = Setting("BRANCHSTAT_DEVICE");
 /// Whether devices are opened in a worker process: `1` or `0`.
 pub const WORKER: Setting = Setting("BRANCHSTAT_WORKER");
-/// If `1`, a module that a GPU could count only with the portable probe is an error, not a warning.
+/// If `1`, falling back to the portable probe on a GPU is an error, not a warning.
 pub const STRICT: Setting = Setting("BRANCHSTAT_STRICT");
 /// The share of the runs that each stored experiment does, as `K/N`.
 pub const SHARD: Setting = Setting("BRANCHSTAT_SHARD");

@@ -264,8 +264,8 @@ pub struct Interface {
     pub variables: Vec<VariableType>,
     /// Whether it has any variable that a kernel can change.
     pub has_variables: bool,
-    /// Why a GPU has the portable probe for the whole module, if it has.
-    pub declined: Option<Error>,
+    /// Where a GPU has fallen back to the portable probe, and why.
+    pub warnings: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

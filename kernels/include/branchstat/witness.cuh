@@ -68,7 +68,7 @@ inline void capture(Numbers... numbers) {
 
 #else
 
-// The host reads it in `crates/device/src/gpu/witness_buffer.rs`.
+// The host reads it in `crates/device/src/gpu/slots.rs`.
 struct WitnessBuffer {
   static constexpr u64 capacity = 2097151;
   u64 used, words[capacity];

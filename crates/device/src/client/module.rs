@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use branchstat_base::diagnostics::Diagnostic;
 use branchstat_base::error::listed;
-use branchstat_base::{Error, ErrorKind, Result, invalid, notice, settings};
+use branchstat_base::{ErrorKind, Result, invalid, notice};
 use branchstat_source::signature::VariableType;
 use branchstat_source::syntax::{base_name, words};
 use branchstat_source::{Role, Site, TranslationUnit, compile_withdrawing_probes};
@@ -60,8 +60,8 @@ pub(crate) struct ModuleState {
     variables: Vec<VariableType>,
     pub has_variables: bool,
     probe_options: ProbeOptions,
-    /// Whether the user has been warned that the whole module has the portable probe.
-    has_warned: bool,
+    /// The warnings so far, which a later build does not repeat.
+    warned: HashSet<String>,
 }
 
 impl ModuleState {
@@ -75,7 +75,7 @@ impl ModuleState {
             variables: Vec::new(),
             has_variables: false,
             probe_options: ProbeOptions::default(),
-            has_warned: false,
+            warned: HashSet::new(),
         };
         match module.build_whole(channel) {
             Err(error) if error.kind() == ErrorKind::Unsupported && module.build_part(channel) => {}
@@ -193,16 +193,6 @@ impl ModuleState {
         }
     }
 
-    fn report_declined(&mut self, declined: Error) -> Result<()> {
-        if settings::STRICT.switch()? == Some(true) {
-            return Err(declined.within("BRANCHSTAT_STRICT is set"));
-        }
-        if !std::mem::replace(&mut self.has_warned, true) {
-            notice::warn(format_args!("{declined}. Its counts are still exact."));
-        }
-        Ok(())
-    }
-
     fn build(
         &mut self,
         names: Vec<String>,
@@ -218,8 +208,10 @@ impl ModuleState {
         };
         let units = std::slice::from_mut(&mut unit);
         let interface = compile_withdrawing_probes(units, attempt)?;
-        if let Some(declined) = interface.declined {
-            self.report_declined(declined)?;
+        for warning in interface.warnings {
+            if self.warned.insert(warning.clone()) {
+                notice::warn(format_args!("{warning}. The counts are still exact."));
+            }
         }
         unit.compiled_with = interface.environment;
         (self.unit, self.variables) = (Arc::new(unit), interface.variables);

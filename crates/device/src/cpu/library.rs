@@ -123,7 +123,7 @@ impl Library {
         Ok(Build {
             code: Arc::new(library),
             interface: Interface {
-                declined: None,
+                warnings: Vec::new(),
                 environment,
                 kernels: prototypes,
                 probe_ids,

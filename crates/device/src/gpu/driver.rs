@@ -1,9 +1,10 @@
-//! Every call into the CUDA driver, each safe to make.
+//! Every call into the CUDA driver.
 //!
 //! All work goes to one stream, so it takes effect in order. It is the default stream, on which a
 //! read is one call; any other way made a solver's step 1 to 4 µs longer.
 
 use std::cell::Cell;
+use std::error::Error as _;
 use std::ffi::CString;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
@@ -27,7 +28,6 @@ pub(super) struct Driver {
     stream: Arc<CudaStream>,
     /// The newest CUDA release that the driver supports.
     pub major: i32,
-    minor: i32,
     /// The fault that ended CUDA for this process, if one has.
     lost: Cell<Option<DriverError>>,
     /// The stack of each thread, and whether a kernel that may overflow it is in flight.
@@ -116,7 +116,6 @@ impl Driver {
             stream: context.default_stream(),
             context,
             major,
-            minor: version % 1000 / 10,
             lost: Cell::new(None),
             stack_bytes: Cell::new(0),
             is_stack_suspect: Cell::new(false),
@@ -134,11 +133,8 @@ impl Driver {
     }
 
     pub fn attach(&self) -> Result<()> {
-        self.check(
-            self.lost
-                .get()
-                .map_or_else(|| self.context.bind_to_thread(), Err),
-        )
+        let bind = || self.context.bind_to_thread();
+        self.check(self.lost.get().map_or_else(bind, Err))
     }
 
     pub fn is_lost(&self) -> bool {
@@ -226,12 +222,10 @@ impl Driver {
         let (_alone, limit) = (SETTING.lock(), sys::CUlimit::CU_LIMIT_STACK_SIZE);
         let present = self.check(self.context.get_limit(limit))?;
         if let Some(bytes) = bytes.filter(|&bytes| bytes > present) {
-            self.check(self.context.set_limit(limit, bytes))
-                .map_err(|error| {
-                    error.within(format!(
-                        "cannot give each thread {bytes} bytes of stack; lower `stack_bytes`"
-                    ))
-                })?;
+            let refusal =
+                format!("cannot give each thread {bytes} bytes of stack; lower `stack_bytes`");
+            let outcome = self.check(self.context.set_limit(limit, bytes));
+            outcome.map_err(|error| error.within(refusal))?;
         }
         self.stack_bytes.set(present.max(bytes.unwrap_or(0)));
         Ok(())
@@ -270,10 +264,8 @@ impl Driver {
 
     /// Records an event after the work that is queued so far.
     pub fn mark(&self) -> Result<CudaEvent> {
-        self.check(
-            self.stream
-                .record_event(Some(sys::CUevent_flags::CU_EVENT_DEFAULT)),
-        )
+        let flags = sys::CUevent_flags::CU_EVENT_DEFAULT;
+        self.check(self.stream.record_event(Some(flags)))
     }
 
     /// Waits for the queued work, and gives the time that it has taken since a mark.
@@ -287,19 +279,15 @@ impl Driver {
         self.check(unsafe { result::stream::synchronize(self.stream()) })
     }
 
-    /// `image` is a cubin, or PTX that ends in a NUL.
+    /// `image` is a cubin, or PTX.
     pub fn load(&self, image: &[u8]) -> Result<CudaModule> {
-        Ok(CudaModule {
-            // SAFETY: the image is whole, as the compiler made it.
-            raw: self.check(unsafe { result::module::load_data(image.as_ptr().cast()) })?,
-            context: self.context.clone(),
-        })
-    }
-
-    pub fn load_ptx(&self, ptx: &str) -> Result<CudaModule> {
-        let mut text = within_version(ptx, newest_ptx_version(self.major, self.minor));
-        text.push('\0');
-        self.load(text.as_bytes())
+        let raw = with_older_versions(image, |image| {
+            let image = [image, b"\0"].concat();
+            // SAFETY: a cubin is whole, as the compiler made it, and PTX ends in a NUL.
+            self.check(unsafe { result::module::load_data(image.as_ptr().cast()) })
+        })?;
+        let context = self.context.clone();
+        Ok(CudaModule { raw, context })
     }
 
     pub fn global(&self, module: &CudaModule, symbol: &str) -> Result<Region> {
@@ -356,31 +344,14 @@ impl Driver {
         geometry: Geometry,
         words: &[u64],
     ) -> Result<()> {
-        let ([gx, gy, gz], [bx, by, bz]) = (geometry.grid, geometry.block);
-        let arguments = function
-            .starts
-            .iter()
-            .map(|&start| words[start..].as_ptr().cast_mut().cast());
-        let mut arguments: Vec<_> = arguments.collect();
-        let (shared, stream, no_extras) =
-            (geometry.shared_bytes, self.stream(), std::ptr::null_mut());
+        let (grid, block) = (geometry.grid.into(), geometry.block.into());
+        let (shared, stream) = (geometry.shared_bytes, self.stream());
+        let argument = |&start: &usize| words[start..].as_ptr().cast_mut().cast();
+        let mut arguments = Vec::from_iter(function.starts.iter().map(argument));
         // SAFETY: left to the caller. The driver only reads the arguments.
-        let status = unsafe {
-            sys::cuLaunchKernel(
-                function.raw,
-                gx,
-                gy,
-                gz,
-                bx,
-                by,
-                bz,
-                shared,
-                stream,
-                arguments.as_mut_ptr(),
-                no_extras,
-            )
-        };
-        self.check(status.result())
+        self.check(unsafe {
+            result::launch_kernel(function.raw, grid, block, shared, stream, &mut arguments)
+        })
     }
 
     fn stream(&self) -> sys::CUstream {
@@ -391,19 +362,19 @@ impl Driver {
     fn check<T>(&self, outcome: Result<T, DriverError>) -> Result<T> {
         outcome.map_err(|error| {
             // Only an error that has ended the context is given again by every later call.
-            if let Err(fault) = self.context.synchronize() {
-                self.lost.set(Some(fault));
-                HAS_FAULTED.store(true, Relaxed);
-                let mut message = describe(fault);
-if self.is_stack_suspect.get() {
-    message += &format!(
-        ". A recursion may have overflowed its stack of {} bytes; if so, raise `stack_bytes`",
-        self.stack_bytes.get()
-    );
-}
-return Error::new(ErrorKind::Fault, message).caused_by(fault);
-}
-unavailable!("the GPU refused: {}", describe(error)).caused_by(error)
+            let Err(fault) = self.context.synchronize() else {
+                return unavailable!("the GPU refused: {}", describe(error)).caused_by(error);
+            };
+            self.lost.set(Some(fault));
+            HAS_FAULTED.store(true, Relaxed);
+            let (mut message, bytes) = (describe(fault), self.stack_bytes.get());
+            if self.is_stack_suspect.get() {
+                message += &format!(
+                    ". A recursion may have overflowed its stack of {bytes} bytes; if so, raise \
+                     `stack_bytes`"
+                );
+            }
+            Error::new(ErrorKind::Fault, message).caused_by(fault)
         })
     }
 }
@@ -457,40 +428,50 @@ fn describe(error: DriverError) -> String {
     format!("{} ({:?})", text.to_string_lossy(), error.0)
 }
 
-/// The newest PTX that the driver of a CUDA release from 12.0 on reads, by the release history in
-/// NVIDIA's PTX ISA manual. CUDA 12.6 brought no new version.
-fn newest_ptx_version(major: i32, minor: i32) -> (i32, i32) {
-    (major - 4, minor - i32::from(major == 12 && minor >= 6))
-}
-
-/// Lowers the `.version` line of a module to `newest`, if it is newer. A driver rejects PTX from a
-/// later minor release of NVRTC by that line alone, though the instructions are seldom newer.
-fn within_version(ptx: &str, newest: (i32, i32)) -> String {
-    let lowered = || {
-        let (before, rest) = ptx.split_once("\n.version ")?;
+/// Loads an image. A driver rejects PTX from a later minor release of NVRTC by its `.version` line
+/// alone, though the instructions are seldom newer, so each older version is then tried in turn.
+fn with_older_versions<T>(image: &[u8], load: impl Fn(&[u8]) -> Result<T>) -> Result<T> {
+    let older = || {
+        let (before, rest) = str::from_utf8(image).ok()?.split_once("\n.version ")?;
         let (version, after) = rest.split_once('\n')?;
         let (major, minor) = version.split_once('.')?;
-        let (major, minor) = newest.min((major.parse().ok()?, minor.parse().ok()?));
+        let minor = minor.parse::<u32>().ok()?.checked_sub(1)?;
         Some(format!("{before}\n.version {major}.{minor}\n{after}"))
     };
-    lowered().unwrap_or_else(|| ptx.to_owned())
+    load(image).or_else(|error| {
+        let cause = error.source().and_then(|cause| cause.downcast_ref());
+        let too_new = DriverError(CUresult::CUDA_ERROR_UNSUPPORTED_PTX_VERSION);
+        match (cause == Some(&too_new)).then(older).flatten() {
+            Some(older) => with_older_versions(older.as_bytes(), load),
+            None => Err(error),
+        }
+    })
 }
 
-#[test]
-fn ptx_is_given_no_newer_version_than_the_driver_reads() {
-    let module = |version| format!("//\n\n.version {version}\n.target sm_90\n");
-    for (cuda, written, given) in [
-        ((12, 0), "8.8", "8.0"),
-        ((12, 5), "8.8", "8.5"),
-        ((12, 6), "8.8", "8.5"),
-        ((12, 8), "8.8", "8.7"),
-        ((12, 9), "8.8", "8.8"),
-        ((12, 9), "8.0", "8.0"),
-        ((13, 0), "8.8", "8.8"),
-        ((13, 0), "9.1", "9.0"),
-        ((13, 1), "9.1", "9.1"),
-    ] {
-        let newest = newest_ptx_version(cuda.0, cuda.1);
-        assert_eq!(within_version(&module(written), newest), module(given));
+#[cfg(test)]
+mod tests {
+    use CUresult::{CUDA_ERROR_INVALID_PTX, CUDA_ERROR_UNSUPPORTED_PTX_VERSION};
+
+    use super::*;
+
+    #[test]
+    fn only_ptx_that_is_too_new_is_tried_with_older_versions() {
+        let module = |version| format!("//\n\n.version {version}\n.target sm_90\n");
+        for (written, refusal, tries, loads) in [
+            ("8.5", CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 1, true),
+            ("8.8", CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 4, true),
+            ("9.1", CUDA_ERROR_UNSUPPORTED_PTX_VERSION, 2, false),
+            ("8.8", CUDA_ERROR_INVALID_PTX, 1, false),
+        ] {
+            let tried = Cell::new(0);
+            let outcome = with_older_versions(module(written).as_bytes(), |image| {
+                tried.set(tried.get() + 1);
+                match image == module("8.5").as_bytes() {
+                    true => Ok(()),
+                    false => Err(unavailable!("refused").caused_by(DriverError(refusal))),
+                }
+            });
+            assert_eq!((tried.get(), outcome.is_ok()), (tries, loads), "{written}");
+        }
     }
 }

@@ -11,14 +11,13 @@ mod service;
 mod setup;
 mod slots;
 mod toolkit;
-mod witness_buffer;
 
 use std::time::Duration;
 
 use branchstat_base::{Error, Result};
-use branchstat_ptx::abi::{CACHE_LINE_WORDS, PORTABLE_STRIPES, TABLE_WORDS};
+use branchstat_ptx::abi::{CACHE_LINE_WORDS, PORTABLE_STRIPES, TABLE_WORDS, WITNESS_BUFFER_WORDS};
 use branchstat_source::TranslationUnit;
-use code::Code;
+use code::{Code, LoadedKernel};
 use compiler::Compiler;
 use driver::Driver;
 pub(crate) use driver::is_present;
@@ -28,7 +27,6 @@ use service::{Service, Stripes};
 pub use setup::GpuSetup;
 use slots::Slots;
 pub use toolkit::Toolkit;
-use witness_buffer::WitnessBuffer;
 
 use crate::DeviceInfo;
 use crate::api::shape::Geometry;
@@ -69,62 +67,47 @@ impl Gpu {
     }
 
     /// Queues launches that are few enough for one grid, or else just one.
-    fn launch_as_one(&mut self, code: &Code, launches: &LaunchBatch) -> Result<()> {
-        let LaunchBatch {
-            kernel,
-            geometry,
-            slots,
-            ..
-        } = *launches;
-        let (kernel, driver) = (&code.kernels[kernel], &self.driver);
-        let counting = &kernel.counting;
+    fn launch_as_one(&mut self, kernel: &LoadedKernel, launches: &LaunchBatch) -> Result<()> {
+        let (driver, service, counting) = (&self.driver, &mut self.service, &kernel.counting);
+        let (geometry, runs) = (launches.geometry, launches.slots.len());
         if counting.needs.may_recurse {
             driver.suspect_stack(true);
         }
-        let range =
-            self.slots
-                .allocate(driver, &mut self.service, counting, geometry, slots.len())?;
+        let group = self.slots.allocate(driver, service, counting, launches)?;
         let mut table = Vec::with_capacity(TABLE_WORDS);
-        for launch in 0..slots.len() {
+        for launch in 0..runs {
             table.extend(launches.arguments(launch));
             if counting.takes_slot {
-                table.extend([range.address(launch), u64::from(range.stripes - 1)]);
+                table.extend([group.address(launch, 0), u64::from(group.stripes - 1)]);
             }
         }
-        if let Some(variable) = code
-            .capture_counts
-            .filter(|_| counting.reads_capture_counts)
-        {
-            let capture_counts = range.address(0) + 8 * counting.first_capture_count() as u64;
-            driver.fill(variable, Fill::Bytes(&capture_counts.to_le_bytes()))?;
+        if let Some(variable) = kernel.capture_counts {
+            let address = group.address(0, counting.first_capture_count());
+            driver.fill(variable, Fill::Bytes(&address.to_le_bytes()))?;
         }
         let (function, grid) = match &kernel.batched {
-            Some(batched) if slots.len() > 1 => {
+            Some(batched) if runs > 1 => {
                 table.resize(TABLE_WORDS, 0);
-                (
-                    batched,
-                    [geometry.grid[0], geometry.grid[1], slots.len() as u32],
-                )
+                (batched, [geometry.grid[0], geometry.grid[1], runs as u32])
             }
             _ => (&kernel.alone, geometry.grid),
         };
-        // SAFETY: `code` holds the module, the arguments were checked against the signature, and
+        // SAFETY: the kernel's `Code` holds its module, the arguments were checked against the signature, and
         // the hidden ones are those that the pass added.
         unsafe { driver.launch(function, Geometry { grid, ..geometry }, &table)? };
-        self.slots.launched(counting, range, geometry, slots);
 
         // The portable probe counts in the module's own memory, which the next launch will need.
-        let portable = counting.declines.portable.iter();
-        let portable = portable.zip((counting.flushed as u64..).step_by(2));
-        let portable = portable.map(|(&(probe, _), counter)| Stripes {
-            words: code.portable_counters[probe],
-            sums: range.address(0) + 8 * counter,
+        let portable = kernel.portable_counters.iter().enumerate();
+        let portable = Vec::from_iter(portable.map(|(number, &words)| Stripes {
+            words,
+            sums: group.address(0, counting.flushed + 2 * number),
             count: PORTABLE_STRIPES,
             stride: CACHE_LINE_WORDS as u32,
             used: 2,
             padding: 0,
-        });
-        self.service.gather(driver, &portable.collect::<Vec<_>>())
+        }));
+        self.slots.pending.push(group);
+        service.gather(driver, &portable)
     }
 }
 
@@ -140,13 +123,7 @@ impl Backend for Gpu {
     }
 
     fn compile(&mut self, unit: &TranslationUnit, kernels: &[String]) -> Result<Build<Code>> {
-        code::build(
-            &self.driver,
-            &self.compiler,
-            unit,
-            kernels,
-            &mut self.slots.witness_buffer,
-        )
+        self.build(unit, kernels)
     }
 
     fn allocate(&mut self, bytes: usize) -> Result<Region> {
@@ -174,13 +151,11 @@ impl Backend for Gpu {
     }
 
     fn free(&mut self, region: Region) {
-        match self
-            .lasting
-            .as_mut()
-            .filter(|_| LastingMemory::holds(region))
-        {
-            Some(memory) => memory.free(&self.driver, region.address),
-            None => self.driver.free(region),
+        match &mut self.lasting {
+            Some(memory) if LastingMemory::holds(region) => {
+                memory.free(&self.driver, region.address)
+            }
+            _ => self.driver.free(region),
         }
     }
 
@@ -194,27 +169,23 @@ impl Backend for Gpu {
 
     fn launch(&mut self, code: &Code, launches: &LaunchBatch) -> Result<Vec<(usize, Error)>> {
         let (geometry, words) = (launches.geometry, launches.arguments(0).len());
-        let batched = code.kernels[launches.kernel]
-            .batched
-            .as_ref()
-            .filter(|batched| {
-                let fits = geometry.block_threads() <= batched.limits.block_threads;
-                fits && geometry.grid[2] == 1 && geometry.threads() <= MAX_BATCHED_THREADS
-            });
+        let kernel = &code.kernels[launches.kernel];
+        let batched = kernel.batched.as_ref().filter(|batched| {
+            let fits = geometry.block_threads() <= batched.limits.block_threads;
+            fits && geometry.grid[2] == 1 && geometry.threads() <= MAX_BATCHED_THREADS
+        });
         // A row has room for the two hidden arguments.
-        let at_once = batched.map_or(1, |_| (TABLE_WORDS / (words + 2)).max(1));
-        let witness_words = code.kernels[launches.kernel].counting.witness_words;
-        let at_once = at_once.min(WitnessBuffer::launches_that_fit(witness_words));
+        let rows = batched.map_or(1, |_| TABLE_WORDS / (words + 2));
+        let with_room_for_witnesses = WITNESS_BUFFER_WORDS / kernel.counting.witness_words.max(1);
+        let at_once = rows.min(with_room_for_witnesses).max(1);
         for (number, slots) in launches.slots.chunks(at_once).enumerate() {
             let words = &launches.words[number * at_once * words..][..slots.len() * words];
-            self.launch_as_one(
-                code,
-                &LaunchBatch {
-                    words,
-                    slots,
-                    ..*launches
-                },
-            )?;
+            let part = LaunchBatch {
+                words,
+                slots,
+                ..*launches
+            };
+            self.launch_as_one(kernel, &part)?;
         }
         Ok(Vec::new())
     }
@@ -230,8 +201,10 @@ impl Backend for Gpu {
     }
 
     fn collect(&mut self, words: usize) -> Result<Collected> {
-        let collected = self.slots.collect(&self.driver, &mut self.service, words);
+        let collected = self.slots.collect(&self.driver, &mut self.service);
         self.driver.suspect_stack(false);
-        collected
+        let mut collected = collected?;
+        collected.counts.resize(words, 0);
+        Ok(collected)
     }
 }

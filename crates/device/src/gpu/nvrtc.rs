@@ -48,8 +48,8 @@ pub(super) struct NvrtcInput {
 
 pub(super) struct NvrtcOutput {
     pub ptx: String,
-    /// Empty when compiling for a virtual architecture.
-    pub cubin: Vec<u8>,
+    /// A virtual architecture has none.
+    pub cubin: Option<Vec<u8>>,
     /// The symbol of each kernel asked for, then of each variable.
     pub symbols: Vec<String>,
 }
@@ -109,11 +109,7 @@ impl Nvrtc {
     ///
     /// `handle` must be newly created.
     unsafe fn run(&self, handle: NvrtcHandle, input: &NvrtcInput) -> Result<NvrtcOutput> {
-        let addresses: Vec<_> = input
-            .variables
-            .iter()
-            .map(|name| format!("&{name}"))
-            .collect();
+        let addresses = Vec::from_iter(input.variables.iter().map(|name| format!("&{name}")));
         let names = CStrings::new(input.kernels.iter().chain(&addresses).map(String::as_str))?;
         let options = CStrings::new(input.options.iter().map(String::as_str))?;
         // SAFETY: the types are those of nvrtc.h, and each buffer has the size that NVRTC gave.
@@ -126,9 +122,8 @@ impl Nvrtc {
                 Ok(bytes)
             };
             let text = |what| -> Result<String> {
-                Ok(String::from_utf8_lossy(&bytes(what)?)
-                    .trim_end_matches('\0')
-                    .to_owned())
+                let bytes = bytes(what)?;
+                Ok(String::from_utf8_lossy(&bytes).replace('\0', ""))
             };
 
             for &name in &names.pointers {
@@ -153,7 +148,7 @@ impl Nvrtc {
             }
             Ok(NvrtcOutput {
                 ptx: text("PTX")?,
-                cubin: bytes("CUBIN")?,
+                cubin: Some(bytes("CUBIN")?).filter(|cubin| !cubin.is_empty()),
                 symbols,
             })
         }

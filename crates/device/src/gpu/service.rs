@@ -1,7 +1,6 @@
 //! The back end's own kernels, from `branchstat/service.cu`.
 
 use branchstat_base::Result;
-
 use bytemuck::{Pod, Zeroable};
 
 use super::compiler::{Compiler, ImageKind};
@@ -38,7 +37,7 @@ pub(super) struct Service {
 
 impl Service {
     pub fn load(driver: &Driver, compiler: &Compiler) -> Result<Self> {
-        let image = compiler.compile_own(SOURCE, ImageKind::MachineCode)?;
+        let image = compiler.compile_own(SOURCE, ImageKind::MachineCode(None))?;
         let module = driver.load(&image.code)?;
         Ok(Self {
             gather: driver.function(&module, "gather", vec![0])?,
@@ -60,10 +59,10 @@ impl Service {
 
     /// One launch and one upload serve however many fills there are.
     pub fn fill(&mut self, driver: &Driver, fills: &[(Region, Fill)]) -> Result<()> {
-        if fills.len() <= 1 {
-            return fills
-                .iter()
-                .try_for_each(|&(region, fill)| driver.fill(region, fill));
+        match *fills {
+            [] => return Ok(()),
+            [(region, fill)] => return driver.fill(region, fill),
+            _ => {}
         }
         let mut uploads = Vec::new();
         for (_, fill) in fills {
@@ -79,12 +78,10 @@ impl Service {
             let from = match fill {
                 Fill::Zeros => 0,
                 Fill::CopyOf(from) => from.address,
-                Fill::Bytes(_) => staged,
-            };
-            staged += if from == staged {
-                bytes.next_multiple_of(16)
-            } else {
-                0
+                Fill::Bytes(_) => {
+                    let next = staged + bytes.next_multiple_of(16);
+                    std::mem::replace(&mut staged, next)
+                }
             };
             *transfer = [to.address, from, bytes];
         }

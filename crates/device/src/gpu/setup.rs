@@ -1,6 +1,6 @@
 //! What this machine has of the things that the GPU back end needs.
 
-use branchstat_base::{Error, ErrorKind, Result};
+use branchstat_base::{Error, Result, unavailable};
 
 use super::compiler::Compiler;
 use super::driver::{Driver, is_present};
@@ -28,11 +28,6 @@ pub struct GpuSetup {
 
 impl GpuSetup {
     /// Looks for each of them, and writes nothing.
-    ///
-    /// ```
-    /// let setup = branchstat::GpuSetup::find();
-    /// assert!(setup.is_present || setup.card.is_err());
-    /// ```
     pub fn find() -> Self {
         let driver = Driver::open(0);
         let driver = driver.as_ref().map_err(Error::clone);
@@ -46,14 +41,10 @@ impl GpuSetup {
             driver: driver.map(|driver| format!("supports CUDA {}", driver.major)),
             nvrtc: compiler.map_err(Error::clone).and_then(tried),
             headers: compiler
-                .map_err(|_| unavailable("they are looked for beside NVRTC"))
+                .map_err(|_| unavailable!("they are looked for beside NVRTC"))
                 .and_then(headers),
         }
     }
-}
-
-fn unavailable(message: impl Into<String>) -> Error {
-    Error::new(ErrorKind::Unavailable, message)
 }
 
 fn card(driver: &Driver) -> Result<String> {
@@ -63,10 +54,10 @@ fn card(driver: &Driver) -> Result<String> {
 }
 
 fn no_card() -> Error {
-    unavailable(match has_card() {
-        true => "an NVIDIA card is plugged in, but the driver does not offer it",
-        false => "no NVIDIA card is plugged in. Without one, kernels run on the CPU",
-    })
+    match has_card() {
+        true => unavailable!("an NVIDIA card is plugged in, but the driver does not offer it"),
+        false => unavailable!("no NVIDIA card is plugged in. Without one, kernels run on the CPU"),
+    }
 }
 
 /// Only compiling shows that an installation is whole.
@@ -74,15 +65,15 @@ fn tried(compiler: &Compiler) -> Result<String> {
     let found = format!("{}, {}", compiler.version(), compiler.nvrtc.path.display());
     let input = NvrtcInput {
         main: "__global__ void nothing() {}".to_owned(),
-        options: vec![format!("-arch=compute_{}", compiler.target())],
+        options: vec![format!("-arch=compute_{}", compiler.target)],
         ..NvrtcInput::default()
     };
     match compiler.nvrtc.compile(&input) {
         Ok(_) => Ok(found),
-        Err(log) => Err(unavailable(format!(
+        Err(log) => Err(unavailable!(
             "{found} cannot compile: {}. Install it again",
             log.to_string().trim()
-        ))),
+        )),
     }
 }
 
@@ -96,15 +87,17 @@ fn headers(compiler: &Compiler) -> Result<String> {
         (12, _) => "-cu12",
         _ => "",
     };
-    Err(unavailable(format!(
+    Err(unavailable!(
         "kernels that use cuRAND or the C++ library need CUDA's headers beside NVRTC. The toolkit \
          has them, as do `pip install nvidia-curand{suffix} nvidia-cuda-cccl{suffix}` and `conda \
          install -c conda-forge libcurand-dev cuda-cccl`"
-    )))
+    ))
 }
 
 #[cfg(test)]
 mod tests {
+    use branchstat_base::ErrorKind;
+
     use super::*;
 
     /// No release from 12 on compiles for Kepler, so whatever is installed here is turned down.

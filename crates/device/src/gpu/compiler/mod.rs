@@ -3,14 +3,14 @@
 #[cfg(test)]
 mod input_tests;
 #[cfg(test)]
-mod tests;
+pub(super) mod tests;
 
 use std::path::{Path, PathBuf};
 
 use branchstat_base::diagnostics::Diagnostic;
-use branchstat_base::{Error, ErrorKind, Result};
+use branchstat_base::{Error, ErrorKind, Result, unavailable};
 use branchstat_ptx as ptx;
-use branchstat_ptx::{Declined, Global, KernelSpec, Lowered, PassOptions, ProbeSymbol};
+use branchstat_ptx::{Declined, Globals, KernelSpec, Lowered, PassOptions};
 use branchstat_source::signature::{Layout, VariableType};
 use branchstat_source::{DeviceCode, Environment, Source, TranslationUnit, is_known, signature};
 use serde::{Deserialize, Serialize};
@@ -19,13 +19,14 @@ use super::nvrtc::{Nvrtc, NvrtcInput};
 use super::toolkit::{CUDA_MAJORS, Toolkit};
 use crate::cache::dependency::{Dependency, Stamp};
 use crate::cache::{Entry, cached, dependency};
-use crate::headers;
-use crate::headers::HEAP_SOURCE;
+use crate::headers::{self, HEAP_SOURCE};
 
 pub(super) struct Compiler {
     pub nvrtc: Nvrtc,
     pub include_folders: Vec<PathBuf>,
-    architecture: i32,
+    /// The card's architecture, or the nearest that this NVRTC knows if the card is newer.
+    pub target: u32,
+    knows_card: bool,
 }
 
 /// What to compile a translation unit to.
@@ -33,25 +34,19 @@ pub(super) struct Compiler {
 pub(super) enum ImageKind {
     /// PTX with a marker for each probe, for the pass.
     MarkedPtx,
-    /// Code that is ready to load, with the portable probe.
-    MachineCode,
-    /// Machine code in at most this many registers.
-    MachineCodeWithin(u32),
+    /// Code that is ready to load, with the portable probe, and in at most so many registers.
+    MachineCode(Option<u32>),
 }
 
 /// A compiled translation unit, and the symbols that the host needs in it.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Image {
-    /// A cubin, or PTX that ends in a NUL.
-    #[serde(skip)]
+    /// A cubin, or PTX.
+    #[serde(with = "serde_bytes")]
     pub code: Vec<u8>,
     /// The symbol and the parameters of each kernel.
     pub kernels: Vec<(String, Vec<Layout>)>,
-    pub probes: Vec<ProbeSymbol>,
-    /// The symbols of the variables that kernels may change.
-    pub variables: Vec<String>,
-    /// The symbols of the variables and constants whose addresses a kernel may store.
-    pub addressable: Vec<String>,
+    pub globals: Globals,
     /// Whether it calls `malloc` or `free`.
     pub uses_heap: bool,
     /// The symbol and type of each of `TranslationUnit::variables`.
@@ -63,9 +58,12 @@ pub(super) struct Image {
 impl Image {
     /// The code, if it is PTX.
     pub fn text(&self) -> &str {
-        str::from_utf8(&self.code)
-            .unwrap_or_default()
-            .trim_end_matches('\0')
+        str::from_utf8(&self.code).unwrap_or_default()
+    }
+
+    /// Whether the source defines `BRANCHSTAT_ALLOW_PORTABLE`.
+    pub fn allows_portable(&self) -> bool {
+        self.globals.descriptions.contains_key(ALLOWS_PORTABLE)
     }
 }
 
@@ -73,10 +71,7 @@ impl Compiler {
     /// The newest NVRTC that the driver accepts and that still supports the card.
     pub fn find(driver_major: i32, architecture: i32) -> Result<Self> {
         let (toolkit, mut rejected) = (Toolkit::find(), String::new());
-        for major in CUDA_MAJORS
-            .into_iter()
-            .filter(|&major| major <= driver_major)
-        {
+        for major in CUDA_MAJORS.into_iter().filter(|&own| own <= driver_major) {
             for path in toolkit.nvrtc_libraries(major) {
                 match Self::open(&path, architecture) {
                     Ok(compiler) => return Ok(compiler),
@@ -92,27 +87,23 @@ impl Compiler {
             true => (13, "nvidia-cuda-nvrtc"),
             false => (12, "nvidia-cuda-nvrtc-cu12"),
         };
-        let message = format!(
+        Err(unavailable!(
             "found no NVRTC to compile for a GPU{rejected}. Install the CUDA {major} toolkit and \
              set CUDA_HOME, or run `pip install {package}`"
-        );
-        Err(Error::new(ErrorKind::Unavailable, message))
+        ))
     }
 
-    pub(crate) fn open(path: &Path, architecture: i32) -> Result<Self> {
+    fn open(path: &Path, architecture: i32) -> Result<Self> {
         let nvrtc = Nvrtc::open(path)?;
-        if nvrtc
-            .architectures
-            .iter()
-            .all(|&supported| supported > architecture)
-        {
-            let message = format!("it no longer supports sm_{architecture}");
-            return Err(Error::new(ErrorKind::Unavailable, message));
-        }
+        let known = nvrtc.architectures.iter().copied();
+        let target = known.filter(|&known| known <= architecture).max();
+        let target =
+            target.ok_or_else(|| unavailable!("it no longer supports sm_{architecture}"))?;
         Ok(Self {
             nvrtc,
             include_folders: Toolkit::find().include_folders(path),
-            architecture,
+            target: target as u32,
+            knows_card: target == architecture,
         })
     }
 
@@ -121,28 +112,14 @@ impl Compiler {
         format!("NVRTC {major}.{minor}")
     }
 
-    /// The card, or the nearest that this NVRTC knows if the card is newer.
-    pub fn target(&self) -> u32 {
-        let known = self.nvrtc.architectures.iter().copied();
-        known
-            .filter(|&known| known <= self.architecture)
-            .max()
-            .unwrap_or(self.architecture) as u32
-    }
-
     pub fn options(&self, kind: ImageKind) -> Vec<String> {
-        let target = self.target();
-        let is_real = kind != ImageKind::MarkedPtx && target == self.architecture as u32;
-        let architecture = format!("-arch={}_{target}", if is_real { "sm" } else { "compute" });
-        let mut options = vec![
-            architecture,
-            "-std=c++17".to_owned(),
-            "-default-device".to_owned(),
-        ];
+        let is_real = kind != ImageKind::MarkedPtx && self.knows_card;
+        let family = if is_real { "sm" } else { "compute" };
+        let architecture = format!("-arch={family}_{}", self.target);
+        let mut options = vec![architecture, "-std=c++17".into(), "-default-device".into()];
         options.extend(match kind {
             ImageKind::MarkedPtx => Some("-DBRANCHSTAT_MARKERS".to_owned()),
-            ImageKind::MachineCode => None,
-            ImageKind::MachineCodeWithin(registers) => Some(format!("-maxrregcount={registers}")),
+            ImageKind::MachineCode(registers) => registers.map(|n| format!("-maxrregcount={n}")),
         });
         options
     }
@@ -162,11 +139,8 @@ impl Compiler {
         options.push("-w".to_owned());
         options.extend((!unit.may_fuse).then(|| "--fmad=false".to_owned()));
         options.extend(unit.define_options());
-        options.extend(
-            self.include_folders
-                .iter()
-                .map(|folder| format!("-I{}", folder.display())),
-        );
+        let folders = self.include_folders.iter();
+        options.extend(folders.map(|folder| format!("-I{}", folder.display())));
         let input = NvrtcInput {
             main: prelude.clone() + &main_file(unit, &code, kernels),
             headers,
@@ -179,22 +153,15 @@ impl Compiler {
         let nvrtc = (self.nvrtc.version, Stamp::of(&self.nvrtc.path).ok());
         let found = dependency::locations(&code, &self.include_folders);
         let entry = cached(&(nvrtc, &input, found), || {
-            let image = self
-                .build(&input)
-                .map_err(|error| explain(error, unit, &code))?;
-            // The entry's code is one line of JSON, and then the image's.
-            let symbols = serde_json::to_vec(&image).map_err(Error::other)?;
+            let image = self.build(&input).map_err(|it| explain(it, unit, &code))?;
             Ok(Entry {
-                code: [symbols, image.code].join(&b'\n'),
+                code: postcard::to_allocvec(&image).map_err(Error::other)?,
                 dependencies: self.dependencies(&code, &prelude, &input)?,
             })
         })?;
-        let mut parts = entry.code.splitn(2, |&byte| byte == b'\n');
-        let symbols = serde_json::from_slice(parts.next().unwrap_or_default());
         Ok(Image {
-            code: parts.next().unwrap_or_default().to_vec(),
             environment: dependency::environment(&entry.dependencies, &[]),
-            ..symbols.map_err(Error::other)?
+            ..postcard::from_bytes(&entry.code).map_err(Error::other)?
         })
     }
 
@@ -214,16 +181,13 @@ impl Compiler {
         });
         let variables = image.named.iter();
         let variables = variables.map(|(symbol, declared)| (symbol.as_str(), &declared.layout));
-        let allocator = image
-            .uses_heap
-            .then(|| self.compile_own(HEAP_SOURCE, ImageKind::MarkedPtx));
-        let allocator = allocator.transpose()?;
+        let allocator = || self.compile_own(HEAP_SOURCE, ImageKind::MarkedPtx);
+        let allocator = image.uses_heap.then(allocator).transpose()?;
         let options = PassOptions {
             kernels: &Vec::from_iter(kernels),
-            architecture: self.target(),
+            architecture: self.target,
             variables: &Vec::from_iter(variables),
             allocator: allocator.as_ref().map(Image::text),
-            may_batch: image.variables.is_empty(),
             may_fuse,
         };
         Ok(ptx::lower(image.text(), &options))
@@ -255,47 +219,35 @@ impl Compiler {
 
     fn build(&self, input: &NvrtcInput) -> Result<Image> {
         let output = self.nvrtc.compile(input)?;
-        let globals = ptx::globals(&output.ptx);
-        let description = |symbol: String| {
-            let found = globals.iter().find(|global| global.symbol == symbol);
-            let words = found.map(Global::words).unwrap_or_default();
-            words.into_iter().skip(1).collect::<Vec<_>>()
+        let globals = Globals::of(&output.ptx);
+        let description = |prefix: &str, number: usize| {
+            let words = globals.descriptions.get(&format!("{prefix}{number}"));
+            words.and_then(|words| words.get(1..)).unwrap_or_default()
         };
-        let signature = |number| Layout::decode_all(&description(format!("{SIGNATURE}{number}")));
-        let mut symbols = output.symbols;
-        let named = symbols
-            .split_off(input.kernels.len())
-            .into_iter()
-            .enumerate();
-        let named = named.map(|(number, symbol)| {
-            let declared = VariableType::decode(&description(format!("{TYPE}{number}")));
-            Ok((symbol, declared.ok_or("a variable has no description")?))
-        });
-        let kernels = symbols.into_iter().enumerate();
-        let symbols_of = |is_wanted: &dyn Fn(&Global) -> bool| {
-            let wanted = globals.iter().filter(|global| is_wanted(global));
-            wanted.map(|global| global.symbol.to_owned()).collect()
-        };
+        let (mut kernels, mut named) = (Vec::new(), Vec::new());
+        for symbol in output.symbols {
+            if kernels.len() < input.kernels.len() {
+                let parameters = Layout::decode_all(description(SIGNATURE, kernels.len()));
+                kernels.push((symbol, parameters));
+            } else {
+                let declared = VariableType::decode(description(TYPE, named.len()));
+                named.push((symbol, declared.ok_or("a variable has no description")?));
+            }
+        }
         Ok(Image {
-            kernels: kernels
-                .map(|(number, symbol)| (symbol, signature(number)))
-                .collect(),
-            probes: ptx::probes(&output.ptx),
-            variables: symbols_of(&|global| global.may_change()),
-            addressable: symbols_of(&|global| global.is_addressable()),
+            kernels,
+            named,
+            globals,
             uses_heap: ptx::uses_heap(&output.ptx),
-            named: named.collect::<Result<_>>()?,
             environment: Environment::default(),
-            code: match output.cubin.is_empty() {
-                true => [output.ptx.as_bytes(), b"\0"].concat(),
-                false => output.cubin,
-            },
+            code: output.cubin.unwrap_or(output.ptx.into()),
         })
     }
 }
 
 const SIGNATURE: &str = "branchstat_signature_";
 const TYPE: &str = "branchstat_type_";
+const ALLOWS_PORTABLE: &str = "branchstat_allows_portable";
 
 /// Tells `nvrtc/standard.h` that libcu++ will declare the integer types.
 const LIBCU: &str = "#define BRANCHSTAT_LIBCU\n";
@@ -342,7 +294,9 @@ fn main_file(unit: &TranslationUnit, code: &DeviceCode, kernels: &[String]) -> S
             "__device__ ::branchstat::signature::Of<decltype(&{kernel})> {SIGNATURE}{number} = {{}};\n"
         );
     }
-    text
+    text + &format!(
+        "#ifdef BRANCHSTAT_ALLOW_PORTABLE\n__device__ char {ALLOWS_PORTABLE};\n#endif\n"
+    )
 }
 
 /// Words NVRTC's complaints for the user, and says where CUDA's headers are if one is missing.
@@ -350,11 +304,9 @@ fn explain(error: Error, unit: &TranslationUnit, code: &DeviceCode) -> Error {
     if error.kind() != ErrorKind::Compile {
         return error;
     }
-    let mut missing = error
-        .diagnostics()
-        .iter()
-        .filter_map(Diagnostic::missing_header);
-    let rejection = code.rejection(unit, "GPU", error.diagnostics().to_vec());
+    let diagnostics = error.diagnostics();
+    let mut missing = diagnostics.iter().filter_map(Diagnostic::missing_header);
+    let rejection = code.rejection(unit, "GPU", diagnostics.to_vec());
     match missing.any(|name| code.sought().all(|sought| sought != name)) {
         true => rejection
             .with_hint("CUDA's own headers come with its toolkit: install that and set CUDA_HOME"),

@@ -10,7 +10,7 @@ use super::*;
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 /// The project's only kernels that have the portable probe anywhere.
-const DECLINED: &[(&str, &str, Declined)] = &[];
+const DECLINED: &[(&str, &str, Declined)] = &[("counting.cu", "recursion", Declined::Recursion)];
 const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
     ("nist_fit.cu", "fit<Rat43>"),
     ("counting.cu", "sieve::mark<int, 5>"),
@@ -19,7 +19,7 @@ const TEMPLATE_INSTANCES: [(&str, &str); 4] = [
 ];
 
 /// A compiler for the oldest card and for the newest that each CUDA release supports.
-pub(super) fn compilers() -> Vec<Compiler> {
+pub(crate) fn compilers() -> Vec<Compiler> {
     let mut compilers = Vec::new();
     for major in CUDA_MAJORS {
         let toolkit = Toolkit::find();
@@ -72,12 +72,14 @@ fn every_kernel_compiles_for_the_oldest_card_and_the_newest() {
 
             let context = format!(
                 "{file:?} for sm_{} by {}",
-                compiler.target(),
+                compiler.target,
                 compiler.version()
             );
             let compile = |kind| compiler.compile(&unit, &kernels, kind).expect(&context);
             assert!(
-                compile(ImageKind::MachineCode).code.starts_with(b"\x7fELF"),
+                compile(ImageKind::MachineCode(None))
+                    .code
+                    .starts_with(b"\x7fELF"),
                 "{context}"
             );
             let (ptx, countings) = lower(&compile(ImageKind::MarkedPtx), &compiler);
@@ -105,22 +107,22 @@ fn lower(image: &Image, compiler: &Compiler) -> (String, Vec<ptx::Counting>) {
 
 /// Has `ptxas` check what the driver would be given. That of CUDA 13 lacks the older cards, but
 /// takes their PTX.
-fn assemble(ptx: &str, compiler: &Compiler, context: &str) {
+pub(crate) fn ptxas_accepts(ptx: &[u8], compiler: &Compiler) -> Result<(), String> {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, ptx).unwrap();
-    let architecture = format!("-arch=sm_{}", compiler.target().max(75));
-    match Command::new("ptxas")
-        .args([&architecture, "-O0", "-o", "/dev/null"])
-        .arg(file.path())
-        .output()
-    {
-        Ok(output) => assert!(
-            output.status.success(),
-            "{context}: {}",
-            String::from_utf8_lossy(&output.stderr)
-        ),
+    let architecture = format!("-arch=sm_{}", compiler.target.max(75));
+    let mut ptxas = Command::new("ptxas");
+    ptxas.args([&architecture, "-O0", "-o", "/dev/null"]);
+    match ptxas.arg(file.path()).output() {
+        Ok(output) if output.status.success() => {}
+        Ok(output) => return Err(String::from_utf8_lossy(&output.stderr).into()),
         Err(_) => skip("assembling the pass's output: there is no ptxas"),
     }
+    Ok(())
+}
+
+fn assemble(ptx: &str, compiler: &Compiler, context: &str) {
+    ptxas_accepts(ptx.as_bytes(), compiler).expect(context);
 }
 
 fn skip(what: &str) {
@@ -252,13 +254,16 @@ fn the_stored_inputs_of_the_pass_are_what_nvrtc_makes() {
         let image = compiler
             .compile(&unit, &["k".into()], ImageKind::MarkedPtx)
             .unwrap();
-        if std::fs::read_to_string(file.with_extension("ptx"))
-            .ok()
-            .as_deref()
-            != Some(image.text())
-        {
+        // The headers leave many constants behind, which no code names.
+        let is_clutter = |line: &str| {
+            let marks = ["_INTERNAL_", "signature", "capacity"];
+            line.starts_with(".global") && marks.iter().any(|mark| line.contains(mark))
+        };
+        let lines = image.text().split_inclusive('\n');
+        let text = String::from_iter(lines.filter(|line| !is_clutter(line)));
+        if !std::fs::read_to_string(file.with_extension("ptx")).is_ok_and(|old| old == text) {
             let new = file.with_extension("ptx.new");
-            std::fs::write(&new, image.text()).unwrap();
+            std::fs::write(&new, text).unwrap();
             stale.push(new);
         }
     }
@@ -288,10 +293,10 @@ fn an_image_lists_its_probes_and_the_variables_that_can_change() {
                 ImageKind::MarkedPtx,
             )
             .unwrap();
-        assert_eq!(image.variables, ["changed"]);
-        assert_eq!(image.probes.len(), 1);
+        assert_eq!(image.globals.mutable, ["changed"]);
+        assert_eq!(image.globals.probes.len(), 1);
         assert_eq!(
-            image.probes[0].id[2..5],
+            image.globals.probes[0].id[2..5],
             [9, 4, u64::from_le_bytes(*b"site\0\0\0\0")]
         );
         let parameters = image.kernels[0].1.iter().map(Layout::to_string);
@@ -340,7 +345,7 @@ fn the_compiler_and_ptxas_are_left_no_choice_of_rounding() {
         &["WITNESSES", "EVERY_SITE", "DIVERGENCE"],
     ];
     let open = regex::Regex::new(r"\b(add|sub|mul)(\.ftz)?\.b?f\d").unwrap();
-    for compiler in compilers().iter().filter(|own| own.target() >= 75) {
+    for compiler in compilers().iter().filter(|own| own.target >= 75) {
         let bodies = details.map(|macros| {
             let mut unit =
                 TranslationUnit::read(&source.clone().auto(branchstat_source::Auto::all()))
