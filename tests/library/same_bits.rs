@@ -203,7 +203,13 @@ fn alone_batched_sharded_and_replayed() -> Outcome {
 #[test]
 #[ignore = "needs a GPU"]
 fn with_automatic_probes() -> Outcome {
-    check(|source| source.auto(Auto::all()), 1)
+    // With their divergence counted, these may be too many probes for registers.
+    let allowing = |source: Source| {
+        source
+            .auto(Auto::all())
+            .define("BRANCHSTAT_ALLOW_PORTABLE", 1)
+    };
+    check(allowing, 1)
 }
 
 #[test]
