@@ -60,6 +60,7 @@ pub(crate) fn files_of(folder: &Path, table: super::Table) -> Result<Vec<ListedF
             let parts = index.parts.iter();
             Vec::from_iter(parts.filter_map(|part| index.file(folder, part, table)))
         }
+        Some(_) if !part::TABLES_OF_FORMAT_1.contains(&table) => Vec::new(),
         Some(_) => Vec::from_iter(part::names_in(folder)?.iter().map(|name| ListedFile {
             path: part::table_file(&folder.join(PARTS).join(name), table),
             pending: None,

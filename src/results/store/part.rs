@@ -16,8 +16,8 @@ use crate::Result;
 use crate::input::guarded;
 use crate::results::{Results, Table};
 
-/// Every part has at least the first so many of [`Table::STORED`].
-const TABLES_OF_FORMAT_1: usize = 5;
+/// The tables that every part has.
+pub(super) const TABLES_OF_FORMAT_1: &[Table] = Table::STORED.split_at(5).0;
 
 /// A part, as the index lists it.
 #[derive(Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -60,7 +60,7 @@ impl Part {
             name,
             ..Self::default()
         };
-        for &table in &Table::STORED[..TABLES_OF_FORMAT_1] {
+        for &table in TABLES_OF_FORMAT_1 {
             let path = table_file(&part.folder_in(folder), table);
             let bytes = fs::read(&path).at("read", &path)?;
             let rows = guarded(|| Ok(ParquetReader::new(Cursor::new(&bytes)).num_rows()?));
@@ -72,7 +72,7 @@ impl Part {
 
     /// Whether the index gives rows and a hash for every file that all parts have.
     pub fn is_complete(&self) -> bool {
-        self.rows.len() == self.hashes.len() && self.rows.len() >= TABLES_OF_FORMAT_1
+        self.rows.len() == self.hashes.len() && self.rows.len() >= TABLES_OF_FORMAT_1.len()
     }
 
     pub fn folder_in(&self, root: &Path) -> PathBuf {
