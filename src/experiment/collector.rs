@@ -1,16 +1,16 @@
 //! Turns launches into rows, once their counts have come back from the device.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use branchstat_device::{Client, Kernel, QueuedLaunch, Witness};
 use branchstat_source::{Site, SiteKind};
 use branchstat_stats::Tally;
+use indexmap::IndexMap;
 use polars::prelude::{DataFrame, IdxSize};
 
-use super::witnesses::WitnessLimiter;
 use crate::results::tables::rows::{CountRow, Rows, RunRow, intern};
 use crate::results::tables::runs::Failure;
+use crate::results::tables::witnesses::WitnessRow;
 use crate::results::{Compiled, RunStatus};
 use crate::{Error, ErrorKind, Result};
 
@@ -25,45 +25,18 @@ pub(crate) struct RowCollector {
     pub notes: Vec<String>,
     /// What has been counted since the last collection, in order.
     pending: Vec<Entry>,
-    kernels: Vec<Accounts>,
-    sieve: WitnessLimiter,
-    accounts: Vec<SiteAccumulator>,
-    account_numbers: HashMap<(IdxSize, IdxSize), usize>,
+    kernels: Vec<LaunchedKernel>,
+    /// For each kernel and site, whose counts add up within a step, its latest row in `counts`.
+    accumulators: IndexMap<(IdxSize, IdxSize), Option<usize>>,
+    /// For each site, the latest run that had a witness there, and how many were kept.
+    witnesses_kept: Vec<(IdxSize, u32)>,
 }
 
-/// A kernel that has been launched, with the account of each place that counts threads or warps.
-struct Accounts {
+/// A kernel that has been launched, with the accumulator of each probe that counts threads or warps.
+struct LaunchedKernel {
     kernel: Arc<Kernel>,
     threads: Vec<usize>,
     warps: Vec<usize>,
-}
-
-/// A kernel and a site, whose counts add up within a step.
-struct SiteAccumulator {
-    kernel: IdxSize,
-    site: IdxSize,
-    /// Its latest row in `counts`.
-    row: Option<usize>,
-}
-
-impl SiteAccumulator {
-    /// Its row for this step, which is added if it has none yet.
-    fn row_in(&mut self, rows: &mut Rows, run: IdxSize, step: u32) -> usize {
-        let is_current =
-            |&row: &usize| (rows.counts[row].run, rows.counts[row].step) == (run, step);
-        let row = self.row.filter(is_current).unwrap_or_else(|| {
-            let (kernel, site, tally) = (self.kernel, self.site, Tally::default());
-            rows.counts.push(CountRow {
-                run,
-                step,
-                kernel,
-                site,
-                tally,
-            });
-            rows.counts.len() - 1
-        });
-        *self.row.insert(row)
-    }
 }
 
 struct Entry {
@@ -73,8 +46,12 @@ struct Entry {
 }
 
 enum Counts {
-    Launch { kernel: usize, slot: usize },
-    Host { account: usize, tally: Tally },
+    Launch {
+        kernel: usize,
+        slot: usize,
+    },
+    /// An accumulator, and what host code has added to it.
+    Host(usize, Tally),
 }
 
 impl RowCollector {
@@ -91,9 +68,9 @@ impl RowCollector {
 
     /// Lets `take` move rows out, between runs and once all have been collected.
     pub fn hand_over<T>(&mut self, take: impl FnOnce(&mut Rows) -> T) -> T {
-        // These remember positions, which are about to change.
-        self.accounts.iter_mut().for_each(|it| it.row = None);
-        self.sieve = WitnessLimiter::default();
+        // Both remember positions, which are about to change.
+        self.accumulators.values_mut().for_each(|row| *row = None);
+        self.witnesses_kept.clear();
         take(&mut self.rows)
     }
 
@@ -102,13 +79,11 @@ impl RowCollector {
         self.hand_over(|rows| rows.truncate(runs));
     }
 
-    pub fn add_launch(&mut self, run: IdxSize, step: u32, launched: QueuedLaunch) -> Result<()> {
-        let QueuedLaunch { kernel, slot } = launched;
-        let known = self
-            .kernels
-            .iter()
-            .rposition(|known| Arc::ptr_eq(&known.kernel, &kernel));
-        let kernel = known.map_or_else(|| self.open_accounts(kernel), Ok)?;
+    pub fn add_launch(&mut self, run: IdxSize, step: u32, queued: QueuedLaunch) -> Result<()> {
+        let QueuedLaunch { kernel, slot } = queued;
+        let is_it = |known: &LaunchedKernel| Arc::ptr_eq(&known.kernel, &kernel);
+        let known = self.kernels.iter().rposition(is_it);
+        let kernel = known.map_or_else(|| self.add_kernel(kernel), Ok)?;
         let counts = Counts::Launch { kernel, slot };
         self.pending.push(Entry { run, step, counts });
         Ok(())
@@ -126,83 +101,117 @@ impl RowCollector {
             Some((position, _, site)) if site.kind == kind => position as IdxSize,
             _ => self.rows.site(&Site::on_host(name, kind))?,
         };
-        let account = self.account(HOST, site);
+        let accumulator = self.accumulator(HOST, site);
         // A probe in a host loop must not take memory for each visit.
-        let of_this_step = self
-            .pending
-            .iter_mut()
-            .rev()
-            .take_while(|e| (e.run, e.step) == (run, step));
-        let mut earlier = of_this_step.filter_map(|entry| match &mut entry.counts {
-            Counts::Host {
-                account: own,
-                tally,
-            } if *own == account => Some(tally),
-            _ => None,
-        });
-        match earlier.next() {
-            Some(sum) => *sum += tally,
-            None => {
-                let counts = Counts::Host { account, tally };
-                self.pending.push(Entry { run, step, counts });
+        let latest = self.pending.iter_mut().rev();
+        for entry in latest.take_while(|entry| (entry.run, entry.step) == (run, step)) {
+            if let Counts::Host(own, sum) = &mut entry.counts
+                && *own == accumulator
+            {
+                *sum += tally;
+                return Ok(());
             }
         }
+        let counts = Counts::Host(accumulator, tally);
+        self.pending.push(Entry { run, step, counts });
         Ok(())
     }
 
     /// Waits for the device, and gives the runs that failed on it.
     pub fn collect(&mut self, client: &mut Client) -> Result<Vec<(u64, Error)>> {
         let mut collected = client.collect()?;
-        collected
-            .witnesses
-            .sort_by_key(|witness| (witness.slot, witness.block, witness.thread));
-        let mut witnesses = collected.witnesses.as_slice();
-        for Entry { run, step, counts } in self.pending.drain(..) {
+        (collected.witnesses).sort_by_key(|witness| (witness.slot, witness.block, witness.thread));
+        let mut witnesses = collected.witnesses.into_iter().peekable();
+        let mut pending = std::mem::take(&mut self.pending);
+        for Entry { run, step, counts } in pending.drain(..) {
             let rows = &mut self.rows;
-            let (kernel, slot) = match counts {
+            let mut row_of = |accumulator, rows: &mut Rows| {
+                let found = self.accumulators.get_index_mut(accumulator);
+                let (&(kernel, site), latest) = found.expect("none is ever removed");
+                let is_current = |row: &CountRow| (row.run, row.step) == (run, step);
+                latest.take_if(|row| !is_current(&rows.counts[*row]));
+                *latest.get_or_insert_with(|| {
+                    rows.counts.push(CountRow {
+                        run,
+                        step,
+                        kernel,
+                        site,
+                        tally: Tally::default(),
+                    });
+                    rows.counts.len() - 1
+                })
+            };
+            let (number, slot) = match counts {
                 Counts::Launch { kernel, slot } => (kernel, slot),
-                Counts::Host { account, tally } => {
-                    let row = self.accounts[account].row_in(rows, run, step);
+                Counts::Host(accumulator, tally) => {
+                    let row = row_of(accumulator, rows);
                     rows.counts[row].tally += tally;
                     continue;
                 }
             };
-            let Accounts {
-                kernel,
-                threads,
-                warps,
-            } = &self.kernels[kernel];
-            let tally = |position: usize| {
-                let words = &collected.counts[slot + 2 * position..];
-                Tally {
-                    hits: words[0],
-                    visits: words[1],
-                }
+            let launched = &self.kernels[number];
+            let tally = |position: usize| Tally {
+                hits: collected.counts[slot + 2 * position],
+                visits: collected.counts[slot + 2 * position + 1],
             };
-            for ((_, position), &account) in kernel.sites.iter().zip(threads) {
-                let row = self.accounts[account].row_in(rows, run, step);
+            for ((_, position), &threads) in launched.kernel.sites.iter().zip(&launched.threads) {
+                let row = row_of(threads, rows);
                 rows.counts[row].tally += tally(*position);
             }
-            for ((_, position), &account) in kernel.warps.iter().zip(warps) {
-                let row = self.accounts[account].row_in(rows, run, step);
+            for ((_, position), &warps) in launched.kernel.warps.iter().zip(&launched.warps) {
+                let row = row_of(warps, rows);
                 let column = rows.warps.get_or_insert_default();
                 column.resize(column.len().max(row + 1), None);
                 *column[row].get_or_insert_default() += tally(*position);
             }
-            // A launch with no places shares its slot with the next.
-            let is_own =
-                |witness: &&Witness| witness.slot == slot && !kernel.witness_probes.is_empty();
-            let own = witnesses.iter().take_while(is_own).count();
-            self.sieve.add(
-                rows,
-                run,
-                step,
-                kernel,
-                witnesses.split_off(..own).unwrap_or_default(),
-            );
+            // A launch with no probes shares its slot with the next.
+            let has_witnesses = !launched.kernel.witness_probes.is_empty();
+            while let Some(witness) = witnesses.next_if(|it| has_witnesses && it.slot == slot) {
+                self.add_witness(run, step, number, &witness);
+            }
         }
+        self.pending = pending;
         self.notes.append(&mut collected.notes);
         Ok(collected.failures)
+    }
+
+    /// Keeps a witness if it is among the first of its site in its run. The device limits each probe
+    /// in each launch, but a site may have several probes, and a run many launches.
+    fn add_witness(&mut self, run: IdxSize, step: u32, kernel: usize, witness: &Witness) {
+        let (kernel, rows) = (&self.kernels[kernel].kernel, &mut self.rows);
+        let mut probes = kernel.witness_probes.iter();
+        let Some(probe) = probes.find(|probe| probe.position == witness.position) else {
+            return;
+        };
+        let site = rows.sites.get_index_of(&probe.site);
+        let site = site.expect("a site with witnesses has counts");
+        self.witnesses_kept.resize(rows.sites.len(), (run, 0));
+        let (latest, kept) = &mut self.witnesses_kept[site];
+        if std::mem::replace(latest, run) != run {
+            *kept = 0;
+        }
+        if *kept as usize >= probe.slot.limit {
+            return;
+        }
+        let row = WitnessRow {
+            run,
+            step,
+            kernel: intern(&mut rows.kernels, &kernel.name),
+            site: site as IdxSize,
+            hit: *kept,
+            block: witness.block,
+            thread: witness.thread,
+            value: None,
+        };
+        *kept += 1;
+        if witness.values.is_empty() {
+            rows.witnesses.push(row);
+        }
+        for (index, (name, &bits)) in probe.names.iter().zip(&witness.values).enumerate() {
+            let name = intern(&mut rows.value_names, name);
+            let value = Some((name, probe.slot.decode(index, bits)));
+            rows.witnesses.push(WitnessRow { value, ..row });
+        }
     }
 
     /// Marks a run as failed. Its first failure is the cause, and is kept.
@@ -218,46 +227,42 @@ impl RowCollector {
             .get_or_insert(Box::new(Failure { status, message }));
     }
 
+    fn rows_of(&self, latest_run: IdxSize) -> &[CountRow] {
+        let counts = &self.rows.counts;
+        &counts[counts.partition_point(|row| row.run < latest_run)..]
+    }
+
     /// The collected counts of the latest run.
     pub fn counts_of(&self, run: IdxSize) -> Result<DataFrame> {
-        let counts = &self.rows.counts;
-        let own = &counts[counts.partition_point(|row| row.run < run)..];
+        let own = self.rows_of(run);
         Ok(DataFrame::new(own.len(), self.rows.count_columns(own)?)?)
     }
 
     /// The collected hits of the latest run, at one site or at all.
     pub fn hits_of(&self, run: IdxSize, site: Option<&str>) -> u64 {
         let wanted = site.map(|site| self.rows.sites.get_index_of(site));
-        let own = self
-            .rows
-            .counts
-            .iter()
-            .rev()
-            .take_while(|row| row.run == run);
+        let own = self.rows_of(run).iter();
         let chosen = own.filter(|row| wanted.is_none_or(|site| site == Some(row.site as usize)));
         chosen.map(|row| row.tally.hits).sum()
     }
 
-    fn open_accounts(&mut self, kernel: Arc<Kernel>) -> Result<usize> {
+    fn add_kernel(&mut self, kernel: Arc<Kernel>) -> Result<usize> {
         let (mut threads, mut warps) = (Vec::new(), Vec::new());
         for (site, _) in kernel.sites.iter() {
             let site = self.rows.site(site)?;
-            threads.push(self.account(&kernel.name, site));
+            threads.push(self.accumulator(&kernel.name, site));
         }
         for (name, _) in kernel.warps.iter() {
-            let site = self
-                .rows
-                .sites
-                .get_index_of(name)
-                .expect("its threads are counted too");
-            warps.push(self.account(&kernel.name, site as IdxSize));
+            let site = self.rows.sites.get_index_of(name);
+            let site = site.expect("its threads are counted too");
+            warps.push(self.accumulator(&kernel.name, site as IdxSize));
         }
         let mut source = Compiled::of(&kernel.unit);
         source.fallbacks = kernel.fallbacks();
         if source.add_to(&mut self.sources) {
             self.notes.extend(kernel.unit.note_on_absent_headers());
         }
-        self.kernels.push(Accounts {
+        self.kernels.push(LaunchedKernel {
             kernel,
             threads,
             warps,
@@ -265,18 +270,9 @@ impl RowCollector {
         Ok(self.kernels.len() - 1)
     }
 
-    fn account(&mut self, kernel: &str, site: IdxSize) -> usize {
-        let kernel = intern(&mut self.rows.kernels, kernel);
-        *self
-            .account_numbers
-            .entry((kernel, site))
-            .or_insert_with(|| {
-                self.accounts.push(SiteAccumulator {
-                    kernel,
-                    site,
-                    row: None,
-                });
-                self.accounts.len() - 1
-            })
+    fn accumulator(&mut self, kernel: &str, site: IdxSize) -> usize {
+        let key = (intern(&mut self.rows.kernels, kernel), site);
+        let known = self.accumulators.get_index_of(&key);
+        known.unwrap_or_else(|| self.accumulators.insert_full(key, None).0)
     }
 }

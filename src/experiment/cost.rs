@@ -3,10 +3,9 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use branchstat_device::{Client, ProbeOptions, RawBuffer};
+use branchstat_device::{Client, RawBuffer};
 
 use super::Timing;
-use super::single_launch::SingleLaunch;
 use crate::{Arg, Args, Device, Module, Result, Shape, Source};
 
 /// Each version runs up to this many times, or for about this long, but at least thrice.
@@ -25,7 +24,8 @@ pub struct ProbeCost {
     pub without: Timing,
     /// Whether both wrote the same bytes to every buffer.
     pub outputs_identical: bool,
-    /// Whether the kernel without probes wrote the same bytes twice. If not, the above says little.
+    /// Whether the kernel without probes wrote the same bytes twice. If not, outputs that differ say
+    /// nothing about the probes.
     pub repeatable: bool,
     has_outputs: bool,
 }
@@ -49,14 +49,13 @@ impl Device {
         args: impl Args<'a>,
     ) -> Result<ProbeCost> {
         let (modules, shape) = (self.load_with_and_without(source.into())?, shape.into());
-        self.with_client(|client| {
-            client.probe_options = ProbeOptions::default();
+        self.with_default_probes(|client| {
             args.lend(|args| ProbeCost::of(client, &modules, kernel, shape, args))
         })
     }
 
-    pub(super) fn load_with_and_without(&self, source: Source) -> Result<[Module; 2]> {
-        Ok([
+    pub(super) fn load_with_and_without(&self, source: Source) -> Result<Vec<Module>> {
+        Ok(vec![
             self.load(source.clone())?,
             self.load(source.define("BRANCHSTAT_OFF", 1))?,
         ])
@@ -69,35 +68,44 @@ impl ProbeCost {
         self.with.duration.div_duration_f64(self.without.duration)
     }
 
+    /// `modules` are those of [`Device::load_with_and_without`].
     pub(super) fn of(
         client: &mut Client,
-        modules: &[Module; 2],
+        modules: &[Module],
         kernel: &str,
         shape: Shape,
         args: &[Arg],
     ) -> Result<Self> {
-        let buffers = client
+        let given = client
             .kernel(&modules[0], kernel)?
             .buffers(args, client.seed);
-        let outputs = buffers.iter().filter(|given| given.may_write);
-        let outputs = outputs.map(|given| given.buffer).collect();
-        let trial = Trial {
-            kernel,
-            shape,
-            args,
-            outputs,
+        let outputs = Vec::from_iter(given.iter().filter(|it| it.may_write).map(|it| it.buffer));
+        // A launch can be repeated, because it writes to copies.
+        let run = |client: &mut Client, module| {
+            let copies = outputs.iter().map(|output| client.duplicate(output));
+            let copies = copies.collect::<Result<Vec<_>>>()?;
+            let copy_of = |buffer: &RawBuffer| {
+                let position = outputs.iter().position(|&it| std::ptr::eq(it, buffer));
+                position.map(|at| &copies[at])
+            };
+            let args = Vec::from_iter(args.iter().map(|arg| Arg(arg.0.with_buffers(&copy_of))));
+            Timing::of(client, module, kernel, shape, &args).map(|timing| (timing, copies))
+        };
+        let mut written = |module| {
+            let copies = run(client, module)?.1.into_iter();
+            let hashes = copies.map(|copy| Ok(blake3::hash(&client.read_bytes(&copy)?)));
+            hashes.collect::<Result<Vec<_>>>()
         };
 
-        // These also warm up.
-        let with = trial.written(client, &modules[0])?;
-        let without = trial.written(client, &modules[1])?;
-        let repeatable = trial.written(client, &modules[1])? == without;
+        // These launches also warm the device up.
+        let (with, without) = (written(&modules[0])?, written(&modules[1])?);
+        let repeatable = written(&modules[1])? == without;
 
-        // In turns, so that a change of clock speed falls on both.
+        // The two take turns, so that a change of clock speed falls on both.
         let (mut timings, start) = ([Vec::new(), Vec::new()], Instant::now());
         while timings[0].len() < 3 || (timings[0].len() < MAX_REPEATS && start.elapsed() < BUDGET) {
             for (module, timings) in modules.iter().zip(&mut timings) {
-                timings.push(trial.run(client, module)?.0);
+                timings.push(run(client, module)?.0);
             }
         }
         let [with_probes, without_probes] = timings.map(|mut timings| {
@@ -110,55 +118,14 @@ impl ProbeCost {
             without: without_probes,
             outputs_identical: with == without,
             repeatable,
-            has_outputs: !trial.outputs.is_empty(),
+            has_outputs: !outputs.is_empty(),
         })
-    }
-}
-
-/// A launch that can be repeated, because it writes to copies.
-struct Trial<'a> {
-    kernel: &'a str,
-    shape: Shape,
-    args: &'a [Arg<'a>],
-    outputs: Vec<&'a RawBuffer>,
-}
-
-impl Trial<'_> {
-    fn run(&self, client: &mut Client, module: &Module) -> Result<(Timing, Vec<RawBuffer>)> {
-        let copies: Vec<_> = self
-            .outputs
-            .iter()
-            .map(|&buffer| client.duplicate(buffer))
-            .collect::<Result<_>>()?;
-        let copy_of = |buffer: &RawBuffer| {
-            let is_it = |&output: &&RawBuffer| std::ptr::eq(output, buffer);
-            self.outputs.iter().position(is_it).map(|at| &copies[at])
-        };
-        let args = self
-            .args
-            .iter()
-            .map(|arg| Arg(arg.0.with_buffers(&copy_of)));
-        let timed = client.time(module, self.kernel, self.shape, &args.collect::<Vec<_>>());
-        Ok((SingleLaunch::collect(client, timed)?.timing()?, copies))
-    }
-
-    fn written(&self, client: &mut Client, module: &Module) -> Result<Vec<blake3::Hash>> {
-        let (_, copies) = self.run(client, module)?;
-        copies
-            .iter()
-            .map(|copy| Ok(blake3::hash(&client.read_bytes(copy)?)))
-            .collect()
     }
 }
 
 impl fmt::Display for ProbeCost {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            kernel,
-            with,
-            without,
-            ..
-        } = self;
+        let (kernel, with, without) = (&self.kernel, &self.with, &self.without);
         write!(
             f,
             "`{kernel}` takes {:.3?} with probes and {:.3?} without: {:.2} times as long.",

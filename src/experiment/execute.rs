@@ -44,12 +44,12 @@ impl Experiment {
         if only_loads && holds_runs(&request.folder) {
             return request.load();
         }
-        let (writer, earlier) = StoreWriter::open(request)?;
+        let (writer, stored) = StoreWriter::open(request)?;
         let writer = BackgroundWriter::start(writer, plan.varying.clone())?;
         let root = writer.root().display().to_string();
-        let runner = Runner::new(self, start(plan)?, share, earlier, Some(writer));
-        if let Some(standing) = runner.standing().filter(|_| !is_expected) {
-            inform(format_args!("{root} already has {standing}"));
+        let runner = Runner::new(self, start(plan)?, share, stored, Some(writer));
+        if let Some(runs) = runner.stored_so_far().filter(|_| !is_expected) {
+            inform(format_args!("{root} already has {runs}"));
         }
         runner.run()
     }

@@ -15,7 +15,6 @@ mod sim;
 mod single_launch;
 mod until;
 mod value;
-mod witnesses;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -72,7 +71,7 @@ pub struct Experiment {
     file_hash: Option<String>,
     /// What a reader of the results should know about that file.
     notes: Vec<String>,
-    detail: ProbeOptions,
+    probe_options: ProbeOptions,
     timeout: Option<Duration>,
     until: Option<Precision>,
     store: Option<(PathBuf, IfExists)>,
@@ -95,7 +94,7 @@ impl Experiment {
             file: None,
             file_hash: None,
             notes: Vec::new(),
-            detail: ProbeOptions::default(),
+            probe_options: ProbeOptions::default(),
             timeout: None,
             until: None,
             store: None,
@@ -167,15 +166,10 @@ impl Experiment {
     pub fn input(mut self, file: impl AsRef<Path>) -> Self {
         let file = file.as_ref();
         let name = file.file_name().unwrap_or_default().to_string_lossy();
-        let earlier = self
-            .inputs
-            .iter()
-            .filter(|(_, path)| path.ends_with(&*name))
-            .count();
-        let name = if earlier == 0 {
-            name.into_owned()
-        } else {
-            format!("{name} ({})", earlier + 1)
+        let is_namesake = |(_, path): &&(String, PathBuf)| path.ends_with(&*name);
+        let name = match self.inputs.iter().filter(is_namesake).count() {
+            0 => name.into_owned(),
+            earlier => format!("{name} ({})", earlier + 1),
         };
         self.inputs.push((name, file.to_owned()));
         self
@@ -184,13 +178,13 @@ impl Experiment {
     /// For how many hits of each site in each run a probe keeps the values that it lists. It is 8
     /// unless set, and at most 10,000. Which hits are kept may vary when there are more.
     pub fn witnesses(mut self, hits: u32) -> Self {
-        self.detail.witnesses = hits;
+        self.probe_options.witnesses = hits;
         self
     }
 
     /// Also counts the warps that reach each site, and those that split. See [`Results::divergence`].
     pub fn divergence(mut self) -> Self {
-        self.detail.divergence = true;
+        self.probe_options.divergence = true;
         self
     }
 
@@ -261,7 +255,7 @@ impl Experiment {
         self.run_dyn(device, &mut simulate)
     }
 
-    /// Not generic, so that a notebook cell does not compile all of this again.
+    /// This is not generic, so that a notebook cell does not compile all of this again.
     fn run_dyn(
         &self,
         device: &Device,
@@ -287,7 +281,7 @@ impl Experiment {
     }
 
     pub(crate) fn wants_divergence(&self) -> bool {
-        self.detail.divergence
+        self.probe_options.divergence
     }
 
     pub(crate) fn time_limit(&self) -> Option<Duration> {
@@ -310,20 +304,11 @@ fn loaded_on(device: &Device) -> Result<Vec<Compiled>> {
     let mut latest = indexmap::IndexMap::new();
     for (number, unit) in units.iter().enumerate() {
         let (path, compiled) = (&unit.files[0].path, Compiled::of(unit));
-        let options = format!(
-            "{:?}",
-            (
-                &compiled.defines,
-                &compiled.auto,
-                compiled.unfused,
-                unit.limits
-            )
-        );
+        let options = (&compiled.defines, &compiled.auto, compiled.unfused);
+        let options = format!("{options:?} {:?}", unit.limits);
         // Sources that were given as text all have one name.
-        latest.insert(
-            (path, options, (!path.is_file()).then_some(number)),
-            compiled,
-        );
+        let key = (path, options, (!path.is_file()).then_some(number));
+        latest.insert(key, compiled);
     }
     Ok(latest.into_values().collect())
 }

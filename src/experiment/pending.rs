@@ -5,7 +5,7 @@ use crate::results::{Manifest, ShardMap, StoredRuns};
 
 /// The runs of a shard that are not stored yet, in order. Failed runs count if they are tried again.
 pub(super) struct PendingRuns {
-    pub earlier: StoredRuns,
+    pub stored: StoredRuns,
     map: ShardMap,
     shard: u32,
     retries_failed: bool,
@@ -22,32 +22,28 @@ impl PendingRuns {
         manifest: &Manifest,
         runs: u32,
         shard: Shard,
-        earlier: StoredRuns,
+        stored: StoredRuns,
         retries_failed: bool,
     ) -> Self {
         let map = ShardMap::new(manifest, shard.count());
         let is_own = |&run: &u64| run < runs.into() && map.shard_of(run) == shard.index();
-        let [stored, failed] =
-            [&earlier.runs, &earlier.failed].map(|it| it.iter().filter(is_own).count() as u64);
+        let [own, failed] =
+            [&stored.runs, &stored.failed].map(|it| it.iter().filter(is_own).count() as u64);
         Self {
-            done_earlier: if retries_failed {
-                stored - failed
-            } else {
-                stored
-            },
+            done_earlier: if retries_failed { own - failed } else { own },
             failed_earlier: failed,
             share: map.share(shard.index()),
             shard: shard.index(),
             next: 0,
             retries_failed,
-            earlier,
+            stored,
             map,
         }
     }
 
     /// Whether this process is to do a run, or has done it.
     pub fn includes(&self, run: u32) -> bool {
-        let (run, StoredRuns { runs, failed, .. }) = (run.into(), &self.earlier);
+        let (run, StoredRuns { runs, failed, .. }) = (run.into(), &self.stored);
         self.map.shard_of(run) == self.shard
             && (!runs.has(run) || (self.retries_failed && failed.has(run)))
     }

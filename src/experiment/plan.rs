@@ -46,7 +46,7 @@ impl Plan {
         check_names(names.chain(sampled.iter().map(|column| column.name().as_str())))?;
 
         experiment.until.iter().try_for_each(until::validate)?;
-        if experiment.detail.witnesses > MAX_WITNESSES {
+        if experiment.probe_options.witnesses > MAX_WITNESSES {
             return Err(invalid!(
                 "at most {MAX_WITNESSES} witnesses can be kept for a site in a run"
             ));
@@ -87,7 +87,7 @@ impl Plan {
                     .seed
                     .unwrap_or_else(|| seed::of_name(&experiment.name)),
                 repeats: experiment.repeats,
-                divergence: experiment.detail.divergence,
+                divergence: experiment.probe_options.divergence,
                 timeout_s: experiment.timeout.map(|limit| limit.as_secs_f64()),
                 until: experiment.until.clone(),
                 file: experiment.file.clone(),

@@ -1,4 +1,4 @@
-//! What an experiment repeats: a closure on a device, or a program of the user's.
+//! What an experiment repeats: a closure on a device, or an executable of the user's.
 
 use std::cell::{Cell, RefCell};
 
@@ -46,11 +46,11 @@ impl<'a> Simulation<'a> {
     ) -> Result<Self> {
         plan.manifest.device = Some(device.info().clone());
         let mut client = device.lease()?;
-        client.probe_options = experiment.detail;
+        client.probe_options = experiment.probe_options;
         client.set_timeout(experiment.timeout);
         let sim = Sim {
             client: RefCell::new(client),
-            watch: None,
+            observer: None,
             collector: RefCell::new(RowCollector::default()),
             plan,
             run: 0,

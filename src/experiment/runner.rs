@@ -46,7 +46,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
         experiment: &'a Experiment,
         mut source: S,
         shard: Shard,
-        earlier: StoredRuns,
+        stored: StoredRuns,
         writer: Option<BackgroundWriter>,
     ) -> Self {
         let (plan, collector) = source.parts_mut();
@@ -56,7 +56,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
             &plan.manifest,
             plan.runs,
             shard,
-            earlier,
+            stored,
             experiment.retries_failed,
         );
         let (report, may_stop_early) = (experiment.progress.clone(), experiment.until.is_some());
@@ -77,7 +77,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
     }
 
     /// Says how many of the runs were stored before, if any were.
-    pub fn standing(&self) -> Option<String> {
+    pub fn stored_so_far(&self) -> Option<String> {
         let PendingRuns {
             done_earlier,
             failed_earlier,
@@ -85,14 +85,14 @@ impl<'a, S: RunSource> Runner<'a, S> {
             ..
         } = self.pending;
         let (done, failed) = (count(done_earlier), count(failed_earlier));
-        let standing = format!("{done} of the {} asked for", counted(share, "run"));
+        let summary = format!("{done} of the {} asked for", counted(share, "run"));
         match (failed_earlier, self.experiment.retries_failed) {
-            (0, _) => (done_earlier > 0).then_some(standing),
+            (0, _) => (done_earlier > 0).then_some(summary),
             (_, true) => Some(format!(
-                "{standing}, and {failed} that failed and will be done again"
+                "{summary}, and {failed} that failed and will be done again"
             )),
             (_, false) => Some(format!(
-                "{standing}, of which {failed} failed. `--retry-failed` does those again"
+                "{summary}, of which {failed} failed. `--retry-failed` does those again"
             )),
         }
     }
@@ -134,13 +134,13 @@ impl<'a, S: RunSource> Runner<'a, S> {
         let Some(precision) = &self.experiment.until else {
             return self.run_up_to(total);
         };
-        let last_earlier = self.pending.earlier.runs.iter().next_back().unwrap_or(0);
+        let last_stored = self.pending.stored.runs.iter().next_back().unwrap_or(0);
         let mut target = 0;
         loop {
             target = until::next_check(precision, self.plan(), target);
             self.run_up_to(target)?;
             // The runs beyond a check show that an earlier process did not stop at it.
-            if u64::from(target) <= last_earlier && target < total {
+            if u64::from(target) <= last_stored && target < total {
                 continue;
             }
             let (is_precise, note) = until::assess(precision, &self.so_far()?)?;
@@ -217,7 +217,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
         self.latest_error = Some((position.into(), error));
         // The first run may be another shard's, and must decide here as it does there.
         let is_known = |runs: &RunSet| runs.has(first.into());
-        if is_mistake && !is_known(&self.sound_points) && !is_known(&self.pending.earlier.runs) {
+        if is_mistake && !is_known(&self.sound_points) && !is_known(&self.pending.stored.runs) {
             self.succeeds_in_trial(first)?;
         }
         Ok(())
@@ -240,7 +240,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
         }
         let unknown = || (0, Error::other("see its message"));
         let (position, error) = self.latest_error.take().unwrap_or_else(unknown);
-        self.is_sound = match self.pending.earlier.good_run {
+        self.is_sound = match self.pending.stored.good_run {
             None if error.is_mistake() => self.another_succeeds(tries.min(total))?,
             // The few that were left, or that a shard has, may well all be bad ones.
             _ if !has_tried => true,
@@ -257,7 +257,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
         )))
     }
 
-    /// Whether any run before `end` succeeds that is not this shard's, as one straight go would find.
+    /// Whether any run before `end` succeeds that is not this shard's, as an unsharded experiment would find.
     fn another_succeeds(&mut self, end: u32) -> Result<bool> {
         for run in 0..end {
             if !self.pending.includes(run) && self.succeeds_in_trial(run)? {
@@ -277,7 +277,7 @@ impl<'a, S: RunSource> Runner<'a, S> {
         outcome.map(|()| has_succeeded)
     }
 
-    /// Sends the finished runs to be stored, once it is known that they are worth it.
+    /// Sends the finished runs to be stored, once a success has shown that the experiment works.
     fn hand_over(&mut self) -> Result<()> {
         let Some(writer) = self.writer.as_ref().filter(|_| self.is_sound) else {
             return Ok(());

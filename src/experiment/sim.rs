@@ -10,7 +10,7 @@ use polars::prelude::DataFrame;
 
 use super::collector::RowCollector;
 use super::plan::Plan;
-use super::replay::Watch;
+use super::replay::Observer;
 use crate::device::Lease;
 use crate::results::tables::rows::{RecordRow, intern};
 use crate::{Arg, Args, Buffer, Element, Module, Result, Shape};
@@ -23,7 +23,7 @@ pub struct Sim {
     pub(super) client: RefCell<Lease>,
     pub(super) collector: RefCell<RowCollector>,
     pub(super) plan: Plan,
-    pub(super) watch: Option<RefCell<Watch>>,
+    pub(super) observer: Option<RefCell<Observer>>,
     /// The position of this run in the collector.
     pub(super) run: u32,
     pub(super) point: u32,
@@ -122,9 +122,11 @@ impl Sim {
         args: impl Args<'a>,
     ) -> Result<()> {
         let shape = shape.into();
-        args.lend(|args| match &self.watch {
+        args.lend(|args| match &self.observer {
             None => self.queue(module, kernel, shape, args),
-            Some(watch) => watch.borrow_mut().launch(self, module, kernel, shape, args),
+            Some(observer) => observer
+                .borrow_mut()
+                .launch(self, module, kernel, shape, args),
         })
     }
 
@@ -135,13 +137,13 @@ impl Sim {
         shape: Shape,
         args: &[Arg],
     ) -> Result<()> {
-        let launched = self
+        let queued = self
             .client
             .borrow_mut()
             .launch(module, kernel, shape, args)?;
         self.collector
             .borrow_mut()
-            .add_launch(self.run, self.step(), launched)
+            .add_launch(self.run, self.step(), queued)
     }
 
     /// The step that counts and records now belong to, from 0.

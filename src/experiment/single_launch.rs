@@ -1,14 +1,13 @@
 //! One launch, outside any experiment.
 
-use std::sync::Arc;
 use std::time::Duration;
 
-use branchstat_device::{Client, Kernel, ProbeOptions, QueuedLaunch};
+use branchstat_device::{Client, ProbeOptions};
 use indexmap::IndexSet;
 use polars::prelude::DataFrame;
 
 use super::collector::RowCollector;
-use crate::{Args, Device, Fallback, Module, Result, Shape};
+use crate::{Arg, Args, Device, Fallback, Module, Result, Shape};
 
 /// What one launch cost.
 #[derive(Clone, Debug)]
@@ -38,8 +37,10 @@ impl Device {
         shape: impl Into<Shape>,
         args: impl Args<'a>,
     ) -> Result<DataFrame> {
-        let timed = self.launch_alone(module, kernel, shape.into(), args)?;
-        timed.counts()
+        self.with_default_probes(|client| {
+            let launch = |args: &_| launch_alone(client, module, kernel, shape.into(), args);
+            Ok(args.lend(launch)?.0.counts_of(0)?.drop("step")?)
+        })
     }
 
     /// Like [`launch`](Self::launch), and tells what the launch cost.
@@ -50,69 +51,58 @@ impl Device {
         shape: impl Into<Shape>,
         args: impl Args<'a>,
     ) -> Result<Timing> {
-        self.launch_alone(module, kernel, shape.into(), args)?
-            .timing()
+        self.with_default_probes(|client| {
+            args.lend(|args| Timing::of(client, module, kernel, shape.into(), args))
+        })
     }
 
-    fn launch_alone<'a>(
+    pub(super) fn with_default_probes<T>(
         &self,
-        module: &Module,
-        kernel: &str,
-        shape: Shape,
-        args: impl Args<'a>,
-    ) -> Result<SingleLaunch> {
+        request: impl FnOnce(&mut Client) -> Result<T>,
+    ) -> Result<T> {
         self.with_client(|client| {
             client.probe_options = ProbeOptions::default();
-            let timed = args.lend(|args| client.time(module, kernel, shape, args));
-            SingleLaunch::collect(client, timed)
+            request(client)
         })
     }
 }
 
-/// A launch that has ended.
-pub(super) struct SingleLaunch {
-    kernel: Arc<Kernel>,
-    duration: Duration,
-    collector: RowCollector,
-}
-
-impl SingleLaunch {
-    pub fn collect(client: &mut Client, timed: Result<(QueuedLaunch, Duration)>) -> Result<Self> {
-        let mut collector = RowCollector::default();
-        let timed = timed.and_then(|(launched, duration)| {
-            let kernel = launched.kernel.clone();
-            collector
-                .add_launch(0, 0, launched)
-                .map(|()| (kernel, duration))
-        });
-        // Also after a fault, so that its counts reach no later launch.
-        let collected = collector.collect(client);
-        let ((kernel, duration), _) = (timed?, collected?);
-        Ok(Self {
-            kernel,
-            duration,
-            collector,
-        })
-    }
-
-    fn counts(&self) -> Result<DataFrame> {
-        Ok(self.collector.counts_of(0)?.drop("step")?)
-    }
-
-    pub fn timing(&self) -> Result<Timing> {
-        let fallbacks = self.kernel.fallbacks();
+impl Timing {
+    pub(super) fn of(
+        client: &mut Client,
+        module: &Module,
+        name: &str,
+        shape: Shape,
+        args: &[Arg],
+    ) -> Result<Self> {
+        let (collector, duration) = launch_alone(client, module, name, shape, args)?;
+        let kernel = client.kernel(module, name)?;
+        let fallbacks = kernel.fallbacks();
         let sites = IndexSet::<_>::from_iter(fallbacks.iter().flat_map(|own| &own.sites));
-        Ok(Timing {
-            duration: self.duration,
-            registers: self.kernel.registers(),
+        Ok(Self {
+            duration,
+            registers: kernel.registers(),
             portable_sites: sites.into_iter().cloned().collect(),
             fallbacks,
-            counts: self.counts()?,
-            witnesses: self
-                .collector
-                .rows
-                .witness_table()?
-                .drop_many(["run", "step"]),
+            counts: collector.counts_of(0)?.drop("step")?,
+            witnesses: collector.rows.witness_table()?.drop_many(["run", "step"]),
         })
     }
+}
+
+/// Launches a kernel, and gives its rows and its time on the device.
+fn launch_alone(
+    client: &mut Client,
+    module: &Module,
+    kernel: &str,
+    shape: Shape,
+    args: &[Arg],
+) -> Result<(RowCollector, Duration)> {
+    let mut collector = RowCollector::default();
+    let timed = client.time(module, kernel, shape, args);
+    let took = timed.and_then(|(queued, took)| collector.add_launch(0, 0, queued).map(|()| took));
+    // Counts are collected after a fault too, so that they reach no later launch.
+    let collected = collector.collect(client);
+    let (took, _) = (took?, collected?);
+    Ok((collector, took))
 }

@@ -257,11 +257,13 @@ fn an_overlong_run_is_marked() -> Outcome {
     let experiment = Experiment::new("slow")
         .runs(3)
         .timeout(Duration::from_millis(500));
-    let results = experiment.run(&Device::cpu()?, |sim| {
-        std::thread::sleep(Duration::from_millis(if sim.run() == 1 { 600 } else { 0 }));
-        Ok(())
-    })?;
-    assert_eq!(texts(&results.runs(), "status"), ["ok", "timeout", "ok"]);
+    for device in [Device::cpu()?, Device::in_process(DeviceKind::Cpu)?] {
+        let results = experiment.run(&device, |sim| {
+            std::thread::sleep(Duration::from_millis(if sim.run() == 1 { 600 } else { 0 }));
+            Ok(())
+        })?;
+        assert_eq!(texts(&results.runs(), "status"), ["ok", "timeout", "ok"]);
+    }
     Ok(())
 }
 

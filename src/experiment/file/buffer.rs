@@ -15,7 +15,7 @@ use serde::Deserialize;
 use super::term::Term;
 use crate::experiment::seed;
 use crate::input::{InputTable, Numbers};
-use crate::{Error, Result, Sim};
+use crate::{Result, Sim};
 
 const MAX_BUFFER_BYTES: u64 = 256 << 30;
 const MAX_FILE_BYTES: u64 = 4 << 30;
@@ -24,7 +24,7 @@ const MAX_FILE_BYTES: u64 = 4 << 30;
 #[serde(try_from = "BufferToml")]
 pub(super) struct BufferSpec {
     element: Scalar,
-    /// Optional where the contents give it, and then checked.
+    /// The length is optional where the contents give it, and is then checked.
     len: Option<Term>,
     contents: BufferContents,
 }
@@ -155,13 +155,20 @@ impl BufferSpec {
         }
         // Each buffer has its own generator, so adding one leaves the others as they were.
         let random = || Xoshiro256PlusPlus::seed_from_u64(sim.seed() ^ seed::of_name(name));
-        let pair = |[a, b]: &[Term; 2]| Ok::<_, Error>((a.number(sim)?, b.number(sim)?));
         let contents = match &self.contents {
-            BufferContents::Uniform(range) => {
-                Contents::Bytes(self.uniform(pair(range)?, len, random())?)
+            BufferContents::Uniform([low, high]) => {
+                Contents::Bytes(self.uniform(low.number(sim)?, high.number(sim)?, len, random())?)
             }
-            BufferContents::Normal(moments) => {
-                Contents::Bytes(self.normal(pair(moments)?, len, random())?)
+            BufferContents::Normal([mean, deviation]) => {
+                let (mean, deviation) = (mean.number(sim)?.real(), deviation.number(sim)?.real());
+                let is_valid = deviation >= 0.0 && self.element.is_real();
+                let Some(normal) = Normal::new(mean, deviation).ok().filter(|_| is_valid) else {
+                    return Err(invalid!(
+                        "`normal` needs f32 or f64, a mean, and a standard deviation from 0 up"
+                    ));
+                };
+                let numbers = random().sample_iter(normal).take(len);
+                Contents::Bytes(self.encode(numbers.map(Number::Real))?)
             }
             _ => Contents::Zeros,
         };
@@ -169,20 +176,17 @@ impl BufferSpec {
         client.allocate(self.element, len, contents).map(Some)
     }
 
-    /// From `low` up to but not including `high`.
+    /// Draws numbers from `low` up to but not including `high`.
     fn uniform(
         &self,
-        (low, high): (Number, Number),
+        low: Number,
+        high: Number,
         len: usize,
         random: Xoshiro256PlusPlus,
     ) -> Result<Vec<u8>> {
-        let refused = || {
-            invalid!(
-                "`uniform = [{low}, {high}]` is not a range of {}",
-                self.element
-            )
-        };
-        match self.element {
+        let element = self.element;
+        let refused = || invalid!("`uniform = [{low}, {high}]` is not a range of {element}");
+        match element {
             Scalar::F64 => {
                 let range = Uniform::new(low.real(), high.real()).map_err(|_| refused())?;
                 self.encode(random.sample_iter(range).take(len).map(Number::Real))
@@ -198,24 +202,6 @@ impl BufferSpec {
                 self.encode(random.sample_iter(range).take(len).map(Number::Integer))
             }
         }
-    }
-
-    fn normal(
-        &self,
-        (mean, deviation): (Number, Number),
-        len: usize,
-        random: Xoshiro256PlusPlus,
-    ) -> Result<Vec<u8>> {
-        let normal = Normal::new(mean.real(), deviation.real()).ok();
-        let normal = normal.filter(|normal| normal.std_dev() >= 0.0 && self.element.is_real());
-        let refused =
-            || invalid!("`normal` needs f32 or f64, a mean, and a standard deviation from 0 up");
-        self.encode(
-            random
-                .sample_iter(normal.ok_or_else(refused)?)
-                .take(len)
-                .map(Number::Real),
-        )
     }
 
     fn read_column(&self, path: &Path, column: &str) -> Result<Vec<u8>> {

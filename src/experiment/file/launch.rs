@@ -26,11 +26,8 @@ impl LaunchSpec {
         sim: &Sim,
         buffer: impl Fn(&str) -> Option<&'a RawBuffer>,
     ) -> Result<(Shape, Vec<Arg<'a>>)> {
-        let args: Result<Vec<_>> = self
-            .args
-            .iter()
-            .map(|term| term.given(sim, &buffer).map(Arg))
-            .collect();
+        let args = self.args.iter().map(|term| term.given(sim, &buffer));
+        let args: Result<Vec<_>> = args.map(|value| value.map(Arg)).collect();
         let prepared = args.and_then(|args| Ok((self.shape(sim)?, args)));
         prepared.map_err(|error| error.within(format!("cannot launch `{}`", self.kernel)))
     }
@@ -53,11 +50,10 @@ impl LaunchSpec {
             (None, Some(threads), None) => Shape::threads(threads),
             _ => return Err(invalid!("give either `threads`, or `grid` and `block`")),
         };
-        let bytes = self
-            .shared_bytes
-            .as_ref()
-            .map(|bytes| bytes.size(sim, "shared_bytes"));
-        Ok(shape.shared_bytes(bytes.transpose()?.unwrap_or(0)))
+        Ok(match &self.shared_bytes {
+            Some(bytes) => shape.shared_bytes(bytes.size(sim, "shared_bytes")?),
+            None => shape,
+        })
     }
 }
 

@@ -1,30 +1,40 @@
 //! An experiment with no host logic, as a TOML file.
 
 mod buffer;
-mod check;
 mod launch;
 mod ready;
 mod term;
-
-mod variables;
 
 use std::path::{Path, PathBuf};
 
 use branchstat_base::files::{check_size, content_hash, folder_of, read_text};
 use branchstat_base::invalid;
 use branchstat_base::seconds::time_limit;
+use branchstat_source::TranslationUnit;
 use branchstat_stats::Precision;
 use buffer::BufferSpec;
 use indexmap::IndexMap;
 use launch::LaunchSpec;
 use serde::Deserialize;
 use term::Term;
-use variables::Variables;
 
 use super::{Experiment, Value};
-use crate::{Auto, Error, Result, Source, input};
+use crate::results::holds_runs;
+use crate::{Auto, Error, IfExists, Result, Source, input};
 
 const MAX_FILE_BYTES: u64 = 16 << 20;
+
+/// The optional keys at the top of a file. Written below `[params]`, TOML makes parameters of them.
+const SETTINGS: [&str; 8] = [
+    "timeout_s",
+    "witnesses",
+    "divergence",
+    "auto",
+    "unfused",
+    "stack_bytes",
+    "heap_bytes",
+    "include_dirs",
+];
 
 /// An experiment read from a TOML file. `docs/experiments.md` describes the form.
 ///
@@ -43,7 +53,7 @@ pub struct ExperimentFile {
     /// The kernels' source, likewise.
     pub source: Source,
     path: PathBuf,
-    variables: Variables,
+    variables: IndexMap<String, Term>,
     buffers: IndexMap<String, BufferSpec>,
     launches: Vec<LaunchSpec>,
 }
@@ -73,16 +83,8 @@ struct FileToml {
     #[serde(default)]
     buffers: IndexMap<String, BufferSpec>,
     #[serde(default)]
-    variables: Variables,
+    variables: IndexMap<String, Term>,
     launch: Vec<LaunchSpec>,
-}
-
-/// The parts of a file that decide what a run does. Unlike `toml::Value`, JSON holds any `u64`.
-#[derive(Deserialize)]
-struct HashedToml {
-    buffers: Option<serde_json::Value>,
-    variables: Option<serde_json::Value>,
-    launch: Option<serde_json::Value>,
 }
 
 impl ExperimentFile {
@@ -94,16 +96,58 @@ impl ExperimentFile {
         let form = toml::from_str(&text).map_err(|cause| invalid!("{cause}"));
         let file = form.and_then(|form| Self::of(form, path));
         let mut file = file.map_err(|error| error.within(path.display()))?;
-        // The rest of the file is recorded as it is, and may change without changing a run.
-        let HashedToml {
-            buffers,
-            variables,
-            launch,
-        } = toml::from_str(&text).map_err(Error::other)?;
-        let mut simulation = serde_json::json!([buffers, variables, launch]);
+        // Only these parts decide what a run does. Unlike `toml::Value`, JSON holds any `u64`.
+        let all: serde_json::Value = toml::from_str(&text).map_err(Error::other)?;
+        let mut simulation = serde_json::json!([all["buffers"], all["variables"], all["launch"]]);
         simulation.sort_all_objects();
         file.experiment.file_hash = Some(content_hash(simulation.to_string().as_bytes()));
         Ok(file)
+    }
+
+    /// Fails now if running would for a source or input that cannot be read, or for the number of
+    /// runs or a parameter. It compiles nothing, so it suits a machine that will not do the runs.
+    pub fn check(&self) -> Result<()> {
+        self.experiment.plan()?;
+        self.unused_parameters()?;
+        TranslationUnit::read(&self.source).map(drop)
+    }
+
+    /// The precision that the experiment stops at, if it has one.
+    pub fn precision(&self) -> Option<&Precision> {
+        self.experiment.until.as_ref()
+    }
+
+    /// A note for each parameter that changes no run. It may be meant as a label, but a setting
+    /// that would be ignored is refused.
+    fn unused_parameters(&self) -> Result<Vec<String>> {
+        let launches = self.launches.iter().flat_map(LaunchSpec::terms);
+        let buffers = self.buffers.values().flat_map(BufferSpec::terms);
+        let terms = Vec::from_iter(launches.chain(buffers).chain(self.variables.values()));
+        let Experiment { fixed, swept, .. } = &self.experiment;
+        let names = fixed.iter().map(|(name, _)| (name, "parameter"));
+        let names = names.chain(swept.iter().map(|(name, _)| (name, "swept parameter")));
+        let mut notes = Vec::new();
+        for (name, noun) in names.filter(|(name, _)| !terms.iter().any(|it| it.mentions(name))) {
+            if SETTINGS.contains(&name.as_str()) && !self.resumes() {
+                return Err(invalid!(
+                    "{}: `{name}` is under [params], where it sets nothing. Move it above the \
+                     first [table]",
+                    self.path.display()
+                ));
+            }
+            notes.push(format!(
+                "No launch, buffer or variable uses the {noun} `{name}`, so it changes nothing."
+            ));
+        }
+        Ok(notes)
+    }
+
+    /// Runs that are stored with a misplaced setting can be resumed only with the same parameters.
+    fn resumes(&self) -> bool {
+        let store = self.experiment.store.as_ref();
+        store.is_some_and(|(folder, if_exists)| {
+            *if_exists != IfExists::Replace && holds_runs(folder)
+        })
     }
 
     fn of(form: FileToml, path: &Path) -> Result<Self> {
@@ -135,12 +179,10 @@ impl ExperimentFile {
             source = source.include_dir(folder.join(include));
         }
         for (name, value) in &form.defines {
-            source = source.define(
-                name,
-                value
-                    .as_str()
-                    .map_or_else(|| value.to_string(), str::to_owned),
-            );
+            source = match value {
+                toml::Value::String(text) => source.define(name, text),
+                other => source.define(name, other),
+            };
         }
 
         let name = path.file_stem().unwrap_or_default().to_string_lossy();
@@ -148,8 +190,9 @@ impl ExperimentFile {
         experiment.seed = form.seed;
         experiment.until = form.until;
         experiment.file = path.canonicalize().ok();
-        experiment.detail.witnesses = form.witnesses.unwrap_or(experiment.detail.witnesses);
-        experiment.detail.divergence = form.divergence;
+        experiment.probe_options.witnesses =
+            form.witnesses.unwrap_or(experiment.probe_options.witnesses);
+        experiment.probe_options.divergence = form.divergence;
         let limit = form.timeout_s.map(time_limit).transpose();
         experiment.timeout = limit.map_err(|error| error.within("`timeout_s`"))?;
         for (name, given) in &form.params {
@@ -163,8 +206,7 @@ impl ExperimentFile {
             };
         }
         for (name, buffer) in &form.buffers {
-            let checked = buffer.check_size(folder);
-            checked.map_err(|error| error.within(format!("the buffer `{name}`")))?;
+            in_buffer(name, buffer.check_size(folder))?;
         }
         for file in form.buffers.values().filter_map(BufferSpec::file) {
             experiment = with_input(experiment, &folder.join(file))?;
@@ -203,4 +245,9 @@ fn value(name: &str, given: &Term) -> Result<Value> {
             "the parameter `{name}` must be a number, a bool, text or a list of those"
         )),
     }
+}
+
+/// Names the buffer in an error.
+fn in_buffer<T>(name: &str, outcome: Result<T>) -> Result<T> {
+    outcome.map_err(|error| error.within(format_args!("the buffer `{name}`")))
 }

@@ -2,20 +2,19 @@
 
 use branchstat_base::files::folder_of;
 use branchstat_base::invalid;
-use branchstat_device::RawBuffer;
+use branchstat_device::{ArgValue, RawBuffer};
 
-use super::ExperimentFile;
-use super::launch::LaunchSpec;
-use super::variables::Variables;
+use super::term::Term;
+use super::{ExperimentFile, in_buffer};
 use crate::experiment::{Experiment, Plan, Replay, Replayed};
-use crate::{Arg, Device, Module, ProbeCost, Result, Results, Shape, Sim};
+use crate::{Arg, Device, Error, Module, ProbeCost, Result, Results, Shape, Sim};
 
-/// The first module is the one that runs. Any other is only given the same variables.
-struct Ready<'a, const N: usize> {
+struct Ready<'a> {
     file: &'a ExperimentFile,
-    modules: [Module; N],
+    /// The first module is the one that runs. Any other is only given the same variables.
+    modules: Vec<Module>,
     /// The variables that each run sets.
-    varying: Variables,
+    varying: Vec<(&'a str, &'a Term)>,
     /// For each buffer, the copy that all runs share, if it is the same in all.
     shared: Vec<Option<RawBuffer>>,
 }
@@ -23,16 +22,12 @@ struct Ready<'a, const N: usize> {
 impl ExperimentFile {
     /// Compiles the source, makes the buffers, and runs the launches in order in each run.
     pub fn run(&self, device: &Device) -> Result<Results> {
-        // Past a limit, the refusal comes before the compiling.
+        // An experiment that is over a limit is refused before anything is compiled.
         Plan::of(&self.experiment)?;
         let mut experiment = self.experiment.clone();
         experiment.notes = self.unused_parameters()?;
-        let ready = Ready::new(
-            self,
-            &self.experiment,
-            device,
-            [device.load(self.source.clone())?],
-        )?;
+        let module = device.load(self.source.clone())?;
+        let ready = Ready::new(self, &self.experiment, device, vec![module])?;
         experiment.run(device, |sim| ready.simulate(sim))
     }
 
@@ -46,69 +41,73 @@ impl ExperimentFile {
             Some(choice) => self.source.clone().auto(choice.clone()),
             None => self.source.clone(),
         };
-        let ready = Ready::new(self, &replay.experiment, device, [device.load(source)?])?;
+        let ready = Ready::new(self, &replay.experiment, device, vec![device.load(source)?])?;
         replay.run(device, |sim| ready.simulate(sim))
     }
 
     /// [`Device::measure`] for each launch of the first run.
     pub fn measure(&self, device: &Device) -> Result<Vec<ProbeCost>> {
         let modules = device.load_with_and_without(self.source.clone())?;
-        let (ready, mut costs) = (
-            Ready::new(self, &self.experiment, device, modules)?,
-            Vec::new(),
-        );
+        let ready = Ready::new(self, &self.experiment, device, modules)?;
+        let (modules, mut costs) = (&ready.modules, Vec::new());
         self.experiment.first_run(device, &mut |sim| {
-            ready.each_launch(sim, |launch, shape, args| {
+            ready.each_launch(sim, |kernel, shape, args| {
                 // Measuring collects counts, and must find none of the run's.
                 sim.wait()?;
-                let mut client = sim.client.borrow_mut();
-                costs.push(ProbeCost::of(
-                    &mut client,
-                    &ready.modules,
-                    &launch.kernel,
-                    shape,
-                    &args,
-                )?);
-                drop(client);
-                sim.launch(&ready.modules[0], &launch.kernel, shape, args)
+                let cost =
+                    ProbeCost::of(&mut sim.client.borrow_mut(), modules, kernel, shape, &args);
+                costs.push(cost?);
+                sim.launch(&modules[0], kernel, shape, args)
             })
         })?;
         Ok(costs)
     }
 }
 
-impl<'a, const N: usize> Ready<'a, N> {
+impl<'a> Ready<'a> {
     fn new(
         file: &'a ExperimentFile,
         experiment: &Experiment,
         device: &Device,
-        modules: [Module; N],
+        modules: Vec<Module>,
     ) -> Result<Self> {
         let plan = Plan::of(experiment)?;
         let is_taken = |name: &&String| plan.has(name) || ["seed", "run"].contains(&name.as_str());
         if let Some(name) = file.buffers.keys().find(is_taken) {
             return Err(invalid!(
-                "{} is named like a parameter; rename it",
-                buffer_called(name)
+                "the buffer `{name}` is named like a parameter; rename it"
             ));
         }
         let shared = device.with_client(|client| {
-            // Compiled now, so that no run's time includes it.
-            client.probe_options = experiment.detail;
+            // The kernels are compiled now, so that no run's time includes it.
+            client.probe_options = experiment.probe_options;
             for launch in &file.launches {
                 client.kernel(&modules[0], &launch.kernel)?;
             }
             let buffers = file.buffers.iter().map(|(name, buffer)| {
-                buffer
-                    .upload_if_fixed(client, folder_of(&file.path))
-                    .map_err(|error| error.within(buffer_called(name)))
+                in_buffer(name, buffer.upload_if_fixed(client, folder_of(&file.path)))
             });
             buffers.collect::<Result<Vec<_>>>()
         })?;
-        let buffer = |name: &str| shared[file.buffers.get_index_of(name)?].as_ref();
-        let mut varying = Variables::default();
-        for module in &modules {
-            varying = file.variables.write_fixed(device, module, &plan, buffer)?;
+        let fixed = |name: &str| match file.buffers.get_index_of(name) {
+            Some(position) => shared[position].as_ref().map(ArgValue::Buffer).ok_or(()),
+            None => {
+                let parameter = experiment.fixed.iter().find(|(own, _)| own == name);
+                let number = parameter.and_then(|(_, value)| value.number());
+                number.map(ArgValue::Number).ok_or(())
+            }
+        };
+        // A variable that is the same in every run is written once, so that runs can be batched.
+        let mut varying = Vec::new();
+        for (name, term) in &file.variables {
+            match term.with_names(&fixed) {
+                Ok(value) => {
+                    for module in &modules {
+                        device.write_variable(module, name, Arg(value.clone()))?;
+                    }
+                }
+                Err(()) => varying.push((name.as_str(), term)),
+            }
         }
         Ok(Self {
             file,
@@ -119,8 +118,8 @@ impl<'a, const N: usize> Ready<'a, N> {
     }
 
     fn simulate(&self, sim: &Sim) -> Result<()> {
-        self.each_launch(sim, |launch, shape, args| {
-            sim.launch(&self.modules[0], &launch.kernel, shape, args)
+        self.each_launch(sim, |kernel, shape, args| {
+            sim.launch(&self.modules[0], kernel, shape, args)
         })
     }
 
@@ -128,32 +127,30 @@ impl<'a, const N: usize> Ready<'a, N> {
     fn each_launch(
         &self,
         sim: &Sim,
-        mut perform: impl FnMut(&LaunchSpec, Shape, Vec<Arg>) -> Result<()>,
+        mut perform: impl FnMut(&str, Shape, Vec<Arg>) -> Result<()>,
     ) -> Result<()> {
         let buffers = &self.file.buffers;
-        let own = buffers
-            .iter()
-            .zip(&self.shared)
-            .map(|((name, buffer), shared)| {
-                buffer
-                    .make_for_run(sim, name, shared.as_ref())
-                    .map_err(|error| error.within(buffer_called(name)))
-            });
-        let own = own.collect::<Result<Vec<_>>>()?;
+        let mut own = Vec::new();
+        for ((name, spec), shared) in buffers.iter().zip(&self.shared) {
+            own.push(in_buffer(
+                name,
+                spec.make_for_run(sim, name, shared.as_ref()),
+            )?);
+        }
         let buffer = |name: &str| {
             let position = buffers.get_index_of(name)?;
             self.shared[position].as_ref().or(own[position].as_ref())
         };
         for module in &self.modules {
-            self.varying.write(sim, module, buffer)?;
+            for (name, term) in &self.varying {
+                let refused = |error: Error| error.within(format_args!("cannot write `{name}`"));
+                let value = term.given(sim, &buffer).map_err(refused)?;
+                sim.write_variable(module, name, Arg(value))?;
+            }
         }
         self.file.launches.iter().try_for_each(|launch| {
             let (shape, args) = launch.resolve(sim, buffer)?;
-            perform(launch, shape, args)
+            perform(&launch.kernel, shape, args)
         })
     }
-}
-
-fn buffer_called(name: &str) -> String {
-    format!("the buffer `{name}`")
 }

@@ -1,22 +1,21 @@
 //! One stored run, run again and watched closely.
 
+mod observer;
 mod outcome;
-mod watch;
 
 use std::cell::RefCell;
 use std::time::Duration;
 
 use branchstat_base::invalid;
-use outcome::Repeat;
+pub(super) use observer::Observer;
+pub use observer::Snapshot;
 pub use outcome::Replayed;
 use polars::prelude::*;
-pub use watch::Snapshot;
-pub(super) use watch::Watch;
 
 use super::run_source::{RunSource, Simulation};
 use super::{Experiment, Plan, Sim, Value};
 use crate::results::{RunStatus, find_site};
-use crate::{Auto, Device, Manifest, Result, Results, Table};
+use crate::{Auto, Device, Error, Manifest, Result, Results, Table};
 
 /// A run to run again from its seed and parameters, with witnesses and divergence at every site.
 ///
@@ -86,20 +85,17 @@ impl Results {
 
 fn point_of(manifest: &Manifest, id: u64, run: &DataFrame) -> Result<Experiment> {
     let mut experiment = Experiment::new(&manifest.name).seed(manifest.seed);
-    experiment.detail.every_site = true;
+    experiment.probe_options.every_site = true;
     // A replay is slower, so only a run that was too slow already is held to the limit.
     if run["status"].str()?.get(0) == Some(RunStatus::Timeout.name()) {
         let limit = manifest.timeout_of(id).map(Duration::try_from_secs_f64);
         experiment.timeout = limit.and_then(Result::ok);
     }
     for (name, value) in &manifest.fixed {
-        let text = value
-            .as_str()
-            .filter(|_| manifest.fixed_as_text.contains(name));
-        experiment = experiment.param(
-            name,
-            text.map_or_else(|| Value::of_json(value), Value::from),
-        );
+        experiment = match value.as_str() {
+            Some(text) if manifest.fixed_as_text.contains(name) => experiment.param(name, text),
+            _ => experiment.param(name, Value::of_json(value)),
+        };
     }
     let sampled = manifest.samples.iter().flat_map(|samples| &samples.columns);
     let varied = run.select(manifest.swept.keys().chain(sampled))?;
@@ -165,34 +161,32 @@ impl Replay {
             find_site(&self.stored.site_names()?, site)?;
         }
         let inputs = self.experiment.plan()?.manifest.inputs;
-        let mut repeat = |order| {
+        let mut repeat = |order: u32| {
             let mut plan = Plan::of(&self.experiment)?;
             plan.manifest.inputs.clone_from(&inputs);
-            self.repeat(order, plan, device, simulate)
+            let mut simulation = Simulation::new(plan, &self.experiment, device, simulate)?;
+            let snapshot_at = self.snapshot_at.clone().filter(|_| order == 0);
+            let observer = Observer::new(self.repeats > 1, snapshot_at);
+            simulation.sim.observer = Some(RefCell::new(observer));
+            simulation.sim.client.get_mut().order = order.into();
+            let results = self.perform(&mut simulation)?;
+            let observer = simulation.sim.observer.expect("it was just set");
+            Ok::<_, Error>((results, observer.into_inner()))
         };
-        let mut replayed = Replayed::new(self, repeat(0)?)?;
+        let (results, observer) = repeat(0)?;
+        let mut replayed = Replayed::new(self, results, observer)?;
         for order in 1..self.repeats {
             if device.with_client(|client| Ok(client.is_lost()))? {
                 break;
             }
-            replayed.add(repeat(order)?)?;
+            let (results, observer) = repeat(order)?;
+            replayed.add(&results, observer)?;
         }
         Ok(replayed)
     }
 
-    fn repeat(
-        &self,
-        order: u32,
-        plan: Plan,
-        device: &Device,
-        simulate: &mut dyn FnMut(&Sim) -> Result<()>,
-    ) -> Result<Repeat> {
-        let mut simulation = Simulation::new(plan, &self.experiment, device, simulate)?;
-        let snapshot_at = self.snapshot_at.clone().filter(|_| order == 0);
-        simulation.sim.watch = Some(RefCell::new(Watch::new(self.repeats > 1, snapshot_at)));
-        simulation.sim.client.get_mut().order = order.into();
+    fn perform(&self, simulation: &mut Simulation) -> Result<Results> {
         let outcome = simulation.perform_alone(self.id, self.seed);
-        let watch = simulation.sim.watch.take().expect("set above").into_inner();
         let (plan, collector) = simulation.parts_mut();
         match outcome {
             Err(error) if error.is_mistake() && self.stored.is_finished()?[0] => return Err(error),
@@ -202,9 +196,6 @@ impl Replay {
         let mut manifest = plan.manifest.clone();
         manifest.sources = collector.sources.clone();
         manifest.file = manifest.file.or(self.manifest.file.clone());
-        Ok(Repeat {
-            results: collector.rows.to_results(manifest, &plan.varying)?,
-            watch,
-        })
+        collector.rows.to_results(manifest, &plan.varying)
     }
 }

@@ -10,70 +10,79 @@ use branchstat_stats::Tally;
 use indexmap::{IndexMap, IndexSet};
 use polars::prelude::*;
 
-use super::{Replay, Snapshot, Watch};
+use super::{Observer, Replay, Snapshot};
 use crate::report::text::printout::{Align, Printout};
 use crate::results::RunStatus;
 use crate::{Result, Results};
 
-pub(super) struct Repeat {
-    pub results: Results,
-    pub watch: Watch,
+/// Something that a run leaves behind, and that may differ between repeats.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Trace {
+    /// The word for it in tables: `buffer`, `site`, `record` or `status`.
+    kind: &'static str,
+    kernel: Option<String>,
+    name: String,
 }
 
-/// Something that a run leaves behind: its kind, its kernel if it has one, and its name.
-type Trace = (&'static str, String, String);
+type Hashes = IndexMap<Trace, blake3::Hasher>;
+
+impl Trace {
+    fn new(kind: &'static str, kernel: Option<&str>, name: &str) -> Self {
+        let (kernel, name) = (kernel.map(str::to_owned), name.to_owned());
+        Self { kind, kernel, name }
+    }
+}
 
 /// What a replay found. It prints as a table and a few sentences.
 #[derive(Clone)]
 pub struct Replayed {
     results: Results,
-    stored: Results,
+    replay: Replay,
     changes: Option<String>,
-    other_device: Option<String>,
-    differing_sites: Vec<String>,
+    differing_sites: IndexSet<String>,
     snapshot: Option<Snapshot>,
-    wants_snapshot: bool,
     repeats: u32,
     /// The distinct hashes of each trace, and the repeats that left it at all.
     outcomes: IndexMap<Trace, (HashSet<blake3::Hash>, u32)>,
 }
 
 impl Replayed {
-    pub(super) fn new(replay: &Replay, mut first: Repeat) -> Result<Self> {
-        let (then, now) = (traces(&replay.stored)?, traces(&first.results)?);
-        let differing = then
-            .keys()
-            .chain(now.keys())
-            .filter(|&trace| then.get(trace) != now.get(trace));
-        let differing: IndexSet<_> = differing
-            .filter(|trace| trace.0 == "site")
-            .map(|trace| trace.2.clone())
-            .collect();
-        let (device, manifest) = (&replay.manifest.device, first.results.manifest());
+    /// Begins with the first repeat.
+    pub(super) fn new(replay: &Replay, results: Results, mut observer: Observer) -> Result<Self> {
+        let (then, now) = (count_hashes(&replay.stored)?, count_hashes(&results)?);
+        let hash = |hashes: &Hashes, site| hashes.get(site).map(blake3::Hasher::finalize);
+        let sites = then.keys().chain(now.keys());
+        let differing = sites.filter(|&site| hash(&then, site) != hash(&now, site));
         let mut replayed = Self {
-            changes: replay.manifest.changes_in_part(manifest),
-            other_device: device
-                .as_ref()
-                .filter(|_| *device != manifest.device)
-                .map(ToString::to_string),
-            differing_sites: differing.into_iter().collect(),
-            results: first.results.clone(),
-            stored: replay.stored.clone(),
-            snapshot: first.watch.snapshot.take(),
-            wants_snapshot: replay.snapshot_at.is_some(),
+            changes: replay.manifest.changes_in_part(results.manifest()),
+            differing_sites: differing.map(|site| site.name.clone()).collect(),
+            results: results.clone(),
+            replay: replay.clone(),
+            snapshot: observer.snapshot.take(),
             repeats: 0,
             outcomes: IndexMap::new(),
         };
-        replayed.add(first).map(|()| replayed)
+        replayed.add(&results, observer).map(|()| replayed)
     }
 
-    pub(super) fn add(&mut self, repeat: Repeat) -> Result<()> {
-        let buffers = repeat.watch.written.into_iter().flatten();
-        let buffers =
-            buffers.map(|((kernel, name), hash)| (("buffer", kernel, name), hash.finalize()));
-        for (trace, hash) in buffers.chain(traces(&repeat.results)?) {
-            let (hashes, repeats) = self.outcomes.entry(trace).or_default();
-            hashes.insert(hash);
+    pub(super) fn add(&mut self, results: &Results, observer: Observer) -> Result<()> {
+        let mut hashes = Hashes::new();
+        for ((kernel, name), hash) in observer.written.into_iter().flatten() {
+            hashes.insert(Trace::new("buffer", Some(&kernel), &name), hash);
+        }
+        hashes.extend(count_hashes(results)?);
+        let records = results.records.whole()?;
+        let values = records["value"].f64()?.iter().flatten();
+        for (name, value) in records["name"].str()?.iter().flatten().zip(values) {
+            let hash = hashes.entry(Trace::new("record", None, name));
+            hash.or_default().update(&value.to_le_bytes());
+        }
+        if let Some(status) = ending(results, "status").filter(|it| it != RunStatus::Ok.name()) {
+            hashes.insert(Trace::new("status", None, &status), blake3::Hasher::new());
+        }
+        for (trace, hash) in hashes {
+            let (distinct, repeats) = self.outcomes.entry(trace).or_default();
+            distinct.insert(hash.finalize());
             *repeats += 1;
         }
         self.repeats += 1;
@@ -97,12 +106,13 @@ impl Replayed {
 
     /// The buffers that [`Replay::keep_buffers`] asked for.
     pub fn snapshot(&self) -> Result<&Snapshot> {
-        self.snapshot
-            .as_ref()
-            .ok_or_else(|| match self.wants_snapshot {
-                true => invalid!("no launch hit, so no buffers were kept"),
-                false => invalid!("no buffers were kept; ask with `keep_buffers`"),
-            })
+        match &self.snapshot {
+            Some(snapshot) => Ok(snapshot),
+            None if self.replay.snapshot_at.is_some() => {
+                Err(invalid!("no launch hit, so no buffers were kept"))
+            }
+            None => Err(invalid!("no buffers were kept; ask with `keep_buffers`")),
+        }
     }
 
     /// Whether all repeats wrote the same buffers, counts and records.
@@ -115,29 +125,25 @@ impl Replayed {
     pub fn differences(&self) -> Result<DataFrame> {
         let rows = || self.varying().map(|(trace, _)| trace);
         Ok(df! {
-            "kind" => Vec::from_iter(rows().map(|trace| trace.0)),
-            "kernel" => Vec::from_iter(rows().map(|trace| Some(trace.1.as_str()).filter(|name| !name.is_empty()))),
-            "name" => Vec::from_iter(rows().map(|trace| trace.2.as_str())),
+            "kind" => Vec::from_iter(rows().map(|trace| trace.kind)),
+            "kernel" => Vec::from_iter(rows().map(|trace| trace.kernel.as_deref())),
+            "name" => Vec::from_iter(rows().map(|trace| trace.name.as_str())),
             "outcomes" => Vec::from_iter(self.varying().map(|(_, outcomes)| outcomes)),
         }?)
     }
 
     fn varying(&self) -> impl Iterator<Item = (&Trace, u32)> {
         let outcomes = self.outcomes.iter().map(|(trace, (hashes, repeats))| {
-            (
-                trace,
-                hashes.len() as u32 + u32::from(*repeats < self.repeats),
-            )
+            let is_absent_in_some = *repeats < self.repeats;
+            (trace, hashes.len() as u32 + u32::from(is_absent_in_some))
         });
         outcomes.filter(|&(_, outcomes)| outcomes > 1)
     }
 
     pub(crate) fn printout(&self) -> Result<Printout> {
-        let (now, then) = (totals(&self.results)?, totals(&self.stored)?);
-        let warps = self
-            .results
-            .divergence()
-            .map_or(Ok(IndexMap::new()), |warps| totals(&warps))?;
+        let (now, then) = (totals(&self.results)?, totals(&self.replay.stored)?);
+        let warps = self.results.divergence();
+        let warps = warps.map_or(Ok(IndexMap::new()), |warps| totals(&warps))?;
         let sites: IndexSet<_> = now.keys().chain(then.keys()).collect();
         let row = |site: &String| {
             let cells = [&now, &then, &warps].map(|totals| match totals.get(site) {
@@ -149,7 +155,10 @@ impl Replayed {
             });
             [site.clone()].into_iter().chain(cells).collect()
         };
-        let run = self.stored.runs.whole()?["run"].u64()?.get(0).unwrap_or(0);
+        let run = self.replay.stored.runs.whole()?["run"]
+            .u64()?
+            .get(0)
+            .unwrap_or(0);
         let header =
             ["hits", "stored hits", "split warps"].map(|name| (name.to_owned(), Align::Right));
         Ok(Printout {
@@ -164,103 +173,67 @@ impl Replayed {
     }
 
     fn remarks(&self) -> Vec<String> {
-        let remarks = [
-            self.changes
-                .as_ref()
-                .map(|names| format!("Changed since the run was stored: {names}.")),
-            self.other_device
-                .as_ref()
-                .map(|device| format!("The stored run was on {device}.")),
-            ending(&self.stored, "message")
-                .map(|message| format!("The stored run failed: {message}")),
-            ending(&self.results, "message").map(|message| format!("The replay failed: {message}")),
-            Some(match self.counts_match() {
-                true => "The counts are those that were stored.".to_owned(),
-                false => format!(
-                    "The counts differ from those stored at {}.",
-                    listed(&self.differing_sites)
-                ),
-            }),
-            self.wants_snapshot.then(|| match &self.snapshot {
+        let (replay, mut remarks) = (&self.replay, Vec::new());
+        if let Some(names) = &self.changes {
+            remarks.push(format!("Changed since the run was stored: {names}."));
+        }
+        if let Some(device) = &replay.manifest.device
+            && self.results.manifest().device.as_ref() != Some(device)
+        {
+            remarks.push(format!("The stored run was on {device}."));
+        }
+        for (noun, run) in [("stored run", &replay.stored), ("replay", &self.results)] {
+            remarks.extend(ending(run, "message").map(|it| format!("The {noun} failed: {it}")));
+        }
+        let sites = listed(&self.differing_sites);
+        remarks.push(match self.counts_match() {
+            true => "The counts are those that were stored.".to_owned(),
+            false => format!("The counts differ from those stored at {sites}."),
+        });
+        if replay.snapshot_at.is_some() {
+            remarks.push(match &self.snapshot {
                 Some(snapshot) => format!("Kept {snapshot:?}."),
                 None => "No launch hit, so no buffers were kept.".to_owned(),
-            }),
-            (self.repeats > 1).then(|| match self.is_repeatable() {
-                true => format!(
-                    "{} gave the same buffers, counts and records.",
-                    counted(self.repeats.into(), "repeat")
-                ),
-                false => format!(
-                    "Not repeatable. Over {}:",
-                    counted(self.repeats.into(), "repeat")
-                ),
-            }),
-        ];
-        let differences = self.varying().map(|((kind, kernel, name), outcomes)| {
-            let within = if kernel.is_empty() {
-                String::new()
-            } else {
-                format!(" in `{kernel}`")
-            };
-            format!("- the {kind} `{name}`{within} had {outcomes} outcomes")
-        });
-        remarks.into_iter().flatten().chain(differences).collect()
+            });
+        }
+        if self.repeats > 1 {
+            let repeats = counted(self.repeats.into(), "repeat");
+            remarks.push(match self.is_repeatable() {
+                true => format!("{repeats} gave the same buffers, counts and records."),
+                false => format!("Not repeatable. Over {repeats}:"),
+            });
+        }
+        for (Trace { kind, kernel, name }, outcomes) in self.varying() {
+            let within = kernel
+                .as_ref()
+                .map_or(String::new(), |it| format!(" in `{it}`"));
+            remarks.push(format!(
+                "- the {kind} `{name}`{within} had {outcomes} outcomes"
+            ));
+        }
+        remarks
     }
 }
 
+/// The `status` or the `message` of the only run.
 fn ending(results: &Results, column: &str) -> Option<String> {
-    Some(
-        results.runs.whole().ok()?[column]
-            .str()
-            .ok()?
-            .get(0)?
-            .to_owned(),
-    )
+    let runs = results.runs.whole().ok()?;
+    Some(runs[column].str().ok()?.get(0)?.to_owned())
 }
 
-/// A hash of the counts of each site, of each record, and of how the run ended.
-fn traces(run: &Results) -> Result<IndexMap<Trace, blake3::Hash>> {
-    let mut hashes = IndexMap::<Trace, blake3::Hasher>::new();
-    let mut add = |kind, kernel: Option<&str>, name: Option<&str>, numbers: &[Option<u64>]| {
-        let trace = (
-            kind,
-            kernel.unwrap_or_default().to_owned(),
-            name.unwrap_or_default().to_owned(),
-        );
-        let numbers: Vec<u64> = numbers.iter().flatten().copied().collect();
-        hashes
-            .entry(trace)
-            .or_default()
-            .update(bytemuck::cast_slice(&numbers));
-    };
-    let (counts, records) = (run.counts.whole()?, run.records.whole()?);
-    for row in 0..counts.height() {
-        let (hits, visits) = (
-            counts["hits"].u64()?.get(row),
-            counts["visits"].u64()?.get(row),
-        );
-        let numbers = [counts["step"].u32()?.get(row).map(u64::from), hits, visits];
-        add(
-            "site",
-            counts["kernel"].str()?.get(row),
-            counts["site"].str()?.get(row),
-            &numbers,
-        );
+/// A hash of the counts of each kernel and site, step by step.
+fn count_hashes(run: &Results) -> Result<Hashes> {
+    let (counts, mut hashes) = (run.counts.whole()?, Hashes::new());
+    let (kernels, sites) = (counts["kernel"].str()?, counts["site"].str()?);
+    let (hits, visits) = (counts["hits"].u64()?, counts["visits"].u64()?);
+    for (row, step) in counts["step"].u32()?.iter().enumerate() {
+        let trace = Trace::new("site", kernels.get(row), sites.get(row).unwrap_or_default());
+        let hash = hashes.entry(trace).or_default();
+        for number in [step.map(u64::from), hits.get(row), visits.get(row)] {
+            hash.update(&number.unwrap_or_default().to_le_bytes());
+        }
     }
-    for (name, value) in records["name"]
-        .str()?
-        .iter()
-        .zip(records["value"].f64()?.iter())
-    {
-        add("record", None, name, &[value.map(f64::to_bits)]);
-    }
-    if let Some(status) = ending(run, "status").filter(|status| status != RunStatus::Ok.name()) {
-        add("status", None, Some(&status), &[]);
-    }
-    Ok(hashes
-        .into_iter()
-        .map(|(trace, hash)| (trace, hash.finalize()))
-        .collect())
+    Ok(hashes)
 }
 
 /// Each site's sum over steps and kernels, and whether it has visits.

@@ -11,7 +11,7 @@ use polars::prelude::{Column, DataFrame};
 
 use crate::{Arg, Module, Result, Shape, Sim};
 
-pub(crate) struct Watch {
+pub(crate) struct Observer {
     /// For each kernel and buffer, a hash of what every launch left in it, if that is wanted.
     pub(super) written: Option<IndexMap<(String, String), blake3::Hasher>>,
     /// Whether a snapshot is still wanted, and at which site if not any.
@@ -34,7 +34,7 @@ pub struct Snapshot {
     pub buffers: Vec<Column>,
 }
 
-impl Watch {
+impl Observer {
     pub(super) fn new(compares_buffers: bool, snapshot_at: Option<Option<String>>) -> Self {
         Self {
             written: compares_buffers.then(IndexMap::new),
@@ -60,11 +60,7 @@ impl Watch {
 
         if let Some(site) = &self.snapshot_at {
             let columns = buffers.iter().map(|given| {
-                Ok(column(
-                    given.buffer.element,
-                    &given.name,
-                    &read(given.buffer)?,
-                ))
+                read(given.buffer).map(|bytes| column(given.buffer.element, &given.name, &bytes))
             });
             let before = Snapshot {
                 kernel: kernel.name.clone(),
@@ -99,13 +95,8 @@ impl Snapshot {
     /// One buffer, as a table with one column.
     pub fn buffer(&self, name: &str) -> Result<DataFrame> {
         let column = self.buffers.iter().find(|column| column.name() == name);
-        let unknown = || {
-            invalid!(
-                "`{}` was given no buffer `{name}`. Its buffers: {}",
-                self.kernel,
-                self.names()
-            )
-        };
+        let (kernel, known) = (&self.kernel, self.names());
+        let unknown = || invalid!("`{kernel}` was given no buffer `{name}`. Its buffers: {known}");
         Ok(column.ok_or_else(unknown)?.clone().into_frame())
     }
 
@@ -124,12 +115,7 @@ impl Snapshot {
 
 impl fmt::Debug for Snapshot {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self {
-            kernel,
-            launch,
-            step,
-            ..
-        } = self;
+        let (launch, kernel, step) = (self.launch, &self.kernel, self.step);
         write!(
             f,
             "the buffers before launch {launch} (`{kernel}`, step {step}): {}",
