@@ -106,13 +106,9 @@ pub enum Action {
         pointers: Vec<(usize, Id)>,
     },
     ReadVariable(Span),
-    /// Notes the values of a module's variables.
-    SaveVariables(Id),
-    /// Sets them back to the values noted.
-    RestoreVariables(Id),
     /// Lets the run write to a shared buffer itself, which is put back when the run ends.
     Preserve(Id),
-    /// The last command of every run.
+    /// The last command of every run. It puts back the variables that the run has changed.
     EndRun,
     /// Waits for all launches, and hands over and clears this many words of their counts.
     Collect(usize),
@@ -139,10 +135,7 @@ impl Action {
 
     /// Whether the action must be done even for a run that has failed.
     pub fn is_tidying(&self) -> bool {
-        matches!(
-            self,
-            Self::Free(_) | Self::EndRun | Self::SaveVariables(_) | Self::RestoreVariables(_)
-        )
+        matches!(self, Self::Free(_) | Self::EndRun)
     }
 }
 

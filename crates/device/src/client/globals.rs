@@ -47,7 +47,6 @@ impl Client {
         }
         self.held_mut().retain(|old| !span.contains(old.span));
         self.held_mut().extend(held);
-        self.protect_variables(span.module);
         self.channel.send(Action::WriteVariable {
             span,
             words: binding.words,

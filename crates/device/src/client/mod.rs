@@ -7,7 +7,6 @@ mod isolation;
 pub(crate) mod kernel;
 pub(crate) mod module;
 
-use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -41,10 +40,6 @@ pub struct Client {
     pub probe_options: ProbeOptions,
     pub order: u64,
     isolation: Isolation,
-    /// Modules whose variables have been saved in this experiment.
-    saved: HashSet<Id>,
-    /// Modules whose variables this run may have changed.
-    changed: Vec<Id>,
     /// The pointers in variables, and what they were before this run, if it has changed them.
     held: Vec<HeldPointer>,
     held_before_run: Option<Vec<HeldPointer>>,
@@ -69,8 +64,6 @@ impl Client {
             probe_options: ProbeOptions::default(),
             order: 0,
             isolation: Isolation::default(),
-            saved: HashSet::new(),
-            changed: Vec::new(),
             held: Vec::new(),
             held_before_run: None,
         }
@@ -247,9 +240,6 @@ impl Client {
         let pointers = pointers.map(|pointer| Ok((pointer.word, self.resolve(pointer.buffer)?)));
         let pointers = pointers.collect::<Result<_>>()?;
 
-        if self.modules[&module].has_variables {
-            self.protect_variables(module);
-        }
         let slot = self.claimed_words;
         self.claimed_words += kernel.slot_words;
         let launch = Launch {
@@ -290,9 +280,6 @@ impl Client {
 
     /// Discards everything that the run wrote.
     pub fn end_run(&mut self) {
-        for module in self.changed.drain(..) {
-            self.channel.post(Action::RestoreVariables(module));
-        }
         if let Some(held) = self.held_before_run.take() {
             self.held = held;
         }
@@ -310,20 +297,10 @@ impl Client {
     /// Leaves nothing of an experiment behind, however it ended.
     pub fn end_experiment(&mut self) {
         self.end_run();
-        self.saved.clear();
         self.order = 0;
         // An error here has been reported by the experiment, or will be by the next request.
         _ = self.collect();
         self.set_timeout(None);
-    }
-
-    fn protect_variables(&mut self, module: Id) {
-        if self.channel.run.is_some() && !self.changed.contains(&module) {
-            if self.saved.insert(module) {
-                self.channel.post(Action::SaveVariables(module));
-            }
-            self.changed.push(module);
-        }
     }
 
     fn resolve(&self, buffer: &RawBuffer) -> Result<Id> {
@@ -372,7 +349,6 @@ impl Client {
             }
             if !is_local {
                 let heap = self.modules.remove(&id).and_then(|module| module.heap);
-                self.changed.retain(|&module| module != id);
                 for shared in [Some(id), heap].into_iter().flatten() {
                     self.isolation.forget(shared);
                     self.channel.free_shared(shared);

@@ -58,7 +58,6 @@ pub(crate) struct ModuleState {
     pub kernels: Vec<Arc<Kernel>>,
     /// The type of each of the unit's variables.
     variables: Vec<VariableType>,
-    pub has_variables: bool,
     probe_options: ProbeOptions,
     /// The warnings so far, which a later build does not repeat.
     warned: HashSet<String>,
@@ -73,7 +72,6 @@ impl ModuleState {
             unit: Arc::new(unit),
             kernels: Vec::new(),
             variables: Vec::new(),
-            has_variables: false,
             probe_options: ProbeOptions::default(),
             warned: HashSet::new(),
         };
@@ -236,7 +234,6 @@ impl ModuleState {
         sites.sort_by(|(a, _), (b, _)| (&a.location, &a.name).cmp(&(&b.location, &b.name)));
         let sites: Arc<[_]> = sites.into();
 
-        self.has_variables = interface.has_variables;
         let declarations = self.unit.declarations();
         let kernels = names.into_iter().zip(interface.kernels).enumerate();
         let kernels = kernels.map(|(number, (name, prototype))| Kernel {

@@ -22,6 +22,8 @@ pub(crate) struct Executor<B: Backend> {
     pool: MemoryPool,
     /// A copy from before the open run of each shared buffer that it may have changed.
     preserved: IdMap<Allocation>,
+    /// The modules whose variables the open run may have changed.
+    changed: Vec<Id>,
     /// Whether a run has begun alone, and has yet to end.
     is_in_run: bool,
     failures: BTreeMap<u64, Error>,
@@ -53,6 +55,7 @@ impl<B: Backend> Executor<B> {
             },
             pool: MemoryPool::default(),
             preserved: IdMap::default(),
+            changed: Vec::new(),
             is_in_run: false,
             failures: BTreeMap::new(),
             backend,
@@ -133,7 +136,24 @@ impl<B: Backend> Executor<B> {
         Ok(())
     }
 
+    /// Saves the variables that a run is about to change, so that they can be put back at its end.
+    fn protect_variables(&mut self, command: &Command) -> Result<()> {
+        let id = self.live.module_changed_by(&command.action);
+        let Some((id, module)) = id.and_then(|id| Some((id, self.live.modules.get_mut(&id)?)))
+        else {
+            return Ok(());
+        };
+        if command.run.is_none() {
+            module.variables.is_saved = false;
+        } else if !self.changed.contains(&id) {
+            module.variables.save(&mut self.backend)?;
+            self.changed.push(id);
+        }
+        Ok(())
+    }
+
     fn perform(&mut self, command: &Command) -> Result<Reply> {
+        self.protect_variables(command)?;
         let (backend, live) = (&mut self.backend, &self.live);
         match command.action {
             Action::Allocate { buffer, .. } => {
@@ -144,10 +164,11 @@ impl<B: Backend> Executor<B> {
             Action::Write { .. } | Action::Launch(_) | Action::Free(_) => {
                 self.perform_together(std::iter::once(command))?;
             }
-            Action::SaveVariables(module) => live.module(module)?.variables.save(backend)?,
-            Action::RestoreVariables(module) => live.module(module)?.variables.restore(backend)?,
             Action::EndRun => {
                 backend.undo_watched_writes();
+                for module in self.changed.drain(..).flat_map(|id| live.modules.get(&id)) {
+                    module.variables.restore(backend)?;
+                }
                 for (buffer, copy) in self.preserved.drain() {
                     self.pool.put(copy);
                     backend.copy(copy.region, live.buffer(buffer)?)?;
@@ -294,6 +315,19 @@ impl<B: Backend> Resources<B> {
 
     fn module(&self, id: Id) -> Result<&LoadedModule<B::Code>> {
         self.modules.get(&id).ok_or_else(missing)
+    }
+
+    /// The module whose variables an action may change.
+    fn module_changed_by(&self, action: &Action) -> Option<Id> {
+        match *action {
+            Action::WriteVariable { span, .. } => Some(span.module),
+            Action::Reinstate { id, .. } => Some(id),
+            _ => {
+                let id = action.launch()?.module;
+                let interface = &self.modules.get(&id)?.build.interface;
+                interface.has_variables.then_some(id)
+            }
+        }
     }
 
     fn span(&self, span: Span) -> Result<Region> {

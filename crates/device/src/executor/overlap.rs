@@ -19,7 +19,7 @@ impl<B: Backend> CommandSink for Executor<B> {
         let mut answer = Ok(Reply::Done);
         let (mut together, mut bytes) = (Vec::new(), 0_usize);
         for run in commands.chunk_by(|a, b| a.run.is_some() && a.run == b.run) {
-            let own_bytes = bytes_if_it_can_overlap(run).filter(|_| !self.is_in_run);
+            let own_bytes = self.bytes_if_it_can_overlap(run);
             let fits = own_bytes.is_some_and(|own| bytes.saturating_add(own) <= MAX_OVERLAP_BYTES);
             if !fits || together.len() == MAX_OVERLAP {
                 self.go_in_step(&together)?;
@@ -44,22 +44,22 @@ impl<B: Backend> CommandSink for Executor<B> {
     }
 }
 
-/// The memory that a run allocates, if it ends here, asks no question, and writes to no variable or
-/// shared buffer.
-fn bytes_if_it_can_overlap(run: &[Command]) -> Option<usize> {
-    matches!(run.last()?.action, Action::EndRun).then_some(())?;
-    run.iter()
-        .try_fold(0, |sum: usize, command| match command.action {
-            _ if command.run.is_none() => None,
-            Action::Allocate { bytes, .. } => Some(sum.saturating_add(bytes)),
-            Action::Write { .. } | Action::Launch(_) | Action::Free(_) | Action::EndRun => {
-                Some(sum)
-            }
-            _ => None,
-        })
-}
-
 impl<B: Backend> Executor<B> {
+    /// The memory that a run allocates, if all of the run is here, it asks no question, and it writes
+    /// to no variable or shared buffer.
+    fn bytes_if_it_can_overlap(&self, run: &[Command]) -> Option<usize> {
+        if self.is_in_run || !matches!(run.last()?.action, Action::EndRun) {
+            return None;
+        }
+        let add = |sum: usize, Command { action, .. }: &Command| match *action {
+            Action::Allocate { bytes, .. } => Some(sum.saturating_add(bytes)),
+            Action::Launch(_) if self.live.module_changed_by(action).is_none() => Some(sum),
+            Action::Write { .. } | Action::Free(_) | Action::EndRun => Some(sum),
+            _ => None,
+        };
+        run.iter().try_fold(0, add)
+    }
+
     fn go_in_step(&mut self, runs: &[&[Command]]) -> Result<()> {
         if runs.len() < 2 {
             return runs.iter().try_for_each(|run| self.go_alone(run).map(drop));
@@ -73,11 +73,8 @@ impl<B: Backend> Executor<B> {
         }
         // Some of the runs that failed only need the device to themselves.
         for run in runs {
-            if run[0]
-                .run
-                .and_then(|id| self.failures.remove(&id))
-                .is_some()
-            {
+            let failure = run[0].run.and_then(|id| self.failures.remove(&id));
+            if failure.is_some() {
                 let launches = run.iter().filter_map(|command| command.action.launch());
                 launches.for_each(|launch| self.backend.discard(launch));
                 _ = self.go_alone(run)?;

@@ -8,11 +8,15 @@ use branchstat_base::{Result, invalid};
 use super::backup::Movable;
 use crate::backend::{Backend, Region};
 
-pub(crate) struct Variables(BTreeMap<String, Variable>);
+pub(crate) struct Variables {
+    by_symbol: BTreeMap<String, Variable>,
+    /// Whether nothing outside runs has changed them since they were last saved.
+    pub is_saved: bool,
+}
 
 struct Variable {
     live: Region,
-    /// Its value when the experiment began.
+    /// Its value between runs.
     saved: Region,
     /// A hash of its value when the module was loaded.
     initial: blake3::Hash,
@@ -22,7 +26,7 @@ struct Variable {
 
 impl Variables {
     pub fn new(backend: &mut impl Backend, regions: &[(String, Region)]) -> Result<Self> {
-        let mut variables = BTreeMap::new();
+        let mut by_symbol = BTreeMap::new();
         for &(ref symbol, live) in regions {
             let variable = Variable {
                 live,
@@ -31,26 +35,33 @@ impl Variables {
                 aliases: Vec::new(),
             };
             backend.copy(live, variable.saved)?;
-            variables.insert(symbol.clone(), variable);
+            by_symbol.insert(symbol.clone(), variable);
         }
-        Ok(Self(variables))
+        Ok(Self {
+            by_symbol,
+            is_saved: false,
+        })
     }
 
     /// Where the variables are, in an order that every build of one source gives.
     pub fn regions(&self) -> Vec<Region> {
-        self.0.values().map(|variable| variable.live).collect()
+        self.by_symbol
+            .values()
+            .map(|variable| variable.live)
+            .collect()
     }
 
-    pub fn save(&self, backend: &mut impl Backend) -> Result<()> {
-        self.0
-            .values()
-            .try_for_each(|v| backend.copy(v.live, v.saved))
+    pub fn save(&mut self, backend: &mut impl Backend) -> Result<()> {
+        for variable in self.by_symbol.values().filter(|_| !self.is_saved) {
+            backend.copy(variable.live, variable.saved)?;
+        }
+        self.is_saved = true;
+        Ok(())
     }
 
     pub fn restore(&self, backend: &mut impl Backend) -> Result<()> {
-        self.0
-            .values()
-            .try_for_each(|v| backend.copy(v.saved, v.live))
+        let mut variables = self.by_symbol.values();
+        variables.try_for_each(|variable| backend.copy(variable.saved, variable.live))
     }
 
     /// Takes over what was changed in an earlier build. Unchanged variables keep their own
@@ -63,9 +74,9 @@ impl Variables {
         outputs: &[Region],
     ) -> Result<()> {
         let addressed = earlier.addressed(backend, outputs)?;
-        for (number, (symbol, old)) in earlier.0.iter().enumerate() {
+        for (number, (symbol, old)) in earlier.by_symbol.iter().enumerate() {
             let same = |new: &&mut Variable| old.live.bytes == new.live.bytes;
-            let Some(new) = self.0.get_mut(symbol).filter(same) else {
+            let Some(new) = self.by_symbol.get_mut(symbol).filter(same) else {
                 continue;
             };
             for (from, to) in [(old.live, new.live), (old.saved, new.saved)] {
@@ -84,8 +95,11 @@ impl Variables {
     fn addressed(&self, backend: &mut impl Backend, outputs: &[Region]) -> Result<HashSet<usize>> {
         let parts = (0..).map(|position| (0, position));
         let targets = Movable::new(parts.zip(self.regions()).collect());
-        let variables = self.0.values().map(|own| (own.live, Some(own.initial)));
-        let outputs = outputs.iter().filter(|_| !self.0.is_empty());
+        let variables = self
+            .by_symbol
+            .values()
+            .map(|own| (own.live, Some(own.initial)));
+        let outputs = outputs.iter().filter(|_| !self.by_symbol.is_empty());
         let mut addressed = HashSet::new();
         for (region, initial) in variables.chain(outputs.map(|&own| (own, None))) {
             let bytes = backend.read(region)?;
@@ -104,7 +118,7 @@ impl Variables {
         backend: &mut B,
         launch: impl FnOnce(&mut B) -> Result<T>,
     ) -> Result<T> {
-        let variables = self.0.iter();
+        let variables = self.by_symbol.iter();
         let aliases = variables
             .flat_map(|(name, own)| own.aliases.iter().map(move |&at| (name, own.live, at)));
         aliases
@@ -124,6 +138,8 @@ impl Variables {
     }
 
     pub fn free(self, backend: &mut impl Backend) {
-        self.0.into_values().for_each(|v| backend.free(v.saved));
+        self.by_symbol
+            .into_values()
+            .for_each(|v| backend.free(v.saved));
     }
 }

@@ -212,10 +212,6 @@ impl WorkerPool {
                 unreachable!("backing up gave {answer:?}");
             };
             self.note(Action::Reinstate { id, parts });
-            // Only one supervisor sees the run that saves the variables.
-            if self.setup_log.kernels_of(id).is_some() {
-                self.perform(Action::SaveVariables(id), None)??;
-            }
         }
         self.setup_log.mark_read_back();
         Ok(())

@@ -71,7 +71,7 @@ impl SetupLog {
                 self.stale_bytes += span.bytes;
                 self.changed.insert(span.module);
             }
-            Action::Launch(_) | Action::Time(_) | Action::SaveVariables(_) => {}
+            Action::Launch(_) | Action::Time(_) => {}
             _ => return,
         }
         self.stale_bytes += COMMAND_BYTES;
@@ -145,7 +145,7 @@ impl SetupLog {
             _ => None,
         });
         let made_earlier = HashSet::<_>::from_iter(made_earlier);
-        let (mut filled, mut saved) = (HashSet::new(), HashSet::new());
+        let mut filled = HashSet::new();
         let is_live = |id: &Id| self.live.contains_key(id);
         later.reverse();
         later.retain_mut(|command| match &mut command.action {
@@ -162,7 +162,6 @@ impl SetupLog {
                 is_live(id) && filled.insert(*id)
             }
             Action::Free(id) => made_earlier.contains(id),
-            Action::SaveVariables(module) => is_live(module) && saved.insert(*module),
             _ => false,
         });
         self.commands.extend(later.into_iter().rev());
