@@ -1,7 +1,5 @@
 //! Repeating a built program.
 
-mod named_files;
-mod notes;
 mod process;
 mod runner;
 mod template;
@@ -13,8 +11,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use branchstat_base::error::AtPath;
+use branchstat_base::files::file_hash;
 use branchstat_base::invalid;
-use named_files::NamedFiles;
+use indexmap::IndexMap;
 use runner::ProgramRunner;
 use template::RunValues;
 
@@ -101,17 +100,11 @@ impl Executable {
         let arguments = self.arguments.iter().map(OsString::as_os_str);
         let words = [self.program.as_os_str()].into_iter().chain(arguments);
         plan.manifest.command = words.map(|word| word.display().to_string()).collect();
-        let files;
-        (files, plan.manifest.named_files) = NamedFiles::of(&self.arguments);
+        plan.manifest.named_files = self.named_files();
         // The rest is known once the program has run.
         plan.manifest.device = Some(DeviceInfo::unused_gpu());
         experiment.execute(plan, None, |plan| {
-            Ok(ProgramRunner::new(
-                self,
-                experiment.time_limit(),
-                plan,
-                files,
-            ))
+            Ok(ProgramRunner::new(self, experiment.time_limit(), plan))
         })
     }
 
@@ -126,6 +119,16 @@ impl Executable {
             None => Stdio::null(),
         });
         Ok(command)
+    }
+
+    /// The hash of each file that an argument names, whole or after its `=`: a script, the program
+    /// behind `mpirun`, or data.
+    fn named_files(&self) -> IndexMap<String, String> {
+        let arguments = self.arguments.iter().filter_map(|it| it.to_str());
+        let names = arguments.flat_map(|text| [Some(text), text.split_once('=').map(|it| it.1)]);
+        let files = names.flatten().filter(|name| Path::new(name).is_file());
+        let hashed = |name: &str| Some((name.to_owned(), file_hash(Path::new(name)).ok()?));
+        files.filter_map(hashed).collect()
     }
 
     /// Whether runs differ in their arguments.

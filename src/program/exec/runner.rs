@@ -1,20 +1,20 @@
 //! Performs an experiment's runs by starting a program, and makes rows of its counts.
 
 use std::collections::HashMap;
-use std::time::Duration;
+use std::hash::{BuildHasher, RandomState};
+use std::time::{Duration, SystemTime};
 
 use branchstat_base::awake::Deadline;
+use branchstat_base::format::counted;
 use branchstat_stats::Tally;
 use indexmap::{IndexMap, IndexSet};
 
 use super::Executable;
-use super::named_files::NamedFiles;
-use super::notes::Notes;
 use super::process::{Halt, Process};
 use super::template::RunValues;
 use super::transcript::Transcript;
 use crate::experiment::{Plan, RowCollector, RunSource};
-use crate::program::site_table::Catalogue;
+use crate::program::site_table::{Catalogue, SiteTable};
 use crate::results::tables::rows::{CountRow, intern};
 use crate::{Error, ErrorKind, Result};
 
@@ -27,7 +27,8 @@ pub(super) struct ProgramRunner<'a> {
     plan: Plan,
     collector: RowCollector,
     catalogue: Catalogue,
-    files: NamedFiles,
+    /// When each file that the arguments name was last written. One that changes is an output.
+    written: HashMap<String, Option<SystemTime>>,
     /// A program that waits in `next_run`.
     waiting: Option<Process>,
     gpus: IndexSet<String>,
@@ -35,19 +36,17 @@ pub(super) struct ProgramRunner<'a> {
 }
 
 impl<'a> ProgramRunner<'a> {
-    pub fn new(
-        executable: &'a Executable,
-        timeout: Option<Duration>,
-        plan: Plan,
-        files: NamedFiles,
-    ) -> Self {
+    pub fn new(executable: &'a Executable, timeout: Option<Duration>, plan: Plan) -> Self {
+        let files = plan.manifest.named_files.keys();
         Self {
+            written: files
+                .map(|file| (file.clone(), last_written(file)))
+                .collect(),
             executable,
             timeout,
             plan,
             collector: RowCollector::default(),
             catalogue: Catalogue::default(),
-            files,
             waiting: None,
             gpus: IndexSet::new(),
             notes: Notes::default(),
@@ -55,7 +54,7 @@ impl<'a> ProgramRunner<'a> {
     }
 
     /// Gives the run to the program that waits for one or to a new one, and follows it through.
-    fn carry_out(&mut self, values: &RunValues) -> Result<(Process, Halt)> {
+    fn follow_run(&mut self, values: &RunValues) -> Result<(Process, Halt)> {
         let deadline = self.timeout.map(Deadline::after);
         let mut process = match self.waiting.take() {
             Some(waiting) => waiting,
@@ -92,6 +91,7 @@ impl<'a> ProgramRunner<'a> {
         }
     }
 
+    /// Drops the counts that belong to no run, and notes how many there were.
     fn set_aside(&mut self, transcript: &mut Transcript) {
         let steps = transcript.take_steps().into_values();
         let tallies = steps.flat_map(HashMap::into_values);
@@ -147,14 +147,9 @@ impl<'a> ProgramRunner<'a> {
     /// Enters what the program has said of itself so far.
     fn describe(&mut self) {
         let named_files = &mut self.plan.manifest.named_files;
-        named_files.retain(|name, _| self.files.is_unchanged(name));
+        named_files.retain(|name, _| self.written.get(name) == Some(&last_written(name)));
         let (units, sources) = (&self.catalogue.tables, &mut self.collector.sources);
-        sources.extend(
-            units
-                .values()
-                .skip(sources.len())
-                .map(|unit| unit.compiled()),
-        );
+        sources.extend(units[sources.len()..].values().map(SiteTable::compiled));
         let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");
         let options: IndexSet<_> = units.values().flat_map(|unit| &unit.options).collect();
         if let Some(device) = &mut self.plan.manifest.device {
@@ -174,7 +169,7 @@ impl RunSource for ProgramRunner<'_> {
 
     fn perform(&mut self, run: u32, seed: u64) -> Result<()> {
         let id = self.collector.rows.runs[run as usize].id as u32;
-        let (mut process, halt) = self.carry_out(&RunValues::of(&self.plan, id, seed)?)?;
+        let (mut process, halt) = self.follow_run(&RunValues::of(&self.plan, id, seed)?)?;
         let is_sound = process.transcript.problem.is_none();
         let is_whole = is_sound && matches!(halt, Halt::NextRun | Halt::Ended(Ok(())));
         self.enter(&mut process.transcript, is_whole)?;
@@ -198,7 +193,7 @@ impl RunSource for ProgramRunner<'_> {
     }
 
     fn finish(&mut self) {
-        // A program's own checks often come after its last run, so their failure counts as that run's.
+        // A program's own checks often follow its last run, so a failure counts against that run.
         if let Some(Err(error)) = self.waiting.take().map(|waiting| self.dismiss(waiting)) {
             match self.collector.rows.runs.len().checked_sub(1) {
                 Some(last) => self.collector.fail_with(last, &error),
@@ -212,10 +207,58 @@ impl RunSource for ProgramRunner<'_> {
         }
         self.describe();
         let manifest = &mut self.plan.manifest;
-        let (has_sites, is_shard) = (
-            !self.collector.rows.sites.is_empty(),
-            manifest.shards > Some(1),
-        );
+        let has_sites = !self.collector.rows.sites.is_empty();
+        let is_shard = manifest.shards > Some(1);
         manifest.notes.extend(self.notes.words(has_sites, is_shard));
+    }
+}
+
+fn last_written(file: &str) -> Option<SystemTime> {
+    std::fs::metadata(file).ok()?.modified().ok()
+}
+
+/// What a reader of a program's results should know.
+#[derive(Default)]
+struct Notes {
+    visits_outside_runs: u64,
+    /// A hash of the counts at each point, for as long as every repeat gives the same.
+    counts_at: HashMap<u32, u64>,
+    hasher: RandomState,
+    has_repeats: bool,
+    have_differed: bool,
+}
+
+impl Notes {
+    fn add_run(&mut self, point: u32, counts: &[CountRow]) {
+        if self.have_differed || counts.is_empty() {
+            return;
+        }
+        let tallies = counts.iter().map(|row| (row.tally.hits, row.tally.visits));
+        let hash = self.hasher.hash_one(Vec::from_iter(tallies));
+        if let Some(earlier) = self.counts_at.insert(point, hash) {
+            (self.has_repeats, self.have_differed) = (true, earlier != hash);
+        }
+    }
+
+    /// The notes as sentences. One shard's runs are too few to say that all runs are alike.
+    fn words(&self, has_sites: bool, is_shard: bool) -> Vec<String> {
+        let mut notes = Vec::new();
+        if !has_sites {
+            notes.push("Automatic probes found nothing to count in the chosen code.".to_owned());
+        }
+        if self.has_repeats && !self.have_differed && !is_shard {
+            notes.push(
+                "The runs at each point all gave the same counts. If they should differ, pass \
+                 `{seed}` in an argument, or read BRANCHSTAT_SEED."
+                    .to_owned(),
+            );
+        }
+        if self.visits_outside_runs > 0 {
+            notes.push(format!(
+                "Left out: {} before a process's first `next_run` or after its last run.",
+                counted(self.visits_outside_runs, "visit")
+            ));
+        }
+        notes
     }
 }
