@@ -22,7 +22,7 @@ pub(crate) struct SiteRow<'a> {
 
 impl SiteRow<'_> {
     pub fn is_automatic(&self) -> bool {
-        !matches!(self.kind, SiteKind::Named | SiteKind::Event)
+        self.kind.is_automatic()
     }
 }
 

@@ -294,9 +294,10 @@ impl Finder<'_> {
             SiteKind::Clamp => {
                 words.len() > 1 && words.iter().any(|word| clamp_side(word).is_some())
             }
-            _ => words
+            SiteKind::Nonfinite => words
                 .iter()
-                .any(|word| matches!(*word, "/" | "/=") || is_partial(word)),
+                .any(|it| matches!(*it, "/" | "/=") || is_partial(it)),
+            SiteKind::Named | SiteKind::Event => false,
         });
         let proposal = |kind: SiteKind| Proposal {
             kind,

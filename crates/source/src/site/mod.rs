@@ -22,13 +22,17 @@ pub enum SiteKind {
 }
 
 impl SiteKind {
+    /// The kinds that a user's macro makes. They come first, so an id's kind is a position here.
+    const BY_HAND: [Self; 2] = [Self::Named, Self::Event];
     pub(crate) const AUTOMATIC: [Self; 4] = [Self::If, Self::Ternary, Self::Clamp, Self::Nonfinite];
 
     pub fn of_name(name: &str) -> Option<Self> {
-        let mut all = [Self::Named, Self::Event]
-            .into_iter()
-            .chain(Self::AUTOMATIC);
+        let mut all = Self::BY_HAND.into_iter().chain(Self::AUTOMATIC);
         all.find(|kind| kind.name() == name)
+    }
+
+    pub fn is_automatic(self) -> bool {
+        Self::AUTOMATIC.contains(&self)
     }
 
     pub fn name(self) -> &'static str {
@@ -83,11 +87,10 @@ impl Site {
         let bytes = name.iter().flat_map(|word| word.to_le_bytes());
         let bytes: Vec<u8> = bytes.take(length as usize).collect();
         let name = String::from_utf8_lossy(&bytes).into_owned();
-        let kind = match (kind, &unit.automatic) {
-            (0, _) => SiteKind::Named,
-            (1, _) => SiteKind::Event,
-            (_, Some(automatic)) => return automatic.site(&name).cloned(),
-            (_, None) => return Err(invalid!("{} has a malformed probe", unit.name())),
+        let kind = match (SiteKind::BY_HAND.get(kind as usize), &unit.automatic) {
+            (Some(&kind), _) => kind,
+            (None, Some(automatic)) => return automatic.site(&name).cloned(),
+            (None, None) => return Err(invalid!("{} has a malformed probe", unit.name())),
         };
 
         let is_its_file =
