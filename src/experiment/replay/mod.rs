@@ -66,7 +66,7 @@ impl Results {
         if !manifest.command.is_empty() {
             let seed = integer("seed").unwrap_or_default();
             return Err(invalid!(
-                "these runs are those of a program, which cannot be watched from outside. Run it by hand with the seed {seed}"
+                "runs from `exec` cannot be replayed. Run the program by hand with the seed {seed}"
             ));
         }
         let seed = integer("seed").filter(|_| manifest.device.is_some());
