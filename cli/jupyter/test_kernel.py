@@ -66,11 +66,15 @@ def start(command, jupyter_data, starter):
 
 def public_types():
     """The path of each struct and enum that the library exports, with any arguments filled in."""
-    source = "\n".join(path.read_text() for path in (CHECKOUT / "src").rglob("*.rs"))
+    files = [*CHECKOUT.glob("src/**/*.rs"), *CHECKOUT.glob("crates/*/src/**/*.rs")]
+    source = "\n".join(path.read_text() for path in files)
     generics = dict(re.findall(r"^pub (?:struct|enum) (\w+)(<[^>]*>)?", source, re.M))
-    for module, file in [("branchstat", "lib.rs"), ("branchstat::stats", "stats/mod.rs")]:
-        exports = re.findall(r"^pub use [^;]+", (CHECKOUT / "src" / file).read_text(), re.M)
-        for name in re.findall(r"\w+", " ".join(exports)):
+    root = (CHECKOUT / "src/lib.rs").read_text()
+    for module, pattern in [
+        ("branchstat", r"^pub use [^;]+"),
+        ("branchstat::stats", r"^ +pub use branchstat_stats[^;]+"),
+    ]:
+        for name in re.findall(r"\w+", " ".join(re.findall(pattern, root, re.M))):
             if name in generics:
                 arguments = ["'static" if "'" in p else "f32" for p in generics[name].split(",")]
                 yield f"{module}::{name}" + (f"<{', '.join(arguments)}>" if generics[name] else "")

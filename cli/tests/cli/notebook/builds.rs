@@ -140,7 +140,7 @@ fn what_cargo_built_for_the_command_is_reused_and_edits_are_seen() {
     assert!(!messages.contains("polars"), "{messages}");
     assert_eq!(project.shown("a.ipynb", 1), "\"new true\"");
     assert!(
-        !cargo_build().contains("polars"),
+        !cargo_build().contains("Compiling polars"),
         "the command's build is intact"
     );
 }
