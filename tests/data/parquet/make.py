@@ -1,4 +1,4 @@
-"""Writes the files in this folder, with pandas, pyarrow and DuckDB. Each has 10 hits in 400 visits."""
+"""Writes the files here, with pandas, pyarrow and DuckDB. Each has 10 hits in 400 visits."""
 
 import datetime as dt
 from decimal import Decimal

@@ -146,14 +146,15 @@ impl<'a> Passes<'a> {
     ) -> Result<CompilerOutput> {
         // Without optimising, the compiler keeps every check, and is soon done.
         let survey = [SANITIZER, "-O0", "-S", "-o", ASSEMBLY];
-        while !self.is_clang {
-            let surveyed = self.compile_text(&rewriting.survey(), &survey)?;
-            if surveyed.is_built {
-                rewriting.learn(&surveyed.log, search);
-                break;
-            } else if !rewriting.give_up_on_errors(&surveyed.log) {
-                return Ok(surveyed);
+        if !self.is_clang {
+            let mut surveyed = self.compile_text(&rewriting.survey(), &survey)?;
+            while !surveyed.is_built {
+                if !rewriting.give_up_on_errors(&surveyed.log) {
+                    return Ok(surveyed);
+                }
+                surveyed = self.compile_text(&rewriting.survey(), &survey)?;
             }
+            rewriting.learn(&surveyed.log, search);
         }
         loop {
             let compiled = self.compile_text(&rewriting.text(), options)?;

@@ -14,7 +14,7 @@ const ANY_CARD: i32 = 80;
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct GpuSetup {
-    /// Whether there is a GPU, working or not, that [`Device::auto`](crate::Device::auto) would take.
+    /// Whether there is a GPU, working or not, that `Device::auto` would take.
     pub is_present: bool,
     /// NVIDIA's driver.
     pub driver: Result<String>,
