@@ -49,6 +49,10 @@ impl RunArgs {
     /// The experiment file, as the flags change it.
     pub fn read(&self) -> anyhow::Result<ExperimentFile> {
         let mut file = self.file.read()?;
+        for (name, _) in self.options.assignments() {
+            let path = self.file.path.display();
+            anyhow::ensure!(file.has_param(name), "{path} has no parameter `{name}`");
+        }
         file.experiment = self.options.apply(file.experiment)?;
         if let Some(hits) = self.witnesses.hits {
             file.experiment = file.experiment.witnesses(hits);

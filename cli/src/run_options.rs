@@ -28,7 +28,7 @@ const SITE: &str = "--precision waits for no other. Can be repeated";
 pub struct RunOptions {
     #[command(flatten)]
     pub out: Out,
-    /// The repeats at each sweep point. By default the experiment file's, or else 1.
+    /// The repeats at each sweep point. Unless an experiment file says, there is 1.
     #[arg(long, value_name = "N")]
     runs: Option<u64>,
     #[command(flatten)]
@@ -36,11 +36,11 @@ pub struct RunOptions {
     /// Give a parameter each of these values. Several sweeps form a grid.
     #[arg(long = "sweep", value_name = "NAME=A,B,...", value_parser = assignment)]
     sweeps: Vec<(String, String)>,
-    /// The seed of the runs' seeds. By default the experiment file's, or else a hash of the name.
-    #[arg(long, value_name = "N")]
+    /// The seed of the runs' seeds. Unless an experiment file says, it is a hash of the name.
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
     seed: Option<u64>,
     /// Stop a run that takes longer, and mark it as `timeout`.
-    #[arg(long, value_name = "SECONDS", value_parser = parse_time_limit)]
+    #[arg(long, value_name = "SECONDS", value_parser = parse_time_limit, allow_negative_numbers = true)]
     timeout: Option<Duration>,
     /// Stop once every interval lies within this fraction of its rate. The runs are then a maximum.
     #[arg(long, value_name = "FRACTION")]
@@ -87,8 +87,13 @@ impl RunOptions {
         Ok(experiment.save_to(self.out.required(), if_exists))
     }
 
+    /// The name and the text of each `--param` and `--sweep`.
+    pub fn assignments(&self) -> impl Iterator<Item = &(String, String)> {
+        self.params.values.iter().chain(&self.sweeps)
+    }
+
     fn parameters(&self) -> anyhow::Result<Experiment> {
-        for (name, text) in self.params.values.iter().chain(&self.sweeps) {
+        for (name, text) in self.assignments() {
             ensure!(!text.is_empty(), "there is no value after `{name}=`");
         }
         let mut given = Experiment::new("command line");
@@ -96,6 +101,8 @@ impl RunOptions {
             given = given.param(name, value(text).unwrap_or_else(|| text.into()));
         }
         for (name, list) in &self.sweeps {
+            let has_gap = list.split(',').any(str::is_empty);
+            ensure!(!has_gap, "the sweep `{name}={list}` has an empty value");
             // One word that is only text makes the whole sweep text, as in `1,2,auto`.
             let typed: Option<Vec<_>> = list.split(',').map(value).collect();
             let as_text = || list.split(',').map(Value::from).collect();

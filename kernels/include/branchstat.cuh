@@ -21,6 +21,7 @@ namespace branchstat {
 using u32 = unsigned;
 using u64 = unsigned long long;
 
+// The kinds from `branch` on are automatic.
 enum Kind : u64 { named, event, branch, ternary, clamp, nonfinite };
 // Added to the kind in the id of a probe's witness slot, or of its count of divergent warps.
 enum Role : u64 { witness_role = 0x100, warps_role = 0x200 };

@@ -68,7 +68,7 @@ impl RowCollector {
 
     /// Lets `take` move rows out, between runs and once all have been collected.
     pub fn hand_over<T>(&mut self, take: impl FnOnce(&mut Rows) -> T) -> T {
-        // Both remember positions, which are about to change.
+        // These two caches hold the positions of rows, which `take` changes.
         self.accumulators.values_mut().for_each(|row| *row = None);
         self.witnesses_kept.clear();
         take(&mut self.rows)

@@ -70,8 +70,13 @@ impl Sim {
     }
 
     pub(super) fn number(&self, name: &str) -> Result<Number> {
-        let number = self.plan.value(name, self.point)?.number();
-        number.ok_or_else(|| invalid!("the parameter `{name}` is text, not a number"))
+        match self.plan.value(name, self.point)?.number() {
+            Some(number) => Ok(number),
+            None => Err(invalid!(
+                "the parameter `{name}` is text, not a number: {:?}",
+                self.text(name)?
+            )),
+        }
     }
 
     /// A buffer of zeros, for this run.

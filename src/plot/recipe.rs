@@ -230,6 +230,11 @@ impl Figure {
                 let results = recipe.view.find(stored, Some(&absolute))?;
                 Self::of_results(&results, subject, recipe.style)
             }
+            (_, Some([a, b])) if (&a.name, &a.experiment) == (&b.name, &b.experiment) => {
+                Err(invalid!(
+                    "its two sides are runs of one experiment, which cannot be told apart; use `compare` again"
+                ))
+            }
             (_, Some([a, b])) => {
                 let comparison = a.find(stored, None)?.compare(&b.find(stored, None)?)?;
                 Self::of_comparison(&comparison, recipe.style)

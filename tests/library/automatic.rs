@@ -38,6 +38,22 @@ fn each_kind_counts_what_it_says(device: &Device) -> Outcome {
     Ok(())
 }
 
+#[test]
+fn a_function_whose_name_begins_like_a_probe_is_probed() -> Outcome {
+    let device = Device::cpu()?;
+    let source = Source::code(
+        "__device__ bool COUNT_IFS(int x) { return x > 2; }
+         __global__ void k(int* x) { if (COUNT_IFS(*x)) *x = 0; }",
+    );
+    let module = device.load(source.auto(Auto::all()))?;
+    let counts = device.launch(&module, "k", 1, (&device.upload(&[5])?,))?;
+    assert_eq!(
+        tally(&counts, "code.cu:k: if (COUNT_IFS(*x))"),
+        (1, Some(1))
+    );
+    Ok(())
+}
+
 fn probes_change_no_result(device: &Device) -> Outcome {
     for source in [
         Source::file(PROGRAM),

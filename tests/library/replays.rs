@@ -227,6 +227,26 @@ fn a_failed_run_replays_up_to_its_failure() -> Outcome {
 }
 
 #[test]
+fn the_counts_of_a_launch_that_faults_are_not_taken_for_a_race() -> Outcome {
+    let device = Device::cpu()?;
+    let module = device.load(Source::code(
+        r#"#include <branchstat.cuh>
+        __global__ void k() {
+            if (COUNT_IF("middle", blockIdx.x == 500)) *(volatile int*)8 = 1;
+        }"#,
+    ))?;
+    let simulate = |sim: &Sim| match sim.run() {
+        1 => sim.launch(&module, "k", (1000, 1), ()),
+        _ => Ok(()),
+    };
+    let results = Experiment::new("faults").runs(2).run(&device, simulate)?;
+    let replayed = results.replay(1)?.repeats(4).run(&device, simulate)?;
+    assert!(replayed.is_repeatable(), "{replayed}");
+    assert!(replayed.to_string().contains("failed in the same way"));
+    Ok(())
+}
+
+#[test]
 fn text_that_spells_a_number_stays_text() -> Outcome {
     let (device, scratch) = (Device::cpu()?, Scratch::new());
     let simulate = |sim: &Sim| {

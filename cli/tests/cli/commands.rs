@@ -174,6 +174,15 @@ fn flags_take_the_place_of_an_experiment_files_settings() {
     assert!(run("replay flags 3").contains("The counts are those that were stored"));
     let manifest = fs::read_to_string(folder.join("flags/experiment.json")).unwrap();
     assert!(manifest.contains("500.0"), "{manifest}");
+    for (flag, refusal) in [
+        ("--sweep=bb=1,2", "has no parameter `bb`"),
+        ("--param=timeout_s=3", "has no parameter `timeout_s`"),
+        ("--sweep=b=1,,2", "has an empty value"),
+        ("--param=b=1,2", "not a number: \"1,2\""),
+    ] {
+        let words = ["run", "old.toml", "-o", "refused", flag];
+        assert_refused(&mut branchstat(folder, &words), refusal);
+    }
 }
 
 #[test]

@@ -99,6 +99,20 @@ fn each_figure_is_drawn_again_from_its_own_results() -> branchstat::Result<()> {
 }
 
 #[test]
+fn a_comparison_is_never_drawn_again_from_one_of_its_sides() -> branchstat::Result<()> {
+    let scratch = tempfile::tempdir()?;
+    let [here, elsewhere] = ["here", "elsewhere"].map(|name| scratch.path().join(name));
+    let (few, many) = (store(&here.join("few"), 1, 10)?, store(&elsewhere, 1, 40)?);
+    let file = here.join("comparison.svg");
+    few.compare(&many)?.plot()?.save(&file)?;
+    let first = fs::read(&file)?;
+    let mut redraw = branchstat(&here, &["plot", ".", "--redraw"]);
+    assert_refused(&mut redraw, "cannot be told apart");
+    assert_eq!(fs::read(&file)?, first);
+    Ok(())
+}
+
+#[test]
 fn a_figure_of_warps_stays_one() {
     let scratch = tempfile::tempdir().unwrap();
     let folder = scratch.path();

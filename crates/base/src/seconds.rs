@@ -8,7 +8,7 @@ use crate::{Result, invalid};
 pub fn time_limit(seconds: f64) -> Result<Duration> {
     let limit = Duration::try_from_secs_f64(seconds).ok();
     let limit = limit.filter(|limit| !limit.is_zero());
-    limit.ok_or_else(|| invalid!("it must be above 0, as a finite number of seconds"))
+    limit.ok_or_else(|| invalid!("it must be above 0, as a number of seconds from 1e-9 to 1e19"))
 }
 
 /// [`time_limit`] for text, as clap's `value_parser` takes it.

@@ -122,7 +122,7 @@ fn named_probes(
     for function in functions {
         let reason = plan.declined.get(&function.name);
         let reason = reason.copied().unwrap_or(Declined::Requested);
-        named.extend(probes.named_in(function).map(|at| (at, reason)));
+        named.extend(probes.mentioned_in(function).map(|at| (at, reason)));
     }
     named.into_iter().collect()
 }

@@ -124,7 +124,7 @@ __device__ __forceinline__ void capture(Numbers... numbers) {
 template <u64 Kind, u64 Values>
 constexpr bool is_captured = BRANCHSTAT_WITNESSES > 0
 #ifndef BRANCHSTAT_EVERY_SITE
-                         && Values > 0 && Kind <= event
+                         && Values > 0 && Kind < branch
 #endif
     ;
 

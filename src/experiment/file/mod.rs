@@ -117,17 +117,29 @@ impl ExperimentFile {
         self.experiment.until.as_ref()
     }
 
+    /// Whether the experiment has a parameter of this name, or a launch, buffer or variable asks for one.
+    pub fn has_param(&self, name: &str) -> bool {
+        let Experiment { fixed, swept, .. } = &self.experiment;
+        fixed.iter().any(|(own, _)| own == name)
+            || swept.iter().any(|(own, _)| own == name)
+            || self.uses(name)
+    }
+
+    fn uses(&self, parameter: &str) -> bool {
+        let launches = self.launches.iter().flat_map(LaunchSpec::terms);
+        let buffers = self.buffers.values().flat_map(BufferSpec::terms);
+        let mut terms = launches.chain(buffers).chain(self.variables.values());
+        terms.any(|term| term.mentions(parameter))
+    }
+
     /// A note for each parameter that changes no run. It may be meant as a label, but a setting
     /// that would be ignored is refused.
     fn unused_parameters(&self) -> Result<Vec<String>> {
-        let launches = self.launches.iter().flat_map(LaunchSpec::terms);
-        let buffers = self.buffers.values().flat_map(BufferSpec::terms);
-        let terms = Vec::from_iter(launches.chain(buffers).chain(self.variables.values()));
         let Experiment { fixed, swept, .. } = &self.experiment;
         let names = fixed.iter().map(|(name, _)| (name, "parameter"));
         let names = names.chain(swept.iter().map(|(name, _)| (name, "swept parameter")));
         let mut notes = Vec::new();
-        for (name, noun) in names.filter(|(name, _)| !terms.iter().any(|it| it.mentions(name))) {
+        for (name, noun) in names.filter(|(name, _)| !self.uses(name)) {
             if SETTINGS.contains(&name.as_str()) && !self.resumes() {
                 return Err(invalid!(
                     "{}: `{name}` is under [params], where it sets nothing. Move it above the \

@@ -64,9 +64,9 @@ impl Results {
         };
         let manifest = origin().unwrap_or(self.manifest()).clone();
         if !manifest.command.is_empty() {
-            let seed = integer("seed").unwrap_or_default();
+            let seed = integer("seed").map_or("its seed".into(), |it| format!("the seed {it}"));
             return Err(invalid!(
-                "runs from `exec` cannot be replayed. Run the program by hand with the seed {seed}"
+                "runs from `exec` cannot be replayed. Run the program by hand with {seed}"
             ));
         }
         let seed = integer("seed").filter(|_| manifest.device.is_some());

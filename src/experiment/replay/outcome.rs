@@ -70,7 +70,9 @@ impl Replayed {
         for ((kernel, name), hash) in observer.written.into_iter().flatten() {
             hashes.insert(Trace::new("buffer", Some(&kernel), &name), hash);
         }
-        hashes.extend(count_hashes(results)?);
+        if !is_cut_short(results) {
+            hashes.extend(count_hashes(results)?);
+        }
         let records = results.records.whole()?;
         let values = records["value"].f64()?.iter().flatten();
         for (name, value) in records["name"].str()?.iter().flatten().zip(values) {
@@ -188,6 +190,9 @@ impl Replayed {
         let sites = listed(&self.differing_sites);
         remarks.push(match self.counts_match() {
             true => "The counts are those that were stored.".to_owned(),
+            false if is_cut_short(&replay.stored) || is_cut_short(&self.results) => format!(
+                "The counts differ at {sites}, as they may when a fault or a time-out cuts a launch short."
+            ),
             false => format!("The counts differ from those stored at {sites}."),
         });
         if replay.snapshot_at.is_some() {
@@ -199,6 +204,7 @@ impl Replayed {
         if self.repeats > 1 {
             let repeats = counted(self.repeats.into(), "repeat");
             remarks.push(match self.is_repeatable() {
+                true if is_cut_short(&self.results) => format!("{repeats} failed in the same way."),
                 true => format!("{repeats} gave the same buffers, counts and records."),
                 false => format!("Not repeatable. Over {repeats}:"),
             });
@@ -219,6 +225,13 @@ impl Replayed {
 fn ending(results: &Results, column: &str) -> Option<String> {
     let runs = results.runs.whole().ok()?;
     Some(runs[column].str().ok()?.get(0)?.to_owned())
+}
+
+/// Whether the only run ended in the middle of a launch. Its counts then depend on which blocks
+/// had started, which is no sign of a race.
+fn is_cut_short(run: &Results) -> bool {
+    let status = ending(run, "status").and_then(|name| RunStatus::of_name(&name));
+    matches!(status, Some(RunStatus::Fault | RunStatus::Timeout))
 }
 
 /// A hash of the counts of each kernel and site, step by step.

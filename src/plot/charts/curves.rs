@@ -178,8 +178,11 @@ fn finite_values(table: &DataFrame, name: &str) -> Result<Vec<Option<f64>>> {
 
 fn curve_of_column(table: &DataFrame, positions: &[Option<f64>], name: &str) -> Result<Curve> {
     let values = finite_values(table, name)?;
-    let ends = |end| finite_values(table, &format!("{name}_{end}")).unwrap_or_default();
-    let (lows, highs) = (ends("low"), ends("high"));
+    let ends = |name: String| match table.column(&name) {
+        Ok(_) => finite_values(table, &name),
+        Err(_) => Ok(Vec::new()),
+    };
+    let (lows, highs) = (ends(format!("{name}_low"))?, ends(format!("{name}_high"))?);
     let interval = |row: usize| {
         let (low, high) = lows.get(row)?.zip(*highs.get(row)?)?;
         Some(Interval { low, high })

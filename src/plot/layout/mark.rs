@@ -27,7 +27,7 @@ impl Mark {
 
     /// The mark as it stood after so many of the group's runs.
     pub fn of_first(runs: usize, tallies: &Tallies, group: usize, site: usize) -> Self {
-        let estimate = tallies.rate_of_first(runs, group, site);
+        let estimate = tallies.rate_after_runs(runs, group, site);
         let scale = tallies.scale(site);
         let interval = estimate.interval.map(|ends| Interval {
             low: scale * ends.low,

@@ -194,7 +194,7 @@ impl Tallies {
 
     /// The estimate of a rate after so many of the group's runs. An event is taken as it is tested:
     /// as a rate, with very many visits in every run.
-    pub fn rate_of_first(&self, runs: usize, group: usize, site: usize) -> Estimate {
+    pub fn rate_after_runs(&self, runs: usize, group: usize, site: usize) -> Estimate {
         let counts = self.counts(group, site);
         let tallies = match (self.sites[site].is_event, self.finished(group).get(runs)) {
             (true, _) => &Vec::from_iter(self.each_run(group, site).take(runs).map(|it| it.1))[..],

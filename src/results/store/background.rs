@@ -95,7 +95,8 @@ impl BackgroundWriter {
 
     /// Stores the rest, and gives the runs in the folder. An error carries the stored runs.
     pub fn finish(mut self) -> Result<Results> {
-        let writer = self.close().expect("closed once");
+        let joined = self.close().expect("closed once");
+        let writer = joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic));
         let Some(error) = self.shared.inbox().error.take() else {
             return writer.finish();
         };
@@ -120,10 +121,10 @@ impl BackgroundWriter {
         inbox.error.clone().map_or(Ok(inbox), Err)
     }
 
-    fn close(&mut self) -> Option<StoreWriter> {
+    fn close(&mut self) -> Option<std::thread::Result<StoreWriter>> {
         self.shared.inbox().is_closed = true;
         self.shared.changed.notify_all();
-        self.thread.take()?.join().ok()
+        Some(self.thread.take()?.join())
     }
 }
 

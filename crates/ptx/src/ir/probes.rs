@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use branchstat_source::{Role, WitnessSlot};
+use branchstat_source::{Role, SiteKind, WitnessSlot};
 
 use super::globals::ProbeSymbol;
 use super::syntax::{Function, Instruction, Statement, is_symbol, ptx};
@@ -61,12 +61,12 @@ impl<'a> ProbeTable<'a> {
     }
 
     pub fn is_event(&self, probe: usize) -> bool {
-        self.list[probe].id.first() == Some(&1)
+        SiteKind::by_hand(&self.list[probe].id) == Some(SiteKind::Event)
     }
 
     /// Whether a variable belongs to a `COUNT_IF`.
     pub fn is_named(&self, position: usize) -> bool {
-        Role::probe_of(&self.list[position].id).first() == Some(&0)
+        SiteKind::by_hand(&Role::probe_of(&self.list[position].id)) == Some(SiteKind::Named)
     }
 
     /// The probe that a variable belongs to.
@@ -88,7 +88,7 @@ impl<'a> ProbeTable<'a> {
     }
 
     /// The witness slots and the portable probes that a function names.
-    pub fn named_in(&self, function: &Function) -> impl Iterator<Item = usize> {
+    pub fn mentioned_in(&self, function: &Function) -> impl Iterator<Item = usize> {
         let symbols = function.instructions().flat_map(Instruction::symbols);
         let named = symbols.filter_map(|symbol| self.by_symbol.get(symbol).copied());
         named.chain(function.body.iter().filter_map(Statement::captured_slot))

@@ -133,8 +133,8 @@ impl Finder<'_> {
 
     /// `None` for a condition that is settled when compiling, or that has a probe of its own.
     fn condition(&self, kind: SiteKind, condition: Node, edits: Insertions) -> Option<Proposal> {
-        let is_counted =
-            Call::at(condition).is_some() && self.body.text(condition).starts_with("COUNT_IF");
+        let callee = Call::at(condition).map(|call| self.body.text(call.callee));
+        let is_counted = callee.is_some_and(|name| name == "COUNT_IF");
         (!is_counted && !self.is_constant(condition)).then(|| Proposal {
             is_guard: self.guards.has(condition),
             ..self.proposal(kind, condition, edits)
@@ -233,7 +233,7 @@ impl Finder<'_> {
             [alias, ..] if !alias.takes_arguments && alias.body.len() == 1 => &alias.body[0],
             _ => return None,
         };
-        if is_partial(name) {
+        if can_be_nonfinite(name) {
             let is_discarded = call.node.parent()?.kind() == "expression_statement";
             let edits = self.wrap(
                 self.body.range(call.callee),
@@ -285,7 +285,7 @@ impl Finder<'_> {
             }
             true if !seen.insert(token.text) => return Vec::new(),
             true => (macros.expand([token.text]), "it is inside a macro"),
-            false if is_partial(token.text) => return Vec::new(),
+            false if can_be_nonfinite(token.text) => return Vec::new(),
             false => (HashSet::from([token.text]), NOT_PARSED),
         };
         let kinds = SiteKind::AUTOMATIC.into_iter().filter(|kind| match kind {
@@ -296,7 +296,7 @@ impl Finder<'_> {
             }
             SiteKind::Nonfinite => words
                 .iter()
-                .any(|it| matches!(*it, "/" | "/=") || is_partial(it)),
+                .any(|it| matches!(*it, "/" | "/=") || can_be_nonfinite(it)),
             SiteKind::Named | SiteKind::Event => false,
         });
         let proposal = |kind: SiteKind| Proposal {
@@ -318,7 +318,7 @@ const PARTIAL_FUNCTIONS: &str = "acos acosh asin atanh cosh erfcinv erfcx erfinv
 /// Intrinsics that can do the same, each with a rounding mode after it.
 const PARTIAL_INTRINSICS: &str = "__ddiv __drcp __dsqrt __fdiv __frcp __frsqrt __fsqrt";
 
-fn is_partial(function: &str) -> bool {
+fn can_be_nonfinite(function: &str) -> bool {
     let bare = function.trim_start_matches('_');
     let is_function = |name| matches!(bare.strip_prefix(name), Some("" | "f"));
     let is_intrinsic = |name| function.rsplit_once('_').is_some_and(|(it, _)| it == name);

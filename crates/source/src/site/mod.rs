@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::TranslationUnit;
 use crate::unit::SourceFile;
 
-/// The kinds of probe, in the order of `Kind` in `branchstat.cuh`.
+/// The kinds of probe, in the order of `Kind` in `branchstat.cuh`, where `If` is `branch`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum SiteKind {
     Named,
@@ -25,6 +25,11 @@ impl SiteKind {
     /// The kinds that a user's macro makes. They come first, so an id's kind is a position here.
     const BY_HAND: [Self; 2] = [Self::Named, Self::Event];
     pub(crate) const AUTOMATIC: [Self; 4] = [Self::If, Self::Ternary, Self::Clamp, Self::Nonfinite];
+
+    /// The kind in a probe's id, unless the probe is automatic.
+    pub fn by_hand(id: &[u64]) -> Option<Self> {
+        Self::BY_HAND.get(*id.first()? as usize).copied()
+    }
 
     pub fn of_name(name: &str) -> Option<Self> {
         let mut all = Self::BY_HAND.into_iter().chain(Self::AUTOMATIC);
@@ -81,14 +86,14 @@ impl Site {
 
     /// The site of a probe. It has no location if the probe is in none of the unit's files.
     pub fn decode(id: &[u64], unit: &TranslationUnit) -> Result<Self> {
-        let [kind, file_hash, line, length, ref name @ ..] = *id else {
+        let [_, file_hash, line, length, ref name @ ..] = *id else {
             return Err(invalid!("{} has a malformed probe", unit.name()));
         };
         let bytes = name.iter().flat_map(|word| word.to_le_bytes());
         let bytes: Vec<u8> = bytes.take(length as usize).collect();
         let name = String::from_utf8_lossy(&bytes).into_owned();
-        let kind = match (SiteKind::BY_HAND.get(kind as usize), &unit.automatic) {
-            (Some(&kind), _) => kind,
+        let kind = match (SiteKind::by_hand(id), &unit.automatic) {
+            (Some(kind), _) => kind,
             (None, Some(automatic)) => return automatic.site(&name).cloned(),
             (None, None) => return Err(invalid!("{} has a malformed probe", unit.name())),
         };
