@@ -19,6 +19,7 @@ fn store(folder: &Path, factor: u64, runs: u64) -> branchstat::Result<Results> {
 }
 
 #[test]
+#[cfg(feature = "notebook")] // It turns on the lazy queries that `filter` needs.
 fn each_figure_is_drawn_again_from_its_own_results() -> branchstat::Result<()> {
     let scratch = tempfile::tempdir()?;
     let at = |name: &str| scratch.path().join(name);
