@@ -7,6 +7,7 @@ pub mod diagnostics;
 pub mod error;
 pub mod files;
 pub mod format;
+pub mod notebook;
 pub mod notice;
 pub mod number;
 pub mod seconds;

@@ -1,12 +1,15 @@
 //! What the library tells its user while it works.
 //!
 //! A program that has installed a logger gets each notice through the `log` crate, under the target
-//! `branchstat`. Any other program gets it on standard error, so that no warning is lost.
+//! `branchstat`. A notebook gets it as a cell's output, and any other program on standard error, so
+//! that no warning is lost.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use log::{Level, LevelFilter};
+
+use crate::notebook::{Kernel, Message};
 
 /// Tells of something that went as it should, such as which device was chosen.
 pub fn inform(text: impl Display) {
@@ -19,11 +22,13 @@ pub fn warn(text: impl Display) {
 }
 
 fn emit(level: Level, text: &dyn Display, stderr: &mut dyn Write) {
-    if log::max_level() == LevelFilter::Off {
+    if log::max_level() != LevelFilter::Off {
+        log::log!(target: "branchstat", level, "{text}");
+    } else if let Some(kernel) = Kernel::of_process() {
+        kernel.send(&Message::Notice(text.to_string()));
+    } else {
         // Unlike `eprintln!`, this does not stop the work if nobody is reading.
         _ = writeln!(stderr, "{text}");
-    } else {
-        log::log!(target: "branchstat", level, "{text}");
     }
 }
 

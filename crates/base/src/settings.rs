@@ -24,6 +24,8 @@ pub const CODE: Setting = Setting("BRANCHSTAT_CODE");
 pub const CXX: Setting = Setting("CXX");
 /// Set by evcxr in the process that runs a notebook's cells.
 pub const IN_NOTEBOOK: Setting = Setting("EVCXR_IS_RUNTIME");
+/// The folder by which the cells' process reaches our own Jupyter kernel.
+pub const KERNEL: Setting = Setting("BRANCHSTAT_KERNEL");
 const TMPDIR: Setting = Setting("TMPDIR");
 
 /// An environment variable, by name.
