@@ -22,9 +22,23 @@ const LEVELS: u8 = 6;
 impl Figure {
     /// The figure as an SVG document.
     pub fn to_svg(&self) -> Result<String> {
-        let (canvas, mut svg) = (self.canvas(MAX_BYTES)?, String::new());
-        let ((width, height), (wide, high)) = (canvas.size, painted_size(&canvas));
-        paint(&canvas, SVGBackend::with_string(&mut svg, (wide, high)))?;
+        self.svg_of(&self.canvas(MAX_BYTES)?)
+    }
+
+    /// The figure as an SVG that shrinks to fit a page, and as a PNG with the pixels of its size.
+    pub(crate) fn for_notebook(&self) -> Result<(String, Vec<u8>)> {
+        let (canvas, recipe) = (self.canvas(MAX_BYTES)?, Recipe::of(self).to_json()?);
+        let fitting = r#"<svg style="max-width:100%;height:auto""#;
+        let svg = self.svg_of(&canvas)?.replacen("<svg", fitting, 1);
+        let pixels = downsampled(&pixels_of(&canvas)?, canvas.size.0 as usize);
+        let png = encode(canvas.size, &pixels, None, &recipe).map_err(Error::other)?;
+        Ok((svg, png))
+    }
+
+    fn svg_of(&self, canvas: &Canvas) -> Result<String> {
+        let ((width, height), (wide, high)) = (canvas.size, painted_size(canvas));
+        let mut svg = String::new();
+        paint(canvas, SVGBackend::with_string(&mut svg, (wide, high)))?;
         let size = |width, height| format!(r#"width="{width}" height="{height}""#);
         let svg = svg.replacen(&size(wide, high), &size(width, height), 1);
         Ok(svg.replacen('>', &format!(">{}", Recipe::of(self).to_svg_element()?), 1))
@@ -51,9 +65,7 @@ impl Figure {
     fn to_png(&self) -> Result<Vec<u8>> {
         let (mut canvas, recipe) = (self.canvas(MAX_BYTES)?, Recipe::of(self).to_json()?);
         loop {
-            let size = painted_size(&canvas);
-            let mut pixels = vec![0; 3 * size.0 as usize * size.1 as usize];
-            paint(&canvas, BitMapBackend::with_buffer(&mut pixels, size))?;
+            let (size, pixels) = (painted_size(&canvas), pixels_of(&canvas)?);
             let mut png = encode(size, &pixels, None, &recipe).map_err(Error::other)?;
             if png.len() > MAX_BYTES && self.style.size.is_none() {
                 let (indices, palette) = in_few_colours(pixels.as_chunks().0);
@@ -75,6 +87,31 @@ fn painted_size(canvas: &Canvas) -> (u32, u32) {
 fn paint(canvas: &Canvas, back_end: impl DrawingBackend) -> Result<()> {
     let painted = canvas.paint(&back_end.into_drawing_area(), OVERSAMPLING.into());
     painted.map_err(Error::other)
+}
+
+/// The red, green and blue of each painted pixel.
+fn pixels_of(canvas: &Canvas) -> Result<Vec<u8>> {
+    let size = painted_size(canvas);
+    let mut pixels = vec![0; 3 * size.0 as usize * size.1 as usize];
+    paint(canvas, BitMapBackend::with_buffer(&mut pixels, size))?;
+    Ok(pixels)
+}
+
+/// Averages painted pixels into rows of `width` shown ones, which smooths the lines.
+fn downsampled(painted: &[u8], width: usize) -> Vec<u8> {
+    const SIDE: usize = OVERSAMPLING as usize;
+    let runs: &[[[u8; 3]; SIDE]] = painted.as_chunks().0.as_chunks().0;
+    let mut shown = Vec::with_capacity(painted.len() / (SIDE * SIDE));
+    for rows in runs.chunks(width * SIDE) {
+        for x in 0..width {
+            let mut sums = [0; 3];
+            for pixel in (0..SIDE).flat_map(|y| &rows[y * width + x]) {
+                (0..3).for_each(|channel| sums[channel] += usize::from(pixel[channel]));
+            }
+            shown.extend(sums.map(|sum| (sum / (SIDE * SIDE)) as u8));
+        }
+    }
+    shown
 }
 
 /// Each pixel as an index into a palette, and that palette. It keeps the commonest colours and

@@ -6,6 +6,7 @@ mod classic;
 mod comparing;
 mod counting;
 mod cuda_library;
+mod displays;
 mod draws;
 mod duplicate_sites;
 mod edges;

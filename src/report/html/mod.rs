@@ -1,69 +1,59 @@
 //! Tables as HTML. Every name and value is escaped, since it may come from anyone's file.
+//!
+//! The styles are those that JupyterLab keeps in an untrusted notebook. None sets a colour, so that
+//! a table follows the theme.
 
 pub(crate) mod page;
 
-use std::ops::Range;
-
-use branchstat_base::format::{count, significant};
 use html_escape::encode_text;
-use polars::prelude::{AnyValue, Column, DataFrame};
 
 use super::text::printout::{Align, Printout};
 
-const MAX_COLUMNS: usize = 60;
-/// A longer text in a cell is truncated.
-const MAX_LETTERS: usize = 1000;
+/// A longer word, such as a hash or a path, may be broken between any two letters.
+const MAX_WORD: usize = 24;
 
-/// The table and its remarks. A table of over `most` rows shows its first and last rows only.
-pub(crate) fn printout(printout: &Printout, most: usize) -> String {
-    let row = |row: usize| printout.rows[row].clone();
-    let table = table(&printout.columns, printout.rows.len(), row, most);
-    table + &String::from_iter(printout.remarks.iter().map(|remark| paragraph(remark)))
-}
-
-/// A DataFrame, shortened in the same way.
-pub(crate) fn frame(frame: &DataFrame, most: usize) -> String {
-    let columns = &frame.columns()[..frame.width().min(MAX_COLUMNS)];
-    let header = columns.iter().map(|column| {
-        let align = match column.dtype().is_primitive_numeric() {
-            true => Align::Right,
-            false => Align::Left,
-        };
-        (column.name().to_string(), align)
-    });
-    let row = |row| columns.iter().map(|column| cell(column, row)).collect();
-    let mut html = table(&Vec::from_iter(header), frame.height(), row, most);
-    if columns.len() < frame.width() {
-        let all = count(frame.width() as u64);
-        html += &element("p", &format!("The first {MAX_COLUMNS} of {all} columns"));
+/// The table, if it has columns, and its remarks.
+pub(crate) fn printout(printout: &Printout) -> String {
+    let remarks = String::from_iter(printout.remarks.iter().map(|remark| paragraph(remark)));
+    let columns = &printout.columns;
+    if columns.is_empty() {
+        return remarks;
     }
-    html
+    let row = |row: &Vec<String>| {
+        let cells = row.iter().zip(columns);
+        let cells = cells.map(|(text, &(_, align))| cell("td", text, align));
+        format!("<tr>{}</tr>", String::from_iter(cells))
+    };
+    let names = String::from_iter(columns.iter().map(|(name, align)| cell("th", name, *align)));
+    let body = String::from_iter(printout.rows.iter().map(row));
+    format!("<table><thead><tr>{names}</tr></thead><tbody>{body}</tbody></table>{remarks}")
 }
 
-fn cell(column: &Column, row: usize) -> String {
-    let float = match column.get(row) {
-        Ok(AnyValue::Null) | Err(_) => return String::new(),
-        Ok(AnyValue::Float32(float)) => return format!("{float:?}"),
-        Ok(AnyValue::Float64(float)) => float,
-        Ok(value) => {
-            let text = value.str_value();
-            return match text.char_indices().nth(MAX_LETTERS) {
-                Some((end, _)) => format!("{}…", &text[..end]),
-                None => text.into_owned(),
-            };
+/// A cell that wraps where the window is narrow, though never within a number.
+fn cell(tag: &str, text: &str, align: Align) -> String {
+    let has_long_word = text.split(' ').any(|word| word.chars().count() > MAX_WORD);
+    let style = match align {
+        Align::Right => "right",
+        Align::Left if has_long_word => "left;word-break:break-all;min-width:12em",
+        Align::Left => "left",
+        Align::Code => {
+            "left;white-space:pre-wrap;font-family:monospace;padding-top:0;padding-bottom:0"
         }
     };
-    // Rounding must not change a count, nor make a cosine just over 1 look like 1.
-    let short = significant(float, 6);
-    let looks_like_integer = short.parse().is_ok_and(|short: f64| short.fract() == 0.0);
-    match looks_like_integer && float.abs() < 1e15 && (float.fract() == 0.0 || float.abs() < 1e3) {
-        true => float.to_string(),
-        false => short,
-    }
+    // A browser would take the minus in `1e-5` for a hyphen.
+    let word = |word: &str| match align == Align::Right && word.contains("e-") {
+        true => format!(
+            r#"<span style="white-space:nowrap">{}</span>"#,
+            escaped(word)
+        ),
+        false => escaped(word),
+    };
+    let text = Vec::from_iter(text.split(' ').map(word)).join(" ");
+    format!(r#"<{tag} style="text-align:{style}">{text}</{tag}>"#)
 }
 
 /// A paragraph in which the names between backticks are set as code.
-pub(crate) fn paragraph(text: &str) -> String {
+fn paragraph(text: &str) -> String {
     if text.matches('`').count() % 2 == 1 {
         return element("p", text);
     }
@@ -77,38 +67,6 @@ pub(crate) fn paragraph(text: &str) -> String {
 
 pub(crate) fn element(tag: &str, text: &str) -> String {
     format!("<{tag}>{}</{tag}>", escaped(text))
-}
-
-fn table(
-    header: &[(String, Align)],
-    height: usize,
-    row: impl Fn(usize) -> Vec<String>,
-    most: usize,
-) -> String {
-    let line = |tag: &str, cells: Vec<String>| {
-        let cells = cells.iter().zip(header).map(|(cell, (_, align))| {
-            let style = match align {
-                Align::Right => "right;white-space:nowrap",
-                Align::Left => "left",
-                Align::Code => "left;white-space:pre;font-family:monospace;padding-block:0",
-            };
-            let text = escaped(cell);
-            format!(r#"<{tag} style="text-align:{style}">{text}</{tag}>"#)
-        });
-        format!("<tr>{}</tr>", cells.collect::<String>())
-    };
-    let rows = |range: Range<usize>| String::from_iter(range.map(|index| line("td", row(index))));
-    let gap = || line("td", vec!["…".to_owned(); header.len()]);
-    let body = match height <= most {
-        true => rows(0..height),
-        false => rows(0..most / 2) + &gap() + &rows(height - 5..height),
-    };
-    let footer = match (1..=most).contains(&height) {
-        true => String::new(),
-        false => element("p", &format!("{} rows", count(height as u64))),
-    };
-    let names = line("th", header.iter().map(|(name, _)| name.clone()).collect());
-    format!("<table><thead>{names}</thead><tbody>{body}</tbody></table>{footer}")
 }
 
 /// Escapes text, and keeps Jupyter from reading its dollar signs as mathematics.

@@ -9,11 +9,12 @@ use branchstat_base::invalid;
 use branchstat_base::whole_file::write_whole;
 use polars::prelude::*;
 
-use super::{element, frame, paragraph, printout};
+use super::{element, paragraph, printout};
 use crate::analysis::unfinished::Unfinished;
 use crate::phrases::headline;
+use crate::report::text::printout::Printout;
 use crate::results::RunStatus;
-use crate::{Findings, Manifest, Result, Results};
+use crate::{Manifest, Result, Results};
 
 const MAX_ROWS: usize = 1000;
 const WORST_RUNS: usize = 5;
@@ -31,14 +32,14 @@ impl Results {
         let runs = shared.runs.whole()?;
         let failed = runs.filter(&!RunStatus::is_ok(&runs["status"])?)?;
         let sections = [
-            ("Summary", printout(&shared.summary_printout()?, MAX_ROWS)),
+            ("Summary", table(shared.summary_printout()?)),
             ("Plots", plots(&shared)?),
             ("Trends", trends(&shared)?),
-            ("Worst runs", findings(shared.worst_runs(WORST_RUNS)?)),
+            ("Worst runs", table(shared.worst_runs(WORST_RUNS)?.printout)),
             ("Failed runs", filled_columns(&failed)),
             ("Witnesses", witnesses(&shared)?),
             ("Sites", filled_columns(&shared.sites)),
-            ("What was run", what_was_run(&shared.manifest)?),
+            ("What was run", facts(&shared.manifest)?),
         ];
         let headline = headline(&shared, &Unfinished::of(&shared)?);
         Ok(page(&shared.manifest.name, &headline, &sections))
@@ -58,8 +59,8 @@ impl Results {
     }
 }
 
-fn findings(findings: Findings) -> String {
-    printout(&findings.printout, MAX_ROWS)
+fn table(whole: Printout) -> String {
+    printout(&whole.shortened(MAX_ROWS))
 }
 
 fn plots(results: &Results) -> Result<String> {
@@ -75,7 +76,7 @@ fn trends(results: &Results) -> Result<String> {
     let keys = results.keys_worth_plotting()?.into_iter();
     let ordered = keys.filter(|(name, _)| !results.is_text(name));
     let along =
-        |name| Ok(element("h3", &format!("Along {name}")) + &findings(results.trend(name)?));
+        |name| Ok(element("h3", &format!("Along {name}")) + &table(results.trend(name)?.printout));
     ordered.map(|(name, _)| along(name)).collect()
 }
 
@@ -101,20 +102,37 @@ fn filled_columns(table: &DataFrame) -> String {
     let mut columns = table.columns().to_vec();
     columns.retain(|column| column.null_count() < column.len());
     match DataFrame::new(table.height(), columns) {
-        Ok(filled) if table.height() > 0 => frame(&filled, MAX_ROWS),
+        Ok(filled) if table.height() > 0 => printout(&Printout::of_frame(&filled, MAX_ROWS)),
         _ => String::new(),
     }
 }
 
-/// A manifest as a table of facts, or one such table for each of its origins.
-pub(crate) fn what_was_run(manifest: &Manifest) -> Result<String> {
-    if !manifest.origins.is_empty() {
-        let section = |(name, own): (&String, _)| Ok(element("h3", name) + &what_was_run(own)?);
-        return manifest.origins.iter().map(section).collect();
+fn facts(manifest: &Manifest) -> Result<String> {
+    let section = |facts: &Printout| match facts.heading.as_str() {
+        "" => printout(facts),
+        origin => element("h3", origin) + &printout(facts),
+    };
+    Ok(what_was_run(manifest)?.iter().map(section).collect())
+}
+
+/// A manifest as a table of facts, or one such table under the name of each of its origins.
+pub(crate) fn what_was_run(manifest: &Manifest) -> Result<Vec<Printout>> {
+    if manifest.origins.is_empty() {
+        return Ok(vec![facts_of_one(manifest)?]);
     }
+    let named = |(name, own): (&String, _)| {
+        Ok(Printout {
+            heading: name.clone(),
+            ..facts_of_one(own)?
+        })
+    };
+    manifest.origins.iter().map(named).collect()
+}
+
+fn facts_of_one(manifest: &Manifest) -> Result<Printout> {
     let Some(device) = &manifest.device else {
         let words = "These counts come from a file that does not say what was run.";
-        return Ok(paragraph(words));
+        return Ok(Printout::default().with_remarks([words.to_owned()]));
     };
     let (mut names, mut values) = (Vec::new(), Vec::new());
     let mut add = |name: &str, value: String| {
@@ -159,7 +177,8 @@ pub(crate) fn what_was_run(manifest: &Manifest) -> Result<String> {
     for filter in &manifest.filters {
         add("runs chosen by", filter.clone());
     }
-    Ok(frame(&df!("what" => names, "value" => values)?, MAX_ROWS))
+    let facts = df!("what" => names, "value" => values)?;
+    Ok(Printout::of_frame(&facts, MAX_ROWS))
 }
 
 /// The whole page, without the sections that are empty.

@@ -2,6 +2,7 @@
 
 pub(crate) mod check;
 mod compare;
+mod frame;
 mod listing;
 pub(crate) mod printout;
 mod remarks;

@@ -8,7 +8,7 @@ use unicode_width::UnicodeWidthStr;
 use crate::analysis::answers::Answers;
 
 /// An answer as it is printed: a heading, a table of text, and remarks below it.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Printout {
     pub heading: String,
     pub columns: Vec<(String, Align)>,
@@ -58,7 +58,7 @@ impl Printout {
         self
     }
 
-    pub(super) fn with_remarks(mut self, remarks: impl IntoIterator<Item = String>) -> Self {
+    pub(crate) fn with_remarks(mut self, remarks: impl IntoIterator<Item = String>) -> Self {
         self.remarks.extend(remarks);
         self
     }
