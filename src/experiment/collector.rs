@@ -23,6 +23,8 @@ pub(crate) struct RowCollector {
     pub sources: Vec<Compiled>,
     /// What a reader should know of the compile, and what went wrong that no run can be blamed for.
     pub notes: Vec<String>,
+    /// The position of the first run that a stop has cut short. Later runs may lack counts too.
+    pub first_stopped: Option<usize>,
     /// What has been counted since the last collection, in order.
     pending: Vec<Entry>,
     kernels: Vec<LaunchedKernel>,
@@ -119,7 +121,12 @@ impl RowCollector {
 
     /// Waits for the device, and gives the runs that failed on it.
     pub fn collect(&mut self, client: &mut Client) -> Result<Vec<(u64, Error)>> {
-        let mut collected = client.collect()?;
+        let mut collected = client.collect().inspect_err(|error| {
+            if error.is_stop() {
+                self.pending.clear();
+                self.first_stopped = Some(0);
+            }
+        })?;
         (collected.witnesses).sort_by_key(|witness| (witness.slot, witness.block, witness.thread));
         let mut witnesses = collected.witnesses.into_iter().peekable();
         let mut pending = std::mem::take(&mut self.pending);
@@ -214,9 +221,13 @@ impl RowCollector {
         }
     }
 
-    /// Marks a run as failed. Its first failure is the cause, and is kept.
+    /// Marks a run as failed. Its first failure is the cause, and is kept. A stop is no failure.
     pub fn fail_with(&mut self, run: usize, error: &Error) {
         let status = match error.kind() {
+            ErrorKind::Stopped => {
+                self.first_stopped = Some(self.first_stopped.map_or(run, |it| it.min(run)));
+                return;
+            }
             ErrorKind::Fault => RunStatus::Fault,
             ErrorKind::Timeout => RunStatus::Timeout,
             _ => RunStatus::Error,
@@ -227,21 +238,21 @@ impl RowCollector {
             .get_or_insert(Box::new(Failure { status, message }));
     }
 
-    fn rows_of(&self, latest_run: IdxSize) -> &[CountRow] {
-        let counts = &self.rows.counts;
-        &counts[counts.partition_point(|row| row.run < latest_run)..]
+    /// The modules that have been launched here.
+    pub fn launched(&self) -> Vec<Compiled> {
+        Vec::from_iter(self.kernels.iter().map(|it| Compiled::of(&it.kernel.unit)))
     }
 
     /// The collected counts of the latest run.
     pub fn counts_of(&self, run: IdxSize) -> Result<DataFrame> {
-        let own = self.rows_of(run);
+        let own = self.rows.counts_from(run as usize);
         Ok(DataFrame::new(own.len(), self.rows.count_columns(own)?)?)
     }
 
     /// The collected hits of the latest run, at one site or at all.
     pub fn hits_of(&self, run: IdxSize, site: Option<&str>) -> u64 {
         let wanted = site.map(|site| self.rows.sites.get_index_of(site));
-        let own = self.rows_of(run).iter();
+        let own = self.rows.counts_from(run as usize).iter();
         let chosen = own.filter(|row| wanted.is_none_or(|site| site == Some(row.site as usize)));
         chosen.map(|row| row.tally.hits).sum()
     }

@@ -13,6 +13,7 @@ mod runner;
 mod seed;
 mod sim;
 mod single_launch;
+mod stopped;
 mod until;
 mod value;
 
@@ -36,7 +37,7 @@ pub use sim::Sim;
 pub use single_launch::Timing;
 pub use value::Value;
 
-use crate::results::Compiled;
+use crate::results::{Compiled, IfStopped};
 use crate::{Device, IfExists, Result, Results};
 
 /// Many independent runs of one simulation.
@@ -77,6 +78,7 @@ pub struct Experiment {
     store: Option<(PathBuf, IfExists)>,
     shard: Option<(u32, u32)>,
     retries_failed: bool,
+    if_stopped: IfStopped,
     progress: Option<progress::ProgressCallback>,
 }
 
@@ -100,6 +102,7 @@ impl Experiment {
             store: None,
             shard: None,
             retries_failed: false,
+            if_stopped: IfStopped::Keep,
             progress: None,
         }
     }
@@ -203,6 +206,34 @@ impl Experiment {
         self
     }
 
+    /// Carries on from the runs of this experiment that were stopped, and ends with the tables of
+    /// one straight go. With nothing stopped, it changes nothing.
+    ///
+    /// With no folder those are the runs that [`Results::stopped`] gives. With one they are its
+    /// unfinished results or their unfinished replacement, whatever the [`IfExists`]. Another seed,
+    /// parameter, input or source is refused by name. A change to the closure cannot be seen, which
+    /// is why resuming must be asked for.
+    ///
+    /// ```
+    /// # use branchstat::prelude::*;
+    /// let results = Experiment::new("dice").runs(90).resume().run(&Device::cpu()?, |sim| {
+    ///     sim.count_if("six", sim.seed() % 6 == 5).map(drop)
+    /// })?;
+    /// assert_eq!(results.run_count(), 90);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn resume(mut self) -> Self {
+        self.if_stopped = IfStopped::Resume;
+        self
+    }
+
+    /// Discards the stopped runs that this process holds for the experiment, and any unfinished
+    /// replacement in its folder. The folder's own results stay until they are replaced.
+    pub fn discard_stopped(mut self) -> Self {
+        self.if_stopped = IfStopped::Discard;
+        self
+    }
+
     /// When resuming, also does again the runs that the folder has as failed. Each new try takes the
     /// place of the old one, whether it succeeds or not. [`IfExists::Load`] then resumes too.
     pub fn retry_failed(mut self) -> Self {
@@ -233,7 +264,7 @@ impl Experiment {
     }
 
     /// Calls `report` now and then with the runs finished and the runs in all, in place of the bar
-    /// that a terminal gets and the lines that a notebook gets.
+    /// that a terminal or a notebook gets.
     pub fn on_progress(mut self, report: impl Fn(u64, u64) + Send + Sync + 'static) -> Self {
         self.progress = Some(Arc::new(report));
         self
@@ -244,9 +275,9 @@ impl Experiment {
     /// # Errors
     ///
     /// An error from `simulate` marks its run as failed, and the rest go on. The experiment itself
-    /// fails on a mistake such as an unknown kernel or parameter, when its first runs all fail, and
-    /// when the device or the folder is lost; [`FinishedRuns`] then has what
-    /// was done.
+    /// fails on a mistake such as an unknown kernel or parameter, when its first runs all fail,
+    /// when the device or the folder is lost, and when the user presses stop in a notebook.
+    /// [`FinishedRuns`] then has what was done.
     pub fn run(
         &self,
         device: &Device,
@@ -263,7 +294,8 @@ impl Experiment {
     ) -> Result<Results> {
         let mut plan = self.plan()?;
         plan.manifest.device = Some(device.info().clone());
-        let loaded = self.store.as_ref().map(|_| loaded_on(device)).transpose()?;
+        let may_have_runs = self.store.is_some() || stopped::latest_named(&self.name).is_some();
+        let loaded = may_have_runs.then(|| loaded_on(device)).transpose()?;
         self.execute(plan, loaded, |plan| {
             Simulation::new(plan, self, device, simulate)
         })

@@ -1,6 +1,7 @@
 //! What an experiment repeats: a closure on a device, or an executable of the user's.
 
 use std::cell::{Cell, RefCell};
+use std::time::Duration;
 
 use super::{Experiment, Plan, RowCollector, Sim};
 use crate::{Device, Error, Result};
@@ -27,6 +28,11 @@ pub(crate) trait RunSource {
         1
     }
 
+    /// The time that has gone into compiling, which says nothing of the speed of the runs.
+    fn time_compiling(&self) -> Duration {
+        Duration::ZERO
+    }
+
     /// Completes the manifest, once there will be no more runs.
     fn finish(&mut self);
 }
@@ -35,6 +41,8 @@ pub(crate) trait RunSource {
 pub(super) struct Simulation<'a> {
     pub sim: Sim,
     simulate: &'a mut dyn FnMut(&Sim) -> Result<()>,
+    /// The time that the device had spent on compiling before.
+    compiled_earlier: Duration,
 }
 
 impl<'a> Simulation<'a> {
@@ -48,6 +56,7 @@ impl<'a> Simulation<'a> {
         let mut client = device.lease()?;
         client.probe_options = experiment.probe_options;
         client.set_timeout(experiment.timeout);
+        let compiled_earlier = client.time_compiling();
         let sim = Sim {
             client: RefCell::new(client),
             observer: None,
@@ -59,7 +68,11 @@ impl<'a> Simulation<'a> {
             step: Cell::new(0),
             asked_identity: Cell::new(false),
         };
-        Ok(Self { sim, simulate })
+        Ok(Self {
+            sim,
+            simulate,
+            compiled_earlier,
+        })
     }
 
     /// Performs one run at the first point, and waits for it.
@@ -94,6 +107,10 @@ impl RunSource for Simulation<'_> {
 
     fn longest_batch(&self) -> u64 {
         MAX_BATCH
+    }
+
+    fn time_compiling(&self) -> Duration {
+        self.sim.client.borrow().time_compiling() - self.compiled_earlier
     }
 
     fn collect(&mut self) -> Result<Option<(u64, Error)>> {

@@ -3,15 +3,18 @@
 use std::mem::take;
 use std::time::{Duration, Instant};
 
+use branchstat_base::error::check_stop;
 use branchstat_base::format::{count, counted};
 
 use super::collector::RowCollector;
 use super::pending::PendingRuns;
 use super::plan::Plan;
-use super::progress::Progress;
+use super::progress::{Outset, Progress};
+use super::stopped::StoppedRuns;
 use super::{Experiment, RunSource, seed, until};
+use crate::results::tables::rows::Rows;
 use crate::results::{BackgroundWriter, Provenance, RunSet, StatusNote, StoredRuns};
-use crate::{Error, Result, Results, Shard};
+use crate::{Error, ErrorKind, Result, Results, Shard};
 
 /// Runs are collected in batches that take about this long: enough to hide the cost of waiting,
 /// and soon enough for progress and errors to show.
@@ -28,6 +31,8 @@ pub(super) struct Runner<'a, S> {
     progress: Progress,
     /// The writer of the results folder. Without one, all rows stay in the collector.
     writer: Option<BackgroundWriter>,
+    /// The stopped runs that the collector began with, if it has no writer and goes on from any.
+    earlier: Option<&'a StoppedRuns>,
     /// What the writer was last told about the experiment.
     sent: Provenance,
     /// The runs whose counts have all been collected, and how many of them are in the collector.
@@ -51,7 +56,9 @@ impl<'a, S: RunSource> Runner<'a, S> {
     ) -> Self {
         let (plan, collector) = source.parts_mut();
         // Every part has the same columns, whichever kernels its runs reached.
-        collector.rows.warps = plan.manifest.divergence.then(Vec::new);
+        if plan.manifest.divergence {
+            collector.rows.warps.get_or_insert_default();
+        }
         let pending = PendingRuns::new(
             &plan.manifest,
             plan.runs,
@@ -59,9 +66,18 @@ impl<'a, S: RunSource> Runner<'a, S> {
             stored,
             experiment.retries_failed,
         );
-        let (report, may_stop_early) = (experiment.progress.clone(), experiment.until.is_some());
+        let outset = Outset {
+            name: experiment.name.clone(),
+            done: pending.done_earlier,
+            failed: pending.failed_earlier * u64::from(!experiment.retries_failed),
+            all: pending.share,
+            grid_points: plan.grid_points,
+            may_stop_early: experiment.until.is_some(),
+        };
         Self {
-            progress: Progress::new(report, pending.done_earlier, pending.share, may_stop_early),
+            progress: Progress::new(experiment.progress.clone(), outset),
+            held: collector.rows.runs.len(),
+            earlier: None,
             batch: source.width(),
             experiment,
             source,
@@ -69,11 +85,43 @@ impl<'a, S: RunSource> Runner<'a, S> {
             writer,
             sent: Provenance::default(),
             finished: 0,
-            held: 0,
             is_sound: false,
             latest_error: None,
             sound_points: RunSet::default(),
         }
+    }
+
+    /// A runner with no folder, which may go on from stopped runs.
+    pub fn in_memory(
+        experiment: &'a Experiment,
+        mut source: S,
+        shard: Shard,
+        earlier: Option<&'a StoppedRuns>,
+    ) -> Self {
+        let (plan, collector) = source.parts_mut();
+        if let Some(earlier) = earlier {
+            let then = &earlier.results.manifest;
+            plan.manifest.ignores_seed = then.ignores_seed;
+            collector.rows.clone_from(&earlier.rows);
+            collector.sources.clone_from(&then.sources);
+            let is_new = |note: &&String| !plan.manifest.notes.contains(note);
+            collector.notes = then.lasting_notes().filter(is_new).cloned().collect();
+            // The rows must stay in order, so all runs after a failure are done again with it.
+            let failed = earlier.rows.runs.iter().position(|it| it.failure.is_some());
+            if let Some(failed) = failed.filter(|_| experiment.retries_failed) {
+                collector.truncate(failed);
+            }
+        }
+        let stored = StoredRuns::in_rows(&collector.rows);
+        Self {
+            earlier,
+            ..Self::new(experiment, source, shard, stored, None)
+        }
+    }
+
+    /// The rows of the runs that no folder has.
+    pub fn into_rows(mut self) -> Rows {
+        take(&mut self.collector().rows)
     }
 
     /// Says how many of the runs were stored before, if any were.
@@ -106,11 +154,12 @@ impl<'a, S: RunSource> Runner<'a, S> {
     }
 
     /// Does all the runs. An error that ends the experiment early carries the runs that had finished.
-    pub fn run(mut self) -> Result<Results> {
+    pub fn run(&mut self) -> Result<Results> {
         let outcome = self.run_all();
         self.progress.end();
         let error = match outcome {
-            Ok(()) => return self.into_results(),
+            Ok(()) => return self.finish(),
+            Err(error) if error.is_stop() => return Err(self.stop()?),
             Err(error) if !self.is_sound => return Err(error),
             Err(error) => error,
         };
@@ -122,10 +171,38 @@ impl<'a, S: RunSource> Runner<'a, S> {
         let error = error.within(format!("stopped after {done} of {all} runs"));
         self.plan().manifest.set_note(StatusNote::Stopped, note);
         let root = self.writer.as_ref().map(|it| it.root().to_owned());
-        let error = error.with_attachment(self.into_results()?);
+        let error = error.with_attachment(self.finish()?);
         Err(match root {
             Some(root) => error.within(format!("the finished runs are in {}", root.display())),
             None => error,
+        })
+    }
+
+    /// Keeps the finished runs after the user has pressed stop, and gives the error that says so.
+    fn stop(&mut self) -> Result<Error> {
+        // Until a run succeeds, the failures may not be the runs' own.
+        if !self.is_sound {
+            self.held -= take(&mut self.finished) as usize;
+        }
+        let (done, all) = (
+            self.pending.done_earlier + self.finished,
+            self.pending.share,
+        );
+        let mut words = format!("stopped after {} of {}", count(done), counted(all, "run"));
+        let note = format!("The experiment was {words}.");
+        self.plan().manifest.set_note(StatusNote::Stopped, note);
+        if let Some(writer) = self.writer.as_ref().filter(|_| done > 0) {
+            words += &format!(", which are in {}", writer.root().display());
+        }
+        // With no new run, the folder is left as it was.
+        let results = match self.writer.take_if(|_| self.finished == 0) {
+            Some(writer) => writer.so_far()?,
+            None => self.results()?,
+        };
+        let error = Error::new(ErrorKind::Stopped, words + ".");
+        Ok(match results.run_count() {
+            0 => error,
+            _ => error.with_attachment(results),
         })
     }
 
@@ -155,29 +232,74 @@ impl<'a, S: RunSource> Runner<'a, S> {
 
     /// Does the pending runs with ids below `end`.
     fn run_up_to(&mut self, end: u32) -> Result<()> {
-        let width = self.source.width();
         while self.pending.peek(end).is_some() {
             // Runs are handed over only when another follows, since the last may yet be marked as failed.
             self.hand_over()?;
-            let (began, mut runs) = (Instant::now(), 0);
-            while runs < self.batch
-                && (runs < width || began.elapsed() < 2 * BATCH_TIME)
-                && let Some(run) = self.pending.take(end)
-            {
-                self.run_one(run)?;
-                runs += 1;
+            let (began, first) = (Instant::now(), self.held);
+            match self.run_batch(end, began) {
+                Err(error) if error.is_stop() => {
+                    self.drop_runs_in_flight()?;
+                    return self.accept_batch().and(Err(error));
+                }
+                outcome => outcome?,
             }
-            self.collect()?;
-
-            let new = &self.source.parts_mut().1.rows.runs[self.held..];
-            self.is_sound |= new.iter().any(|run| run.failure.is_none());
-            self.held += new.len();
-            self.finished += runs;
+            let runs = self.accept_batch()?;
             self.check_for_success()?;
-            self.progress.show(self.finished);
+            let compiling = self.source.time_compiling();
+            let rows = &self.source.parts_mut().1.rows;
+            self.progress.show(rows, first, compiling);
             self.batch = self.next_batch(runs, began.elapsed());
         }
         Ok(())
+    }
+
+    fn run_batch(&mut self, end: u32, began: Instant) -> Result<()> {
+        let (width, mut runs) = (self.source.width(), 0);
+        while runs < self.batch
+            && (runs < width || began.elapsed() < 2 * BATCH_TIME)
+            && let Some(run) = self.pending.take(end)
+        {
+            self.run_one(run)?;
+            runs += 1;
+        }
+        self.collect()
+    }
+
+    /// Collects what a stop has left of a batch: the runs before the first that it cut short.
+    fn drop_runs_in_flight(&mut self) -> Result<()> {
+        match self.collect() {
+            Err(error) if !error.is_stop() => return Err(error),
+            _ => {}
+        }
+        if let Some(first) = self.collector().first_stopped {
+            let kept = first.max(self.held);
+            self.collector().truncate(kept);
+        }
+        Ok(())
+    }
+
+    /// Takes the runs that have just been collected as finished, and gives their number.
+    fn accept_batch(&mut self) -> Result<u64> {
+        let (plan, collector) = self.source.parts_mut();
+        let new = &collector.rows.runs[self.held..];
+        if let Some(earlier) = self.earlier {
+            let then = &earlier.results.manifest;
+            plan.manifest.ignores_seed &= then.ignores_seed;
+            // Only a point that has been run before can show that another build is launched.
+            let point_of = |id: u64| id % u64::from(plan.grid_points);
+            let is_known =
+                |id| (earlier.rows.runs.iter()).any(|it| point_of(it.id) == point_of(id));
+            if self.finished == 0
+                && new.first().is_some_and(|run| is_known(run.id))
+                && let Some(what) = then.source_replaced_by(&collector.launched())
+            {
+                return Err(earlier.refusal(&format!("had a different {what}")));
+            }
+        }
+        self.is_sound |= new.iter().any(|run| run.failure.is_none());
+        self.held += new.len();
+        self.finished += new.len() as u64;
+        Ok(new.len() as u64)
     }
 
     fn next_batch(&self, runs: u64, took: Duration) -> u64 {
@@ -194,10 +316,24 @@ impl<'a, S: RunSource> Runner<'a, S> {
     }
 
     fn run_one(&mut self, run: u32) -> Result<()> {
+        check_stop()?;
         let (plan, collector) = self.source.parts_mut();
         let (seed, point) = (seed::of_run(plan.manifest.seed, run), run % plan.points);
         let position = collector.begin_run(run.into(), seed, point);
         let outcome = self.source.perform(position, seed);
+        // The closure may have swallowed the error of a stop, or made another of it.
+        let outcome = match check_stop().and(outcome) {
+            Err(error) if error.is_stop() => Err(error),
+            outcome => self.judge(run, position, outcome),
+        };
+        if let Some(stop) = outcome.as_ref().err().filter(|error| error.is_stop()) {
+            self.collector().fail_with(position as usize, stop);
+        }
+        outcome
+    }
+
+    /// Marks a run that has failed. The error comes back if it is to end the experiment.
+    fn judge(&mut self, run: u32, position: u32, outcome: Result<()>) -> Result<()> {
         // A mistake in the first run at a point of the grid ends the experiment. In a later run it
         // depends on that run's own data.
         let first = run % self.plan().grid_points;
@@ -271,7 +407,8 @@ impl<'a, S: RunSource> Runner<'a, S> {
     fn succeeds_in_trial(&mut self, run: u32) -> Result<bool> {
         let (kept, latest_error) = (self.collector().rows.runs.len(), self.latest_error.take());
         let outcome = self.run_one(run).and_then(|()| self.collect());
-        let has_succeeded = self.collector().rows.runs[kept].failure.is_none();
+        let trial = self.collector().rows.runs.get(kept);
+        let has_succeeded = trial.is_some_and(|run| run.failure.is_none());
         self.collector().truncate(kept);
         self.latest_error = latest_error;
         outcome.map(|()| has_succeeded)
@@ -301,16 +438,34 @@ impl<'a, S: RunSource> Runner<'a, S> {
         }
     }
 
-    fn into_results(mut self) -> Result<Results> {
+    fn finish(&mut self) -> Result<Results> {
         let held = self.held;
         self.collector().truncate(held);
         if self.finished > 0 {
             self.source.finish();
         }
-        let (plan, collector) = self.source.parts_mut();
-        let Some(writer) = self.writer else {
+        self.results()
+    }
+
+    /// Gives the results of the finished runs, after which there can be no more.
+    fn results(&mut self) -> Result<Results> {
+        let ((plan, collector), held) = (self.source.parts_mut(), self.held);
+        collector.truncate(held);
+        let Some(writer) = self.writer.take() else {
             let mut manifest = take(&mut plan.manifest);
             manifest.sources = take(&mut collector.sources);
+            manifest.notes.append(&mut collector.notes);
+            if let Some(earlier) = self.earlier {
+                let then = &earlier.results.manifest;
+                let new = &collector.rows.runs[held - self.finished as usize..];
+                let (ids, limit) = (
+                    Vec::from_iter(new.iter().map(|it| it.id)),
+                    manifest.timeout_s,
+                );
+                manifest.keep_timeouts_of(then);
+                manifest.record_timeout(&ids, limit);
+                manifest.device.clone_from(&then.device);
+            }
             let mut results = collector.rows.to_results(manifest, &plan.varying)?;
             return results.note_missing_runs().map(|()| results);
         };

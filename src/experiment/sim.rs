@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use branchstat_base::error::check_stop;
 use branchstat_base::invalid;
 use branchstat_base::number::Number;
 use branchstat_source::SiteKind;
@@ -196,6 +197,7 @@ impl Sim {
     }
 
     fn add(&self, site: &str, kind: SiteKind, tally: Tally) -> Result<()> {
+        check_stop()?;
         self.collector
             .borrow_mut()
             .add_host(self.run, self.step(), site, kind, tally)
@@ -222,6 +224,7 @@ impl Sim {
 
     /// Collects every queued run, and fails if this one has.
     pub(super) fn wait(&self) -> Result<()> {
+        check_stop()?;
         self.collect()?
             .filter(|&(run, _)| run == u64::from(self.run))
             .map_or(Ok(()), |(_, error)| Err(error))
@@ -234,6 +237,9 @@ impl Sim {
         for (run, error) in &failures {
             collector.fail_with(*run as usize, error);
         }
-        Ok(failures.pop())
+        match collector.first_stopped {
+            Some(_) => Err(crate::Error::stopped()),
+            None => Ok(failures.pop()),
+        }
     }
 }

@@ -28,7 +28,7 @@ pub(crate) use shard::ShardMap;
 pub(crate) use sharing::{Aliases, LAST_OUTPUT};
 pub use store::IfExists;
 pub(crate) use store::{
-    BackgroundWriter, Provenance, StoreWriter, StoredRuns, WriteRequest, holds_runs,
+    BackgroundWriter, IfStopped, Provenance, StoreWriter, StoredRuns, WriteRequest, holds_runs,
 };
 pub use tables::Table;
 pub use tables::export::{export, write_csv};

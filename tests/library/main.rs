@@ -2,6 +2,7 @@
 
 mod automatic;
 mod budgets;
+mod carrying_on;
 mod classic;
 mod comparing;
 mod counting;
@@ -20,6 +21,7 @@ mod importing;
 mod includes;
 mod independence;
 mod input_files;
+mod kernel_link;
 mod layers;
 mod memory_limits;
 mod merging;
@@ -41,6 +43,7 @@ mod same_bits;
 mod sharing;
 mod simulations;
 mod statistics;
+mod stopping;
 mod storage;
 mod structs;
 mod support;

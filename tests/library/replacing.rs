@@ -79,7 +79,13 @@ fn an_interrupted_replacement_by_a_closure_is_kept() -> Outcome {
             .contains("replacement is unfinished")
     );
     let before = files(&folder);
-    let advice = ["12 runs", "To keep", "To discard", ".replacement"];
+    let advice = [
+        "add `.resume()`",
+        "12 runs",
+        "To keep",
+        "`.discard_stopped()`",
+        ".replacement",
+    ];
     assert_refused(logged(&new), &advice);
     assert_refused(
         logged(&new.clone().seed(10)),

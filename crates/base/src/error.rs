@@ -31,6 +31,8 @@ pub enum ErrorKind {
     Fault,
     /// A run took longer than its time-out.
     Timeout,
+    /// The user pressed stop in a notebook.
+    Stopped,
     /// A file could not be read or written.
     Storage,
     /// An error from the user's own code, or from polars.
@@ -84,6 +86,15 @@ impl Error {
     pub fn overdue(limit: Duration) -> Self {
         let message = format!("it took longer than the limit of {limit:?}");
         Self::new(ErrorKind::Timeout, message)
+    }
+
+    /// The error of work that the user has stopped.
+    pub fn stopped() -> Self {
+        Self::new(ErrorKind::Stopped, "stopped by the user")
+    }
+
+    pub fn is_stop(&self) -> bool {
+        self.kind == ErrorKind::Stopped
     }
 
     pub fn attachment<T: Any>(&self) -> Option<&T> {
@@ -218,6 +229,15 @@ impl<T, E: Into<Cause>> AtPath<T> for Result<T, E> {
             let message = format!("cannot {action} {}: {cause}", path.display());
             Error::new(ErrorKind::Storage, message).caused_by(cause)
         })
+    }
+}
+
+/// Fails if the user has pressed stop.
+#[inline]
+pub fn check_stop() -> Result<()> {
+    match crate::notebook::is_stopping() {
+        true => Err(Error::stopped()),
+        false => Ok(()),
     }
 }
 

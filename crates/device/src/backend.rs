@@ -94,6 +94,11 @@ pub(crate) trait Backend: Send {
         false
     }
 
+    /// Whether the worker's parent has asked for the counts of the runs that are done, and no more.
+    fn is_interrupted(&self) -> bool {
+        false
+    }
+
     fn compile(&mut self, unit: &TranslationUnit, kernels: &[String]) -> Result<Build<Self::Code>>;
 
     fn allocate(&mut self, bytes: usize) -> Result<Region>;

@@ -288,7 +288,8 @@ pub struct Witness {
 pub struct Collected {
     pub counts: Vec<u64>,
     pub witnesses: Vec<Witness>,
-    /// The runs that have failed since the last collection.
+    /// The runs that have failed since the last collection. If one was stopped, the counts of all
+    /// later runs may be incomplete too.
     pub failures: Vec<(u64, Error)>,
     /// What went wrong that no run can be blamed for.
     pub notes: Vec<String>,

@@ -189,6 +189,7 @@ impl Replay {
         let outcome = simulation.perform_alone(self.id, self.seed);
         let (plan, collector) = simulation.parts_mut();
         match outcome {
+            Err(error) if error.is_stop() => return Err(error),
             Err(error) if error.is_mistake() && self.stored.is_finished()?[0] => return Err(error),
             Err(error) => collector.fail_with(0, &error),
             Ok(()) => {}

@@ -14,7 +14,7 @@ use std::process::{Child, Command, ExitStatus};
 use std::time::Duration;
 
 use branchstat_base::awake::Deadline;
-use branchstat_base::error::AtPath;
+use branchstat_base::error::{AtPath, check_stop};
 use branchstat_base::files::private_temp_folder;
 use branchstat_base::invalid;
 use tempfile::TempDir;
@@ -86,7 +86,8 @@ impl Process {
         })
     }
 
-    /// Takes in the program's reports until it asks for a run, ends or passes the deadline.
+    /// Takes in the program's reports until it asks for a run, ends or passes the deadline. It
+    /// is an error if the user presses stop.
     pub fn follow(
         &mut self,
         catalogue: &mut Catalogue,
@@ -94,6 +95,7 @@ impl Process {
     ) -> Result<Halt> {
         let mut line = Vec::new();
         loop {
+            check_stop()?;
             // Asked before reading, so that all that an ended program wrote is in the pipe.
             let exit = self.child.try_wait()?;
             if exit.is_none() && deadline.is_some_and(Deadline::has_passed) {

@@ -14,7 +14,7 @@ use super::process::{Halt, Process};
 use super::template::RunValues;
 use super::transcript::Transcript;
 use crate::experiment::{Plan, RowCollector, RunSource};
-use crate::program::site_table::{Catalogue, SiteTable};
+use crate::program::site_table::Catalogue;
 use crate::results::tables::rows::{CountRow, intern};
 use crate::{Error, ErrorKind, Result};
 
@@ -27,6 +27,8 @@ pub(super) struct ProgramRunner<'a> {
     plan: Plan,
     collector: RowCollector,
     catalogue: Catalogue,
+    /// How many of the catalogue's tables have been entered as sources.
+    described: usize,
     /// When each file that the arguments name was last written. One that changes is an output.
     written: HashMap<String, Option<SystemTime>>,
     /// A program that waits in `next_run`.
@@ -47,6 +49,7 @@ impl<'a> ProgramRunner<'a> {
             plan,
             collector: RowCollector::default(),
             catalogue: Catalogue::default(),
+            described: 0,
             waiting: None,
             gpus: IndexSet::new(),
             notes: Notes::default(),
@@ -149,7 +152,9 @@ impl<'a> ProgramRunner<'a> {
         let named_files = &mut self.plan.manifest.named_files;
         named_files.retain(|name, _| self.written.get(name) == Some(&last_written(name)));
         let (units, sources) = (&self.catalogue.tables, &mut self.collector.sources);
-        sources.extend(units[sources.len()..].values().map(SiteTable::compiled));
+        for unit in units[std::mem::replace(&mut self.described, units.len())..].values() {
+            unit.compiled().add_to(sources);
+        }
         let joined = |names: IndexSet<&str>| Vec::from_iter(names).join(", ");
         let options: IndexSet<_> = units.values().flat_map(|unit| &unit.options).collect();
         if let Some(device) = &mut self.plan.manifest.device {
@@ -194,7 +199,9 @@ impl RunSource for ProgramRunner<'_> {
 
     fn finish(&mut self) {
         // A program's own checks often follow its last run, so a failure counts against that run.
-        if let Some(Err(error)) = self.waiting.take().map(|waiting| self.dismiss(waiting)) {
+        if let Some(Err(error)) = self.waiting.take().map(|waiting| self.dismiss(waiting))
+            && !error.is_stop()
+        {
             match self.collector.rows.runs.len().checked_sub(1) {
                 Some(last) => self.collector.fail_with(last, &error),
                 // The last run was stored when the precision was checked.

@@ -213,6 +213,26 @@ impl Manifest {
             .find_map(|aspect| aspect.difference(self, &now))
     }
 
+    /// Likewise, or else the first of these modules that is not `loaded`, if those are known.
+    pub(crate) fn difference_with(
+        &self,
+        now: &Self,
+        loaded: Option<&[Compiled]>,
+    ) -> Option<String> {
+        let source = || self.sources.iter().find_map(|it| it.difference(loaded?));
+        self.difference(now).or_else(source)
+    }
+
+    /// How one of these modules differs from another build that has been launched in its place.
+    pub(crate) fn source_replaced_by(&self, launched: &[Compiled]) -> Option<String> {
+        let is_new = |new: &&Compiled| new.difference(&self.sources).is_some();
+        let new = Vec::from_iter(launched.iter().filter(is_new));
+        self.sources.iter().find_map(|old| {
+            let is_replaced = new.iter().any(|new| new.name() == old.name());
+            old.difference(launched).filter(|_| is_replaced)
+        })
+    }
+
     /// All that differs and that the tables do not show, in words. Counts from elsewhere record
     /// nothing, and so differ from nothing.
     pub(crate) fn changes(&self, other: &Self) -> Option<String> {

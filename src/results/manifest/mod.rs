@@ -289,6 +289,12 @@ impl Manifest {
         other.map_or(self.timeout_s, |other| other.timeout_s)
     }
 
+    /// Takes over the limits that earlier runs had.
+    pub(crate) fn keep_timeouts_of(&mut self, earlier: &Self) {
+        self.timeout_s = earlier.timeout_s;
+        self.other_timeouts.clone_from(&earlier.other_timeouts);
+    }
+
     /// Records the limit of runs that are being stored, in place of that of any earlier try.
     pub(crate) fn record_timeout(&mut self, runs: &[u64], timeout_s: Option<f64>) {
         let others = &mut self.other_timeouts;

@@ -17,7 +17,7 @@ pub(crate) enum StatusNote {
     Replacing,
     /// Newer runs wait to replace these.
     BeingReplaced,
-    /// An error ended the experiment early.
+    /// An error or the user ended the experiment early.
     Stopped,
     /// The precision that was asked for was reached, or was not.
     Precision,
@@ -33,6 +33,12 @@ impl Manifest {
             self.notes.push(text.clone());
             self.status_notes.insert(kind, text);
         }
+    }
+
+    /// The notes that no later work outdates.
+    pub(crate) fn lasting_notes(&self) -> impl Iterator<Item = &String> {
+        let is_lasting = |note: &&String| self.status_notes.values().all(|it| it != *note);
+        self.notes.iter().filter(is_lasting)
     }
 
     /// Removes the status notes of all other kinds.

@@ -9,7 +9,7 @@ use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use branchstat_base::error::AtPath;
+use branchstat_base::error::{AtPath, check_stop};
 use branchstat_base::notice::inform;
 
 use super::index::{Index, remove_index_drafts, remove_replacement};
@@ -74,7 +74,10 @@ impl WriterClaim {
                     "Waiting for another process that is writing these runs to {folder}"
                 ));
             }
-            std::thread::sleep(POLL * waits.div_ceil(50).min(20) as u32);
+            for _ in 0..waits.div_ceil(50).min(20) {
+                check_stop()?;
+                std::thread::sleep(POLL);
+            }
         }
     }
 

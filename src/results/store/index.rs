@@ -32,6 +32,9 @@ pub(super) struct Index {
     pub parts: Vec<Part>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pending: Option<Pending>,
+    /// Whether this is a replacement, and the results that it was to replace have been written since.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_set_aside: bool,
 }
 
 /// What is left to do to make `parts` agree with the list. Any writer can finish it.
@@ -59,6 +62,7 @@ impl Index {
             manifest,
             parts: Vec::new(),
             pending: None,
+            is_set_aside: false,
         }
     }
 

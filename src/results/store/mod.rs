@@ -19,13 +19,14 @@ mod index;
 mod part;
 mod plan;
 mod reader;
+mod replacement;
 mod writer;
 
 use std::path::Path;
 use std::{fs, io};
 
 pub use admission::IfExists;
-pub(crate) use admission::WriteRequest;
+pub(crate) use admission::{IfStopped, WriteRequest};
 pub(crate) use background::BackgroundWriter;
 use branchstat_base::error::AtPath;
 use claim::WriterClaim;
@@ -95,7 +96,8 @@ pub(crate) fn save(results: &Results, folder: &Path, replace: bool) -> Result<()
     check()?;
     let mut index = Index::new(results.manifest.clone().located_from(folder)?);
     index.parts.push(part);
-    index.commit(folder, &claim.draft(folder), index::own_parts(folder)?)
+    index.commit(folder, &claim.draft(folder), index::own_parts(folder)?)?;
+    replacement::set_aside(folder)
 }
 
 /// Removes a draft folder. It has a random name and lasts a moment, so all that it holds is ours.

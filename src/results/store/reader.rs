@@ -5,13 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use branchstat_base::error::AtPath;
-use branchstat_base::format::{count, counted};
 use polars::prelude::*;
 
 use super::file::{BYTES_IN_MEMORY, Spill, StoredFile};
 use super::index::Index;
 use super::part::Part;
-use super::{PARTS, REPLACEMENT, part};
+use super::{PARTS, part, replacement};
 use crate::Result;
 
 use crate::results::tables::frame::Frame;
@@ -43,14 +42,7 @@ pub(crate) fn load(folder: &Path) -> Result<Results> {
     results.manifest.set_note(StatusNote::BeingReplaced, None);
     results.manifest.notes.extend(strays);
     results.note_missing_runs()?;
-    if let Ok(Some(next)) = Index::find(&folder.join(REPLACEMENT)) {
-        results.is_being_replaced = true;
-        results.manifest.set_note(StatusNote::BeingReplaced, format!(
-            "Being replaced: these are the old results. Those that are to replace them, in `{REPLACEMENT}`, have {} of {}.",
-            count(next.runs()),
-            counted(next.manifest.planned_runs(), "run")
-        ));
-    }
+    replacement::note_in(&mut results, folder);
     Ok(results)
 }
 

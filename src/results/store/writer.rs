@@ -13,8 +13,8 @@ use super::claim::WriterClaim;
 use super::index::{Index, own_parts};
 use super::part::Part;
 use super::plan::Announcement;
-use super::{MANIFEST, REPLACEMENT, plan, reader, remove_draft};
-
+use super::{MANIFEST, REPLACEMENT, plan, reader, remove_draft, replacement};
+use crate::results::tables::rows::Rows;
 use crate::results::{Compiled, Manifest, Results, RunSet, RunStatus, Shard, StatusNote, Table};
 use crate::{DeviceInfo, Result};
 
@@ -72,11 +72,17 @@ impl StoreWriter {
         let lock = claim.lock()?;
         request.manifest = request.manifest.located_from(&request.folder)?;
         let OpenMode { root, earlier } = request.admit(lock.is_alone())?;
+        if request.discards_replacement(lock.is_alone()) {
+            replacement::discard(&request.folder.join(REPLACEMENT))?;
+        }
         let (mut small_parts, mut keeps_plan, mut announcement) = (Vec::new(), false, None);
         match earlier {
             Some(index) => {
-                let index = forget_missing_parts(index, &root)?;
+                let mut index = forget_missing_parts(index, &root)?;
                 small_parts.clone_from(&index.parts);
+                if std::mem::take(&mut index.is_set_aside) {
+                    index.write(&root)?;
+                }
                 // A replacement always takes the latest plan.
                 keeps_plan = root == request.folder && plan::outlasts(&index, &request.manifest);
                 if !keeps_plan {
@@ -146,6 +152,8 @@ impl StoreWriter {
         if self.root != *folder && lock.is_alone() && index.manifest.lacks(index.runs()) == 0 {
             index.commit(folder, &self.root, own_parts(folder)?)?;
             self.root.clone_from(folder);
+        } else if self.root == *folder && lock.is_alone() {
+            replacement::set_aside(folder)?;
         }
         // Results with no runs go when their last writer does.
         let empty = is_empty.then(|| reader::load(&self.root));
@@ -235,14 +243,7 @@ impl StoreWriter {
         if !known_points.has(first % stored.grid_points()) {
             return Ok(());
         }
-        let launched = &self.provenance.sources;
-        let is_new = |new: &&Compiled| new.difference(&stored.sources).is_some();
-        let new: Vec<_> = launched.iter().filter(is_new).collect();
-        let mut namesakes = stored.sources.iter();
-        let change = namesakes.find_map(|old| {
-            let is_replaced = new.iter().any(|new| new.name() == old.name());
-            old.difference(launched).filter(|_| is_replaced)
-        });
+        let change = stored.source_replaced_by(&self.provenance.sources);
         change.map_or(Ok(()), |what| Err(self.request.refusal(&what)))
     }
 
@@ -251,11 +252,9 @@ impl StoreWriter {
         let had_runs = !index.parts.is_empty();
         let mut manifest = self.request.manifest.clone();
         manifest.is_precise = learnt.is_precise;
-        let is_lasting = |note: &&String| stored.status_notes.values().all(|it| it != *note);
-        let mut notes = IndexSet::<_>::from_iter(stored.notes.iter().filter(is_lasting).cloned());
+        let mut notes = IndexSet::<_>::from_iter(stored.lasting_notes().cloned());
         if had_runs {
-            manifest.timeout_s = stored.timeout_s;
-            manifest.other_timeouts.clone_from(&stored.other_timeouts);
+            manifest.keep_timeouts_of(stored);
         }
         manifest.ignores_seed = match learnt.device {
             Some(_) => learnt.ignores_seed && (stored.ignores_seed || !had_runs),
@@ -369,6 +368,22 @@ fn forget_missing_parts(mut index: Index, root: &Path) -> Result<Index> {
 }
 
 impl StoredRuns {
+    pub fn in_rows(rows: &Rows) -> Self {
+        let mut earlier = Self::default();
+        for run in &rows.runs {
+            earlier.add(run.id as u32, run.failure.is_none());
+        }
+        earlier
+    }
+
+    fn add(&mut self, run: u32, is_ok: bool) {
+        self.runs.insert(run.into());
+        match is_ok {
+            true => _ = self.good_run.get_or_insert(run),
+            false => self.failed.insert(run.into()),
+        }
+    }
+
     fn of(stored: &Results) -> Result<Self> {
         let mut earlier = Self::default();
         for piece in stored.runs.pieces(&["run", "status"]) {
@@ -376,11 +391,7 @@ impl StoredRuns {
             let statuses = piece["status"].str()?.iter();
             for (id, status) in piece["run"].u64()?.into_no_null_iter().zip(statuses) {
                 let run = u32::try_from(id).map_err(|_| "the stored runs have ids too large")?;
-                earlier.runs.insert(id);
-                match status.and_then(RunStatus::of_name) {
-                    Some(RunStatus::Ok) => _ = earlier.good_run.get_or_insert(run),
-                    _ => earlier.failed.insert(id),
-                }
+                earlier.add(run, status == Some(RunStatus::Ok.name()));
             }
         }
         Ok(earlier)

@@ -28,6 +28,7 @@ pub(crate) struct RecordRow {
     pub value: f64,
 }
 
+#[derive(Clone)]
 pub(crate) struct RunRow {
     pub id: u64,
     pub seed: Option<u64>,
@@ -66,7 +67,7 @@ impl Points {
 }
 
 /// The tables as they are gathered. Rows are in run order, and refer to names by position.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Rows {
     pub runs: Vec<RunRow>,
     pub counts: Vec<CountRow>,
@@ -92,6 +93,11 @@ impl Rows {
     /// The rows of all tables but `sites`.
     pub fn len(&self) -> usize {
         self.runs.len() + self.counts.len() + self.records.len() + self.witnesses.len()
+    }
+
+    /// The counts of the runs from this position on.
+    pub fn counts_from(&self, run: usize) -> &[CountRow] {
+        &self.counts[rows_before(&self.counts, run)..]
     }
 
     /// Forgets every run from this position on.

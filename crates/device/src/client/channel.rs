@@ -1,8 +1,10 @@
 //! The queue of commands, which crosses the boundary only when an answer is needed.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use branchstat_base::awake::Deadline;
+use branchstat_base::error::check_stop;
+use branchstat_base::notebook::is_stopping;
 use branchstat_base::{Error, Result};
 use branchstat_source::TranslationUnit;
 
@@ -29,8 +31,12 @@ pub(crate) struct Channel {
     deadline: Option<Deadline>,
     /// Where the commands of a run with a deadline begin in the queue, until some have been sent.
     first_command: Option<usize>,
-    /// The runs since the last collection that ended after their deadlines.
-    overdue: Vec<(u64, Error)>,
+    /// All the time that has gone into compiling.
+    pub compiling: Duration,
+    /// Whether a stop has cost the open run a command or an answer, whatever its closure made of that.
+    is_stopped: bool,
+    /// The runs since the last collection that were stopped, or ended after their deadlines.
+    cut_short: Vec<(u64, Error)>,
 }
 
 impl Channel {
@@ -44,7 +50,9 @@ impl Channel {
             is_enforced: false,
             deadline: None,
             first_command: None,
-            overdue: Vec::new(),
+            compiling: Duration::ZERO,
+            is_stopped: false,
+            cut_short: Vec::new(),
         }
     }
 
@@ -57,19 +65,26 @@ impl Channel {
     }
 
     pub fn begin_run(&mut self, run: u64) {
-        self.run = Some(run);
+        (self.run, self.is_stopped) = (Some(run), false);
         self.deadline = self.timeout.map(Deadline::after);
         self.first_command = self.deadline.map(|_| self.queue.len());
     }
 
     /// Errors are dropped here: a collection gives a run's, and the next request a device's.
     pub fn end_run(&mut self) {
+        if let Some(run) = self.run.filter(|_| self.is_stopped || is_stopping()) {
+            // The earlier runs can then be collected without waiting for this one.
+            let is_needed = |it: &Command| it.run != Some(run) || it.action.is_tidying();
+            self.queue.retain(is_needed);
+            (self.is_stopped, self.deadline) = (true, None);
+        }
         // A worker times a run that is sent whole, so such a run can stay in its batch.
         if self.deadline.is_some() && (self.first_command.is_none() || !self.is_enforced) {
             _ = self.ask(self.run, Action::Wait);
         }
-        let late = self.check_deadline().err();
-        self.overdue.extend(self.run.take().zip(late));
+        let stopped = self.is_stopped.then(Error::stopped);
+        let cause = stopped.or_else(|| self.check_deadline().err());
+        self.cut_short.extend(self.run.take().zip(cause));
         (self.deadline, self.first_command) = (None, None);
         // The device then works while the next runs are written.
         if self.queue.len() >= LONG_QUEUE {
@@ -89,6 +104,7 @@ impl Channel {
 
     /// Queues an action. Outside a run it is sent at once, as nothing would collect its error.
     pub fn send(&mut self, action: Action) -> Result<()> {
+        self.heed(check_stop())?;
         self.post(action);
         if self.run.is_none() || self.queued_bytes > MAX_QUEUED_BYTES {
             self.flush()?;
@@ -116,10 +132,14 @@ impl Channel {
 
     /// Carries out an action that belongs to no run, and does not charge the open run for it.
     pub fn ask_off_the_clock(&mut self, action: Action) -> Result<Reply> {
+        self.heed(check_stop())?;
         if self.deadline.is_some() {
             self.ask(self.run, Action::Wait)?;
         }
-        self.off_the_clock(|channel| channel.ask(None, action))
+        let began = Instant::now();
+        let reply = self.off_the_clock(|channel| channel.ask(None, action));
+        self.compiling += began.elapsed();
+        reply
     }
 
     fn off_the_clock<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
@@ -130,6 +150,7 @@ impl Channel {
     }
 
     pub fn ask_for_bytes(&mut self, action: Action) -> Result<Vec<u8>> {
+        self.heed(check_stop())?;
         match self.ask(self.run, action)? {
             Reply::Bytes(bytes) => Ok(bytes),
             other => unreachable!("reading gave {other:?}"),
@@ -137,6 +158,7 @@ impl Channel {
     }
 
     pub fn time(&mut self, launch: Launch) -> Result<Duration> {
+        self.heed(check_stop())?;
         match self.ask(self.run, Action::Time(launch))? {
             Reply::Took(duration) => Ok(duration),
             other => unreachable!("timing gave {other:?}"),
@@ -153,12 +175,12 @@ impl Channel {
 
     pub fn collect(&mut self, words: usize) -> Result<Collected> {
         // These go even after an error, so that they are not taken for runs of a later experiment.
-        let overdue = std::mem::take(&mut self.overdue);
+        let cut_short = std::mem::take(&mut self.cut_short);
         let Reply::Collected(mut collected) = self.ask(None, Action::Collect(words))? else {
             unreachable!("a collection gives counts");
         };
         let failures = &mut collected.failures;
-        failures.extend(overdue);
+        failures.extend(cut_short);
         failures.sort_by_key(|&(run, _)| run);
         failures.extend(self.run.zip(self.check_deadline().err()));
         Ok(collected)
@@ -170,6 +192,11 @@ impl Channel {
         }
         self.queue.push(Command { run, action });
         self.flush()
+    }
+
+    /// Remembers a stop for the open run.
+    fn heed<T>(&mut self, outcome: Result<T>) -> Result<T> {
+        outcome.inspect_err(|error| self.is_stopped |= error.is_stop())
     }
 
     fn check_deadline(&self) -> Result<()> {
@@ -187,7 +214,7 @@ impl Channel {
             self.sink.execute(&mut self.queue, open)
         });
         self.queue.clear();
-        reply.map_err(|error| match self.sink.is_lost() {
+        self.heed(reply).map_err(|error| match self.sink.is_lost() {
             true => lost(&error),
             false => error,
         })

@@ -45,13 +45,14 @@ impl Client {
                 is_dangling: false,
             });
         }
-        self.held_mut().retain(|old| !span.contains(old.span));
-        self.held_mut().extend(held);
         self.channel.send(Action::WriteVariable {
             span,
             words: binding.words,
             pointers,
-        })
+        })?;
+        self.held_mut().retain(|old| !span.contains(old.span));
+        self.held_mut().extend(held);
+        Ok(())
     }
 
     pub fn read_variable<T: Element>(&mut self, module: &Module, path: &str) -> Result<Vec<T>> {

@@ -268,6 +268,11 @@ impl Client {
         self.channel.set_timeout(limit);
     }
 
+    /// All the time that this device has spent on compiling.
+    pub fn time_compiling(&self) -> Duration {
+        self.channel.compiling
+    }
+
     /// Whether a fault has ended CUDA, with no worker to replace.
     pub fn is_lost(&self) -> bool {
         self.channel.is_lost()

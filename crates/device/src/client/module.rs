@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use branchstat_base::diagnostics::Diagnostic;
-use branchstat_base::error::listed;
+use branchstat_base::error::{check_stop, listed};
 use branchstat_base::{ErrorKind, Result, invalid, notice};
 use branchstat_source::signature::VariableType;
 use branchstat_source::syntax::{base_name, words};
@@ -77,7 +77,8 @@ impl ModuleState {
         };
         match module.build_whole(channel) {
             Err(error) if error.kind() == ErrorKind::Unsupported && module.build_part(channel) => {}
-            outcome => outcome?,
+            Err(error) => return check_stop().and(Err(error)),
+            Ok(()) => {}
         }
         Ok(module)
     }

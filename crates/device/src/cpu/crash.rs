@@ -1,17 +1,21 @@
 //! Makes a kernel's illegal address or division by zero a fault of its launch, not the end of the process.
 //!
 //! A write to a shared buffer raises the same signal, and the [watch](super::watch) may let it go on.
+//! In a worker, the parent ends a kernel in the same way when the user presses stop.
 
 use std::cell::Cell;
 use std::ffi::{c_int, c_void};
 use std::mem::transmute;
 use std::ptr::null_mut;
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::scheduler::BlockJob;
 use super::watch::WriteWatch;
 
 const SIGNALS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGFPE, libc::SIGILL];
+/// The signal by which a worker's parent interrupts it. It is ignored unless there is a handler.
+pub(crate) const INTERRUPT: c_int = libc::SIGURG;
 const HANDLER_STACK_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Copy)]
@@ -19,7 +23,10 @@ pub(super) enum Crash {
     Address(u64),
     Division,
     Instruction,
+    Interrupt,
 }
+
+static IS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 static EARLIER_HANDLERS: OnceLock<[libc::sigaction; SIGNALS.len()]> = OnceLock::new();
 
@@ -41,6 +48,37 @@ pub(super) fn caught_in(
     run();
     RUNNING.set(None);
     CAUGHT.take()
+}
+
+/// Lets [`INTERRUPT`] end the kernels that are running. One may be holding a lock of the C library,
+/// so only a worker can afford this: it is killed afterwards, whether it answers or not.
+pub(crate) fn accept_interrupts() {
+    // SAFETY: zeros are a valid action, and the handler has the type that the flags say.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        action.sa_sigaction = interrupt as *const () as usize;
+        action.sa_flags = libc::SA_RESTART | libc::SA_NODEFER;
+        libc::sigaction(INTERRUPT, &action, null_mut());
+    }
+}
+
+pub(super) fn is_interrupted() -> bool {
+    IS_INTERRUPTED.load(Ordering::Relaxed)
+}
+
+extern "C" fn interrupt(signal: c_int) {
+    IS_INTERRUPTED.store(true, Ordering::Relaxed);
+    // SAFETY: a running job outlives its kernel. The handler has the stack that it interrupted, and
+    // abandons it only if it is the kernel's.
+    unsafe {
+        if let Some((job, _)) = RUNNING.get()
+            && (*job).has_stack_at((&raw const signal).addr())
+            && let Some(abandon) = (*job).abandon
+        {
+            CAUGHT.set(Some(Crash::Interrupt));
+            abandon(job);
+        }
+    }
 }
 
 fn install(signal: c_int) -> libc::sigaction {

@@ -29,6 +29,7 @@ use std::time::{Duration, Instant};
 use branchstat_base::{Error, ErrorKind, Result};
 use branchstat_source::TranslationUnit;
 use compiler::Compiler;
+pub(crate) use crash::{INTERRUPT, accept_interrupts};
 use library::Library;
 use memory::Memory;
 use rand::SeedableRng;
@@ -181,7 +182,13 @@ impl Backend for Cpu {
                 collected.witnesses.append(&mut kept);
                 library.drain_counts(&mut collected.counts[batch.slots[launch]..][..words]);
                 if let Err(error) = ran {
-                    faults.insert(launch, error);
+                    // The chunks that are left belong to this launch or later ones, and may hang too.
+                    if error.is_stop() {
+                        next.store(chunks_each * count, Ordering::Relaxed);
+                    }
+                    if !faults.get(&launch).is_some_and(Error::is_stop) {
+                        faults.insert(launch, error);
+                    }
                 }
             }
         };
@@ -207,6 +214,10 @@ impl Backend for Cpu {
         let (name, _) = &library.kernels[batch.kernel];
         let named = |(at, error): (_, Error)| (at, error.within(format_args!("in `{name}`")));
         Ok(faults.into_iter().map(named).collect())
+    }
+
+    fn is_interrupted(&self) -> bool {
+        crash::is_interrupted()
     }
 
     fn set_writer(&mut self, writer: Writer) {

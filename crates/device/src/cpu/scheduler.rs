@@ -67,6 +67,13 @@ pub(super) struct BlockJob {
     pub abandon: Option<unsafe extern "C" fn(*mut BlockJob) -> !>,
 }
 
+impl BlockJob {
+    /// Whether an address is on one of the kernel's stacks.
+    pub fn has_stack_at(&self, address: usize) -> bool {
+        (self.stacks.addr()..self.arena.addr() + ARENA_BYTES).contains(&address)
+    }
+}
+
 /// Runs some blocks of one launch on the calling thread, and stops at the first fault.
 pub(super) fn run(
     library: &Library,
@@ -131,6 +138,7 @@ pub(super) fn run(
             Some(Crash::Address(address)) => buffers.describe(address),
             Some(Crash::Division) => "it divided an integer by zero".to_owned(),
             Some(Crash::Instruction) => "it ran an illegal instruction".to_owned(),
+            Some(Crash::Interrupt) => return Err(Error::stopped()),
             None if job.fault.is_null() => return Ok(()),
             None => {
                 // SAFETY: a fault's message is a C string that lasts until this thread's next.

@@ -27,6 +27,8 @@ pub(crate) struct Executor<B: Backend> {
     /// Whether a run has begun alone, and has yet to end.
     is_in_run: bool,
     failures: BTreeMap<u64, Error>,
+    /// The first run that an interrupt has cut short. No later run goes on, but earlier ones may end.
+    stopped: Option<(u64, Error)>,
     /// The back end is last, so that it outlives the modules.
     backend: B,
 }
@@ -58,6 +60,7 @@ impl<B: Backend> Executor<B> {
             changed: Vec::new(),
             is_in_run: false,
             failures: BTreeMap::new(),
+            stopped: None,
             backend,
         }
     }
@@ -127,6 +130,9 @@ impl<B: Backend> Executor<B> {
         };
         launches.sort_by_key(kind);
         for alike in launches.chunk_by(|a, b| kind(a) == kind(b)) {
+            if self.stop_of(alike[0].0).is_some() {
+                continue;
+            }
             let faults = self.live.launch(&mut self.backend, alike);
             let fail_all = |error: Error| (0..alike.len()).map(|at| (at, error.clone())).collect();
             for (at, error) in faults.unwrap_or_else(fail_all) {
@@ -154,6 +160,7 @@ impl<B: Backend> Executor<B> {
 
     fn perform(&mut self, command: &Command) -> Result<Reply> {
         self.protect_variables(command)?;
+        let failure = self.failure_of(command.run).cloned();
         let (backend, live) = (&mut self.backend, &self.live);
         match command.action {
             Action::Allocate { buffer, .. } => {
@@ -174,9 +181,7 @@ impl<B: Backend> Executor<B> {
                     backend.copy(copy.region, live.buffer(buffer)?)?;
                 }
             }
-            _ if let Some(failure) = command.run.and_then(|run| self.failures.get(&run)) => {
-                return Err(failure.clone());
-            }
+            _ if let Some(failure) = failure => return Err(failure),
             Action::Compile {
                 module,
                 ref unit,
@@ -218,8 +223,9 @@ impl<B: Backend> Executor<B> {
             Action::BackUp(id) => return self.back_up(id).map(Reply::Backups),
             Action::Reinstate { id, ref parts } => self.reinstate(id, parts)?,
             Action::Collect(words) => {
+                let failures = std::mem::take(&mut self.failures).into_iter();
                 return Ok(Reply::Collected(Collected {
-                    failures: std::mem::take(&mut self.failures).into_iter().collect(),
+                    failures: failures.chain(self.stopped.clone()).collect(),
                     ..backend.collect(words)?
                 }));
             }
@@ -228,12 +234,26 @@ impl<B: Backend> Executor<B> {
     }
 
     fn failure_of(&self, run: Option<u64>) -> Option<&Error> {
-        self.failures.get(&run?)
+        self.stop_of(run).or_else(|| self.failures.get(&run?))
+    }
+
+    fn stop_of(&self, run: Option<u64>) -> Option<&Error> {
+        let (first, error) = self.stopped.as_ref()?;
+        (run? >= *first).then_some(error)
+    }
+
+    /// After an interrupt, lets neither this run nor any later one go on.
+    fn heed_interrupt(&mut self, run: Option<u64>) {
+        if self.backend.is_interrupted() && self.stop_of(run).is_none() {
+            let own = run.map(|run| (run, Error::stopped()));
+            self.stopped = own.or(self.stopped.take());
+        }
     }
 
     /// Notes a run's failure. The error comes back if there is no run to blame, or no device left.
     fn fail(&mut self, run: Option<u64>, error: Error) -> Result<()> {
         match run.filter(|_| !self.backend.is_lost()) {
+            Some(_) if error.is_stop() => self.heed_interrupt(run),
             Some(run) => _ = self.failures.entry(run).or_insert(error),
             None => return Err(error),
         }

@@ -64,6 +64,7 @@ impl<B: Backend> Executor<B> {
         if runs.len() < 2 {
             return runs.iter().try_for_each(|run| self.go_alone(run).map(drop));
         }
+        self.heed_interrupt(runs[0][0].run);
         self.backend.set_writer(Writer::ManyRuns);
         for step in 0..runs.iter().map(|run| run.len()).max().unwrap_or(0) {
             self.perform_together(runs.iter().filter_map(|run| run.get(step)))?;
@@ -93,6 +94,7 @@ impl<B: Backend> Executor<B> {
                 self.is_in_run = !matches!(command.action, Action::EndRun);
             }
             if let Some(launch) = command.action.launch() {
+                self.heed_interrupt(command.run);
                 self.note_outputs(launch, writer);
             }
             answer = self.perform(command);

@@ -16,6 +16,11 @@ use memmap2::MmapRaw;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::patience::{POLL, Patience};
+
+/// The error of a wait that the user has stopped. `read_exact` would retry after `Interrupted`.
+pub(super) const STOPPED: ErrorKind = ErrorKind::ConnectionAborted;
+
 const RING_BYTES: usize = 1 << 20;
 /// A long message goes in pieces, so that both sides copy at once.
 const PIECE_BYTES: usize = RING_BYTES / 4;
@@ -55,6 +60,8 @@ pub(super) struct Link {
     bell: UnixStream,
     /// Waiting past this gives [`ErrorKind::TimedOut`], which leaves the link unusable.
     pub deadline: Option<Deadline>,
+    /// Likewise, this gives [`STOPPED`] when it runs out.
+    pub patience: Option<Patience>,
 }
 
 impl Link {
@@ -69,6 +76,7 @@ impl Link {
             may_write_to: 0,
             bell,
             deadline: None,
+            patience: None,
         })
     }
 
@@ -136,7 +144,13 @@ impl Link {
     }
 
     fn sleep(&self) -> io::Result<()> {
-        let left = self.deadline.map(Deadline::time_left);
+        let mut left = self.deadline.map(Deadline::time_left);
+        if let Some(patience) = &self.patience {
+            if patience.has_run_out() {
+                return Err(STOPPED.into());
+            }
+            left = Some(left.map_or(POLL, |left| left.min(POLL)));
+        }
         if left == Some(Duration::ZERO) {
             return Err(ErrorKind::TimedOut.into());
         }

@@ -6,6 +6,7 @@
 
 mod encoding;
 mod link;
+mod patience;
 mod pool;
 mod process;
 mod serve;

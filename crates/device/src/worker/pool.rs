@@ -1,7 +1,9 @@
 //! Stands for a device, with a worker process behind it, or one for each of several GPUs.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use branchstat_base::error::check_stop;
+use branchstat_base::notebook::Kernel;
 use branchstat_base::{Error, Result};
 use indexmap::IndexSet;
 
@@ -10,6 +12,10 @@ use super::supervisor::{Context, Supervisor};
 use crate::DeviceInfo;
 use crate::choice::{Choice, Opened};
 use crate::protocol::{Action, Collected, Command, CommandSink, Id, OpenRun, Placement, Reply};
+
+/// In a notebook, launches' writes are read back if they are this small, in this part of the time.
+const MAX_SAVED_BYTES: usize = 64 << 20;
+const SAVING_PART: u32 = 10;
 
 pub(crate) struct WorkerPool {
     /// The first also carries out the commands outside runs. The others follow it by the setup log.
@@ -24,6 +30,8 @@ pub(crate) struct WorkerPool {
     released: Vec<Id>,
     /// Why no worker could be had. Runs were dropped, so it stands until they are collected.
     broken: Option<Error>,
+    /// Until when saving the writes of launches again would take too much of the time.
+    next_saving: Instant,
 }
 
 impl WorkerPool {
@@ -49,6 +57,7 @@ impl WorkerPool {
             has_runs: false,
             released: Vec::new(),
             broken: None,
+            next_saving: Instant::now(),
         };
         Ok((Box::new(pool), info))
     }
@@ -95,10 +104,38 @@ impl WorkerPool {
                 let answer = self.perform(question.action, open)?;
                 self.fetch_counts(open).map(|()| answer)
             }
-            action => self
-                .free_released()
-                .and_then(|()| self.perform(action, None)),
+            action => {
+                self.free_released()?;
+                if matches!(action, Action::Time(_) | Action::Compile { .. }) {
+                    self.save_before_long_work()?;
+                }
+                let answer = self.perform(action, None)?;
+                Ok(answer.map_err(|error| {
+                    match error.is_stop() && self.setup_log.has_unread_launches() {
+                        true => error.with_hint(
+                            "The latest launches before it will be done again to restore the \
+                             buffers. A kernel that races may then write other values.",
+                        ),
+                        false => error,
+                    }
+                }))
+            }
         }
+    }
+
+    /// Reads back what launches have written, if that is cheap and a stop could cost the worker.
+    /// Doing them again would take their time, and a race may then end otherwise.
+    fn save_before_long_work(&mut self) -> Result<()> {
+        if Kernel::of_process().is_some()
+            && Instant::now() >= self.next_saving
+            && self.setup_log.has_unread_launches()
+            && self.setup_log.bytes_to_read_back() <= MAX_SAVED_BYTES
+        {
+            let began = Instant::now();
+            self.read_back()?;
+            self.next_saving = began + began.elapsed() * SAVING_PART;
+        }
+        Ok(())
     }
 
     /// Gives each supervisor an equal share of neighbouring runs.
@@ -152,7 +189,11 @@ impl WorkerPool {
         all.counts.resize(words, 0);
         if open.is_none() {
             (self.has_runs, self.latest.0) = (false, None);
-            self.free_released()?;
+            // Tidying can wait, and a stop must not cost the counts that have come back.
+            match check_stop().and_then(|()| self.free_released()) {
+                Err(error) if error.is_stop() => {}
+                outcome => outcome?,
+            }
         }
         Ok(Reply::Collected(all))
     }
@@ -183,8 +224,9 @@ impl WorkerPool {
 
     /// Frees what was released, and shortens the setup log if need be. No run may be under way.
     fn free_released(&mut self) -> Result<()> {
-        while let Some(id) = self.released.pop() {
+        while let Some(&id) = self.released.last() {
             self.perform(Action::Free(id), None)??;
+            self.released.pop();
         }
         if self.setup_log.is_too_long() && !self.supervisors[0].owes_counts() {
             self.read_back()?;
@@ -206,7 +248,7 @@ impl WorkerPool {
             self.setup_log.changed.extend(ids);
         }
         while let Some(id) = self.setup_log.changed.pop_first() {
-            let answer = self.perform(Action::BackUp(id), None).flatten();
+            let answer = check_stop().and_then(|()| self.perform(Action::BackUp(id), None)?);
             let answer = answer.inspect_err(|_| _ = self.setup_log.changed.insert(id))?;
             let Reply::Backups(parts) = answer else {
                 unreachable!("backing up gave {answer:?}");

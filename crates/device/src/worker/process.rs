@@ -8,12 +8,17 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{self, Child};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread::JoinHandle;
 
 use branchstat_base::awake::Deadline;
+use branchstat_base::error::check_stop;
+use branchstat_base::notebook::is_stopping;
 use branchstat_base::{Error, ErrorKind, Result, settings, unavailable};
 
 use super::encoding::encode;
-use super::link::{Link, Side};
+use super::link::{Link, STOPPED, Side};
+use super::patience::Patience;
 use super::serve::{DEVICE_LOST, ENTRY, NAME, refuse_privileges};
 use crate::DeviceInfo;
 use crate::choice::Choice;
@@ -24,6 +29,8 @@ pub(super) struct Worker {
     child: Child,
     /// Its standard error, to which the driver writes a failed assertion.
     errors: File,
+    /// Whether it has been interrupted, after which it is good only for handing over its counts.
+    pub is_interrupted: bool,
 }
 
 /// Why a worker was lost.
@@ -33,6 +40,8 @@ pub(super) enum WorkerExit {
     Overdue,
     /// Something else ended it, which may have had nothing to do with its runs.
     Killed,
+    /// The user pressed stop, and it did not answer soon enough.
+    Stopped,
 }
 
 impl Worker {
@@ -43,10 +52,16 @@ impl Worker {
                  or set BRANCHSTAT_WORKER=0"
             )
         };
+        check_stop()?;
+        for reaper in reapers().drain(..) {
+            _ = reaper.join();
+        }
         let mut worker = Self::spawn().map_err(|error| unavailable(error.to_string()))?;
+        worker.link.patience = Patience::new(None);
         let opened = (worker.link.send(&choice)).and_then(|()| worker.link.receive::<Result<_>>());
         match opened {
             Ok(info) => Ok((worker, info?)),
+            Err(error) if error.kind() == STOPPED => Err(Error::stopped()),
             Err(_) => Err(unavailable(worker.stderr_tail())),
         }
     }
@@ -77,6 +92,7 @@ impl Worker {
             link,
             child,
             errors,
+            is_interrupted: false,
         })
     }
 
@@ -92,14 +108,17 @@ impl Worker {
         first_slot: usize,
         wants_answer: bool,
         deadline: Option<Deadline>,
+        may_interrupt: bool,
     ) -> Result<Result<Reply>, WorkerExit> {
         self.link.deadline = deadline;
+        self.link.patience = Patience::new(may_interrupt.then(|| self.child.id()));
         let header = postcard::to_allocvec(&(first_slot, wants_answer)).expect("plain data");
         let sent = self.link.send_bytes(&[&header, commands]);
         let answer = sent.and_then(|()| match wants_answer {
             true => self.link.receive(),
             false => Ok(Ok(Reply::Done)),
         });
+        self.is_interrupted |= self.link.patience.iter().any(Patience::has_interrupted);
         answer.map_err(|error| self.exit_after(&error))
     }
 
@@ -112,11 +131,14 @@ impl Worker {
     ) -> Result<Result<Reply>, WorkerExit> {
         let mut encoded = Vec::new();
         encode(commands, &mut encoded);
-        self.exchange(&encoded, first_slot, true, deadline)
+        self.exchange(&encoded, first_slot, true, deadline, false)
     }
 
     fn exit_after(&mut self, error: &io::Error) -> WorkerExit {
-        if error.kind() == io::ErrorKind::TimedOut {
+        // No run is to blame for what becomes of an interrupted worker.
+        if error.kind() == STOPPED || self.is_interrupted {
+            return WorkerExit::Stopped;
+        } else if error.kind() == io::ErrorKind::TimedOut {
             return WorkerExit::Overdue;
         }
         let message = self.stderr_tail();
@@ -142,12 +164,25 @@ impl Worker {
     }
 }
 
-/// Waits, since the next worker may need the memory that this one had.
+/// Waits, since the next worker may need the memory that this one had. A GPU is slow to give that
+/// back, so during a stop the wait is left to the next start.
 impl Drop for Worker {
     fn drop(&mut self) {
+        let process = (is_stopping() && self.is_alive()).then(|| self.child.id().cast_signed());
         _ = self.child.kill();
-        _ = self.child.wait();
+        // SAFETY: the call writes nothing, and nobody else waits for this child.
+        let reap = |process| _ = unsafe { libc::waitpid(process, std::ptr::null_mut(), 0) };
+        match process.map(|process| std::thread::Builder::new().spawn(move || reap(process))) {
+            Some(Ok(reaper)) => reapers().push(reaper),
+            _ => _ = self.child.wait(),
+        }
     }
+}
+
+/// The threads that wait for workers which a stop has killed.
+fn reapers() -> MutexGuard<'static, Vec<JoinHandle<()>>> {
+    static REAPERS: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+    REAPERS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn file_in_memory() -> io::Result<File> {

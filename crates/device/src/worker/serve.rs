@@ -76,6 +76,7 @@ fn serve(memory: RawFd) -> Result<std::convert::Infallible> {
     let mut link = ManuallyDrop::new(Link::new(Side::Worker, &memory, bell)?);
     drop(memory);
     std::thread::spawn(end_with_parent);
+    crate::cpu::accept_interrupts();
     let opened = link.receive::<Choice>()?.open();
     link.send(&opened.as_ref().map(|(_, info)| info))?;
     let (mut executor, _) = opened?;

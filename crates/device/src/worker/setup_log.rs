@@ -123,14 +123,19 @@ impl SetupLog {
         self.live.get(&id)?.kernels.as_deref()
     }
 
+    /// Whether a new worker would do launches again because their writes have not been read back.
+    pub fn has_unread_launches(&self) -> bool {
+        let mut unread = self.commands[self.read_back..].iter();
+        unread.any(|command| command.action.launch().is_some())
+    }
+
+    pub fn bytes_to_read_back(&self) -> usize {
+        self.changed.iter().map(|id| self.live[id].bytes).sum()
+    }
+
     pub fn is_too_long(&self) -> bool {
-        let to_read = || {
-            self.changed
-                .iter()
-                .map(|id| self.live[id].bytes)
-                .sum::<usize>()
-        };
-        self.stale_bytes > MAX_STALE_BYTES && self.stale_bytes > MAX_STALE_BYTES + to_read()
+        self.stale_bytes > MAX_STALE_BYTES
+            && self.stale_bytes > MAX_STALE_BYTES + self.bytes_to_read_back()
     }
 
     /// Keeps only the making of what exists, and its latest contents. Nothing may be `changed`.

@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use branchstat_base::awake::Deadline;
-use branchstat_base::error::listed;
+use branchstat_base::error::{check_stop, listed};
 use branchstat_base::{Error, ErrorKind, Result};
 use indexmap::IndexSet;
 
@@ -38,6 +38,8 @@ pub(super) struct Supervisor {
     kept: InFlight,
     /// The run that the last command came from.
     latest: Option<u64>,
+    /// The first run whose counts have yet to come back.
+    first_owed: Option<u64>,
     /// Whether the first commands of the latest run are no longer kept. That run cannot be done
     /// again, so no other may share the worker with it.
     cannot_redo: bool,
@@ -76,6 +78,7 @@ impl Supervisor {
             caught_up: 0,
             kept: InFlight::default(),
             latest: None,
+            first_owed: None,
             cannot_redo: false,
             isolates_runs: false,
             failures: BTreeMap::new(),
@@ -87,6 +90,7 @@ impl Supervisor {
     /// Ends the worker and forgets its runs. The next request starts another.
     pub fn dismiss(&mut self) {
         (self.worker, self.kept, self.cannot_redo) = (None, InFlight::default(), false);
+        self.first_owed = None;
     }
 
     /// Whether a launch's counts are still on the device.
@@ -139,9 +143,10 @@ impl Supervisor {
         }
         self.kept.claim_slot(&command.action);
         let first_slot = self.kept.slots.start;
-        let answer = self
-            .worker(context.setup_log)?
-            .ask([command], first_slot, None);
+        let answer = match self.worker(context.setup_log) {
+            Err(error) if error.is_stop() => Err(WorkerExit::Stopped),
+            worker => worker?.ask([command], first_slot, None),
+        };
         Ok(answer.unwrap_or_else(|exit| {
             let error = explain(&exit, [command], context);
             if let Some(run) = self.latest.filter(|_| self.cannot_redo) {
@@ -155,15 +160,33 @@ impl Supervisor {
     /// Waits for the runs so far, after which their commands need not be kept.
     pub fn fetch_counts(&mut self, context: Context) -> Result<()> {
         let slots = self.kept.slots.clone();
-        if let Some(answer) = self.exchange(Some(&collect(&slots)), context)? {
-            self.merge(answer?, slots.start);
+        // A launch outside runs has no run to be marked as stopped.
+        let is_of_runs = self.latest.is_some() || slots.is_empty();
+        match self.exchange(Some(&collect(&slots)), context)? {
+            Some(Err(error)) if error.is_stop() && is_of_runs => {}
+            Some(answer) => self.merge(answer?, slots.start),
+            None => {}
         }
+        self.first_owed = None;
+        self.worker.take_if(|worker| worker.is_interrupted);
         self.kept.commands = take(&mut self.kept).commands;
         self.kept.commands.clear();
         self.kept.commands.shrink_to(MAX_KEPT_BYTES);
         self.cannot_redo = self.own(context.open).is_some();
         // If the last run cost the worker, the next must not spend its own time on starting a new one.
-        self.worker(context.setup_log).map(drop)
+        match self.worker(context.setup_log) {
+            Err(error) if error.is_stop() => self.give_up(),
+            worker => _ = worker?,
+        }
+        Ok(())
+    }
+
+    /// Ends the worker because the user has pressed stop, and marks the first run that this costs.
+    fn give_up(&mut self) {
+        if let Some(run) = self.first_owed {
+            self.fail(run, Error::stopped());
+        }
+        self.dismiss();
     }
 
     /// Hands over what has been fetched. An open run that has failed remains failed.
@@ -187,6 +210,7 @@ impl Supervisor {
             self.fetch_counts(context)?;
         }
         self.latest = run;
+        self.first_owed = self.first_owed.or(run);
         Ok(())
     }
 
@@ -209,17 +233,35 @@ impl Supervisor {
         let missed = Vec::from_iter(setup_log.after(self.caught_up));
         let drop_counts = (!missed.is_empty()).then(|| collect(&(0..0)));
         for command in missed.into_iter().chain(&drop_counts) {
+            check_stop()?;
             let answer = worker.ask([command], 0, None);
             let answer = answer.unwrap_or_else(|exit| Err(cause(&exit, None)));
-            answer.map_err(|error| error.within("cannot give a new worker the earlier buffers"))?;
+            answer.map_err(|error| match error.is_stop() {
+                true => error,
+                false => error.within("cannot give a new worker the earlier buffers"),
+            })?;
         }
         self.caught_up = setup_log.commands.len();
         Ok(worker)
     }
 
     /// Sends what is new, with a question or without. There is no answer if the worker was lost,
-    /// and the runs so far have then been recovered.
+    /// and the runs so far have then been recovered. After a stop they are given up instead.
     fn exchange(
+        &mut self,
+        question: Option<&Command>,
+        context: Context,
+    ) -> Result<Option<Result<Reply>>> {
+        match self.exchange_or_recover(question, context) {
+            Err(error) if error.is_stop() => {
+                self.give_up();
+                Ok(Some(Err(error)))
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn exchange_or_recover(
         &mut self,
         question: Option<&Command>,
         context: Context,
@@ -232,7 +274,8 @@ impl Supervisor {
         let worker = self.worker.as_mut().expect("it has just been started");
         let (unsent, first_slot) = (&self.kept.commands[self.kept.sent..], self.kept.slots.start);
         let deadline = time.map(Deadline::after);
-        let outcome = worker.exchange(unsent, first_slot, question.is_some(), deadline);
+        let is_cpu = self.choice == Choice::Cpu;
+        let outcome = worker.exchange(unsent, first_slot, question.is_some(), deadline, is_cpu);
         self.kept.commands.truncate(end);
         match outcome {
             Ok(answer) => {
@@ -242,6 +285,7 @@ impl Supervisor {
                 }
                 Ok(Some(answer))
             }
+            Err(WorkerExit::Stopped) => Err(Error::stopped()),
             Err(exit) => self.recover(&exit, question, context).map(|()| None),
         }
     }
@@ -278,12 +322,14 @@ impl Supervisor {
         }
         let mut is_explained = only_suspect.is_some_and(|run| self.failures.contains_key(&run));
         for run in commands.chunk_by(|a, b| a.run == b.run) {
+            self.first_owed = run[0].run;
             is_explained |= self.do_again(run, context)?;
         }
+        self.first_owed = None;
         self.cannot_redo = self.own(context.open).is_some();
         match (exit, only_suspect) {
             _ if is_explained => {}
-            (WorkerExit::Killed, _) => {}
+            (WorkerExit::Killed | WorkerExit::Stopped, _) => {}
             (WorkerExit::Fault(_), Some(run)) => self.fail(run, error),
             (WorkerExit::Fault(_), None) => {
                 self.isolates_runs = true;
@@ -308,6 +354,7 @@ impl Supervisor {
             let question = collect(&slots);
             let commands = part.iter().filter(|command| !self.is_pointless(command));
             let commands = Vec::from_iter(commands.chain([&question]));
+            check_stop()?;
             let worker = self.worker(context.setup_log)?;
             let deadline = time_left.map(Deadline::after);
             match worker.ask(commands, slots.start, deadline) {
@@ -334,8 +381,11 @@ impl Supervisor {
         self.collected.add(part, first_slot);
     }
 
+    /// A run's first failure is kept. A stop takes its place, since it stands for the later runs too.
     fn fail(&mut self, run: u64, error: Error) {
-        self.failures.entry(run).or_insert(error);
+        if error.is_stop() || !self.failures.contains_key(&run) {
+            self.failures.insert(run, error);
+        }
     }
 }
 
@@ -350,6 +400,7 @@ fn cause(exit: &WorkerExit, timeout: Option<Duration>) -> Error {
     match exit {
         WorkerExit::Fault(error) => error.clone(),
         WorkerExit::Overdue => Error::overdue(timeout.unwrap_or_default()),
+        WorkerExit::Stopped => Error::stopped(),
         WorkerExit::Killed => Error::new(
             ErrorKind::Fault,
             "the worker process was killed, perhaps for lack of memory",
