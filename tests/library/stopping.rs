@@ -193,6 +193,43 @@ fn a_replay_and_a_measurement_are_stopped(device: &Device) -> Outcome {
     in_notebook(cells, |_| {})
 }
 
+/// A time-out has cost a worker, and the stop comes while its batch is being done again.
+#[test]
+fn a_stop_during_a_recovery_keeps_the_runs_that_were_done_again() -> Outcome {
+    let cells = || {
+        let (scratch, device) = (Scratch::new(), Device::cpu()?);
+        let module = code(&device, DRAW)?;
+        let experiment = Experiment::new("late")
+            .runs(200)
+            .timeout(Duration::from_secs(2));
+        let experiment = experiment.save_to(scratch.path("out"), IfExists::Resume);
+        let error = stopped(experiment.run(&device, |sim| {
+            if sim.run() == 150 {
+                std::thread::spawn(|| {
+                    std::thread::sleep(Duration::from_secs(3));
+                    press_stop();
+                });
+            }
+            let turns = if sim.run() >= 150 { ENDLESS } else { 0 };
+            sim.launch(&module, "draw", 32, (9, turns))
+        }));
+        let stored = Results::load(scratch.path("out"))?;
+        assert_eq!(
+            texts(&stored.runs(), "status")[..150],
+            ["ok"; 150],
+            "{error}"
+        );
+        assert_eq!(integers(&stored.counts(), "hits")[..150], [9; 150]);
+        // The first hung run is marked if it had its batch to itself, and so had its full time.
+        assert!(matches!(
+            texts(&stored.runs(), "status")[150..],
+            [] | ["timeout"]
+        ));
+        Ok(())
+    };
+    in_notebook(cells, |_| {})
+}
+
 /// Waits until a process has gone, or is only waiting to be reaped.
 fn wait_for_end_of(id: &str) {
     let state = || fs::read_to_string(format!("/proc/{}/stat", id.trim()));

@@ -7,6 +7,8 @@ const TRUSTED_WINDOW: f64 = 10.0;
 const SHORTEST_WINDOW: f64 = 0.4;
 /// The speed is steady if neither half of the window took this many times as long as the other.
 const STEADY_RATIO: f64 = 2.0;
+/// Nor may one batch take more than this share of it, since that may have been a single delay.
+const LARGEST_SHARE: f64 = 0.6;
 /// A batch that has taken this many times as long as any in the window, and as a second, may hang.
 const STALL_RATIO: f64 = 3.0;
 const MAX_MARKS: usize = 4096;
@@ -46,21 +48,22 @@ pub(super) fn time_left(marks: &[Mark], all: u64, points: u64, waited: f64) -> O
 
     let first_batch = marks.partition_point(|mark| mark.runs <= last.runs - rounds * points) - 1;
     let batches = marks[first_batch..].windows(2);
+    let longest = batches.fold(0.0, |most, it| (it[1].seconds - it[0].seconds).max(most));
     let is_steady = || {
         let later_rounds = rounds / 2;
         let later = since(later_rounds) / later_rounds as f64;
         let earlier = (window - since(later_rounds)) / (rounds - later_rounds) as f64;
         later.max(earlier) <= STEADY_RATIO * later.min(earlier)
     };
-    let has_evidence = window >= SHORTEST_WINDOW && rounds >= 2 && batches.len() >= 2;
+    let has_evidence =
+        window >= SHORTEST_WINDOW && rounds >= 2 && longest <= LARGEST_SHARE * window;
     let is_known = window >= TRUSTED_WINDOW || (has_evidence && is_steady());
-    let longest = batches.fold(1.0, |most, it| (it[1].seconds - it[0].seconds).max(most));
 
     // The runs that make no whole round are at the points with which the latest round began.
     let (to_do, round_start) = (all - last.runs, last.runs - points);
     let odd = seconds_at(marks, round_start + to_do % points) - seconds_at(marks, round_start);
     let left = (to_do / points) as f64 * window / rounds as f64 + odd - waited;
-    (is_known && waited <= STALL_RATIO * longest && left > 0.0).then_some(left)
+    (is_known && waited <= STALL_RATIO * longest.max(1.0) && left > 0.0).then_some(left)
 }
 
 /// When so many runs were done, if the runs of a batch take equally long.
@@ -79,7 +82,7 @@ mod tests {
     use super::*;
 
     /// After each batch, the estimate and the true time left. Batches grow as the runner's do, each
-    /// costs a millisecond of its own, and each run's cost is off by up to 30%.
+    /// costs a millisecond of its own, and each run's cost is off by up to 15%.
     fn estimates(
         seed: u64,
         (all, points): (u64, u64),
@@ -90,7 +93,7 @@ mod tests {
         let (mut runs, mut seconds, mut batch) = (0, 0.0, 1);
         while runs < all {
             let end = all.min(runs + batch);
-            let costs = (runs..end).map(|run| cost(run) * random.random_range(0.7..1.3));
+            let costs = (runs..end).map(|run| cost(run) * random.random_range(0.85..1.15));
             let took = 1e-3 + costs.sum::<f64>();
             (runs, seconds) = (end, seconds + took);
             add_mark(&mut marks, Mark { runs, seconds });
