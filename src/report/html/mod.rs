@@ -40,16 +40,28 @@ fn cell(tag: &str, text: &str, align: Align) -> String {
             "left;white-space:pre-wrap;font-family:monospace;padding-top:0;padding-bottom:0"
         }
     };
-    // A browser would take the minus in `1e-5` for a hyphen.
-    let word = |word: &str| match align == Align::Right && word.contains("e-") {
-        true => format!(
-            r#"<span style="white-space:nowrap">{}</span>"#,
-            escaped(word)
-        ),
-        false => escaped(word),
+    let text = match align {
+        Align::Right => numbers(text),
+        Align::Left | Align::Code => escaped(text),
     };
-    let text = Vec::from_iter(text.split(' ').map(word)).join(" ");
     format!(r#"<{tag} style="text-align:{style}">{text}</{tag}>"#)
+}
+
+/// Keeps an interval in parentheses on one line, and `1e-5`, whose minus would pass for a hyphen.
+fn numbers(text: &str) -> String {
+    let unbroken = |text| {
+        format!(
+            r#"<span style="white-space:nowrap">{}</span>"#,
+            escaped(text)
+        )
+    };
+    let (words, interval) = text.split_at(text.find('(').unwrap_or(text.len()));
+    let words = words.split(' ').map(|word| match word.contains("e-") {
+        true => unbroken(word),
+        false => escaped(word),
+    });
+    let interval = (!interval.is_empty()).then(|| unbroken(interval));
+    Vec::from_iter(words).join(" ") + &interval.unwrap_or_default()
 }
 
 /// A paragraph in which the names between backticks are set as code.
