@@ -8,6 +8,7 @@ use branchstat_stats::Tally;
 use indexmap::IndexMap;
 use polars::prelude::{DataFrame, IdxSize};
 
+use crate::results::manifest::values::SiteValues;
 use crate::results::tables::rows::{CountRow, Rows, RunRow, intern};
 use crate::results::tables::runs::Failure;
 use crate::results::tables::witnesses::WitnessRow;
@@ -270,6 +271,7 @@ impl RowCollector {
         }
         let mut source = Compiled::of(&kernel.unit);
         source.fallbacks = kernel.fallbacks();
+        source.values = SiteValues::of(&kernel);
         if source.add_to(&mut self.sources) {
             self.notes.extend(kernel.unit.note_on_absent_headers());
         }

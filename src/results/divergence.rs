@@ -15,7 +15,8 @@ impl Results {
             piece.map_or(true, |it| it["warp_visits"].null_count() < it.height())
         };
         self.counts.layout().column("warp_visits").is_ok()
-            && self.counts.pieces(&["warp_visits"]).any(may_have_warps)
+            && (self.counts.height() == 0
+                || self.counts.pieces(&["warp_visits"]).any(may_have_warps))
     }
 
     /// The same results with warps in place of threads: a visit is a warp reaching a site, and a hit

@@ -181,6 +181,7 @@ impl Results {
         all.record_completion()?;
         let mut kept = all.with_runs(runs)?;
         kept.manifest.filters.push(condition);
+        kept.manifest.record_names = self.record_names()?.map(str::to_owned).collect();
         kept.note_missing_runs().map(|()| kept)
     }
 

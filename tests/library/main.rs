@@ -1,6 +1,7 @@
 //! The library, through its public interface. One binary, because each takes long to link.
 
 mod automatic;
+mod broken_source;
 mod budgets;
 mod carrying_on;
 mod classic;
@@ -11,6 +12,7 @@ mod displays;
 mod draws;
 mod duplicate_sites;
 mod edges;
+mod empty_results;
 mod examples;
 mod experiment_files;
 mod experiments;

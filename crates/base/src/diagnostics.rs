@@ -98,6 +98,21 @@ impl Diagnostic {
         self.parts().filter_map(|part| part.at.as_ref())
     }
 
+    /// This diagnostic without what it says of other lines, or `None` if it is at one of those.
+    pub fn within(&self, is_wanted: impl Fn(&SourceLine) -> bool) -> Option<Self> {
+        let is_kept = |part: &Self| part.at.as_ref().is_some_and(&is_wanted);
+        let mut kept = is_kept(self).then(|| self.clone())?;
+        kept.trace.retain(is_kept);
+        kept.notes.retain(is_kept);
+        Some(kept)
+    }
+
+    /// The identifiers that the text has in quotes.
+    pub fn quoted_names(&self) -> impl Iterator<Item = &str> {
+        let quoted = pattern!(r#"["'‘](\w+)["'’]"#).captures_iter(&self.text);
+        quoted.map(|found| found.extract::<1>().1[0])
+    }
+
     /// The header that the compiler could not find, if that is the complaint.
     pub fn missing_header(&self) -> Option<&str> {
         let forms = pattern!(

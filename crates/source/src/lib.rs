@@ -21,6 +21,7 @@
 mod automatic;
 mod declarations;
 mod device_code;
+mod mistakes;
 mod read;
 pub mod signature;
 mod site;

@@ -27,8 +27,9 @@ impl Key {
     pub fn of(results: &Results, request: &str) -> Result<Self> {
         let (name, bins) = results.parse_key(request)?;
         let key = Self::unbinned(results, name)?;
+        // With no values it has bins too, so that an empty table lacks no column.
         let is_continuous = key.levels.is_numeric()
-            && key.levels.len() > MAX_UNBINNED
+            && !(1..=MAX_UNBINNED).contains(&key.levels.len())
             && name != "step"
             && !results.manifest.swept.contains_key(name);
         match bins.or(is_continuous.then_some(Bins::Equal(DEFAULT_BINS))) {
@@ -73,9 +74,7 @@ impl Results {
         if let Some(name) = known.iter().find(|&&name| name == request) {
             return Ok((name, None));
         }
-        known.extend(PlIndexSet::from_iter(
-            self.records.whole()?["name"].str()?.iter().flatten(),
-        ));
+        known.extend(self.record_names()?);
         if let Some(name) = find_name(&known, request) {
             return Ok((name, None));
         }
@@ -94,6 +93,14 @@ impl Results {
                 listed(known)
             )),
         }
+    }
+
+    /// The name of each recorded number, even if a filter has left no run that has it.
+    pub(crate) fn record_names(&self) -> Result<impl Iterator<Item = &str>> {
+        let present = self.records.whole()?["name"].str()?.iter().flatten();
+        let filtered = self.manifest.origins.values().chain([&self.manifest]);
+        let filtered = filtered.flat_map(|it| &it.record_names).map(String::as_str);
+        Ok(PlIndexSet::from_iter(present.chain(filtered)).into_iter())
     }
 
     /// The parameters and the further columns of `counts`: the keys that a user has made.

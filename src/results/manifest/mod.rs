@@ -4,6 +4,7 @@ pub(crate) mod difference;
 pub(crate) mod missing;
 mod notes;
 pub(crate) mod origins;
+pub(crate) mod values;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -17,6 +18,7 @@ use indexmap::IndexMap;
 use missing::Completion;
 pub(crate) use notes::StatusNote;
 use serde::{Deserialize, Serialize};
+use values::SiteValues;
 
 use super::RunSet;
 use crate::{Auto, DeviceInfo, Fallback, Result};
@@ -81,6 +83,9 @@ pub struct Manifest {
     /// The conditions that [`Results::filter`](crate::Results::filter) chose these runs by.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub filters: Vec<String>,
+    /// The names that were recorded before those filters, which remain keys to group by.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) record_names: Vec<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) completion: Option<Completion>,
     /// For counts from elsewhere, a hash of their file's path and time of writing.
@@ -179,6 +184,8 @@ pub struct Compiled {
     /// The slower paths that its launched kernels took on a GPU. They change no count.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fallbacks: Vec<Fallback>,
+    #[serde(default, skip_serializing_if = "SiteValues::is_empty")]
+    pub(crate) values: SiteValues,
     #[serde(skip)]
     former_hashes: FormerHashes,
 }
@@ -207,6 +214,7 @@ impl Compiled {
             files,
             former_hashes: FormerHashes(former),
             fallbacks: Vec::new(),
+            values: SiteValues::default(),
             environment: Some(unit.environment()),
             defines: unit.defines.clone(),
             unfused: !unit.may_fuse,
@@ -222,23 +230,27 @@ impl Compiled {
     }
 
     /// Adds this module to a list, and tells whether it is new there. A module that differs only
-    /// in its fallbacks is the same module, and gains these.
-    pub(crate) fn add_to(mut self, all: &mut Vec<Self>) -> bool {
-        let fallbacks = std::mem::take(&mut self.fallbacks);
+    /// in what its launches have shown is the same module, and gains that.
+    pub(crate) fn add_to(self, all: &mut Vec<Self>) -> bool {
+        let mut alike = self.clone();
         let known = all.iter().position(|other| {
-            self.fallbacks.clone_from(&other.fallbacks);
-            self == *other
+            alike.fallbacks.clone_from(&other.fallbacks);
+            alike.values.clone_from(&other.values);
+            alike == *other
         });
         match known {
-            Some(known) => all[known].add_fallbacks(fallbacks),
-            None => all.push(Self { fallbacks, ..self }),
+            Some(known) => all[known].learn_from(&self),
+            None => all.push(self),
         }
         known.is_none()
     }
 
-    pub(crate) fn add_fallbacks(&mut self, mut more: Vec<Fallback>) {
+    /// Adds the fallbacks and the values that other launches of this module have shown.
+    pub(crate) fn learn_from(&mut self, other: &Self) {
+        let mut more = other.fallbacks.clone();
         more.retain(|new| !self.fallbacks.contains(new));
         self.fallbacks.extend(more);
+        self.values.extend(&other.values);
     }
 
     /// This module, with what older results leave unsaid or hash otherwise filled in from `other`.

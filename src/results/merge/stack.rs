@@ -83,7 +83,7 @@ pub(crate) fn text(text: &str) -> Scalar {
     PlSmallStr::from(text).into()
 }
 
-fn scalar(value: &Value) -> Scalar {
+pub(crate) fn scalar(value: &Value) -> Scalar {
     let integer = value
         .as_i64()
         .map(Scalar::from)
@@ -95,13 +95,18 @@ fn scalar(value: &Value) -> Scalar {
         .unwrap_or_else(other)
 }
 
-/// Integers beside reals become reals, and any other mixture becomes text.
+/// Integers beside reals become reals, and any other mixture becomes text. An empty column has no say.
 fn share_columns(tables: &mut [&mut DataFrame]) -> Result<()> {
     let mut types = IndexMap::<PlSmallStr, DataType>::new();
+    let mut settled = PlHashSet::default();
     for column in tables.iter().flat_map(|table| table.columns()) {
         let own = column.dtype();
         let shared = types.entry(column.name().clone()).or_insert(own.clone());
-        if shared != own {
+        if column.is_empty() {
+            continue;
+        } else if settled.insert(column.name().clone()) {
+            *shared = own.clone();
+        } else if shared != own {
             let are_numbers = shared.is_primitive_numeric() && own.is_primitive_numeric();
             *shared = if are_numbers {
                 DataType::Float64

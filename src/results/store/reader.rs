@@ -12,11 +12,11 @@ use super::index::Index;
 use super::part::Part;
 use super::{PARTS, part, replacement};
 use crate::Result;
-
+use crate::results::merge::stack::scalar;
 use crate::results::tables::frame::Frame;
 use crate::results::tables::rows::Rows;
 use crate::results::tables::sites;
-use crate::results::{Points, Results, StatusNote, Table};
+use crate::results::{Manifest, Points, Results, StatusNote, Table};
 
 /// Results with more rows than this decode each table only when it is needed.
 const MAX_ROWS_AT_ONCE: u64 = 1_000_000;
@@ -27,7 +27,10 @@ pub(crate) fn load(folder: &Path) -> Result<Results> {
     // The parts are listed first, so that each was committed before the index is read.
     let names = part::names_in(folder)?;
     let (index, files) = open(folder, BYTES_IN_MEMORY)?;
-    let mut results = assemble(&index, files)?;
+    let mut results = match index.parts.is_empty() {
+        true => without_runs(&index.manifest)?,
+        false => assemble(&index, files)?,
+    };
     // Format 1 has no hashes, so damage shows only in the reading.
     if index.format == 1 || index.parts.iter().map(Part::size).sum::<u64>() <= MAX_ROWS_AT_ONCE {
         results.tables_of_runs()?;
@@ -44,6 +47,30 @@ pub(crate) fn load(folder: &Path) -> Result<Results> {
     results.note_missing_runs()?;
     replacement::note_in(&mut results, folder);
     Ok(results)
+}
+
+/// The empty tables of an experiment that has stored no run yet, with the columns that it will have.
+fn without_runs(manifest: &Manifest) -> Result<Results> {
+    let swept = manifest.swept.iter().map(|(name, values)| {
+        // JSON has text in place of an infinity.
+        let typical = values.iter().find(|it| !it.is_string()).or(values.first());
+        (
+            name,
+            scalar(&typical.cloned().unwrap_or_default())
+                .dtype()
+                .clone(),
+        )
+    });
+    // The manifest does not have the types of samples, which are nearly always reals.
+    let sampled = manifest.samples.iter().flat_map(|samples| &samples.columns);
+    let all = swept.chain(sampled.map(|name| (name, DataType::Float64)));
+    let columns = all.map(|(name, dtype)| Column::new_empty(name.into(), &dtype));
+    let rows = Rows {
+        warps: manifest.divergence.then(Vec::new),
+        ..Rows::default()
+    };
+    let points = Points::of_table(DataFrame::new(0, columns.collect())?);
+    rows.to_results(Manifest::default(), &points)
 }
 
 /// The tables of a folder, none of them decoded yet, with no manifest.
@@ -112,7 +139,6 @@ fn hold(
 fn assemble(index: &Index, files: Files) -> Result<Results> {
     let mut results = Rows::default().to_results(Default::default(), &Points::default())?;
     if index.parts.is_empty() {
-        results.grouping = Some(Vec::new());
         return Ok(results);
     }
     for (table, frame) in results.frames_of_runs() {

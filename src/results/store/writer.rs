@@ -270,7 +270,7 @@ impl StoreWriter {
             if let Some(new) = learnt.sources.iter().find(is_same) {
                 // Older results learn what else went into a module, so that a later change is noticed.
                 *source = source.completed_from(new).into_owned();
-                source.add_fallbacks(new.fallbacks.clone());
+                source.learn_from(new);
             }
         }
         let is_new = |source: &&Compiled| source.difference(&stored.sources).is_some();

@@ -7,6 +7,7 @@ use polars::prelude::*;
 use super::rows::{Rows, by_position, column, optional, texts};
 use crate::Result;
 use crate::results::Results;
+use crate::results::manifest::values::ValueType;
 
 #[derive(Clone, Copy)]
 pub(crate) struct WitnessRow {
@@ -59,6 +60,7 @@ impl Results {
     }
 
     /// The witnesses of one site with a row for each hit, and a column for each of its values.
+    /// A site with no hits has those columns too.
     ///
     /// ```
     /// # use branchstat::prelude::*;
@@ -76,7 +78,9 @@ impl Results {
         let starts = starts(long)?;
         let hits = starts.iter().filter(|&&is_start| is_start).count();
 
-        let mut values = IndexMap::<&str, Vec<Option<IdxSize>>>::new();
+        let listed = self.manifest.values_at(site);
+        let values = listed.keys().map(|name| (name.as_str(), vec![None; hits]));
+        let mut values = IndexMap::<&str, Vec<Option<IdxSize>>>::from_iter(values);
         let mut hit = 0;
         for (row, (name, &is_start)) in long["name"].str()?.iter().zip(&starts).enumerate() {
             hit += usize::from(is_start);
@@ -91,7 +95,10 @@ impl Results {
         for (name, rows) in values {
             let rows = IdxCa::from_iter_options("".into(), rows.into_iter());
             let (reals, integers) = (long["value"].take(&rows)?, long["integer"].take(&rows)?);
-            let is_whole = integers.null_count() == reals.null_count();
+            let is_whole = match rows.null_count() == hits {
+                true => listed.get(name) == Some(&ValueType::Integer),
+                false => integers.null_count() == reals.null_count(),
+            };
             let exact = |dtype| integers.strict_cast(dtype).ok().filter(|_| is_whole);
             let exact = exact(&DataType::Int64).or_else(|| exact(&DataType::UInt64));
             let mut name = name.to_owned();

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use branchstat_base::diagnostics::Diagnostic;
 use branchstat_base::error::{check_stop, listed};
-use branchstat_base::{ErrorKind, Result, invalid, notice};
+use branchstat_base::{Error, ErrorKind, Result, invalid, notice};
 use branchstat_source::signature::VariableType;
 use branchstat_source::syntax::{base_name, words};
 use branchstat_source::{Role, Site, TranslationUnit, compile_withdrawing_probes};
@@ -132,7 +132,7 @@ impl ModuleState {
                 listed(declared.iter().filter(|&other| other != name))
             );
             if !is_name(name) || !self.unit.declarations().may_be_variable(name) {
-                return Err(unknown);
+                return Err(self.explained(unknown, name, &["__constant__", "__device__"]));
             }
             let variables = known.iter().cloned().chain([name.to_owned()]).collect();
             match self.build(self.kernel_names(), variables, channel) {
@@ -183,13 +183,19 @@ impl ModuleState {
         match self.build(names, variables, channel) {
             Ok(()) => Ok(self.kernels[self.kernels.len() - 1].clone()),
             Err(error) if error.kind() != ErrorKind::Compile => Err(error),
-            Err(_) if !is_defined => Err(unknown),
+            Err(_) if !is_defined => Err(self.explained(unknown, name, &["__global__"])),
             Err(error) => Err(error.within(format!(
                 "cannot launch `{name}` (a template needs all its arguments, as in \
                  `{}<float, 4>`, and an overloaded kernel a name of its own)",
                 base_name(name)
             ))),
         }
+    }
+
+    /// The mistake in the source that hides a name, if there is one, and otherwise `unknown`.
+    fn explained(&self, unknown: Error, name: &str, marks: &[&str]) -> Error {
+        let mistake = self.unit.why_missing(name, marks);
+        mistake.map_or(unknown, |text| Error::new(ErrorKind::Compile, text))
     }
 
     fn build(
@@ -222,16 +228,19 @@ impl ModuleState {
                 Role::Warps => warps.push((site.name, position)),
                 Role::WitnessSlot(slot) => {
                     let names = site.value_names(&self.unit, slot.values());
-                    witness_probes.push(WitnessProbe {
+                    let probe = WitnessProbe {
                         position,
                         site: site.name,
                         slot,
                         names,
-                    });
+                    };
+                    witness_probes.push((site.location, probe));
                 }
             }
         }
-        let (warps, witness_probes): (Arc<[_]>, Arc<[_]>) = (warps.into(), witness_probes.into());
+        witness_probes.sort_by(|(a, _), (b, _)| a.cmp(b));
+        let witness_probes: Arc<[_]> = witness_probes.into_iter().map(|(_, it)| it).collect();
+        let warps: Arc<[_]> = warps.into();
         sites.sort_by(|(a, _), (b, _)| (&a.location, &a.name).cmp(&(&b.location, &b.name)));
         let sites: Arc<[_]> = sites.into();
 

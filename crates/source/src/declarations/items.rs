@@ -35,6 +35,14 @@ pub(crate) struct Item {
 }
 
 impl Item {
+    pub const DEVICE_MARKS: [&str; 5] = [
+        "__global__",
+        "__device__",
+        "__constant__",
+        "__managed__",
+        "__shared__",
+    ];
+
     pub fn name(&self) -> &str {
         self.declarator.names.first().map_or("", String::as_str)
     }
@@ -66,16 +74,9 @@ impl Item {
     /// Whether the item is marked for the device. A library's macro for that, such as
     /// `EIGEN_DEVICE_FUNC`, is known only by its name.
     pub fn is_device(&self) -> bool {
-        let marks = [
-            "__global__",
-            "__device__",
-            "__constant__",
-            "__managed__",
-            "__shared__",
-        ];
         let is_library_mark =
             |word: &String| word.contains("_DEVICE") || word == "BRANCHSTAT_INLINE";
-        self.is_any(&marks) || self.specifiers.iter().any(is_library_mark)
+        self.is_any(&Self::DEVICE_MARKS) || self.specifiers.iter().any(is_library_mark)
     }
 
     pub fn is_function(&self) -> bool {

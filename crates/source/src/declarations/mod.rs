@@ -176,12 +176,6 @@ impl DeclarationIndex {
         self.parameters(name).is_none() && named.any(Item::is_device)
     }
 
-    /// Whether there is a function of this name, and only for the host.
-    pub(crate) fn is_host_function(&self, name: &str) -> bool {
-        let named = || self.functions().filter(|function| function.name() == name);
-        named().next().is_some() && !named().any(|f| f.is_device() || f.is("constexpr"))
-    }
-
     /// Whether a function of this name may take an argument by reference.
     pub fn may_take_references(&self, name: &str) -> bool {
         self.functions()

@@ -11,7 +11,7 @@ pub(crate) mod selection;
 use std::collections::HashSet;
 use std::ops::Range;
 
-use branchstat_base::diagnostics::{Diagnostic, report};
+use branchstat_base::diagnostics::{Diagnostic, SourceLine, report};
 use branchstat_base::error::listed;
 use branchstat_base::{Error, ErrorKind, Result};
 use indexmap::IndexSet;
@@ -123,7 +123,22 @@ impl DeviceCode {
         device: &str,
         diagnostics: Vec<Diagnostic>,
     ) -> Error {
+        let heading = format!("{} does not compile for the {device}:", unit.name());
+        let code_at = |at: &SourceLine| {
+            let mut files = unit.files.iter();
+            files.find(|it| it.is_called(&at.file))?.line(at.line)
+        };
         let errors = || diagnostics.iter().filter(|it| it.is_error());
+        if let Some(bracket) = unit.unmatched_bracket() {
+            // Most errors follow from the bracket. The first is kept in case it is another mistake.
+            let first = errors().find_map(|it| it.within(|at| code_at(at).is_some()));
+            let message = format!(
+                "{heading}\n{bracket}\n{}",
+                report(first.as_slice(), code_at)
+            );
+            return Error::new(ErrorKind::Compile, message.trim_end())
+                .with_diagnostics(diagnostics);
+        }
         let mut lines = errors().filter_map(|error| error.at.as_ref());
         let suspect = lines.find_map(|at| self.suspects.iter().find(|it| it.covers(unit, at)));
         if let Some(suspect) = suspect {
@@ -146,17 +161,16 @@ impl DeviceCode {
             }
         }
 
-        let report = report(&diagnostics, |at| {
-            unit.files
-                .iter()
-                .find(|it| it.is_called(&at.file))?
-                .line(at.line)
-        });
-        let name = unit.name();
-        let mut message = format!("{name} does not compile for the {device}:\n{report}");
-        for function in named.iter().filter(|it| declarations.is_host_function(it)) {
-            message +=
-                &format!("\n`{function}` is host code; mark it `__device__` if kernels call it");
+        let mut message = format!("{heading}\n{}", report(&diagnostics, code_at));
+        let quoted = IndexSet::<_>::from_iter(errors().flat_map(Diagnostic::quoted_names));
+        for name in named.iter().filter(|name| quoted.contains(*name)) {
+            let marks: &[_] = match declarations.has_function(name) {
+                true => &["__device__"],
+                false => &["__device__", "__constant__"],
+            };
+            if let Some(cause) = unit.run_on(name).or_else(|| unit.unmarked(name, marks)) {
+                message += &format!("\n{cause}");
+            }
         }
         let missing = errors().filter_map(Diagnostic::missing_header);
         let missing = missing.filter(|&name| self.inclusion.sought.contains(name));

@@ -127,18 +127,21 @@ impl Site {
         })
     }
 
-    /// The text of each value that the site's probe lists, or a number where the text does not show them.
+    /// The text of each value that the site's probe lists, if the probe is written out.
+    pub fn listed_values<'a>(&self, unit: &'a TranslationUnit) -> Option<&'a [String]> {
+        let (at, declarations) = (self.location.as_ref()?, unit.declarations());
+        let probe = declarations.probe(at.file_number, at.line, &self.name)?;
+        Some(&probe.values)
+    }
+
+    /// A name for each of so many values: its text, or a number where the text does not show them.
     pub fn value_names(&self, unit: &TranslationUnit, values: usize) -> Vec<String> {
-        let probe = self.location.as_ref().and_then(|at| {
-            unit.declarations()
-                .probe(at.file_number, at.line, &self.name)
-        });
         let noun = match self.kind {
             SiteKind::Nonfinite => "operand",
             _ => "value",
         };
-        match probe.filter(|probe| probe.values.len() == values) {
-            Some(probe) => probe.values.clone(),
+        match self.listed_values(unit).filter(|all| all.len() == values) {
+            Some(listed) => listed.to_vec(),
             None => (1..=values)
                 .map(|number| format!("{noun} {number}"))
                 .collect(),

@@ -2,6 +2,7 @@
 //!
 //! Real files often parse with errors, so no user of a tree may require a clean one.
 
+pub(crate) mod brackets;
 pub(crate) mod tokens;
 
 use std::sync::LazyLock;

@@ -91,3 +91,28 @@ fn an_error_is_shown_ahead_of_warnings() {
         assert!(first.starts_with("code.cu:52: error:"), "{message}");
     }
 }
+
+#[test]
+fn an_unmatched_brace_is_blamed_on_its_own_line() {
+    let cases = [
+        (
+            "\n__global__ void k() {\n  if (1) {}",
+            "2: error: this `{` is never closed",
+        ),
+        (
+            "__global__ void k() {\n}\n}",
+            "3: error: this `}` closes nothing",
+        ),
+    ];
+    for compiler in releases() {
+        for (text, blame) in cases {
+            let error = ptx(&compiler, &Source::code(text))
+                .err()
+                .unwrap()
+                .to_string();
+            let mut lines = error.lines().skip(1).filter(|it| !it.starts_with(' '));
+            assert_eq!(lines.next().unwrap(), format!("code.cu:{blame}"));
+            assert!(lines.all(|line| line.starts_with("code.cu:")), "{error}");
+        }
+    }
+}
