@@ -52,6 +52,43 @@ fn queries_need_no_other_import() -> Outcome {
 }
 
 #[test]
+fn string_expressions_need_no_other_import() -> Outcome {
+    let sites = df!("site" => ["k.cu:solve: x < 0", "größe"])?;
+    let site = || col("site").str();
+    let table = sites.lazy().select([
+        site().contains(lit(r"\w+\.cu"), true).alias("pattern"),
+        site().contains_literal(lit("<")).alias("literal"),
+        site().starts_with(lit("k.")).alias("start"),
+        site().ends_with(lit("0")).alias("end"),
+        site().len_chars().alias("letters"),
+        site().count_matches(lit(":"), true).alias("colons"),
+        site().to_uppercase().alias("upper"),
+        site()
+            .replace(lit("[ :].*"), lit("!"), false)
+            .alias("replaced"),
+        site().replace_all(lit(":"), lit(""), true).alias("all"),
+        site().split(lit(":")).list().first().alias("file"),
+        site().extract(lit(r":(\w+):"), 1).alias("function"),
+        site().slice(lit(2), lit(2)).alias("slice"),
+        site().strip_prefix(lit("k.cu:")).alias("stripped"),
+    ]);
+    let table = table.collect()?;
+    for test in ["pattern", "literal", "start", "end"] {
+        assert_eq!(integers(&table, test), [1, 0], "{test}");
+    }
+    assert_eq!(integers(&table, "letters"), [17, 5]);
+    assert_eq!(integers(&table, "colons"), [2, 0]);
+    assert_eq!(texts(&table, "upper"), ["K.CU:SOLVE: X < 0", "GRÖSSE"]);
+    assert_eq!(texts(&table, "replaced"), ["k.cu!", "größe"]);
+    assert_eq!(texts(&table, "all"), ["k.cusolve x < 0", "größe"]);
+    assert_eq!(texts(&table, "file"), ["k.cu", "größe"]);
+    assert_eq!(texts(&table, "function"), ["solve"]);
+    assert_eq!(texts(&table, "slice"), ["cu", "öß"]);
+    assert_eq!(texts(&table, "stripped"), ["solve: x < 0", "größe"]);
+    Ok(())
+}
+
+#[test]
 fn csv_and_parquet_need_no_other_import() -> Outcome {
     let (scratch, mut counts) = (Scratch::new(), counts()?);
     let (csv, parquet) = (scratch.path("a.csv"), scratch.path("a.parquet"));
