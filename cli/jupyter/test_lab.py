@@ -1,38 +1,9 @@
 """`branchstat lab` in a real browser. LAB_SCREENSHOT names a PNG file to leave."""
 
-import json
 import os
 import shutil
-import subprocess
-import sys
-import time
-from pathlib import Path
 
-import pytest
 from playwright.sync_api import expect, sync_playwright
-
-# JupyterLab would otherwise ask the internet for news, updates and extensions.
-OFFLINE = [
-    "--LabApp.news_url=None",
-    "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
-    "--LabApp.extension_manager=readonly",
-]
-
-
-@pytest.fixture
-def server(command, starter, monkeypatch):
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    options = ["--no-browser", *OFFLINE, *["--allow-root"] * (os.geteuid() == 0)]
-    runtime = Path(os.environ["JUPYTER_RUNTIME_DIR"])
-    with subprocess.Popen([command, "lab", "--", *options], cwd=starter) as lab:
-        try:
-            deadline = time.monotonic() + 120
-            while not list(runtime.glob("jpserver-*-open.html")):
-                assert lab.poll() is None and time.monotonic() < deadline
-                time.sleep(0.2)
-            yield json.loads(next(runtime.glob("jpserver-*.json")).read_text())
-        finally:
-            lab.terminate()
 
 
 def test_run_all_shows_a_table_and_a_plot(server):

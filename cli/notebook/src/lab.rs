@@ -1,5 +1,7 @@
 //! `branchstat lab`: JupyterLab, with this binary as its Rust kernel.
 
+mod extension;
+
 use std::fs::File;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -14,6 +16,12 @@ use super::headless::DEFAULT_FOLDER;
 use super::process::{hand_over, output_of};
 use super::toolchain::Toolchain;
 use super::{kernelspec, std_source};
+
+/// This server also knows the kernel by stock evcxr's name, which is the one that notebooks ask for.
+const KERNELS: [(&str, &str); 2] = [
+    ("rust", "Rust"),
+    (kernelspec::NAME, "Rust (branchstat, the same kernel)"),
+];
 
 /// Registers the kernel for every Jupyter of this user's, and says where.
 pub fn register() -> Result<String> {
@@ -34,11 +42,9 @@ pub fn lab(jupyter_args: Vec<String>) -> Result<()> {
             "warning: cannot register the kernel: {error}. Only this JupyterLab will have it"
         ));
     }
-    // This server also knows the kernel by stock evcxr's name, which is the one that notebooks ask for.
     let data_dir = data_dir()?;
     check_is_ours(&data_dir)?;
-    kernelspec::register(&data_dir, "rust", "Rust")
-        .context("set BRANCHSTAT_CACHE_DIR to a folder that you can write to")?;
+    furnish(&data_dir).context("set BRANCHSTAT_CACHE_DIR to a folder that you can write to")?;
     let program = match installed_jupyter() {
         Some(program) => program,
         None => private_jupyter_lab(&data_dir.join("venv")).context(
@@ -59,14 +65,24 @@ pub fn lab(jupyter_args: Vec<String>) -> Result<()> {
     hand_over(jupyter.args(jupyter_args))
 }
 
+/// Fills the data folder that only this server reads, ahead of the user's own.
+fn furnish(data_dir: &Path) -> Result<()> {
+    for (name, display_name) in KERNELS {
+        kernelspec::register(data_dir, name, display_name)?;
+    }
+    extension::install(data_dir)
+}
+
 fn data_dir() -> std::io::Result<PathBuf> {
     std::path::absolute(cache_dir().join("jupyter"))
 }
 
 /// Refuses to replace the user's own kernel or venv, which a cache inside a project could hold.
 fn check_is_ours(data_dir: &Path) -> Result<()> {
-    let kernel = std::fs::read_to_string(data_dir.join("kernels/rust/kernel.json"));
-    let has_other_kernel = kernel.is_ok_and(|spec| !spec.contains(CACHE_DIR.0));
+    let has_other_kernel = KERNELS.iter().any(|(name, _)| {
+        let spec = std::fs::read_to_string(data_dir.join(format!("kernels/{name}/kernel.json")));
+        spec.is_ok_and(|spec| !spec.contains(CACHE_DIR.0))
+    });
     let has_other_venv = data_dir.join("venv").exists() && !data_dir.join("venv.lock").exists();
     ensure!(
         !has_other_kernel && !has_other_venv,
