@@ -8,6 +8,7 @@ mod values;
 
 use std::io::{self, Write};
 
+use branchstat_base::invalid;
 use branchstat_base::notebook::{Kernel, Message};
 use branchstat_base::notice::warn;
 pub use output::{Output, Tables};
@@ -54,5 +55,10 @@ pub trait NotebookDisplay {
     }
 
     #[doc(hidden)]
-    fn notebook_outputs(&self) -> Result<Vec<Output<'_>>>;
+    fn notebook_outputs(&self) -> Result<Vec<Output<'_>>> {
+        let name = std::any::type_name::<Self>();
+        Err(invalid!(
+            "a `{name}` shows only as the last value of a cell"
+        ))
+    }
 }

@@ -19,8 +19,6 @@ use serde_json::ser::PrettyFormatter;
 use serde_json::{Serializer, Value, json};
 use verbatim::Verbatim;
 
-use super::outputs::CellOutputs;
-
 /// A Rust notebook with its outputs cleared. It stays plain JSON, so that no field is lost.
 pub struct Document {
     /// The path as the user gave it, for messages.
@@ -69,11 +67,11 @@ impl Document {
         &mut self,
         position: usize,
         execution_count: usize,
-        outputs: &CellOutputs,
+        outputs: Vec<Value>,
     ) {
         let cell = &mut self.json["cells"][position];
         cell["execution_count"] = execution_count.into();
-        cell["outputs"] = outputs.to_nbformat(execution_count);
+        cell["outputs"] = outputs.into();
     }
 
     /// Fails if [`Self::write`] would, without changing anything.

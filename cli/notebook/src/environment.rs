@@ -1,7 +1,4 @@
 //! The environment variables that point evcxr at our build folder and tools.
-//!
-//! `evcxr_jupyter::main` takes no settings, so the environment is the one channel that reaches both
-//! the kernel and the headless runner.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -9,7 +6,8 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use anyhow::{Context, Result};
-use branchstat_base::settings::Setting;
+use branchstat_base::notebook::Inbox;
+use branchstat_base::settings::{KERNEL, Setting};
 
 use super::build::pool::{self, Lease};
 use super::build::proxy;
@@ -42,11 +40,13 @@ const FOREIGN_PREFIXES: [&str; 10] = [
 ];
 
 /// Leases a build folder and sets this process up to use it. Call before any thread starts.
-pub fn enter() -> Result<Lease> {
+///
+/// Cells also see the variables in `for_cells`.
+pub fn enter(for_cells: Vec<(&str, OsString)>) -> Result<(Lease, Inbox)> {
     let toolchain = Toolchain::find()?;
     std_source::install(&toolchain);
     let lease = pool::lease(&toolchain.version)?;
-    let folder = &lease.folder;
+    let (folder, inbox) = (&lease.folder, Inbox::open()?);
     proxy::install(folder).context("cannot set up cargo for notebooks")?;
     let std_view = folder.scratch().join("std");
     std_source::link_for_analysis(&toolchain, &std_view)?;
@@ -71,9 +71,7 @@ pub fn enter() -> Result<Lease> {
         (proxy::FOLDER.0, folder.root.clone().into()),
         ("EVCXR_TMPDIR", folder.cell_crate().into()),
         ("EVCXR_CONFIG_DIR", folder.root.clone().into()),
-        // On starting, evcxr_jupyter overwrites a `rust` kernel of another version that it finds
-        // here, or else among the user's own.
-        ("JUPYTER_PATH", folder.scratch().into()),
+        (KERNEL.0, inbox.folder().into()),
     ];
     let foreign = env::vars_os().map(|(name, _)| name).filter(|name| {
         let name = name.to_string_lossy();
@@ -83,16 +81,11 @@ pub fn enter() -> Result<Lease> {
         // SAFETY: both callers run straight from `main`, before any other thread exists.
         unsafe { env::remove_var(name) };
     }
-    for (name, value) in kept.into_iter().chain(settings) {
+    for (name, value) in kept.into_iter().chain(settings).chain(for_cells) {
         // SAFETY: as above, this is still the only thread.
         unsafe { env::set_var(name, value) };
     }
-    Ok(lease)
-}
-
-/// Whether this process has the environment of [`enter`].
-pub fn has_entered() -> bool {
-    env::var_os(DIVERTED[0].1).is_some()
+    Ok((lease, inbox))
 }
 
 /// A command that finds the user's own tools, and not the proxies.

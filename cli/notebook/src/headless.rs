@@ -3,23 +3,32 @@
 use std::fs;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, Receiver};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use branchstat_base::notice::inform;
 use branchstat_base::settings::{CODE, SHARD};
 
-use super::cell::Cell;
 use super::document::Document;
+use super::environment;
 use super::local_paths::LocalPaths;
+use super::outputs::{Event, Output, PLAIN, Stream};
 use super::parameters::Parameter;
-use super::session::Session;
+use super::session::{Session, Sink, StopButton};
 
 /// Where a project keeps its notebooks.
 pub const DEFAULT_FOLDER: &str = "notebooks";
 
 /// Marks the name of a notebook that holds one shard's outputs.
 const SHARD_MARK: &str = ".shard-";
+
+/// Ends the name of a copy that holds the outputs up to a failed cell.
+const FAILED_ENDING: &str = ".failed.ipynb";
+
+/// The least time between two lines of progress. Each wait is twice the last, up to the longest.
+const FIRST_SILENCE: Duration = Duration::from_secs(5);
+const LONGEST_SILENCE: Duration = Duration::from_secs(600);
 
 /// What `branchstat notebook` was asked to do.
 pub struct RunOptions {
@@ -60,14 +69,33 @@ pub fn run(args: RunOptions) -> Result<()> {
     let code = BuildHasherDefault::<DefaultHasher>::new().hash_one(code);
     let variables = shard.map(|(index, count)| {
         [
-            (SHARD.0, format!("{index}/{count}")),
-            (CODE.0, code.to_string()),
+            (SHARD.0, format!("{index}/{count}").into()),
+            (CODE.0, code.to_string().into()),
         ]
     });
-    let mut session = Session::start(variables.into_iter().flatten())?;
+    let entered = environment::enter(variables.into_iter().flatten().collect())?;
+    let button = StopButton::default();
+    signal_hook::flag::register(libc::SIGINT, button.is_pressed.clone())?;
+    let (sink, outputs) = terminal();
+    let mut session = Session::start(entered, button, sink)?;
     for ((mut document, cells), destination) in documents.into_iter().zip(cells).zip(destinations) {
         let started = Instant::now();
-        run_cells(&mut session, &mut document, &cells, args.cell_timeout)?;
+        session.begin_notebook(document.folder())?;
+        let outcome = run_cells(
+            &mut session,
+            &outputs,
+            &mut document,
+            &cells,
+            args.cell_timeout,
+        );
+        if let Err(failure) = outcome {
+            let copy = destination.with_extension(&FAILED_ENDING[1..]);
+            let outputs = match document.write(&copy) {
+                Ok(()) => format!("The outputs so far are in {}", copy.display()),
+                Err(error) => format!("The outputs so far could not be stored: {error:#}"),
+            };
+            bail!("{failure:#}\n{outputs}");
+        }
         document.write(&destination)?;
         let seconds = started.elapsed().as_secs_f64();
         inform(format_args!(
@@ -114,28 +142,66 @@ fn prepare_cells(
     Ok(all)
 }
 
+/// A sink that shows progress and news on standard error, and passes on what is to be stored.
+fn terminal() -> (Sink, Receiver<Output>) {
+    let (sender, outputs) = mpsc::channel();
+    let mut bar = None;
+    let sink = move |event| match event {
+        Event::Output(output) => _ = sender.send(output),
+        Event::Status(text) => inform(text),
+        Event::Progress(None) => bar = None,
+        Event::Progress(Some(state)) => {
+            let (began, next_line) = bar.get_or_insert((Instant::now(), FIRST_SILENCE));
+            let elapsed = began.elapsed();
+            if let Some(text) = state.get(PLAIN).filter(|_| elapsed >= *next_line) {
+                *next_line = elapsed + elapsed.min(LONGEST_SILENCE);
+                inform(format_args!("progress: {text}"));
+            }
+        }
+    };
+    (Box::new(sink), outputs)
+}
+
 fn run_cells(
     session: &mut Session,
+    received: &Receiver<Output>,
     document: &mut Document,
     cells: &[PreparedCell],
     limit: Option<Duration>,
 ) -> Result<()> {
-    session.begin_notebook(document.folder())?;
     let local_paths = LocalPaths::around(document.folder());
     let name = document.name.display().to_string();
     for (count, cell) in (1..).zip(cells) {
-        let source = &cell.source;
-        let first_line = source.trim().lines().next().unwrap_or_default();
+        let first_line = cell.source.trim().lines().next().unwrap_or_default();
         inform(format_args!(
             "{name} [{count}/{}] {first_line}",
             cells.len()
         ));
-        let mut outputs = session.run(&Cell { source }, limit).with_context(|| {
-            format!("{name} is unchanged, because code cell {count} (`{first_line}`) failed")
-        })?;
-        outputs.stderr.insert_str(0, &cell.note);
-        outputs.texts().for_each(|text| local_paths.hide(text));
-        document.set_outputs(cell.position, count, &outputs);
+        let failure = session.run(&cell.source, count, limit).err();
+        let message = failure.as_ref().map(ToString::to_string);
+
+        let note = Output::Text(Stream::Stdout, cell.note.clone());
+        let mut outputs = Vec::new();
+        let all = [note].into_iter().chain(received.try_iter());
+        // How the text was cut into messages is a matter of timing.
+        for output in all.chain(failure.map(Output::Error)) {
+            match (outputs.last_mut(), output) {
+                (_, Output::Text(_, text)) if text.is_empty() => {}
+                (Some(Output::Text(last, all)), Output::Text(stream, text)) if *last == stream => {
+                    *all += &text;
+                }
+                (_, other) => outputs.push(other),
+            }
+        }
+        let stored = outputs
+            .iter()
+            .map(|it| it.to_nbformat(count, |text| local_paths.hide(text)));
+        document.set_outputs(cell.position, count, stored.collect());
+        if let Some(message) = message {
+            bail!(
+                "{name} is unchanged, because code cell {count} (`{first_line}`) failed.\n{message}"
+            );
+        }
     }
     Ok(())
 }
@@ -147,7 +213,8 @@ fn default_notebooks() -> Result<Vec<PathBuf>> {
     let mut files = Vec::new();
     for entry in entries {
         let path = entry?.path();
-        let is_output = path.to_string_lossy().contains(SHARD_MARK);
+        let name = path.to_string_lossy();
+        let is_output = name.contains(SHARD_MARK) || name.ends_with(FAILED_ENDING);
         if path.extension().is_some_and(|kind| kind == "ipynb") && !is_output {
             files.push(path);
         }

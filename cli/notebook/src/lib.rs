@@ -5,10 +5,11 @@
 
 mod build;
 mod cell;
-mod diagnostics;
 mod document;
 mod environment;
+mod failure;
 mod headless;
+mod jupyter;
 mod kernelspec;
 mod lab;
 mod local_paths;
@@ -18,7 +19,6 @@ mod process;
 mod runtime;
 mod session;
 mod std_source;
-mod streams;
 mod toolchain;
 
 pub use document::Document;
@@ -27,7 +27,7 @@ pub use lab::{installed_jupyter, lab, register};
 pub use std_source::installed as std_source_of;
 pub use toolchain::Toolchain;
 
-/// How Jupyter starts the kernel. `evcxr_jupyter::main` reads it, so the spelling is evcxr's.
+/// How Jupyter starts the kernel, with the file of its ports after it. Registered kernels have this spelling.
 const KERNEL_FLAG: &str = "--control_file";
 
 /// Does this process's work if evcxr or Jupyter started it, and returns `None` if a person did.
@@ -37,10 +37,10 @@ pub fn hook() -> Option<anyhow::Result<()>> {
     if let Some(result) = build::proxy::hook().or_else(runtime::hook) {
         return Some(result);
     }
-    (std::env::args_os().nth(1)? == KERNEL_FLAG).then(serve_kernel)
-}
-
-fn serve_kernel() -> anyhow::Result<()> {
-    let _lease = environment::enter()?;
-    evcxr_jupyter::main()
+    let mut args = std::env::args_os().skip(1);
+    let connection_file = args
+        .next()
+        .filter(|flag| flag == KERNEL_FLAG)
+        .and(args.next())?;
+    Some(jupyter::serve(connection_file.as_ref()))
 }

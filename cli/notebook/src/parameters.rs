@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use ra_ap_syntax::ast::{self, HasName, LiteralKind};
-use ra_ap_syntax::{AstNode, Edition, SourceFile, SyntaxNode};
+use ra_ap_syntax::{AstNode, SyntaxNode};
 
-use super::cell::Cell;
+use super::cell::syntax::Syntax;
 
 pub struct Parameter<'a> {
     pub name: &'a str,
@@ -59,20 +59,12 @@ impl Parameter<'_> {
 
 /// The expression that the cell's first definition of `name` gives it, and where that stands.
 fn initial_value(source: &str, name: &str) -> Option<(Range<usize>, ast::Expr)> {
-    const OPENING: &str = "fn cell() {";
-    let code = Cell { source }.code();
-    let file = SourceFile::parse(&format!("{OPENING}{code}\n}}"), Edition::Edition2024);
-    let body = file
-        .syntax_node()
-        .descendants()
-        .find_map(ast::StmtList::cast)?;
-    let mut definitions = body.syntax().children().filter_map(definition);
+    let syntax = Syntax::parse(source);
+    let mut definitions = syntax.top_level().filter_map(definition);
     let (_, value) = definitions.find(|(defined, _)| defined.text() == name)?;
-    let range = Range::<usize>::from(value.syntax().text_range());
-    let in_source = |offset: usize| offset - OPENING.len() + (source.len() - code.len());
-    let range = in_source(range.start)..in_source(range.end);
-    // An unclosed bracket runs on into what was added here, and is for the compiler to explain.
-    (range.end <= source.len()).then_some((range, value))
+    // An unclosed bracket runs on to the end of the cell, and is reported when the cell is run.
+    let range = syntax.range(value.syntax().text_range());
+    (source[range.clone()] == value.to_string()).then_some((range, value))
 }
 
 fn definition(statement: SyntaxNode) -> Option<(ast::Name, ast::Expr)> {

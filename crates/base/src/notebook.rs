@@ -16,9 +16,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use memmap2::MmapRaw;
 use serde::{Deserialize, Serialize};
-use tempfile::TempDir;
 
-use crate::settings::{KERNEL, temp_dir};
+use crate::cleanup::Scratch;
+use crate::settings::KERNEL;
 
 /// The forms of one output, by MIME type. A viewer picks one. Binary types are in base64.
 pub type Bundle = BTreeMap<String, String>;
@@ -76,14 +76,12 @@ pub fn is_stopping() -> bool {
 pub struct Inbox {
     pub listener: UnixListener,
     pub stop: StopFlag,
-    folder: TempDir,
+    folder: Scratch,
 }
 
 impl Inbox {
     pub fn open() -> io::Result<Self> {
-        let mut builder = tempfile::Builder::new();
-        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let folder = builder.prefix("branchstat-").tempdir_in(temp_dir())?;
+        let folder = Scratch::new().map_err(io::Error::other)?;
         std::fs::write(folder.path().join(STOP), [0])?;
         Ok(Self {
             listener: UnixListener::bind(socket_in(folder.path(), std::process::id()))?,

@@ -7,6 +7,8 @@ use std::process::Stdio;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result, ensure};
+use branchstat_base::format::counted;
+use branchstat_base::notebook::{self, Kernel};
 use branchstat_base::notice::warn;
 use cargo_metadata::Message;
 use serde::{Deserialize, Serialize};
@@ -18,6 +20,7 @@ use super::graph::Graph;
 use super::library::LIBRARY;
 use super::reuse;
 use super::workspace::{self, path_of};
+use crate::outputs::plain;
 
 /// How rustc finds the `:dep`s.
 #[derive(Default, Serialize, Deserialize)]
@@ -69,7 +72,7 @@ fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links>
         .spawn()
         .context("cannot start cargo")?;
 
-    let mut links = Links::default();
+    let (mut links, mut done) = (Links::default(), 0);
     let (third_party, mut reason) = (graph.behind_library(), Some(reason));
     for line in BufReader::new(cargo.stdout.take().expect("it is piped")).lines() {
         let line = line? + "\n";
@@ -77,10 +80,16 @@ fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links>
             Ok(Message::CompilerArtifact(built)) => {
                 let is_slow = !built.fresh && third_party.contains(&built.package_id);
                 if let Some(reason) = reason.take_if(|_| is_slow) {
-                    // evcxr shows the user only the lines that begin with `Compiling`.
                     warn(format_args!(
                         "Compiling what {LIBRARY} depends on, which can take minutes: {reason}."
                     ));
+                }
+                if !built.fresh {
+                    done += 1;
+                    show_progress(Some(format!(
+                        "Building the `:dep`s: {} done",
+                        counted(done, "crate")
+                    )));
                 }
                 if !built.target.is_custom_build() {
                     let folders = built.filenames.iter().filter_map(|file| file.parent());
@@ -101,6 +110,13 @@ fn run_cargo(folder: &BuildFolder, graph: &Graph, reason: &str) -> Result<Links>
             _ => io::stdout().write_all(line.as_bytes())?,
         }
     }
+    show_progress(None);
     ensure!(cargo.wait()?.success(), "a `:dep` does not compile");
     Ok(links)
+}
+
+fn show_progress(state: Option<String>) {
+    if let Some(kernel) = Kernel::of_process() {
+        kernel.send(&notebook::Message::Progress(state.map(plain)));
+    }
 }

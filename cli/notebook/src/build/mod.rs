@@ -7,7 +7,7 @@
 //!
 //! Only [`target_layout`] relies on more of cargo than its documented interfaces.
 
-mod compiler;
+pub mod compiler;
 mod dependencies;
 mod files;
 pub mod folder;

@@ -16,7 +16,7 @@ use super::folder::BuildFolder;
 use super::graph::Graph;
 use super::{compiler, workspace};
 use crate::environment::as_user;
-use crate::process::hand_over;
+use crate::process::{end_at_stop, hand_over};
 
 /// The variable that names the build folder.
 pub const FOLDER: Setting = Setting("BRANCHSTAT_BUILD_FOLDER");
@@ -34,7 +34,7 @@ fn link(folder: &BuildFolder, tool: &str) -> PathBuf {
 
 pub fn install(folder: &BuildFolder) -> io::Result<()> {
     fs::create_dir_all(home(folder).join("bin"))?;
-    for tool in ["cargo", "rustup", "sh"] {
+    for tool in ["cargo", "rustup"] {
         symlink(env::current_exe()?, link(folder, tool))?;
     }
     Ok(())
@@ -46,13 +46,17 @@ pub fn hook() -> Option<Result<()>> {
     let folder = BuildFolder { root };
     let args: Vec<OsString> = env::args_os().collect();
     let (program, args) = args.split_first()?;
-    Some(match Path::new(program).file_name()?.to_str()? {
+    let outcome = match Path::new(program).file_name()?.to_str()? {
         "cargo" => act_as_cargo(&folder, args),
         "rustup" => act_as_rustup(&folder, args),
-        // A `!command` in a cell gets the user's own tools.
-        "sh" => hand_over(as_user("sh").args(args)),
         _ => return None,
-    })
+    };
+    if let Err(error) = outcome {
+        // evcxr reads this stream. A notice would go to the kernel instead.
+        eprintln!("{error:#}");
+        std::process::exit(1);
+    }
+    Some(Ok(()))
 }
 
 fn act_as_rustup(folder: &BuildFolder, args: &[OsString]) -> Result<()> {
@@ -71,8 +75,9 @@ fn act_as_cargo(folder: &BuildFolder, args: &[OsString]) -> Result<()> {
         return hand_over(as_user(env::var(REAL_CARGO)?).args(args));
     }
     let manifest: Table = fs::read_to_string(folder.cell_crate().join("Cargo.toml"))?.parse()?;
-    if given("build") || given("check") {
-        return compiler::compile(folder, &manifest, given("check"));
+    if given("build") {
+        end_at_stop();
+        return compiler::compile(folder, &manifest);
     }
     if !given("metadata") {
         // rust-analyzer asks rustc instead.
@@ -82,6 +87,7 @@ fn act_as_cargo(folder: &BuildFolder, args: &[OsString]) -> Result<()> {
     let mut dependencies = dependencies(&manifest);
     // evcxr checks each new `:dep` in a manifest of its own.
     if !manifest.contains_key("profile") {
+        end_at_stop();
         let mut all = workspace::declared(folder);
         all.extend(dependencies);
         dependencies = all;
