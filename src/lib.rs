@@ -80,8 +80,6 @@ pub use experiment::{
 };
 pub use indexmap;
 pub use notebook::NotebookDisplay;
-#[doc(hidden)]
-pub use notebook::{Output, Tables};
 pub use plot::Figure;
 pub use plotters;
 pub use polars;

@@ -2,12 +2,16 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from kernel import registered
 
 # JupyterLab would otherwise ask the internet for news, updates and extensions.
 OFFLINE = [
@@ -50,3 +54,30 @@ def server(command, starter, monkeypatch):
             yield json.loads(next(runtime.glob("jpserver-*.json")).read_text())
         finally:
             lab.terminate()
+
+
+@pytest.fixture
+def visit(server):
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 1100, "height": 2600})
+        page.set_default_timeout(60_000)
+        expect.set_options(timeout=180_000)
+
+        def visit(path):
+            page.goto(f"{server['url']}lab/tree/{path}?token={server['token']}")
+            return page
+
+        yield visit
+
+
+@pytest.fixture
+def start(command, jupyter_data, starter):
+    subprocess.run([command, "lab", "--register"], check=True)
+    return lambda: registered("branchstat", jupyter_data, starter / "notebooks")
+
+
+@pytest.fixture
+def kernel(start):
+    with start() as kernel:
+        yield kernel

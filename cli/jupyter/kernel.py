@@ -3,7 +3,7 @@
 import json
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,27 +19,42 @@ class CellError(Exception):
     """A cell did not compile, crashed, or stopped early."""
 
 
+Message = dict[str, Any]
+
+
 class Kernel:
     def __init__(self, manager: KernelManager, client: BlockingKernelClient) -> None:
         self.manager = manager
         self.client = client
 
+    def outputs(self, code: str, watch: Callable[[Message], object] = id) -> list[Message]:
+        """Returns the content of each output, which `watch` also sees as it comes."""
+        outputs: list[Message] = []
+
+        def note(message: Message) -> None:
+            if message["msg_type"] not in ("status", "execute_input"):
+                outputs.append(message["content"])
+                watch(message["content"])
+
+        reply = self.client.execute_interactive(code, output_hook=note, timeout=3600)["content"]
+        if reply["status"] != "ok":
+            raise CellError("\n".join(reply.get("traceback", [code])))
+        return outputs
+
     def run(self, code: str) -> dict[str, str]:
-        """Returns what the cell displayed, by MIME type."""
-        shown: dict[str, str] = {}
-        complaints: list[str] = []
+        """Returns what the cell displayed last, by MIME type."""
+        shown = [output["data"] for output in self.outputs(code) if "data" in output]
+        return dict(shown[-1]) if shown else {}
 
-        def note(message: dict[str, Any]) -> None:
-            content = message["content"]
-            shown.update(content.get("data", {}))
-            complaints.extend(content.get("traceback", []))
-            if content.get("name") == "stderr":
-                complaints.append(content["text"])
+    def value(self, code: str) -> str:
+        return self.run(code)["text/plain"]
 
-        reply = self.client.execute_interactive(code, output_hook=note, timeout=3600)
-        if reply["content"]["status"] != "ok":
-            raise CellError("\n".join([code, *complaints]))
-        return shown
+    def run_all(self, cells: list[str], meanwhile: Callable[[], object] = tuple) -> list[Message]:
+        """Queues the cells at once, as Run All does, and returns their replies."""
+        for cell in cells:
+            self.client.execute(cell)
+        meanwhile()
+        return [self.client.get_shell_msg(timeout=600)["content"] for _ in cells]
 
 
 @contextmanager

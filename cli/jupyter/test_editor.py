@@ -1,24 +1,7 @@
 """What `branchstat lab` adds to JupyterLab. These tests start no kernel."""
 
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-
-@pytest.fixture
-def visit(server):
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1100, "height": 900})
-        page.set_default_timeout(60_000)
-        expect.set_options(timeout=60_000)
-
-        def visit(path):
-            page.goto(f"{server['url']}lab/tree/{path}?token={server['token']}")
-            return page
-
-        yield visit
+from playwright.sync_api import expect
 
 
 def colour(locator):

@@ -4,22 +4,11 @@ import json
 import re
 import subprocess
 import sys
-import threading
 
 import pytest
 
-from kernel import CHECKOUT, CellError, registered
-
-EXPERIMENT = """:dep branchstat
-use branchstat::prelude::*;
-let device = Device::auto()?;
-let source = Source::file("../kernels/variance.cu");
-let module = device.load(source.clone())?;
-let out = device.zeros::<f32>(64)?;
-let experiment = Experiment::new("types").runs(4).sweep("level", [1000, 2000]);
-let results = experiment.run(&device, |sim| {
-    sim.launch(&module, "variance", 64, (&out, 64, sim.param("level")?, sim.seed()))
-})?;"""
+from cells import EXPERIMENT
+from kernel import CHECKOUT, CellError
 
 TROUBLE = """let trouble = device.load(Source::code("
 __global__ void go(volatile float* out, int run) {
@@ -58,12 +47,6 @@ EVERYDAY = {
 }
 
 
-@pytest.fixture
-def start(command, jupyter_data, starter):
-    subprocess.run([command, "lab", "--register"], check=True)
-    return lambda: registered("branchstat", jupyter_data, starter / "notebooks")
-
-
 def public_types():
     """The path of each struct and enum that the library exports, with any arguments filled in."""
     files = [*CHECKOUT.glob("src/**/*.rs"), *CHECKOUT.glob("crates/*/src/**/*.rs")]
@@ -92,23 +75,67 @@ def test_every_public_type_survives_between_cells(start):
         assert kernel.run(f"{uses} values.len()") == {"text/plain": "64"}
 
 
-def test_two_kernels_show_complete_fail_and_are_interrupted_apart(start):
+def test_two_kernels_are_apart(start):
     with start() as kernel, start() as other:
         kernel.run(EXPERIMENT)
         other.run(':dep branchstat\nlet table = branchstat::polars::df!("a" => [1, 2, 3])?;')
+        with pytest.raises(CellError, match="cannot find value `table`"):
+            kernel.run("table")
+        with pytest.raises(CellError, match="crashed"):
+            kernel.run("std::process::abort()")
+        assert other.value("table.height()") == "3"
 
-        assert "<table" in kernel.run("results.summary()?")["text/html"]
-        assert "<svg" in kernel.run('results.plot_against("level")?')["image/svg+xml"]
-        completions = kernel.client.complete("results.summ", reply=True)["content"]["matches"]
-        assert any(match.startswith("summary_by") for match in completions)
-        with pytest.raises(CellError, match="no_such_name"):
-            kernel.run("no_such_name")
 
-        threading.Timer(5, kernel.manager.interrupt_kernel).start()
-        with pytest.raises(CellError, match="terminated"):
-            kernel.run("while true { std::thread::park() }")
-        assert kernel.run("1 + 1") == {"text/plain": "2"}
-        assert other.run("table.height()") == {"text/plain": "3"}
+def test_tables_plots_and_printf_come_in_order(kernel):
+    [notice] = kernel.outputs(EXPERIMENT)
+    assert notice["name"] == "stdout" and notice["text"].startswith("Running on")
+    outputs = kernel.outputs(r"""
+        let talker = device.load(Source::code("__global__ void k() { printf(\"t%d \", 7); }"))?;
+        print!("a "); device.launch(&talker, "k", 1, ())?; print!("b");
+        results.summary()?.show()?;
+        results.plot_rates()?.show()?;
+        results.plot_against("level")?.show()?;
+        let table = results.counts();
+        table""")
+    assert "".join(output.get("text", "") for output in outputs[:-4]) == "a t7 b"
+    table, plot = ["text/html", "text/plain"], ["image/png", "image/svg+xml", "text/plain"]
+    assert [sorted(output["data"]) for output in outputs[-4:]] == [table, plot, plot, table]
+    assert kernel.value("table.height()") == "16"
+
+
+def test_a_mistake_in_cuda_fails_its_own_cell(kernel, starter):
+    source = starter / "kernels/variance.cu"
+    source.write_text(source.read_text().replace("if (i >= n)", "if (i >= levle)"))
+    failed, skipped = kernel.run_all([EXPERIMENT, "results"])
+    assert failed["evalue"].startswith("line 5 of cell [1]") and "levle" in failed["evalue"]
+    assert skipped["status"] == "aborted"
+    assert kernel.value("device.zeros::<u8>(3)?.len()") == "3"
+
+
+def test_tab_offers_what_is_public_and_shift_tab_finds_the_call(kernel):
+    def offered(code):
+        reply = kernel.client.complete(code, reply=True)["content"]
+        described = reply["metadata"]["_jupyter_types_experimental"]
+        assert [entry["text"] for entry in described] == reply["matches"]
+        return [code[: reply["cursor_start"]] + match for match in reply["matches"]]
+
+    def documentation(marked):
+        code, cursor = marked.replace("^", ""), marked.index("^")
+        return kernel.client.inspect(code, cursor, reply=True)["content"]["data"]["text/plain"]
+
+    kernel.run(EXPERIMENT)
+    assert offered('"é🦀"; results.plot_ag') == ['"é🦀"; results.plot_against']
+    assert offered("device.loa") == ["device.load"]
+    assert offered("results.run_c") == ["results.run_count()"]
+    assert offered("experiment.rep") == offered("use branchstat::{Device, experi") == []
+    assert offered("Experiment::pla") == []
+    inside = "experiment.run(&device, |sim| { sim."
+    assert {f"{inside}seed()", f"{inside}launch"} < set(offered(inside))
+    assert not {f"{inside}seed", f"{inside}plan", f"{inside}wait()"} & set(offered(inside))
+
+    assert "fn load" in documentation('device.lo^ad("x")')
+    assert "fn sweep" in documentation('experiment.sweep("x", ^')
+    assert "fn launch" in documentation(f'{inside}launch(&mod^ule, "k") }})')
 
 
 def test_faults_and_a_hang_cost_no_variable(start):
@@ -131,6 +158,17 @@ def test_nbconvert_runs_the_starter(start, starter):
     cells = json.loads(notebook.read_text())["cells"]
     outputs = [output for cell in cells for output in cell.get("outputs", [])]
     assert any("image/svg+xml" in output.get("data", {}) for output in outputs)
+
+
+def test_nbconvert_ends_at_a_failure(start, starter):
+    notebook = starter / "notebooks/variance.ipynb"
+    notebook.write_text(notebook.read_text().replace('\\"variance\\", n,', '\\"varaince\\", n,'))
+    options = ["--execute", "--inplace", "--ExecutePreprocessor.kernel_name=branchstat"]
+    ended = subprocess.run(
+        [sys.executable, "-m", "nbconvert", *options, notebook], capture_output=True, text=True
+    )
+    assert ended.returncode == 1 and "has no kernel `varaince`" in ended.stderr
+    assert not list(starter.glob("results/**/*.svg"))
 
 
 def test_a_second_run_stores_the_same_and_no_local_path(command, starter):

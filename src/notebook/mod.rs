@@ -11,7 +11,7 @@ use std::io::{self, Write};
 use branchstat_base::invalid;
 use branchstat_base::notebook::{Kernel, Message};
 use branchstat_base::notice::warn;
-pub use output::{Output, Tables};
+use output::Output;
 
 use crate::Result;
 

@@ -77,6 +77,8 @@ pub struct Function<'a> {
     /// any Rust compiles, such as a `let` with no value.
     is_whole: bool,
     pieces: Vec<(Range<usize>, Piece, usize)>,
+    /// The code that shows the last value, unless that has proved to have no form but its type's name.
+    display: Option<Range<usize>>,
     pub draft: Draft,
 }
 
@@ -106,6 +108,7 @@ impl<'a> Function<'a> {
             items,
             is_whole,
             pieces: Vec::new(),
+            display: Some(0..0),
             draft: Draft::default(),
         };
         function.draft.bindings = bindings.collect();
@@ -137,6 +140,10 @@ impl<'a> Function<'a> {
         let code = error.code.as_ref().map(|code| code.code.as_str());
         let spans = error.spans.iter().filter_map(|span| self.offset_of(span));
         let offsets = Vec::from_iter(spans);
+        let is_in_display = |at: &mut Range<usize>| offsets.iter().any(|(it, _)| at.contains(it));
+        if self.display.take_if(is_in_display).is_some() {
+            return Some(());
+        }
         let mut blamed = offsets.iter().filter(|(_, is_primary)| match code {
             Some(MOVED) => *is_primary,
             Some(MOVED_WHILE_BORROWED) => !is_primary,
@@ -316,6 +323,10 @@ impl<'a> Function<'a> {
         };
         self.push("match &(\n");
         self.push_for(self.request.cell.text(range), range);
+        if self.display.is_none() {
+            self.push("\n) { branchstat_value => branchstat_cell::show_type(branchstat_value) };");
+            return;
+        }
         let show = format!(
             "\n) {{ mut branchstat_value => {{\n\
              trait Plain: Sized {{ fn evcxr_display(&mut self) where Self: ::core::fmt::{bound} {{\n\
@@ -325,7 +336,7 @@ impl<'a> Function<'a> {
              (&branchstat_cell::Value(branchstat_value)).announce()?;\n\
              branchstat_value.evcxr_display(); }} }};"
         );
-        self.push_for(&show, range);
+        self.display = Some(self.push(&show));
     }
 
     fn write_exit(&mut self, alive: &[usize]) {

@@ -203,6 +203,11 @@ pub fn show_plainly<Reference>(text: String) {
     }
 }
 
+pub fn show_type<T: ?Sized>(_: &T) {
+    report(&["value"]);
+    show_plainly::<&T>(format!("<{}>", type_name::<T>()));
+}
+
 pub fn write_now(text: Arguments) {
     std::print!("{text}");
     _ = std::io::stdout().flush();

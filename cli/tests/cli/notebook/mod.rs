@@ -27,9 +27,13 @@ fn stores_each_output_in_its_own_cell_and_keeps_the_rest() {
         ":clear",
         "",
         "use std::io::Write; print!(\"no newline\"); std::io::stdout().flush()?;",
-        r#"for (kind, body) in [("text/html", "<b>\n</b>"), ("image/svg+xml", "<svg/>"), ("image/png", "AAAA")] {
-            println!("EVCXR_BEGIN_CONTENT {kind}\n{body}\nEVCXR_END_CONTENT");
-        };"#,
+        r#"struct Rich;
+        impl Rich { fn evcxr_display(&self) {
+            for (kind, body) in [("text/html", "<b>\n</b>"), ("image/svg+xml", "<svg/>"), ("image/png", "AAAA")] {
+                println!("EVCXR_BEGIN_CONTENT {kind}\n{body}\nEVCXR_END_CONTENT");
+            }
+        } }
+        Rich"#,
     ];
     project.notebook("notebooks/a.ipynb", &cells);
     let before = project.json("notebooks/a.ipynb");
@@ -42,9 +46,9 @@ fn stores_each_output_in_its_own_cell_and_keeps_the_rest() {
     for silent in [0, 1, 4, 5, 6] {
         assert_eq!(outputs(silent), &json!([]), "cell {silent}");
     }
-    assert_eq!(outputs(2)[0]["name"], "stderr");
-    assert_eq!(outputs(2)[0]["text"].as_array().unwrap().len(), 500);
-    assert_eq!(outputs(2)[1], stream("stdout", &["a\n", "b\n"]));
+    assert_eq!(outputs(2)[0], stream("stdout", &["a\n", "b\n"]));
+    assert_eq!(outputs(2)[1]["name"], "stderr");
+    assert_eq!(outputs(2)[1]["text"].as_array().unwrap().len(), 500);
     assert_eq!(project.shown("notebooks/a.ipynb", 3), "42");
     assert_eq!(outputs(7), &json!([stream("stdout", &["no newline"])]));
     assert_eq!(
@@ -62,24 +66,33 @@ fn stores_each_output_in_its_own_cell_and_keeps_the_rest() {
 }
 
 #[test]
-fn a_failing_cell_is_named_and_the_file_is_kept() {
+fn a_failing_cell_is_named_and_the_outputs_so_far_go_to_a_copy() {
     let project = Project::new();
     let failures = [
         ("let a = 1;\nlet b: u8 = \"x\";", "2 | let b: u8 = \"x\";"),
         ("assert!(1 > 2, \"no {}\", \"root\");", "no root"),
         ("\"x\".parse::<i32>()?", "invalid digit found in string"),
         ("print!(\"x\"); \"\".parse::<i32>()?;", "from empty string"),
-        ("std::process::abort();", "it crashed"),
-        ("std::process::exit(0);", "it crashed"),
+        ("std::process::abort();", "process crashed"),
+        ("std::process::exit(0);", "process crashed"),
         (":dep gone = { path = \"gone\" }", "No such file"),
-        (":quit", "nothing stored"),
+        (":quit", "cannot end its kernel"),
     ];
     for (source, cause) in failures {
-        project.notebook("bad.ipynb", &["let fine = 1;", source]);
+        project.notebook("bad.ipynb", &["let fine = 1; fine", source, "2"]);
         let before = project.read("bad.ipynb");
         let expected = ["bad.ipynb is unchanged", "code cell 2", cause];
         project.fails(&["notebook", "bad.ipynb"], &expected);
         assert_eq!(project.read("bad.ipynb"), before);
+        let cells = &project.json("bad.failed.ipynb")["cells"];
+        assert_eq!(project.shown("bad.failed.ipynb", 0), "1");
+        let last = cells[1]["outputs"].as_array().unwrap().last().unwrap();
+        assert!(
+            last["traceback"]
+                .to_string()
+                .contains(&cause.replace('"', "\\\""))
+        );
+        assert_eq!(cells[2]["outputs"], json!([]));
     }
 }
 
@@ -149,19 +162,17 @@ fn bad_input_is_refused_before_any_build() {
 }
 
 #[test]
-fn parameters_are_noted_and_progress_and_local_paths_are_not_stored() {
+fn parameters_are_noted_and_local_paths_are_not_stored() {
     let project = Project::new();
     let cells = [
         "let scale = 0.5;\nlet label = \"a\";\nformat!(\"{label} {}\", scale / 2.0)",
-        "eprintln!(\"progress: {}\", \"half way\"); eprintln!(\"kept\");",
         "let here = std::env::current_dir()?.join(\"x\");\nformat!(\"{0} /not{0}\", here.display())",
     ];
     project.notebook("notebooks/a.ipynb", &cells);
     let run = ["notebook", "--param", "scale=3", "-p", "label=b c"];
 
-    let messages = project.succeeds(&run);
+    project.succeeds(&run);
 
-    assert!(messages.contains("\nprogress: half way\n"), "{messages}");
     let (first, after) = (
         project.read("notebooks/a.ipynb"),
         project.json("notebooks/a.ipynb"),
@@ -169,12 +180,11 @@ fn parameters_are_noted_and_progress_and_local_paths_are_not_stored() {
     let outputs = |cell: usize| &after["cells"][cell]["outputs"];
     assert_eq!(after["cells"][0]["source"], cells[0]);
     let notes = ["Run with scale = 3.0\n", "Run with label = \"b c\"\n"];
-    assert_eq!(outputs(0)[0], stream("stderr", &notes));
+    assert_eq!(outputs(0)[0], stream("stdout", &notes));
     assert_eq!(outputs(0)[1]["data"]["text/plain"][0], "\"b c 1.5\"");
-    assert_eq!(outputs(1), &json!([stream("stderr", &["kept\n"])]));
     let file = project.path("notebooks").canonicalize().unwrap().join("x");
     let expected = format!("\"./x /not{}\"", file.display());
-    assert_eq!(project.shown("notebooks/a.ipynb", 2), expected);
+    assert_eq!(project.shown("notebooks/a.ipynb", 1), expected);
 
     project.succeeds(&run);
     assert_eq!(project.read("notebooks/a.ipynb"), first);
@@ -203,6 +213,7 @@ fn shards_at_once_each_write_their_own_file() {
         &["std::env::var(\"BRANCHSTAT_SHARD\")?"],
     );
     project.write("notebooks/a.shard-2-of-3.ipynb", "not to be run");
+    project.write("notebooks/a.failed.ipynb", "nor this");
     let before = project.read("notebooks/a.ipynb");
 
     project.succeed_at_once(&[
