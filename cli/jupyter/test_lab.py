@@ -87,7 +87,7 @@ def test_each_kind_of_failure_ends_run_all(open_cells, starter):
 
 def test_stop_keeps_the_variables(open_cells, starter):
     question = "(results.run_count(), Results::stopped()?.run_count() > 0)"
-    notebook = open_cells([EXPERIMENT, long_experiment(), SLOW_TO_COMPILE, question])
+    notebook = open_cells([EXPERIMENT, long_experiment(), SLOW_TO_COMPILE, question, ""])
 
     notebook.choose("Run", "Run All Cells")
     expect(notebook.output(1)).to_contain_text("of 200,000 runs")

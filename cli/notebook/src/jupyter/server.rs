@@ -18,7 +18,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Job, News};
 use crate::cell::syntax::Syntax;
-use crate::failure::{Failure, Kind};
+use crate::failure::Failure;
 use crate::outputs::{self, Event, Output, plain};
 use crate::session::StopButton;
 
@@ -209,26 +209,26 @@ impl Server {
     async fn end_cell(&mut self, outcome: Result<(), Failure>) -> Result<()> {
         self.show_progress(None).await?;
         self.bar = None;
-        // nbconvert and papermill send one cell at a time, and go on unless they get an error.
-        let late = "the cell had finished, and those after it were not run";
-        let late = self
-            .is_stopped
-            .then(|| Failure::new(Kind::Stopped, late, None));
-        let Some(failure) = outcome.err().or(late) else {
+        let Err(failure) = outcome else {
             let count = self.execution_count;
             let reply = json!({"status": "ok", "execution_count": count, "payload": [], "user_expressions": {}});
-            return self.finish(reply).await;
+            // A stop may have come too late for this cell, and still holds for the next.
+            return self.conclude(reply, self.is_stopped).await;
         };
         let mut reply = failure.to_json();
         (reply["status"], reply["execution_count"]) = ("error".into(), self.execution_count.into());
         self.show(&Output::Error(failure)).await?;
-        match self.current.as_ref().map(|request| &request.content) {
-            Some(Content::ExecuteRequest(it)) if it.stop_on_error || self.is_stopped => {
-                self.held_reply = Some(reply);
-                Ok(())
-            }
-            _ => self.finish(reply).await,
+        let request = self.current.as_ref().map(|request| &request.content);
+        let is_fatal = matches!(request, Some(Content::ExecuteRequest(it)) if it.stop_on_error);
+        self.conclude(reply, is_fatal || self.is_stopped).await
+    }
+
+    async fn conclude(&mut self, reply: Value, ends_run_all: bool) -> Result<()> {
+        if !ends_run_all {
+            return self.finish(reply).await;
         }
+        self.held_reply = Some(reply);
+        Ok(())
     }
 
     async fn end_run_all(&mut self) -> Result<()> {

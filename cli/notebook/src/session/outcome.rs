@@ -80,7 +80,11 @@ impl Session {
         self.to_analyse = self.statements_behind(build, &trace.kept);
 
         let (kind, cause, location) = match trace.ending {
-            None => return Ok(()),
+            None if intervention == Intervention::None => return Ok(()),
+            None => {
+                let cause = "the cell still came to its end. Those after it were not run";
+                return Err(Failure::new(Kind::Stopped, cause, None));
+            }
             Some(Ending::Error(cause, at)) if intervention == Intervention::Asked => {
                 (Kind::Stopped, cause, at)
             }
