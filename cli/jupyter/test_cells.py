@@ -1,5 +1,7 @@
 """What a cell does to the notebook's variables, and how it fails. These need no library."""
 
+# ruff: noqa: E501
+
 import pytest
 
 from cells import FAILURES
@@ -38,6 +40,8 @@ SURVIVORS = [
     ),
     ("", "let mut a = Vec::new(); loop { a.push(7u8); panic!() }", "a", "[7]"),
     ("let mut a = vec![1];", "a = a.into_iter().map(|x| x + 1).collect(); panic!();", "a", "[2]"),
+    ("let a = vec![1, 2];", "let a = &a[1..];", "a", "[1, 2]"),
+    ("let a = 1;", "a = 2; let b = &mut a;", "a", "1"),
     ("let a = 1;", 'let a = 2; a.no_method("compiles");', "a", "1"),
     (
         "let a = std::sync::Mutex::new(1);",
@@ -56,6 +60,9 @@ def test_variables_outlast_a_failure(kernel):
         assert kernel.value(question) == expected, failing
 
 
+LOG = "static LOG: std::sync::Mutex<Vec<u8>> = std::sync::Mutex::new(Vec::new());"
+LOGGED = "LOG.lock().unwrap().len()"
+
 # Cells that are plain Rust, and what the last shows.
 VALID = [
     (["let x = 0.5; x"], "0.5"),
@@ -70,6 +77,41 @@ VALID = [
     (["let x = 1;", "macro_rules! two { ($n:ident) => { let $n = 2; } }\ntwo!(x); x"], "2"),
     (["struct P;", *[f"impl P {{ fn f() -> u8 {{ {n} }} }}" for n in (1, 2)], "P::f()"], "2"),
     (["struct P(u8); let p = P(1);", "#[derive(Debug)] struct P(u8); // Same.\np"], "P(1)"),
+    (
+        [
+            "let k = 2.0; let a = [1.0];",
+            "let f = |v: f64| v * k; let s = &a[..]; f(s[0])",
+            "(k, a)",
+        ],
+        "(2.0, [1.0])",
+    ),
+    (["let mut t = 0.0; let mut add = |v: f64| t += v; add(1.0);", "t"], "1.0"),
+    (["let mut a = [0; 2];", "let head = &mut a[..1]; head[0] = 1;", "a"], "[1, 0]"),
+    (["let (a, b) = (vec![1], vec![2]);", "(a, [b], 1 + 1)", "(a, b)"], "([1], [2])"),
+    (
+        ["use std::collections::*; let m: HashMap<_, _> = (0..1).map(|i| (i, 2)).collect();", "m"],
+        "{0: 2}",
+    ),
+    (
+        [
+            "macro_rules! set { ($n:ident) => { let $n = 5; } } let a = 1;",
+            "set!(a); set!(b);",
+            "a + b",
+        ],
+        "10",
+    ),
+    ([f"{LOG} fn log() {{ LOG.lock().unwrap().push(1) }}", "log();", "log();", LOGGED], "2"),
+    ([f"{LOG} LOG.lock().unwrap().push(1);", LOG, LOGGED], "0"),
+    (
+        [
+            f"type T = u8; {LOG.replace('u8', 'T')} LOG.lock().unwrap().push(1);",
+            "type T = u64;",
+            LOGGED,
+        ],
+        "0",
+    ),
+    (["struct P; impl P { fn f() -> u8 { 1 } }", "impl P { fn f() -> u8 { 2 } }", "P::f()"], "2"),
+    (["let big = [0f32; 1_000_000]; big.len()"], "1000000"),
     (["struct Opaque; Opaque"], "<ctx::Opaque>"),
     (["let x = 1;", ":restart", "let x = 2;", "x"], "2"),
     (["let x = 255;\n:fmt {:#x}\nx"], "0xff"),
@@ -89,6 +131,22 @@ DEPARTURES = [
     ("let v = vec![1]; let a = &v;", "borrows"),
     ("let a = 1; let a = |x: u8| x;", "has no name"),
     ("struct In(u32); struct Out(In); let a = Out(In(1));---struct In(f32);", "changes its type"),
+    (
+        "mod m { pub struct G(pub u32); } use m::*; let a = G(1);---mod m { pub struct G(pub f32); }",
+        "changes its type",
+    ),
+    (
+        "use std::primitive::f32 as R; struct W(R); let a = W(1.5);---use std::primitive::u32 as R;",
+        "changes its type",
+    ),
+    (
+        "const fn n() -> usize { 2 } struct B([u8; n()]); let a = B([1, 2]);---const fn n() -> usize { 8 }",
+        "changes its type",
+    ),
+    (
+        "trait T { type R; } impl T for () { type R = f32; } struct S(<() as T>::R); let a = S(1.5);---impl T for () { type R = u32; }",
+        "changes its type",
+    ),
 ]
 
 

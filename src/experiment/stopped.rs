@@ -1,10 +1,13 @@
 //! The runs of experiments that the user has stopped, which this process keeps until they go on.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use branchstat_base::format::counted;
 use branchstat_base::invalid;
+use branchstat_base::notebook::Kernel;
+use branchstat_base::notice::inform;
 
 use super::FinishedRuns;
 use crate::results::tables::rows::Rows;
@@ -16,12 +19,49 @@ struct Register {
     kept: Vec<Arc<StoppedRuns>>,
     /// The name of the latest stopped experiment, if none of its runs had finished.
     without_runs: Option<String>,
+    /// The latest cell to run an experiment, and how many it has finished, by name and by [`identity`].
+    cell: u64,
+    finished: BTreeMap<String, BTreeMap<String, usize>>,
+}
+
+/// Where an experiment comes in its cell. The passes of a loop may differ only in what their closure
+/// captures, so this is all that tells whose the stopped runs are.
+#[derive(Clone, Copy)]
+struct Turn {
+    /// How many experiments with the same [`identity`] the cell had finished.
+    after_alike: usize,
+    is_first_of_name: bool,
+}
+
+impl Register {
+    fn turn_of(&mut self, name: &str, identity: &str) -> Turn {
+        let cell = Kernel::of_process().map_or(0, Kernel::cell);
+        if std::mem::replace(&mut self.cell, cell) != cell {
+            self.finished.clear();
+        }
+        let namesakes = self.finished.get(name);
+        Turn {
+            after_alike: namesakes
+                .and_then(|it| it.get(identity))
+                .map_or(0, |&it| it),
+            is_first_of_name: namesakes.is_none(),
+        }
+    }
+}
+
+/// What decides an experiment's runs, of all that its manifest has. Only a notebook has use for it.
+fn identity(it: &Manifest) -> Option<String> {
+    let samples = it.samples.as_ref().map(|samples| &samples.hash);
+    Kernel::of_process()
+        .map(|_| format!("{:?}", (it.seed, &it.fixed, &it.swept, samples, &it.inputs)))
 }
 
 fn register() -> MutexGuard<'static, Register> {
     static REGISTER: Mutex<Register> = Mutex::new(Register {
         kept: Vec::new(),
         without_runs: None,
+        cell: 0,
+        finished: BTreeMap::new(),
     });
     REGISTER.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -32,6 +72,7 @@ pub(super) struct StoppedRuns {
     pub rows: Rows,
     folder: Option<PathBuf>,
     shard: Option<Shard>,
+    turn: Turn,
 }
 
 impl StoppedRuns {
@@ -78,6 +119,8 @@ pub(super) struct Attempt {
     name: String,
     folder: Option<PathBuf>,
     shard: Option<Shard>,
+    identity: Option<String>,
+    turn: Turn,
     /// The runs of this experiment that were stopped with no folder.
     pub earlier: Option<Arc<StoppedRuns>>,
     /// Why it cannot go on from them, if it cannot.
@@ -91,8 +134,11 @@ impl Attempt {
         folder: Option<PathBuf>,
         shard: Option<Shard>,
     ) -> Self {
+        let identity = identity(manifest);
+        let turn = register().turn_of(&manifest.name, identity.as_deref().unwrap_or_default());
         let is_own = |it: &&Arc<StoppedRuns>| {
             it.folder.is_none()
+                && it.turn.after_alike == turn.after_alike
                 && it.shard == shard
                 && it.results.manifest.difference(manifest).is_none()
         };
@@ -103,6 +149,8 @@ impl Attempt {
                 .as_ref()
                 .and_then(|it| it.obstacle(manifest, loaded)),
             earlier,
+            identity,
+            turn,
             folder,
             shard,
         }
@@ -114,6 +162,13 @@ impl Attempt {
             return Ok(());
         };
         let obstacle = match (other.results.manifest.difference(manifest), &other.folder) {
+            _ if !(self.turn.is_first_of_name && other.turn.is_first_of_name) => {
+                inform(format_args!(
+                    "The {} are from another place in a loop or cell, so this experiment starts afresh.",
+                    other.words()
+                ));
+                return Ok(());
+            }
             (Some(what), _) => format!("had a different {what}"),
             (None, Some(folder)) => format!("were saved to {}", folder.display()),
             (None, None) => "had a different shard".to_owned(),
@@ -127,8 +182,20 @@ impl Attempt {
         }
     }
 
-    /// Forgets what this attempt has outdated. A folder still has any runs that were stopped there.
     pub fn finish(mut self) {
+        if let Some(identity) = self.identity.take() {
+            let finished = &mut register().finished;
+            *finished
+                .entry(self.name.clone())
+                .or_default()
+                .entry(identity)
+                .or_default() += 1;
+        }
+        self.forget_outdated();
+    }
+
+    /// Forgets what this attempt has outdated. A folder still has any runs that were stopped there.
+    fn forget_outdated(mut self) {
         self.discard_earlier();
         let mut register = register();
         register.without_runs.take_if(|name| *name == self.name);
@@ -171,6 +238,7 @@ impl Attempt {
                     rows,
                     folder,
                     shard,
+                    turn: self.turn,
                 })
             }
             (None, None) => {
@@ -178,7 +246,7 @@ impl Attempt {
                 return error;
             }
         };
-        self.finish();
+        self.forget_outdated();
         let mut register = register();
         register.kept.push(latest);
         register.without_runs = None;

@@ -10,7 +10,7 @@ use crate::{Figure, Result};
 const HTML: &str = "text/html";
 const SVG: &str = "image/svg+xml";
 
-#[doc(hidden)]
+#[expect(unnameable_types, reason = "only this crate makes outputs")]
 pub enum Output<'a> {
     Text(&'static str),
     Tables(Tables),
@@ -18,6 +18,7 @@ pub enum Output<'a> {
 }
 
 /// Tables that belong together, such as the buffers of a snapshot.
+#[expect(unnameable_types, reason = "only this crate makes outputs")]
 pub struct Tables(pub(super) Vec<Printout>);
 
 impl Output<'_> {

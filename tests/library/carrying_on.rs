@@ -9,6 +9,7 @@ use crate::support::*;
 
 /// Presses stop in a run. With no worker, no run before it can be lost to a slow machine.
 fn stop_in(run: u64, experiment: &Experiment, simulate: impl Fn(&Sim) -> Outcome) -> Error {
+    end_cell();
     let device = Device::in_process(DeviceKind::Cpu).unwrap();
     stopped(experiment.run(&device, |sim| {
         if sim.run() == run {
@@ -91,6 +92,39 @@ fn a_stopped_experiment_ends_at_the_same_precision() -> Outcome {
 }
 
 #[test]
+fn in_a_loop_only_the_pass_that_was_stopped_takes_the_stopped_runs() -> Outcome {
+    let cells = || {
+        let device = Device::in_process(DeviceKind::Cpu)?;
+        // The closure captures the rate, and the manifest may know nothing of it.
+        for is_recorded in [false, true] {
+            let cell = |stop_at: Option<u64>| {
+                let mut passes = Vec::new();
+                for hits in [1, 5, 9] {
+                    let (mut experiment, mut done) = (Experiment::new("loop").runs(50), 0);
+                    if is_recorded {
+                        experiment = experiment.param("captured", hits);
+                    }
+                    let results = experiment.resume().run(&device, |sim| {
+                        if hits == 5 && Some(sim.run()) == stop_at {
+                            press_stop();
+                        }
+                        done += 1;
+                        sim.add_counts("site", hits, 10)
+                    })?;
+                    passes.push((integers(&results.summary()?, "hits")[0], done));
+                }
+                Ok(passes)
+            };
+            stopped(cell(Some(30)));
+            assert_eq!(cell(None)?, [(50, 50), (250, 20), (450, 50)]);
+            end_cell();
+        }
+        Ok(())
+    };
+    in_notebook(cells, |_| {})
+}
+
+#[test]
 fn a_change_is_refused_by_name_and_costs_no_stopped_run() -> Outcome {
     let cells = || {
         let (scratch, device) = (Scratch::new(), Device::in_process(DeviceKind::Cpu)?);
@@ -108,6 +142,7 @@ fn a_change_is_refused_by_name_and_costs_no_stopped_run() -> Outcome {
         };
         let (base, first) = (|| Experiment::new("k").runs(20).divergence(), load(5)?);
         let whole = run(base(), &first, 99)?;
+        end_cell();
         stopped(run(base(), &first, 12));
         stop_in(3, &experiment(), simulate);
         assert_refused(

@@ -52,7 +52,7 @@ fn flag() -> StopFlag {
 }
 
 pub fn press_stop() {
-    flag().set(true);
+    flag().set();
 }
 
 /// Presses stop once the work that follows is well under way.
@@ -63,10 +63,14 @@ pub fn press_stop_soon() {
     });
 }
 
+pub fn end_cell() {
+    flag().end_cell();
+}
+
 /// Ends a cell that must have been stopped, and gives its error.
 #[track_caller]
 pub fn stopped<T>(outcome: Result<T>) -> Error {
-    flag().set(false);
+    end_cell();
     let error = outcome.err().expect("it was not stopped");
     assert_eq!(error.kind(), ErrorKind::Stopped, "{error}");
     error

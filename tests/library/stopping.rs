@@ -74,6 +74,7 @@ fn a_hung_kernel_is_ended_and_the_device_keeps_its_contents(device: &Device) -> 
                 })
             };
             let whole = run(Experiment::new("hang"), 60)?;
+            end_cell();
             let error = stopped(run(Experiment::new("hang"), 41));
             let finished = error.finished_runs().unwrap();
             assert_first_runs_of(finished, &whole);

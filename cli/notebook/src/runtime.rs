@@ -8,17 +8,21 @@ use std::io::{self, BufRead, BufReader, PipeWriter, Write};
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{env, ptr, slice};
+use std::{env, ptr, slice, thread};
 
 use anyhow::{Context, Result};
 use branchstat_base::notebook::{Kernel, Message, is_stopping};
 use branchstat_base::settings::IN_NOTEBOOK;
+use libloading::os::unix::{Library, RTLD_GLOBAL, RTLD_LAZY};
 
 use super::cell::function::ENTRY;
 use super::environment::as_user;
 
 /// The first argument of the process. The descriptors of the cells' two streams follow it.
 const FLAG: &str = "--run-cells";
+
+/// Unoptimised code makes several copies of a large array. Only the pages in use take memory.
+const STACK_BYTES: usize = 256 << 20;
 
 /// The command that starts the process, with these as the cells' standard output and error.
 pub fn command(streams: &[PipeWriter; 2]) -> io::Result<Command> {
@@ -55,7 +59,7 @@ struct Host {
 
 fn run_cells() -> Result<()> {
     let orders = File::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let mut answers = File::from(io::stdout().as_fd().try_clone_to_owned()?);
+    let answers = File::from(io::stdout().as_fd().try_clone_to_owned()?);
     let mut streams = vec![OwnedFd::from(File::open("/dev/null")?)];
     for descriptor in env::args().skip(2).take(2) {
         // SAFETY: the kernel passed the descriptor for this, and nothing else here owns it.
@@ -73,6 +77,14 @@ fn run_cells() -> Result<()> {
         env::remove_var(IN_NOTEBOOK.0);
     }
 
+    let cells = thread::Builder::new()
+        .name("cell".into())
+        .stack_size(STACK_BYTES);
+    let running = cells.spawn(|| obey(orders, answers))?;
+    running.join().expect("each cell catches its panics")
+}
+
+fn obey(orders: File, mut answers: File) -> Result<()> {
     let host = Box::into_raw(Box::new(Host {
         store: ptr::null(),
         report,
@@ -85,10 +97,10 @@ fn run_cells() -> Result<()> {
         // A cell with no statement leaves an empty file.
         if fs::metadata(path)?.len() > 0 {
             // SAFETY: `cell/function.rs` gave the symbol this signature. The library is never
-            // unloaded, since variables and threads may outlive the call.
+            // unloaded, since variables and threads may outlive the call, and later cells use its statics.
             unsafe {
-                let library = Box::leak(Box::new(libloading::Library::new(path)?));
-                library.get::<extern "C" fn(*mut Host)>(ENTRY)?(host);
+                let library = Library::open(Some(path), RTLD_LAZY | RTLD_GLOBAL)?;
+                Box::leak(Box::new(library)).get::<extern "C" fn(*mut Host)>(ENTRY)?(host);
             }
         }
         answers.write_all(b"EVCXR_EXECUTION_COMPLETE\n")?;

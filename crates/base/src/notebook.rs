@@ -1,8 +1,8 @@
 //! What passes between a notebook's kernel and the process that runs its cells.
 //!
-//! The kernel makes a private folder with a socket and a one-byte file. Each [`Message`] takes a
+//! The kernel makes a private folder with a socket and a small shared file. Each [`Message`] takes a
 //! connection of its own, which the kernel closes once it has passed on all that was printed before.
-//! So outputs keep their order. The byte is set when the user asks for a stop.
+//! So outputs keep their order. The file says which cell is running, and whether it is to stop.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -12,7 +12,7 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::os::unix::process::parent_id;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use memmap2::MmapRaw;
 use serde::{Deserialize, Serialize};
@@ -56,6 +56,11 @@ impl Kernel {
         FOUND.as_ref()
     }
 
+    /// A number that changes with each cell that is run.
+    pub fn cell(&self) -> u64 {
+        self.stop.word().load(Ordering::Relaxed) >> 1
+    }
+
     /// Returns once the kernel has the message. If the kernel has gone, nobody is left to tell.
     pub fn send(&self, message: &Message) {
         _ = io::stdout().flush();
@@ -82,7 +87,7 @@ pub struct Inbox {
 impl Inbox {
     pub fn open() -> io::Result<Self> {
         let folder = Scratch::new().map_err(io::Error::other)?;
-        std::fs::write(folder.path().join(STOP), [0])?;
+        std::fs::write(folder.path().join(STOP), [0; size_of::<AtomicU64>()])?;
         Ok(Self {
             listener: UnixListener::bind(socket_in(folder.path(), std::process::id()))?,
             stop: StopFlag::open(folder.path())?,
@@ -110,7 +115,8 @@ fn socket_in(folder: &Path, kernel: u32) -> PathBuf {
     folder.join(kernel.to_string())
 }
 
-/// A flag in shared memory, so that a loop over small runs can afford to ask.
+/// A flag in shared memory, so that a loop over small runs can afford to ask. It is the lowest bit of
+/// a word, whose others count the cells.
 pub struct StopFlag(MmapRaw);
 
 impl StopFlag {
@@ -121,15 +127,20 @@ impl StopFlag {
     }
 
     pub fn is_set(&self) -> bool {
-        self.flag().load(Ordering::Relaxed)
+        self.word().load(Ordering::Relaxed) & 1 == 1
     }
 
-    pub fn set(&self, value: bool) {
-        self.flag().store(value, Ordering::Relaxed);
+    pub fn set(&self) {
+        self.word().fetch_or(1, Ordering::Relaxed);
     }
 
-    fn flag(&self) -> &AtomicBool {
-        // SAFETY: the mapping has one byte, which starts as 0 and changes only through this flag.
-        unsafe { AtomicBool::from_ptr(self.0.as_mut_ptr().cast()) }
+    /// Clears the flag, for the next cell.
+    pub fn end_cell(&self) {
+        (self.word()).update(Ordering::Relaxed, Ordering::Relaxed, |word| (word | 1) + 1);
+    }
+
+    fn word(&self) -> &AtomicU64 {
+        // SAFETY: the mapping starts a page and holds one word, which is used only atomically.
+        unsafe { AtomicU64::from_ptr(self.0.as_mut_ptr().cast()) }
     }
 }

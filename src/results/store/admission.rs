@@ -204,7 +204,7 @@ impl WriteRequest {
                     format!("{begun}, and they go beyond the runs that are asked for now")
                 }
                 Obstacle::MayHaveChanged => format!(
-                    "add `.resume()` to carry on, or leave out `--replace`: {begun}. Do so only if \
+                    "add `.resume()` to carry on (in the shell, leave out `--replace`): {begun}. Do so only if \
                      its code and environment have not changed since"
                 ),
             };

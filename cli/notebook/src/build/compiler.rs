@@ -69,6 +69,9 @@ pub fn compile(folder: &BuildFolder, manifest: &Table) -> Result<()> {
     }
     let request: Request = serde_json::from_slice(&fs::read(&handover.request)?)?;
     let mut items = items_of(&fs::read_to_string(folder.cell_crate().join("src/lib.rs"))?)?;
+    for (old, new) in &request.renamed {
+        items = items.replace(old, new);
+    }
 
     let level = (|| manifest.get("profile")?.get("dev")?.get("opt-level"))();
     let level = level.context("evcxr wrote no opt-level")?.to_string();

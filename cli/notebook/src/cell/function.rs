@@ -9,7 +9,7 @@ use std::ops::Range;
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticSpan};
 use serde::{Deserialize, Serialize};
 
-use super::{Cell, Declared};
+use super::{Cell, Declared, Statement, cut_at, words};
 
 /// The symbol by which the cells' process calls the function.
 pub const ENTRY: &str = "branchstat_run_cell";
@@ -22,6 +22,8 @@ pub struct Request {
     pub file: String,
     /// The stored variables that the cell mentions, each with its type.
     pub earlier: Vec<(Declared, String)>,
+    /// Symbols in the items of earlier cells, each with the one that takes its place.
+    pub renamed: Vec<(String, String)>,
     /// The format for a value that has no `evcxr_display`.
     pub format: String,
     /// Whether only the errors are wanted, from one plain draft.
@@ -36,6 +38,8 @@ pub struct Draft {
     pub origins: Vec<(Range<usize>, Range<usize>)>,
     pub bindings: Vec<Binding>,
     pub errors: Vec<Diagnostic>,
+    /// An earlier variable that the cell would replace by a borrow of itself, and so lose.
+    pub lender: Option<String>,
 }
 
 impl Draft {
@@ -84,11 +88,7 @@ pub struct Function<'a> {
 
 impl<'a> Function<'a> {
     pub fn new(request: &'a Request, items: &'a str) -> Self {
-        // The notebook's own macro may declare a variable, which only the same closure would see.
-        let statements = request.cell.statements.iter();
-        let mut macros = statements.filter_map(|statement| statement.calls_macro.as_ref());
-        let calls_own = macros.any(|name| items.contains(&format!("macro_rules! {name}")));
-        Self::first_draft(request, items, request.is_trial || calls_own)
+        Self::first_draft(request, items, request.is_trial)
     }
 
     fn first_draft(request: &'a Request, items: &'a str, is_whole: bool) -> Self {
@@ -136,21 +136,35 @@ impl<'a> Function<'a> {
     /// Gives `Some` if the error told something new of a variable.
     fn learn_from(&mut self, error: &Diagnostic) -> Option<()> {
         const MOVED: &str = "E0382";
-        const MOVED_WHILE_BORROWED: &str = "E0505";
+        /// In these, the variable that is stored is the lender, and another is to blame.
+        const USED_WHILE_BORROWED: [&str; 5] = ["E0499", "E0502", "E0503", "E0505", "E0506"];
         let code = error.code.as_ref().map(|code| code.code.as_str());
-        let spans = error.spans.iter().filter_map(|span| self.offset_of(span));
-        let offsets = Vec::from_iter(spans);
+        let offsets = Vec::from_iter(error.spans.iter().filter_map(|span| self.offset_of(span)));
         let is_in_display = |at: &mut Range<usize>| offsets.iter().any(|(it, _)| at.contains(it));
         if self.display.take_if(is_in_display).is_some() {
             return Some(());
         }
-        let mut blamed = offsets.iter().filter(|(_, is_primary)| match code {
-            Some(MOVED) => *is_primary,
-            Some(MOVED_WHILE_BORROWED) => !is_primary,
-            _ => true,
-        });
-        let piece_at = |offset| self.pieces.iter().find(|(at, ..)| at.contains(offset));
-        let &(_, piece, index) = blamed.find_map(|(offset, _)| piece_at(offset))?;
+        let notes = error.children.iter().flat_map(|note| &note.spans);
+        let noted = notes.filter_map(|span| Some((self.offset_of(span)?.0, false)));
+        let (piece, index) =
+            offsets
+                .iter()
+                .copied()
+                .chain(noted)
+                .find_map(|(offset, is_primary)| {
+                    let &(_, piece, index) =
+                        self.pieces.iter().find(|(at, ..)| at.contains(&offset))?;
+                    let is_blamed = match (piece, code) {
+                        (Piece::Take, _) | (_, Some(MOVED)) => is_primary,
+                        (_, Some(code)) if USED_WHILE_BORROWED.contains(&code) => !is_primary,
+                        _ => true,
+                    };
+                    is_blamed.then_some((piece, index))
+                })?;
+        if !matches!(piece, Piece::Take) && code != Some(MOVED) && self.replaces_its_lender(index) {
+            self.draft.lender = Some(self.draft.bindings[index].variable.name.clone());
+            return None;
+        }
         let in_cell = (offsets.iter()).filter_map(|&(offset, _)| self.statement_at(offset));
         let mover = in_cell.min();
 
@@ -168,6 +182,22 @@ impl<'a> Function<'a> {
             (Piece::Keep, _) => !std::mem::replace(&mut binding.borrows, true),
         };
         is_news.then_some(())
+    }
+
+    /// Whether it is like `let a = &a[1..]`, after which an earlier cell's `a` would be lost.
+    fn replaces_its_lender(&self, index: usize) -> bool {
+        let (binding, cell) = (&self.draft.bindings[index], &self.request.cell);
+        let name = &binding.variable.name;
+        let statements = cell.statements.iter().enumerate();
+        let mut declaring =
+            statements.filter(|(_, it)| it.declares.iter().any(|it| it.name == *name));
+        let is_only = |(at, it): (usize, &Statement)| {
+            Some(at) == binding.declared_by
+                && words(cell.text(&it.range)).filter(|it| it == name).count() > 1
+        };
+        self.request.earlier.iter().any(|(it, _)| it.name == *name)
+            && declaring.next().is_some_and(is_only)
+            && declaring.next().is_none()
     }
 
     fn note_move(&mut self, index: usize, mover: usize) -> Option<()> {
@@ -285,7 +315,7 @@ impl<'a> Function<'a> {
                 self.push(&format!("branchstat_this.go_on({index})?;\n"));
             }
             match statement.is_value {
-                true => self.write_value(&statement.range),
+                true => self.write_value(statement),
                 false => self.push_for(self.request.cell.text(&statement.range), &statement.range),
             }
             self.push("\n");
@@ -310,7 +340,7 @@ impl<'a> Function<'a> {
 
     /// Shows a value by its own `evcxr_display` if it has one. Method lookup tries `&self` before
     /// `&mut self`, so the plain form is chosen only where there is no other.
-    fn write_value(&mut self, range: &Range<usize>) {
+    fn write_value(&mut self, statement: &Statement) {
         let format = &self.request.format;
         let last = format.trim_end_matches('}').chars().last();
         let bound = match last.unwrap_or('?') {
@@ -322,7 +352,10 @@ impl<'a> Function<'a> {
             _ => "Display",
         };
         self.push("match &(\n");
-        self.push_for(self.request.cell.text(range), range);
+        for (number, part) in cut_at(&statement.range, &statement.borrowed_at).enumerate() {
+            self.push(if number > 0 { "&" } else { "" });
+            self.push_for(self.request.cell.text(&part), &part);
+        }
         if self.display.is_none() {
             self.push("\n) { branchstat_value => branchstat_cell::show_type(branchstat_value) };");
             return;

@@ -1,6 +1,7 @@
 //! A code cell, and how it becomes a function that keeps its variables whatever happens.
 
 pub mod function;
+pub mod item;
 pub mod syntax;
 
 use std::collections::BTreeSet;
@@ -10,6 +11,7 @@ use ra_ap_syntax::ast::{self, BinaryOp, HasName};
 use ra_ap_syntax::{AstNode, SyntaxNode};
 use serde::{Deserialize, Serialize};
 
+use item::Item;
 use syntax::Syntax;
 
 /// A cell, split into its parts. Every range is of bytes in `source`.
@@ -22,36 +24,16 @@ pub struct Cell {
     pub statements: Vec<Statement>,
 }
 
-/// What outlasts the cell as code: a function, type, `use` or the like.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Item {
-    pub range: Range<usize>,
-    pub kind: ItemKind,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-pub enum ItemKind {
-    /// An item on which the layout of a value can depend. `shape` is its code, less comments and derives.
-    Type { name: String, shape: String },
-    /// A function, static or macro.
-    Named,
-    /// `members` is `None` for the `impl` of a trait.
-    Impl {
-        header: String,
-        members: Option<Vec<String>>,
-    },
-    /// An import or an attribute of the crate.
-    Other,
-}
-
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Statement {
     pub range: Range<usize>,
     pub declares: Vec<Declared>,
     /// The variables on the left of an `=` in it.
     pub assigns: Vec<String>,
-    /// The name of the macro, if the statement is a call of one.
-    pub calls_macro: Option<String>,
+    /// The macro that it calls, and the names that it passes, which the macro may declare.
+    pub macro_call: Option<(String, Vec<String>)>,
+    /// Where the last value needs a `&`, so that showing `(a, b)` moves neither.
+    pub borrowed_at: Vec<usize>,
     /// Whether it is the last expression, which the cell shows.
     pub is_value: bool,
 }
@@ -68,8 +50,8 @@ impl Cell {
         let nodes = Vec::from_iter(syntax.top_level());
         for (index, node) in nodes.iter().enumerate() {
             let mut range = syntax.range(node.text_range());
-            if let Some(kind) = item_kind(node) {
-                items.push(Item { range, kind });
+            if let Some(item) = Item::of(node, syntax) {
+                items.push(item);
                 continue;
             }
             let is_value = index + 1 == nodes.len() && has_value(node);
@@ -77,12 +59,16 @@ impl Cell {
                 // Whatever the parser passed over is left for rustc to judge.
                 range.end = syntax.code_end_before(nodes.get(index + 1)).max(range.end);
             }
-            let call = node.first_child().and_then(ast::MacroExpr::cast);
+            let value = ast::Expr::cast(node.clone()).filter(|_| is_value);
+            let places = value.iter().flat_map(listed_places);
             statements.push(Statement {
                 range,
                 declares: declared_by(node),
                 assigns: node.descendants().filter_map(assigned).collect(),
-                calls_macro: call.and_then(|call| Some(call.macro_call()?.path()?.to_string())),
+                macro_call: macro_call(node),
+                borrowed_at: places
+                    .map(|it| syntax.range(it.syntax().text_range()).start)
+                    .collect(),
                 is_value,
             });
         }
@@ -98,11 +84,37 @@ impl Cell {
         &self.source[range.clone()]
     }
 
+    /// Takes the names that are passed to any of these macros for new variables.
+    pub fn declare_by(&mut self, declares: impl Fn(&str) -> bool) {
+        for statement in &mut self.statements {
+            let calls = statement
+                .macro_call
+                .iter()
+                .filter(|(name, _)| declares(name));
+            let names = calls.flat_map(|(_, names)| names.iter().cloned());
+            statement.declares.extend(names.map(|name| Declared {
+                name,
+                is_mutable: true,
+            }));
+        }
+    }
+
     /// Every word of the statements. A variable that they use is among these, even in a format string.
     pub fn words(&self) -> BTreeSet<&str> {
         let texts = self.statements.iter().map(|it| self.text(&it.range));
         texts.flat_map(words).collect()
     }
+}
+
+/// The parts of a range, once it is cut at these offsets.
+pub fn cut_at<'a>(
+    range: &Range<usize>,
+    cuts: &'a [usize],
+) -> impl Iterator<Item = Range<usize>> + use<'a> {
+    let starts = [range.start].into_iter().chain(cuts.iter().copied());
+    starts
+        .zip(cuts.iter().copied().chain([range.end]))
+        .map(|(start, end)| start..end)
 }
 
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
@@ -137,43 +149,46 @@ fn assigned(node: SyntaxNode) -> Option<String> {
     is_assignment.then_some(binary.lhs()?.to_string())
 }
 
-fn item_kind(node: &SyntaxNode) -> Option<ItemKind> {
-    if ast::Attr::can_cast(node.kind()) {
-        return Some(ItemKind::Other);
-    } else if ast::Expr::can_cast(node.kind()) {
-        return None;
-    }
-    let name = node.children().find_map(ast::Name::cast);
-    Some(match (ast::Item::cast(node.clone())?, name) {
-        (ast::Item::Impl(block), _) => {
-            let members = block.assoc_item_list().into_iter();
-            let members = members.flat_map(|list| list.syntax().children());
-            let names = members.filter_map(|member| member.children().find_map(ast::Name::cast));
-            let types = [block.trait_(), block.self_ty()].into_iter().flatten();
-            ItemKind::Impl {
-                header: types.map(|it| shape(it.syntax())).collect(),
-                members: (block.trait_().is_none())
-                    .then(|| names.map(|it| it.to_string()).collect()),
-            }
+/// The variables, fields and elements that a tuple or an array lists.
+fn listed_places(expression: &ast::Expr) -> Vec<ast::Expr> {
+    use ast::Expr::{ArrayExpr, FieldExpr, IndexExpr, PathExpr, TupleExpr};
+    let is_place = |it: &ast::Expr| matches!(it, PathExpr(_) | FieldExpr(_) | IndexExpr(_));
+    match expression {
+        TupleExpr(tuple) => {
+            let within = |it| {
+                if is_place(&it) {
+                    vec![it]
+                } else {
+                    listed_places(&it)
+                }
+            };
+            tuple.fields().flat_map(within).collect()
         }
-        (ast::Item::Fn(_) | ast::Item::Static(_) | ast::Item::MacroRules(_), _) => ItemKind::Named,
-        (_, Some(name)) => ItemKind::Type {
-            name: name.to_string(),
-            shape: shape(node),
-        },
-        (_, None) => ItemKind::Other,
-    })
+        ArrayExpr(array)
+            if array.semicolon_token().is_none() && array.exprs().all(|it| is_place(&it)) =>
+        {
+            array.exprs().collect()
+        }
+        _ => Vec::new(),
+    }
 }
 
-fn shape(node: &SyntaxNode) -> String {
-    let is_derive = |node: SyntaxNode| {
-        ast::Attr::cast(node).is_some_and(|attribute| attribute.to_string().starts_with("#[derive"))
-    };
-    let tokens = node
-        .descendants_with_tokens()
-        .filter_map(|it| it.into_token());
-    let code = tokens.filter(|it| !it.kind().is_trivia() && !it.parent_ancestors().any(is_derive));
-    code.map(|token| format!("{token} ")).collect()
+/// The macro that a statement calls, and the arguments that are a single name.
+fn macro_call(node: &SyntaxNode) -> Option<(String, Vec<String>)> {
+    let call = node
+        .first_child()
+        .and_then(ast::MacroExpr::cast)?
+        .macro_call()?;
+    let arguments = call.token_tree()?.to_string();
+    let arguments = arguments
+        .get(1..arguments.len() - 1)?
+        .split([',', ';', '='])
+        .map(str::trim);
+    let is_name = |it: &&str| words(it).eq([*it]) && it.starts_with(char::is_alphabetic);
+    Some((
+        call.path()?.to_string(),
+        arguments.filter(is_name).map(Into::into).collect(),
+    ))
 }
 
 #[cfg(test)]

@@ -124,11 +124,11 @@ impl Cell {
     }
 
     pub fn keep<T: Any>(&self, binding: usize, name: &'static str, value: T) {
-        self.insert(binding, name, Box::new(value));
+        self.insert(binding, name, type_name::<T>(), Box::new(value));
     }
 
-    fn insert(&self, binding: usize, name: &'static str, value: Box<dyn Any>) {
-        self.kept.borrow_mut().push(binding.to_string());
+    fn insert(&self, binding: usize, name: &'static str, kind: &str, value: Box<dyn Any>) {
+        self.kept.borrow_mut().push(format!("{binding} {kind}"));
         self.store.borrow_mut().insert(name, value);
     }
 
@@ -169,7 +169,7 @@ impl Cell {
 
 impl Drop for Cell {
     fn drop(&mut self) {
-        report(&["kept", &self.kept.get_mut().join(" ")]);
+        report(&["kept", &self.kept.get_mut().join("\n")]);
     }
 }
 

@@ -1,17 +1,15 @@
-//! The cells that have been compiled: their items, and the way back to them from generated code.
+//! The cells that have been compiled: the way back to their lines from generated code.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use cargo_metadata::diagnostic::{Diagnostic, DiagnosticSpan};
 
 use super::trace::Location;
 use crate::cell::function::{Draft, in_file};
-use crate::cell::{Cell, ItemKind, words};
+use crate::cell::{Cell, cut_at, words};
 use crate::failure::{Failure, Kind, Place};
 
-/// How the names begin that evcxr files an `impl` under.
-pub const IMPL_KEY: &str = "BRANCHSTAT_IMPL_";
 /// The later errors of a cell mostly follow from the first.
 const MAX_ERRORS: usize = 5;
 
@@ -21,6 +19,8 @@ pub struct Build {
     pub cell: Cell,
     pub file: String,
     pub draft: Draft,
+    /// The types that it changed.
+    pub changed: BTreeSet<String>,
 }
 
 impl Build {
@@ -42,44 +42,6 @@ impl Build {
 pub struct History(pub Vec<Build>);
 
 impl History {
-    /// The cell's items, as evcxr should be given them.
-    ///
-    /// evcxr replaces an `impl` along with the named item before it, and would keep any other for
-    /// good. So that one gets a constant for a name, which is defined again to take it away.
-    pub fn items_of(&self, cell: &Cell) -> String {
-        let key = |build, item| format!("const {IMPL_KEY}{build}_{item}: () = ();\n");
-        let changed = self.types_changed_by(cell);
-        let is_outdated = |earlier: &ItemKind| {
-            matches!(earlier, ItemKind::Impl { header, .. } if words(header).any(|it| changed.contains(it)))
-                || cell.items.iter().any(|item| clash(earlier, &item.kind))
-        };
-        let mut text = String::new();
-        for (index, item) in cell.items.iter().enumerate() {
-            if free_impls(cell).any(|(own, _)| own == index) {
-                text += &key(self.0.len(), index);
-            }
-            text.extend([cell.text(&item.range), "\n"]);
-        }
-        for (build, earlier) in self.0.iter().enumerate() {
-            let outdated = free_impls(&earlier.cell).filter(|(_, kind)| is_outdated(kind));
-            text.extend(outdated.map(|(item, _)| key(build, item)));
-        }
-        text
-    }
-
-    /// The types that the cell defines anew, and those that are made of them.
-    pub fn types_changed_by<'a>(&'a self, cell: &'a Cell) -> BTreeSet<&'a str> {
-        let known = BTreeMap::from_iter(self.0.iter().flat_map(|build| types(&build.cell)));
-        let is_changed = |(name, shape): &(_, _)| known.get(name).is_some_and(|old| old != shape);
-        let mut changed = BTreeSet::from_iter(types(cell).filter(is_changed).map(|(name, _)| name));
-        while let Some((name, _)) = known.iter().find(|(name, shape)| {
-            !changed.contains(**name) && words(shape).any(|word| changed.contains(word))
-        }) {
-            changed.insert(name);
-        }
-        changed
-    }
-
     /// The place in a cell of a panic or a `?`, which may be in code that an earlier cell left.
     pub fn locate<'a>(&'a self, latest: &'a Build, location: &Location) -> Option<Place<'a>> {
         let build = self
@@ -116,13 +78,22 @@ impl History {
             };
             return Some(build.place(range));
         }
-        let items = |it: &'a Build| it.cell.items.iter().map(move |item| (it, &item.range));
+        let items = |it: &'a Build| {
+            let parts = it
+                .cell
+                .items
+                .iter()
+                .flat_map(|item| cut_at(&item.range, &item.statics));
+            parts
+                .filter(|part| !part.is_empty())
+                .map(move |part| (it, part))
+        };
         let verbatim = self.with(build).flat_map(items).find_map(|(owner, range)| {
-            let copies = source.match_indices(owner.cell.text(range));
+            let copies = source.match_indices(owner.cell.text(&range));
             let written = copies
                 .map(|(start, it)| start..start + it.len())
                 .find(covers)?;
-            Some(owner.place(within(&written, range)))
+            Some(owner.place(within(&written, &range)))
         });
         // evcxr rewrites each `use` as one for each name.
         verbatim.or_else(|| {
@@ -130,7 +101,7 @@ impl History {
             let name = words(&source[span.clone()]).last();
             let name = name.filter(|_| line.starts_with("use "))?;
             items(build).find_map(|(_, range)| {
-                let text = Some(build.cell.text(range)).filter(|text| text.contains("use "))?;
+                let text = Some(build.cell.text(&range)).filter(|text| text.contains("use "))?;
                 let start = range.start + text.find(name)?;
                 Some(build.place(start..start + name.len()))
             })
@@ -150,6 +121,12 @@ impl History {
         let mut failure = each.next()?;
         each.take(MAX_ERRORS - 1)
             .for_each(|it| failure.add_next(it));
+        if let Some(name) = &build.draft.lender {
+            failure.add(format_args!(
+                "note: the new `{name}` borrows from the old one, so later cells would have neither. \
+                 Give it another name, or make it its own with `.to_owned()`"
+            ));
+        }
         if errors.len() > MAX_ERRORS {
             failure.add(format_args!("\nand {} more", errors.len() - MAX_ERRORS));
         }
@@ -206,37 +183,4 @@ impl History {
         }
         failure
     }
-}
-
-fn types(cell: &Cell) -> impl Iterator<Item = (&str, &str)> {
-    cell.items.iter().filter_map(|item| match &item.kind {
-        ItemKind::Type { name, shape } => Some((name.as_str(), shape.as_str())),
-        _ => None,
-    })
-}
-
-/// The `impl`s that no named item comes before, each with its position among the cell's items.
-fn free_impls(cell: &Cell) -> impl Iterator<Item = (usize, &ItemKind)> {
-    let kinds = cell.items.iter().map(|item| &item.kind).enumerate();
-    let unnamed = kinds.take_while(|(_, it)| matches!(it, ItemKind::Impl { .. } | ItemKind::Other));
-    unnamed.filter(|(_, kind)| matches!(kind, ItemKind::Impl { .. }))
-}
-
-fn clash(first: &ItemKind, second: &ItemKind) -> bool {
-    let (
-        ItemKind::Impl { header, members },
-        ItemKind::Impl {
-            header: other,
-            members: others,
-        },
-    ) = (first, second)
-    else {
-        return false;
-    };
-    let shares_member = |(a, b): (&Vec<_>, &Vec<_>)| a.iter().any(|name| b.contains(name));
-    header == other
-        && members
-            .as_ref()
-            .zip(others.as_ref())
-            .is_none_or(shares_member)
 }

@@ -1,5 +1,7 @@
 //! The types of new variables, which later cells must spell out to take them from the store.
 
+use std::collections::BTreeMap;
+
 use super::history::Build;
 use super::{Session, evaluate};
 use crate::cell::syntax::Syntax;
@@ -8,17 +10,32 @@ use crate::cell::{Cell, Declared};
 impl Session {
     /// The statements that decide the types of the stored variables. One that did not run still
     /// counts, as a `push` does for an empty `Vec`, unless it would declare such a variable again.
-    pub(super) fn statements_behind(&self, build: &Build, kept: &[usize]) -> String {
-        let declarations = kept.iter().map(|&it| build.draft.bindings[it].declared_by);
+    pub(super) fn statements_behind(
+        &self,
+        build: &Build,
+        kept: &BTreeMap<usize, String>,
+    ) -> String {
+        let declarations = kept.keys().map(|&it| build.draft.bindings[it].declared_by);
         let latest = declarations.max().flatten();
         let statements = build.cell.statements.iter().enumerate();
         let relevant = statements.take_while(|(index, statement)| {
             let mut names = statement.declares.iter().map(|it| &it.name);
             Some(*index) <= latest || !names.any(|name| self.variables.names().any(|it| it == name))
         });
-        relevant
-            .map(|(_, it)| format!("{};\n", build.cell.text(&it.range)))
-            .collect()
+        let texts = relevant.map(|(_, statement)| {
+            // evcxr sees only a `let` that is written out.
+            let hidden = statement
+                .macro_call
+                .iter()
+                .flat_map(|_| &statement.declares);
+            let shown = hidden.map(|Declared { name, .. }| format!("let {name} = {name};\n"));
+            format!(
+                "{};\n{}",
+                build.cell.text(&statement.range),
+                String::from_iter(shown)
+            )
+        });
+        texts.collect()
     }
 
     /// Has rust-analyzer name the types of the newest variables. That can wait until the cell's
@@ -45,12 +62,12 @@ impl Session {
             }
             let Some(culprit) = culprit else { break };
             if self.variables.untyped().contains(&culprit.name) {
-                self.variables.lose_for_type(&culprit.name);
+                self.variables.guess_type(&culprit.name);
             }
             code += &format!("let {}: () = ();\n", culprit.name);
         }
         for name in self.variables.untyped() {
-            self.variables.lose_for_type(&name);
+            self.variables.guess_type(&name);
         }
     }
 }

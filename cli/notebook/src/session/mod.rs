@@ -6,6 +6,7 @@
 mod commands;
 mod history;
 mod inference;
+mod items;
 mod outcome;
 mod printed;
 mod stop;
@@ -21,8 +22,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use branchstat_base::notebook::Inbox;
 use evcxr::{CommandContext, EvalContext, EvalOutputs};
-pub use history::IMPL_KEY;
 use history::{Build, History};
+pub use items::IMPL_KEY;
 use outcome::redefined;
 pub use stop::StopButton;
 use stop::{Intervention, Watch};
@@ -107,7 +108,7 @@ impl Session {
             let cause = format!("this `{}` has no partner", place.text());
             return Err(Failure::at(Kind::CompileError, cause, Some(&place)));
         }
-        let cell = Cell::of(&syntax);
+        let cell = self.split(&syntax);
         // `:dep`s go with the code, so that one build serves both.
         let commands = cell.commands.iter().cloned().map(place);
         let (dependencies, others): (Vec<_>, _) =
@@ -129,9 +130,8 @@ impl Session {
         limit: Option<Duration>,
     ) -> Result<(), Failure> {
         // Rust would take a value of the old type for one of the new.
-        let outdated = self
-            .variables
-            .made_of(&self.history.types_changed_by(&cell));
+        let changed = self.history.types_changed_by(&cell);
+        let outdated = self.variables.made_of(&changed);
         let mut request = self.request(cell, false);
         (request.earlier).retain(|(variable, _)| !outdated.contains(&variable.name));
         let commands = String::from_iter(dependencies.iter().map(|it| format!("{}\n", it.text())));
@@ -147,6 +147,7 @@ impl Session {
             cell: request.cell,
             file: request.file,
             draft,
+            changed,
         };
         for binding in build.draft.bindings.iter().filter(|it| it.is_unnamable) {
             self.variables.lose_for_type(&binding.variable.name);
@@ -173,6 +174,13 @@ impl Session {
         outcome
     }
 
+    fn split(&self, syntax: &Syntax) -> Cell {
+        let mut cell = Cell::of(syntax);
+        let items = cell.clone();
+        cell.declare_by(|name| self.history.is_declaring_macro(&items, name));
+        cell
+    }
+
     fn watch(&self, limit: Option<Duration>) -> Watch {
         Watch {
             button: self.button.clone(),
@@ -186,6 +194,7 @@ impl Session {
         self.builds += 1;
         Request {
             earlier: self.variables.mentioned_by(&cell),
+            renamed: (self.history).renamed_statics(&self.history.types_changed_by(&cell)),
             cell,
             file: format!("cell-{}.rs", self.builds),
             format: self.format.clone(),
@@ -209,6 +218,7 @@ impl Session {
             cell: request.cell,
             file: request.file,
             draft,
+            changed: Default::default(),
         }
     }
 }

@@ -57,7 +57,7 @@ impl Watch {
             };
             (result, watcher.join().expect("watching cannot panic"))
         });
-        streams.inbox.stop.set(false);
+        streams.inbox.stop.end_cell();
         outcome
     }
 
@@ -67,7 +67,7 @@ impl Watch {
             let is_pressed = self.button.is_pressed.swap(false, Ordering::Relaxed);
             let is_final = self.button.is_final.load(Ordering::Relaxed);
             if is_pressed || is_final {
-                streams.inbox.stop.set(true);
+                streams.inbox.stop.set();
                 asked.get_or_insert_with(Instant::now);
             }
             let is_running = streams.gatherer().trace.has_taken;

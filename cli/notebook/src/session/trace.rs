@@ -1,5 +1,7 @@
 //! How far a cell has got, from the reports of `cell/support.rs`.
 
+use std::collections::BTreeMap;
+
 /// A place in a generated file, or in the source of a crate.
 pub struct Location {
     pub file: String,
@@ -24,8 +26,8 @@ pub struct Trace {
     /// The latest statement that was begun.
     pub statement: Option<usize>,
     pub ending: Option<Ending>,
-    /// The bindings that went into the store.
-    pub kept: Vec<usize>,
+    /// The bindings that went into the store, each with rustc's name for its type.
+    pub kept: BTreeMap<usize, String>,
 }
 
 impl Trace {
@@ -38,9 +40,10 @@ impl Trace {
             ["taken"] => return self.has_taken = true,
             ["statement", index] => return self.statement = index.parse().ok(),
             ["kept", all] => {
-                return self
-                    .kept
-                    .extend(all.split(' ').flat_map(str::parse::<usize>));
+                let each = all.lines().filter_map(|line| line.split_once(' '));
+                let each =
+                    each.filter_map(|(index, kind)| Some((index.parse().ok()?, kind.into())));
+                return self.kept.extend(each);
             }
             _ => return,
         };

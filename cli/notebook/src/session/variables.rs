@@ -1,6 +1,9 @@
 //! The variables that are in the cells' store, and what became of those that are not.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::Regex;
 
 use super::history::Build;
 use crate::cell::{Cell, Declared, words};
@@ -16,6 +19,8 @@ struct Variable {
     is_mutable: bool,
     /// It is `None` until rust-analyzer has been asked.
     type_name: Option<String>,
+    /// rustc's name for the type, whose paths may lead through private modules.
+    full_type: String,
 }
 
 impl Variables {
@@ -38,8 +43,24 @@ impl Variables {
         }
     }
 
+    /// Names a type that rust-analyzer could not, in the hope that its parts have been imported. A
+    /// wrong name does no harm, since the store checks it.
+    pub fn guess_type(&mut self, name: &str) {
+        static PATH: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"(\w+::)+").expect("it is valid"));
+        match self
+            .stored
+            .get(name)
+            .map(|it| PATH.replace_all(&it.full_type, "").into_owned())
+        {
+            Some(guess) if guess.contains("{{closure}}") => self.lose_for_type(name),
+            Some(guess) => self.set_type(name, &guess),
+            None => {}
+        }
+    }
+
     /// The variables whose types are made of any of these.
-    pub fn made_of(&self, types: &BTreeSet<&str>) -> Vec<String> {
+    pub fn made_of(&self, types: &BTreeSet<String>) -> Vec<String> {
         let all = self.with_types();
         let made = all.filter(|(_, kind)| words(kind).any(|word| types.contains(word)));
         made.map(|(name, _)| name.to_owned()).collect()
@@ -84,9 +105,14 @@ impl Variables {
 
     /// Takes note of a cell that put back the `kept` bindings, having begun `begun` statements.
     /// Gives the earlier variables that it moved.
-    pub fn update(&mut self, build: &Build, kept: &[usize], begun: usize) -> Vec<String> {
+    pub fn update(
+        &mut self,
+        build: &Build,
+        kept: &BTreeMap<usize, String>,
+        begun: usize,
+    ) -> Vec<String> {
         let bindings = &build.draft.bindings;
-        let is_kept = |name: &String| kept.iter().any(|&it| bindings[it].variable.name == *name);
+        let is_kept = |name: &String| kept.keys().any(|&it| bindings[it].variable.name == *name);
         let mut moved = Vec::new();
         for binding in bindings.iter().filter(|it| !is_kept(&it.variable.name)) {
             let name = &binding.variable.name;
@@ -107,7 +133,8 @@ impl Variables {
             };
             self.lose(name, &cause);
         }
-        for binding in kept.iter().map(|&index| &bindings[index]) {
+        for (&index, full_type) in kept {
+            let binding = &bindings[index];
             let Declared { name, is_mutable } = binding.variable.clone();
             if binding.declared_by.is_some() {
                 let type_name = None;
@@ -117,6 +144,7 @@ impl Variables {
                     Variable {
                         is_mutable,
                         type_name,
+                        full_type: full_type.clone(),
                     },
                 );
             }

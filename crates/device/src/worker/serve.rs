@@ -12,6 +12,7 @@ use std::os::fd::{FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
 use branchstat_base::notice::warn;
+use branchstat_base::settings::KERNEL;
 use branchstat_base::{Error, Result};
 
 use super::encoding::decode;
@@ -77,6 +78,11 @@ fn serve(memory: RawFd) -> Result<std::convert::Infallible> {
     drop(memory);
     std::thread::spawn(end_with_parent);
     crate::cpu::accept_interrupts();
+    if KERNEL.is_set() {
+        // A notebook shows each line as a terminal does, even if its kernel then hangs.
+        // SAFETY: nothing has used the stream yet.
+        unsafe { libc::setvbuf(stdout, std::ptr::null_mut(), libc::_IOLBF, 0) };
+    }
     let opened = link.receive::<Choice>()?.open();
     link.send(&opened.as_ref().map(|(_, info)| info))?;
     let (mut executor, _) = opened?;
@@ -118,10 +124,11 @@ fn end_with_parent() {
     end(0)
 }
 
+unsafe extern "C" {
+    static stdout: *mut libc::FILE;
+}
+
 fn flush_printf() {
-    unsafe extern "C" {
-        static stdout: *mut libc::FILE;
-    }
     // SAFETY: C's standard output is always a stream.
     unsafe { libc::fflush(stdout) };
 }
