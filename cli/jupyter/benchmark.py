@@ -8,6 +8,7 @@ import argparse
 import json
 import os
 import shutil
+import subprocess
 import tempfile
 import time
 from contextlib import AbstractContextManager
@@ -38,6 +39,11 @@ class Contender:
         # Neither may find a CUDA kernel that the other has compiled.
         own_cache = folder.with_name(f"cache-{self.program.name}")
         variables = {"EVCXR_TMPDIR": str(build), "BRANCHSTAT_CACHE_DIR": str(own_cache)}
+        # Stock's cells do not find the standard library by themselves.
+        libraries = subprocess.check_output(["rustc", "--print", "target-libdir"], text=True)
+        variables["LD_LIBRARY_PATH"] = (
+            f"{libraries.strip()}:{os.environ.get('LD_LIBRARY_PATH', '')}"
+        )
         return started(self.program, folder, variables)
 
 
@@ -52,6 +58,8 @@ def time_restart(contender: Contender, folder: Path, settings: str) -> float:
 def time_cell(kernel: Kernel, source: str) -> float:
     start = time.perf_counter()
     kernel.run(source)
+    # Ours infers the new variables' types after its reply, and an empty cell waits for that.
+    kernel.run("")
     return time.perf_counter() - start
 
 
@@ -75,7 +83,7 @@ def time_cells(
                 kernel.run(":clear")
                 kernel.run(first.replace(IN_CHECKOUT, contender.dependency))
             for number, source in enumerate(rest, start=2):
-                # evcxr reports success after a panic or a `?`, but drops the cell's variables.
+                # Stock reports success after a panic or a `?`, but drops the cell's variables.
                 marked = f"let reached_{number} = 1;\n{source}"
                 times.append([time_cell(kernel, marked) for kernel in (stock, ours)])
                 for kernel in (stock, ours):
