@@ -99,9 +99,7 @@ def report(name: str, pairs: list[list[float]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "built", type=Path, help="target/debug, after cargo build --bins --examples"
-    )
+    parser.add_argument("built", type=Path, help="target/debug, built as docs/notebooks.md says")
     parser.add_argument("notebooks", type=Path, nargs="*", help="default: all of ours")
     parser.add_argument("--restarts", type=int, default=3)
     args = parser.parse_args()

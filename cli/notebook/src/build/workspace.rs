@@ -197,7 +197,7 @@ fn write_root(folder: &BuildFolder, library: &Library) -> Result<String> {
         let mut manifest = source.manifest(manifest)?;
         manifest.retain(|key, _| ["dependencies", "build-dependencies"].contains(&key));
         if let Some(Value::Table(dependencies)) = manifest.get_mut("dependencies") {
-            dependencies.retain(|package, _| !is_ours(package));
+            dependencies.retain(|package, it| !is_ours(package) && it.get("optional").is_none());
         }
         write_member(folder, name, manifest)?;
     }
