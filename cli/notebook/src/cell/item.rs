@@ -49,7 +49,7 @@ impl Item {
         let defined = statics.filter(|it| it.body().is_some());
         let implements = ast::Impl::cast(node.clone()).map(|block| Impl::of(&block));
         Some(Self {
-            range: syntax.range(node.text_range()),
+            range: syntax.range_of_item(node),
             definitions: definitions(node, implements.as_ref()),
             implements,
             statics: defined

@@ -202,7 +202,7 @@ mod tests {
         let cell = Cell::of(&Syntax::parse(source));
         let commands = Vec::from_iter(cell.commands.iter().map(|range| cell.text(range)));
         assert_eq!(commands, ["!ls", ":dep late"]);
-        assert_eq!(cell.text(&cell.items[0].range), "fn f() {}");
+        assert_eq!(cell.text(&cell.items[0].range).trim(), "fn f() {}");
         let [declaration, assignment, value] = &cell.statements[..] else {
             panic!("there are three statements");
         };

@@ -69,6 +69,15 @@ impl<'a> Syntax<'a> {
         start..end
     }
 
+    /// Where an item lies. The parser gives it the comments above it, even those above a command.
+    pub fn range_of_item(&self, item: &SyntaxNode) -> Range<usize> {
+        let whole = self.range(item.text_range());
+        let mut starts = self.tokens().map(|(_, at)| at.start);
+        let code = starts.find(|&start| start >= whole.start).unwrap_or(0);
+        let commands = self.commands.iter().filter(|it| it.end <= code);
+        commands.map(|it| it.end).fold(whole.start, usize::max)..whole.end
+    }
+
     /// The source's tokens, less spaces and comments.
     pub fn tokens(&self) -> impl Iterator<Item = (SyntaxToken, Range<usize>)> {
         let all = self.root.descendants_with_tokens();
