@@ -66,7 +66,8 @@ impl ProfileFolder {
         let hashes = BTreeSet::from_iter(units.iter().map(|unit| name_and_hash(unit).1));
         let compiled = entries(&source.0.join(COMPILED)).filter(|file| {
             let (name, hash) = name_and_hash(file);
-            name.starts_with("lib") && (hash.is_empty() || hashes.contains(hash))
+            let is_library = name.starts_with("lib") && file.extension().is_some();
+            is_library && (hash.is_empty() || hashes.contains(hash))
         });
         let wanted = compiled.chain(units.iter().cloned());
         let mut files = wanted.flat_map(|path| files_under(&source.0, path));
