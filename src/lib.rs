@@ -83,7 +83,7 @@ pub use notebook::NotebookDisplay;
 pub use plot::Figure;
 pub use plotters;
 pub use polars;
-pub use program::{Executable, Nvcc};
+pub use program::{Executable, KernelCost, ProgramCost};
 pub use report::text::check::Check;
 pub use report::text::printout::Findings;
 #[doc(hidden)]
@@ -104,6 +104,16 @@ pub use serde_json;
 /// # Ok::<(), Error>(())
 /// ```
 pub use branchstat_source::Source;
+
+/// Runs nvcc so that what it builds can be counted as an [`Executable`].
+///
+/// ```no_run
+/// # use branchstat::Nvcc;
+/// let status = Nvcc::find()?.run(["-O3", "solver.cu", "-o", "solver"])?;
+/// # Ok::<(), branchstat::Error>(())
+/// ```
+///
+pub use branchstat_program::Nvcc;
 
 /// Where to place automatic probes, for [`Source::auto`].
 ///

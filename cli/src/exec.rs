@@ -5,12 +5,27 @@ use std::path::{Path, PathBuf};
 
 use branchstat::{Executable, Experiment};
 
+use crate::flags::{AutoProbes, Divergence, Witnesses, detail};
+use crate::known_commands;
 use crate::run_options::RunOptions;
 
 #[derive(clap::Args)]
+#[command(
+    mut_arg("auto", |flag| detail(flag, "that which the program compiles at run time")),
+    mut_arg("divergence", |flag| detail(flag, "store and show those beside visits and hits")),
+)]
 pub struct ExecArgs {
     #[command(flatten)]
     pub options: RunOptions,
+    #[command(flatten)]
+    auto: AutoProbes,
+    #[command(flatten)]
+    witnesses: Witnesses,
+    #[command(flatten)]
+    divergence: Divergence,
+    /// Begin a new step at each launch of this kernel but the first.
+    #[arg(long, value_name = "NAME")]
+    step_kernel: Option<String>,
     /// The experiment's name, in place of the program's.
     #[arg(long)]
     name: Option<String>,
@@ -39,7 +54,13 @@ impl ExecArgs {
     }
 
     pub fn experiment(&self) -> anyhow::Result<Experiment> {
-        let experiment = self.options.apply(Experiment::new(self.name()))?;
+        let mut experiment = self.options.apply(Experiment::new(self.name()))?;
+        if let Some(hits) = self.witnesses.hits {
+            experiment = experiment.witnesses(hits);
+        }
+        if self.divergence.is_set {
+            experiment = experiment.divergence();
+        }
         Ok(self.inputs.iter().fold(experiment, Experiment::input))
     }
 }
@@ -51,6 +72,13 @@ pub fn exec(args: ExecArgs) -> anyhow::Result<()> {
     if let Some(file) = &args.stdin {
         executable = executable.stdin(file);
     }
+    if let Some(name) = &args.step_kernel {
+        executable = executable.step_kernel(name);
+    }
+    if let Some(choice) = args.auto.choice() {
+        executable = executable.auto(choice);
+    }
+    known_commands::add(&args.command);
     let results = executable.run(&args.experiment()?)?;
     args.options.print_summary(&results)
 }

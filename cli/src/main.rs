@@ -8,6 +8,8 @@ mod exec;
 mod flags;
 mod help;
 mod input;
+mod known_commands;
+mod measure;
 mod new;
 mod notebook;
 mod nvcc;
@@ -47,8 +49,8 @@ enum Command {
     Submit(submit::SubmitArgs),
     /// Run one stored run again, with the values behind its hits.
     Replay(replay::ReplayArgs),
-    /// Time each launch of an experiment file with and without its probes.
-    Measure(run::FileArgs),
+    /// Time the kernels of an experiment file or of a program, with and without their probes.
+    Measure(measure::MeasureArgs),
 
     /// Print the summary of stored results.
     Summary(results::ReadArgs),
@@ -89,7 +91,7 @@ fn run_command() -> anyhow::Result<()> {
         Command::Exec(args) => exec::exec(args),
         Command::Submit(args) => submit::submit(args),
         Command::Replay(args) => replay::replay(args),
-        Command::Measure(args) => run::measure(args),
+        Command::Measure(args) => measure::measure(args),
         Command::Summary(args) => results::summary(args),
         Command::Worst(args) => results::worst(args),
         Command::Trend(args) => results::trend(args),

@@ -12,6 +12,9 @@ use crate::flags::AutoProbes;
 pub struct NvccArgs {
     #[command(flatten)]
     auto: AutoProbes,
+    /// Also count divergent warps, and keep witnesses at every site. The kernels are then slower.
+    #[arg(long)]
+    detailed: bool,
     /// The folder that results name files from. By default, the top of the project.
     #[arg(long, value_name = "DIR")]
     root: Option<PathBuf>,
@@ -33,6 +36,9 @@ pub fn nvcc(args: NvccArgs) -> anyhow::Result<()> {
     };
     if let Some(choice) = args.auto.choice() {
         nvcc = nvcc.auto(choice);
+    }
+    if args.detailed {
+        nvcc = nvcc.detailed();
     }
     if let Some(root) = args.root {
         nvcc = nvcc.root(root);

@@ -1,11 +1,13 @@
 //! `branchstat replay`.
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 
 use anyhow::Context;
-use branchstat::{ExperimentFile, Results};
+use branchstat::{Executable, ExperimentFile, Replay, Replayed, Results};
 
 use crate::flags::{DeviceChoice, Out, Sites, Witnesses, detail};
+use crate::known_commands;
 use crate::output::print;
 
 #[derive(clap::Args)]
@@ -35,21 +37,14 @@ pub struct ReplayArgs {
     sites: Sites,
     #[command(flatten)]
     out: Out,
+    /// For runs of `exec`: the program and its arguments, in place of those that were stored.
+    #[arg(last = true, value_name = "COMMAND", conflicts_with = "file")]
+    command: Vec<OsString>,
 }
 
 pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
     let results = Results::load(&args.results)?;
     let mut replay = results.replay(args.run)?.repeats(args.repeats);
-    let file = args.file.as_deref().or(replay.file()).context(
-        "these runs came from Rust code, so replay them there with `results.replay(run)`, \
-         or name an experiment file with --file",
-    )?;
-    anyhow::ensure!(
-        file.exists(),
-        "there is no {}; name the experiment file with --file",
-        file.display()
-    );
-    let file = ExperimentFile::read(file)?;
     for folder in args.buffers.iter().chain(&args.out.path) {
         let is_empty = folder
             .read_dir()
@@ -71,7 +66,10 @@ pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
         };
     }
 
-    let replayed = file.replay(&replay, &args.device.open()?)?;
+    let replayed = match replay.manifest().command.is_empty() && args.command.is_empty() {
+        true => replay_file(&args, &replay)?,
+        false => program(&args, &replay)?.replay(&replay)?,
+    };
     print(&replayed)?;
     let results = replayed.results();
     for site in results.witnesses_kept()?["site"].str()?.iter().flatten() {
@@ -84,4 +82,36 @@ pub fn replay(args: ReplayArgs) -> anyhow::Result<()> {
         .out
         .path
         .map_or(Ok(()), |folder| results.save(folder))?)
+}
+
+fn replay_file(args: &ReplayArgs, replay: &Replay) -> anyhow::Result<Replayed> {
+    let file = args.file.as_deref().or(replay.file()).context(
+        "these runs came from Rust code, so replay them there with `results.replay(run)`, \
+         or name an experiment file with --file",
+    )?;
+    anyhow::ensure!(
+        file.exists(),
+        "there is no {}; name the experiment file with --file",
+        file.display()
+    );
+    Ok(ExperimentFile::read(file)?.replay(replay, &args.device.open()?)?)
+}
+
+fn program(args: &ReplayArgs, replay: &Replay) -> anyhow::Result<Executable> {
+    let manifest = replay.manifest();
+    let stored = Executable::of(manifest)?;
+    if let Some((program, arguments)) = args.command.split_first() {
+        return Ok(Executable::new(program)
+            .args(arguments)
+            .with_settings_of(manifest));
+    }
+    let words = manifest.command.iter().map(String::as_str);
+    anyhow::ensure!(
+        known_commands::has(&manifest.command),
+        "you have not run these results' command from this folder. If you trust it, add it:\n  -- {}",
+        shlex::try_join(words)
+            .unwrap_or_default()
+            .replace(char::is_control, " ")
+    );
+    Ok(stored)
 }

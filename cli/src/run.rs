@@ -1,11 +1,10 @@
-//! `branchstat run` and `branchstat measure`.
+//! `branchstat run`.
 
 use std::path::PathBuf;
 
 use branchstat::ExperimentFile;
 
 use crate::flags::{AutoProbes, DeviceChoice, Divergence, Witnesses, detail};
-use crate::output::print;
 use crate::run_options::RunOptions;
 
 #[derive(clap::Args)]
@@ -67,10 +66,4 @@ impl RunArgs {
 pub fn run(args: RunArgs) -> anyhow::Result<()> {
     let results = args.read()?.run(&args.file.device.open()?)?;
     args.options.print_summary(&results)
-}
-
-pub fn measure(args: FileArgs) -> anyhow::Result<()> {
-    let costs = args.read()?.measure(&args.device.open()?)?;
-    let costs: Vec<_> = costs.iter().map(ToString::to_string).collect();
-    print(costs.join("\n\n"))
 }

@@ -60,8 +60,19 @@ struct alignas(128) Stripe {
   u64 hits, visits;
 };
 
+#ifdef BRANCHSTAT_RESIDENT
+// In a user's own program the pass lays out all counters, and only the symbol matters. It is not that
+// of the portable probe, which a file from plain nvcc may bring to the same link.
+template <u64... ProbeId>
+__device__ char probe_id;
+template <u64... SlotId>
+__device__ char witness_slot;
+#define BRANCHSTAT_SYMBOL probe_id
+#else
 template <u64... ProbeId>
 __device__ Stripe counters[stripe_count];
+#define BRANCHSTAT_SYMBOL counters
+#endif
 
 __device__ __forceinline__ u32 lane() {
   u32 lane;
@@ -85,7 +96,8 @@ __device__ __forceinline__ void count_in(Stripe* stripes, bool hit) {
   }
 }
 
-#if defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE) && !defined(BRANCHSTAT_OFF)
+#if defined(__CUDA_ARCH__) && !defined(BRANCHSTAT_OFF) && \
+    (defined(BRANCHSTAT_RESIDENT) || (defined(BRANCHSTAT_MARKERS) && !defined(BRANCHSTAT_PORTABLE)))
 // The code is then the same whatever probes are to note, so that the compiler optimises and rounds
 // a replay as it did the run. Witnesses and divergence only add symbols, and the pass does the rest.
 #define BRANCHSTAT_FOR_PASS
@@ -95,16 +107,17 @@ __device__ __forceinline__ void count_in(Stripe* stripes, bool hit) {
 
 // Matches `probe_key` in `crates/ptx/src/abi.rs`.
 template <u64... ProbeId>
-__device__ constexpr long long probe_key() {
+BRANCHSTAT_INLINE constexpr long long probe_key() {
+  const u64 words[] = {ProbeId...};
   u64 hash = 0;
-  ((hash = (hash ^ hash >> 29 ^ ProbeId) * 0x9e3779b97f4a7c15), ...);
+  for (const u64 word : words) hash = (hash ^ hash >> 29 ^ word) * 0x9e3779b97f4a7c15;
   return hash >> 1;
 }
 
-// Under the library's own compile a probe is only a comment in the PTX, which its pass lowers.
+// A probe is then only a comment in the PTX, which the pass lowers.
 template <u64... ProbeId>
-__device__ __forceinline__ void count(bool hit) {
-  (void)counters<ProbeId...>;
+BRANCHSTAT_INLINE void count(bool hit) {
+  (void)BRANCHSTAT_SYMBOL<ProbeId...>;
   constexpr long long key = probe_key<ProbeId...>();
   asm volatile("// branchstat %0 %1" ::"n"(key), "r"(u32(hit)));
 }
@@ -113,7 +126,7 @@ __device__ __forceinline__ void count(bool hit) {
 
 template <u64... ProbeId>
 BRANCHSTAT_INLINE void count([[maybe_unused]] bool hit) {
-#ifdef __CUDA_ARCH__
+#if defined(__CUDA_ARCH__) && !defined(BRANCHSTAT_RESIDENT)
   count_in(counters<ProbeId...>, hit);
 #endif
 }
@@ -135,14 +148,14 @@ BRANCHSTAT_INLINE constexpr bool counting() {
 #endif
 }
 
-#ifdef BRANCHSTAT_DIVERGENCE
+#if defined(BRANCHSTAT_DIVERGENCE) && defined(__CUDA_ARCH__)
 // A visit for the lanes that arrive together, and a hit if they go both ways.
 template <u64... ProbeId>
-__device__ __forceinline__ void count_warp([[maybe_unused]] bool hit) {
+BRANCHSTAT_INLINE void count_warp([[maybe_unused]] bool hit) {
 #ifdef BRANCHSTAT_CPU
   cpu::WarpCounter<ProbeId...>::add(hit);
 #elif defined(BRANCHSTAT_FOR_PASS)
-  (void)counters<ProbeId...>;
+  (void)BRANCHSTAT_SYMBOL<ProbeId...>;
 #else
   const u32 visitors = __activemask(), hitters = __ballot_sync(visitors, hit);
   if (lane() == __ffs(visitors) - 1) count<ProbeId...>(hitters && hitters != visitors);
@@ -154,7 +167,7 @@ template <u64 Kind, u64... ProbeId>
 BRANCHSTAT_INLINE constexpr bool probe(bool hit) {
 #ifndef BRANCHSTAT_OFF
   if (counting()) count<Kind, ProbeId...>(hit);
-#ifdef BRANCHSTAT_DIVERGENCE
+#if defined(BRANCHSTAT_DIVERGENCE) && defined(__CUDA_ARCH__)
   if (counting() && Kind != event) count_warp<Kind | warps_role, ProbeId...>(hit);
 #endif
 #endif
@@ -163,8 +176,8 @@ BRANCHSTAT_INLINE constexpr bool probe(bool hit) {
 
 }  // namespace branchstat
 
-// Only the library's own compile has somewhere to keep values. Elsewhere they are just evaluated.
-#if defined(BRANCHSTAT_WITNESSES) && !defined(BRANCHSTAT_OFF)
+// Under a plain compiler there is nowhere to keep values, so they are just evaluated.
+#if defined(BRANCHSTAT_WITNESSES) && defined(__CUDA_ARCH__) && !defined(BRANCHSTAT_OFF)
 #include <branchstat/witness.cuh>
 #else
 namespace branchstat {

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use branchstat_device::{Client, Kernel, QueuedLaunch, Witness};
+use branchstat_device::{Client, CountedKernel, QueuedLaunch, Witness};
+use branchstat_program::Gathered;
 use branchstat_source::{Site, SiteKind};
 use branchstat_stats::Tally;
 use indexmap::IndexMap;
 use polars::prelude::{DataFrame, IdxSize};
 
 use crate::results::manifest::values::SiteValues;
-use crate::results::tables::rows::{CountRow, Rows, RunRow, intern};
+use crate::results::tables::rows::{CountRow, RecordRow, Rows, RunRow, intern};
 use crate::results::tables::runs::Failure;
 use crate::results::tables::witnesses::WitnessRow;
 use crate::results::{Compiled, RunStatus};
@@ -17,6 +18,9 @@ use crate::{Error, ErrorKind, Result};
 
 /// The `kernel` of counts that host code added.
 const HOST: &str = "(host)";
+
+/// For each kernel and site, whose counts add up within a step, its latest row in `counts`.
+type Accumulators = IndexMap<(IdxSize, IdxSize), Option<usize>>;
 
 #[derive(Default)]
 pub(crate) struct RowCollector {
@@ -29,15 +33,14 @@ pub(crate) struct RowCollector {
     /// What has been counted since the last collection, in order.
     pending: Vec<Entry>,
     kernels: Vec<LaunchedKernel>,
-    /// For each kernel and site, whose counts add up within a step, its latest row in `counts`.
-    accumulators: IndexMap<(IdxSize, IdxSize), Option<usize>>,
+    accumulators: Accumulators,
     /// For each site, the latest run that had a witness there, and how many were kept.
     witnesses_kept: Vec<(IdxSize, u32)>,
 }
 
 /// A kernel that has been launched, with the accumulator of each probe that counts threads or warps.
 struct LaunchedKernel {
-    kernel: Arc<Kernel>,
+    kernel: Arc<CountedKernel>,
     threads: Vec<usize>,
     warps: Vec<usize>,
 }
@@ -84,12 +87,30 @@ impl RowCollector {
 
     pub fn add_launch(&mut self, run: IdxSize, step: u32, queued: QueuedLaunch) -> Result<()> {
         let QueuedLaunch { kernel, slot } = queued;
-        let is_it = |known: &LaunchedKernel| Arc::ptr_eq(&known.kernel, &kernel);
-        let known = self.kernels.iter().rposition(is_it);
-        let kernel = known.map_or_else(|| self.add_kernel(kernel), Ok)?;
+        let kernel = self.number_of(&kernel.counted)?;
         let counts = Counts::Launch { kernel, slot };
         self.pending.push(Entry { run, step, counts });
         Ok(())
+    }
+
+    /// Enters counts that have been read already. They must come in the order of their steps.
+    pub fn add_gathered(&mut self, run: IdxSize, gathered: &Gathered) -> Result<()> {
+        let (step, kernel) = (gathered.step, self.number_of(&gathered.kernel)?);
+        self.add_counts(run, step, kernel, &gathered.counts);
+        for witness in &gathered.witnesses {
+            self.add_witness(run, step, kernel, witness);
+        }
+        Ok(())
+    }
+
+    pub fn add_record(&mut self, run: IdxSize, step: u32, name: &str, value: f64) {
+        let name = intern(&mut self.rows.record_names, name);
+        self.rows.records.push(RecordRow {
+            run,
+            step,
+            name,
+            value,
+        });
     }
 
     pub fn add_host(
@@ -132,48 +153,28 @@ impl RowCollector {
         let mut witnesses = collected.witnesses.into_iter().peekable();
         let mut pending = std::mem::take(&mut self.pending);
         for Entry { run, step, counts } in pending.drain(..) {
-            let rows = &mut self.rows;
-            let mut row_of = |accumulator, rows: &mut Rows| {
-                let found = self.accumulators.get_index_mut(accumulator);
-                let (&(kernel, site), latest) = found.expect("none is ever removed");
-                let is_current = |row: &CountRow| (row.run, row.step) == (run, step);
-                latest.take_if(|row| !is_current(&rows.counts[*row]));
-                *latest.get_or_insert_with(|| {
-                    rows.counts.push(CountRow {
-                        run,
-                        step,
-                        kernel,
-                        site,
-                        tally: Tally::default(),
-                    });
-                    rows.counts.len() - 1
-                })
-            };
             let (number, slot) = match counts {
                 Counts::Launch { kernel, slot } => (kernel, slot),
                 Counts::Host(accumulator, tally) => {
-                    let row = row_of(accumulator, rows);
-                    rows.counts[row].tally += tally;
+                    let row = row_of(
+                        &mut self.accumulators,
+                        accumulator,
+                        run,
+                        step,
+                        &mut self.rows,
+                    );
+                    self.rows.counts[row].tally += tally;
                     continue;
                 }
             };
-            let launched = &self.kernels[number];
-            let tally = |position: usize| Tally {
-                hits: collected.counts[slot + 2 * position],
-                visits: collected.counts[slot + 2 * position + 1],
-            };
-            for ((_, position), &threads) in launched.kernel.sites.iter().zip(&launched.threads) {
-                let row = row_of(threads, rows);
-                rows.counts[row].tally += tally(*position);
-            }
-            for ((_, position), &warps) in launched.kernel.warps.iter().zip(&launched.warps) {
-                let row = row_of(warps, rows);
-                let column = rows.warps.get_or_insert_default();
-                column.resize(column.len().max(row + 1), None);
-                *column[row].get_or_insert_default() += tally(*position);
-            }
+            self.add_counts(
+                run,
+                step,
+                number,
+                collected.counts.get(slot..).unwrap_or_default(),
+            );
             // A launch with no probes shares its slot with the next.
-            let has_witnesses = !launched.kernel.witness_probes.is_empty();
+            let has_witnesses = !self.kernels[number].kernel.probes.witnesses.is_empty();
             while let Some(witness) = witnesses.next_if(|it| has_witnesses && it.slot == slot) {
                 self.add_witness(run, step, number, &witness);
             }
@@ -183,11 +184,30 @@ impl RowCollector {
         Ok(collected.failures)
     }
 
+    fn add_counts(&mut self, run: IdxSize, step: u32, kernel: usize, counts: &[u64]) {
+        let (launched, rows) = (&self.kernels[kernel], &mut self.rows);
+        let tally = |position: usize| Tally {
+            hits: counts[2 * position],
+            visits: counts[2 * position + 1],
+        };
+        let probes = &launched.kernel.probes;
+        for ((_, position), &threads) in probes.sites.iter().zip(&launched.threads) {
+            let row = row_of(&mut self.accumulators, threads, run, step, rows);
+            rows.counts[row].tally += tally(*position);
+        }
+        for ((_, position), &warps) in probes.warps.iter().zip(&launched.warps) {
+            let row = row_of(&mut self.accumulators, warps, run, step, rows);
+            let column = rows.warps.get_or_insert_default();
+            column.resize(column.len().max(row + 1), None);
+            *column[row].get_or_insert_default() += tally(*position);
+        }
+    }
+
     /// Keeps a witness if it is among the first of its site in its run. The device limits each probe
     /// in each launch, but a site may have several probes, and a run many launches.
     fn add_witness(&mut self, run: IdxSize, step: u32, kernel: usize, witness: &Witness) {
         let (kernel, rows) = (&self.kernels[kernel].kernel, &mut self.rows);
-        let mut probes = kernel.witness_probes.iter();
+        let mut probes = kernel.probes.witnesses.iter();
         let Some(probe) = probes.find(|probe| probe.position == witness.position) else {
             return;
         };
@@ -258,22 +278,28 @@ impl RowCollector {
         chosen.map(|row| row.tally.hits).sum()
     }
 
-    fn add_kernel(&mut self, kernel: Arc<Kernel>) -> Result<usize> {
+    fn number_of(&mut self, kernel: &Arc<CountedKernel>) -> Result<usize> {
+        let is_it = |known: &LaunchedKernel| Arc::ptr_eq(&known.kernel, kernel);
+        let known = self.kernels.iter().rposition(is_it);
+        known.map_or_else(|| self.add_kernel(kernel.clone()), Ok)
+    }
+
+    fn add_kernel(&mut self, kernel: Arc<CountedKernel>) -> Result<usize> {
         let (mut threads, mut warps) = (Vec::new(), Vec::new());
-        for (site, _) in kernel.sites.iter() {
+        for (site, _) in &kernel.probes.sites {
             let site = self.rows.site(site)?;
             threads.push(self.accumulator(&kernel.name, site));
         }
-        for (name, _) in kernel.warps.iter() {
+        for (name, _) in &kernel.probes.warps {
             let site = self.rows.sites.get_index_of(name);
             let site = site.expect("its threads are counted too");
             warps.push(self.accumulator(&kernel.name, site as IdxSize));
         }
         let mut source = Compiled::of(&kernel.unit);
-        source.fallbacks = kernel.fallbacks();
+        source.fallbacks.clone_from(&kernel.fallbacks);
         source.values = SiteValues::of(&kernel);
         if source.add_to(&mut self.sources) {
-            self.notes.extend(kernel.unit.note_on_absent_headers());
+            self.notes.extend(kernel.note.clone());
         }
         self.kernels.push(LaunchedKernel {
             kernel,
@@ -288,4 +314,29 @@ impl RowCollector {
         let known = self.accumulators.get_index_of(&key);
         known.unwrap_or_else(|| self.accumulators.insert_full(key, None).0)
     }
+}
+
+/// The row of an accumulator in a step, which is added if this is its first count there.
+fn row_of(
+    all: &mut Accumulators,
+    accumulator: usize,
+    run: IdxSize,
+    step: u32,
+    rows: &mut Rows,
+) -> usize {
+    let (&(kernel, site), latest) = all
+        .get_index_mut(accumulator)
+        .expect("none is ever removed");
+    let is_current = |row: &CountRow| (row.run, row.step) == (run, step);
+    latest.take_if(|row| !is_current(&rows.counts[*row]));
+    *latest.get_or_insert_with(|| {
+        rows.counts.push(CountRow {
+            run,
+            step,
+            kernel,
+            site,
+            tally: Tally::default(),
+        });
+        rows.counts.len() - 1
+    })
 }

@@ -312,8 +312,8 @@ impl Experiment {
         Simulation::new(plan, self, device, simulate)?.perform_alone(0, seed)
     }
 
-    pub(crate) fn wants_divergence(&self) -> bool {
-        self.probe_options.divergence
+    pub(crate) fn probe_options(&self) -> ProbeOptions {
+        self.probe_options
     }
 
     pub(crate) fn time_limit(&self) -> Option<Duration> {

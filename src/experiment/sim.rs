@@ -13,7 +13,6 @@ use super::collector::RowCollector;
 use super::plan::Plan;
 use super::replay::Observer;
 use crate::device::Lease;
-use crate::results::tables::rows::{RecordRow, intern};
 use crate::{Arg, Args, Buffer, Element, Module, Result, Shape};
 
 /// One run of an experiment, as its closure sees it.
@@ -164,15 +163,8 @@ impl Sim {
 
     /// Keeps a number, such as a residual, in the `records` table.
     pub fn record(&self, name: &str, value: impl Into<f64>) {
-        let (step, value) = (self.step(), value.into());
-        let rows = &mut self.collector.borrow_mut().rows;
-        let name = intern(&mut rows.record_names, name);
-        rows.records.push(RecordRow {
-            run: self.run,
-            step,
-            name,
-            value,
-        });
+        let mut collector = self.collector.borrow_mut();
+        collector.add_record(self.run, self.step(), name, value.into());
     }
 
     /// `COUNT_IF` for host code: counts a visit, and a hit when `condition` is true, and returns it.

@@ -77,7 +77,7 @@ impl Timing {
     ) -> Result<Self> {
         let (collector, duration) = launch_alone(client, module, name, shape, args)?;
         let kernel = client.kernel(module, name)?;
-        let fallbacks = kernel.fallbacks();
+        let fallbacks = kernel.counted.fallbacks.clone();
         let sites = IndexSet::<_>::from_iter(fallbacks.iter().flat_map(|own| &own.sites));
         Ok(Self {
             duration,

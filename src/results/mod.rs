@@ -25,7 +25,7 @@ use polars::prelude::*;
 pub(crate) use run_set::RunSet;
 pub use shard::Shard;
 pub(crate) use shard::ShardMap;
-pub(crate) use sharing::{Aliases, LAST_OUTPUT};
+pub(crate) use sharing::Aliases;
 pub use store::IfExists;
 pub(crate) use store::{
     BackgroundWriter, IfStopped, Provenance, StoreWriter, StoredRuns, WriteRequest, holds_runs,

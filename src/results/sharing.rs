@@ -5,6 +5,7 @@
 
 use std::sync::LazyLock;
 
+use branchstat_program::LAST_OUTPUT;
 use branchstat_source::Environment;
 use indexmap::IndexSet;
 use polars::prelude::*;
@@ -15,8 +16,6 @@ use super::tables::frame::Frame;
 use super::{Manifest, Results, SiteName};
 use crate::Result;
 
-/// In a message, this comes between branchstat's words and a program's own output.
-pub(crate) const LAST_OUTPUT: &str = ". It last wrote: ";
 const WITHHELD: &str = "…";
 const SEPARATORS: [char; 2] = ['/', '\\'];
 
@@ -197,6 +196,7 @@ impl Aliases {
             origins: origins.collect(),
             named_files: Default::default(),
             file: None,
+            stdin: None,
             ..shown
         }
     }

@@ -78,7 +78,7 @@ fn a_declined_kernel_has_its_reasons_stored() -> Outcome {
 fn a_declined_module_has_its_reason_stored() -> Outcome {
     for (inline_ptx, reason) in [
         (
-            r#"asm("mov.u32 %0, /* one */ 1;" : "=r"(*x))"#,
+            r#"asm volatile("// branchstat is no marker")"#,
             Declined::UnreadablePtx,
         ),
         // The pass declares a register of this name too.

@@ -19,7 +19,7 @@ const LAYERS: &[(&str, &str)] = &[
     ("device", ""),
     // An experiment stops at a precision, and a replay prints what it found.
     ("experiment", "input results analysis phrases report device"),
-    ("program", "results device experiment"),
+    ("program", "results report device experiment"),
     ("notebook", "results analysis plot report experiment"),
 ];
 

@@ -1,9 +1,10 @@
-//! Seeded random kernels hold the pass, the portable probe and the CPU back end to the same counts
+//! Seeded random kernels hold the pass, the portable probe, a user's own program and the CPU back end to the same counts
 //! and witnesses.
 
 use std::collections::BTreeMap;
 
 use branchstat::prelude::*;
+use branchstat::{Executable, Nvcc};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -165,15 +166,18 @@ impl Writer {
 /// The grid, the block and the threads that pass the guard.
 const SHAPES: [(u32, u32, u32); 3] = [(3, 128, 384), (5, 75, 333), (1, 1, 1)];
 
-/// Every kernel in every shape, several runs each so that they overlap.
-fn run_all(device: &Device, source: Source) -> branchstat::Result<Results> {
-    let (module, unused) = (device.load(source)?, device.zeros::<u64>(0)?);
-    let experiment = Experiment::new("random")
+/// Several runs of each, so that they overlap.
+fn every_kernel_and_shape() -> Experiment {
+    Experiment::new("random")
         .runs(4)
         .witnesses(WITNESSES as u32)
         .sweep("k", 0..KERNELS)
-        .sweep("shape", 0..SHAPES.len());
-    let results = experiment.run(device, |sim| {
+        .sweep("shape", 0..SHAPES.len())
+}
+
+fn run_all(device: &Device, source: Source) -> branchstat::Result<Results> {
+    let (module, unused) = (device.load(source)?, device.zeros::<u64>(0)?);
+    let results = every_kernel_and_shape().run(device, |sim| {
         let (grid, block, n) = SHAPES[sim.integer::<usize>("shape")?];
         let out = sim.upload(&Vec::from_iter(0..n))?;
         let kernel = format!("k{}", sim.integer::<usize>("k")?);
@@ -244,6 +248,68 @@ fn the_pass_and_the_portable_probe_count_as_the_cpu_does() -> Outcome {
 fn the_pass_and_the_portable_probe_keep_what_the_cpu_does() -> Outcome {
     compare_with_the_cpu(1, true)
 }
+
+#[test]
+#[ignore = "needs a GPU"]
+fn a_users_own_program_counts_and_keeps_what_the_library_does() -> Outcome {
+    let (scratch, seed) = (Scratch::new(), kernel_seeds(1).start);
+    let (text, program) = (Writer::program(seed), scratch.path("random"));
+    let expected = run_all(&Device::cpu()?, Source::code(&text).define("LISTED", 1))?;
+    let kernels = String::from_iter((0..KERNELS).map(|number| format!("k{number}, ")));
+    let shapes = format!("{SHAPES:?}")
+        .replace(['(', '['], "{")
+        .replace([')', ']'], "}");
+    let file = scratch.write(
+        "random.cu",
+        text + &HOST.replace("KERNELS", &kernels).replace("SHAPES", &shapes),
+    );
+    for options in ["-O3", "-rdc=true -lineinfo"] {
+        let paths = [&file, &program].map(|path| path.to_str().unwrap());
+        let arguments = ["-arch=native", "-DLISTED", paths[0], "-o", paths[1]];
+        assert!(
+            Nvcc::find()?
+                .run(options.split(' ').chain(arguments))?
+                .success()
+        );
+        let found = Executable::new(&program).run(&every_kernel_and_shape())?;
+        // The library also has rows for the sites that a kernel cannot reach.
+        let visited = |results: &Results| {
+            let counts = results
+                .counts()
+                .lazy()
+                .filter(col("hits").gt(0).or(col("visits").gt(0)));
+            counts.sort(["run", "site"], Default::default()).collect()
+        };
+        assert!(
+            visited(&found)?.equals_missing(&visited(&expected)?),
+            "{options}, seed {seed}"
+        );
+        assert!(
+            kept(&found) == kept(&expected),
+            "witnesses, {options}, seed {seed}"
+        );
+    }
+    Ok(())
+}
+
+/// Does in a program what [`run_all`] does.
+const HOST: &str = r#"
+    #include <branchstat/marks.h>
+    #include <cstdlib>
+    unsigned long long given(const char* name) { return std::strtoull(std::getenv(name), nullptr, 10); }
+    int main() {
+        const decltype(&k0) kernels[] = {KERNELS};
+        const unsigned shapes[][3] = SHAPES;
+        unsigned start[1000], *out;
+        for (unsigned i = 0; i < 1000; ++i) start[i] = i;
+        cudaMalloc(&out, sizeof start);
+        while (branchstat::next_run()) {
+            const unsigned* shape = shapes[given("BRANCHSTAT_PARAM_shape")];
+            cudaMemcpy(out, start, sizeof start, cudaMemcpyHostToDevice);
+            kernels[given("BRANCHSTAT_PARAM_k")]<<<shape[0], shape[1]>>>(out, shape[2], given("BRANCHSTAT_SEED32"), nullptr);
+        }
+    }
+"#;
 
 fn compare_with_the_cpu(programs: u64, is_listed: bool) -> Outcome {
     let gpu = Device::gpu()?;

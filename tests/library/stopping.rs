@@ -19,9 +19,10 @@ on_both!(
     a_replay_and_a_measurement_are_stopped,
 );
 
+/// The fence keeps a compiler from dropping the loop.
 const DRAW: &str = r#"
     __global__ void draw(unsigned seed, long long turns) {
-        for (volatile long long turn = 0; turn != turns; turn = turn + 1) {}
+        for (long long turn = 0; turn != turns; ++turn) __threadfence();
         COUNT_IF("low", threadIdx.x < seed % 32, seed);
     }"#;
 const WRITERS: &str = r#"
@@ -30,8 +31,7 @@ const WRITERS: &str = r#"
     __global__ void stamp(long long* time) { *time = clock64(); }
     __global__ void spoil(int* x, long long turns) {
         x[0] = total = -1;
-        __threadfence();
-        for (volatile long long turn = 0; turn != turns; turn = turn + 1) {}
+        for (long long turn = 0; turn != turns; ++turn) __threadfence();
     }"#;
 const ENDLESS: i64 = -1;
 
@@ -101,7 +101,7 @@ fn a_slow_kernel_that_is_stopped_leaves_no_trace(device: &Device) -> Outcome {
     let cells = || {
         let (module, x) = (all_kernels(device)?, device.upload(&[5])?);
         device.launch(&module, "add", 1, &x)?;
-        for turns in [1_000_000_i64, 1 << 36] {
+        for turns in [100_000_i64, 1 << 36] {
             press_stop_soon();
             stopped(
                 Experiment::new("slow")
@@ -289,9 +289,14 @@ fn a_program_is_ended_and_its_runs_go_on() -> Outcome {
     let cells = || {
         let scratch = Scratch::new();
         let (hangs, id) = (scratch.write("hangs", ""), scratch.path("id"));
+        let mut build = std::process::Command::new("bash");
+        build
+            .arg("tests/programs/stand_in/build.sh")
+            .arg(scratch.path("stand_in"));
+        let functions = String::from_utf8_lossy(&build.output()?.stdout).into_owned();
         let script = format!(
             "[ $BRANCHSTAT_RUN = 3 ] && [ -e {hangs:?} ] && echo $$ > {id:?} && exec sleep 999
-            . tests/programs/stand_in.sh; total $BRANCHSTAT_RUN 9"
+            {functions} total $BRANCHSTAT_RUN 9"
         );
         let (program, runs) = (
             Executable::new("bash").args(["-c", &script]),

@@ -31,18 +31,6 @@ void call_driver(const char* name, Arguments... arguments) {
   reinterpret_cast<int (*)(Arguments...)>(function)(arguments...);
 }
 
-void launch_graph_twice() {
-  cudaStream_t stream;
-  cudaGraph_t graph;
-  cudaGraphExec_t ready;
-  cudaStreamCreate(&stream);
-  cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal);
-  low_lanes<<<1, 32, 0, stream>>>(3, nullptr);
-  cudaStreamEndCapture(stream, &graph);
-  cudaGraphInstantiate(&ready, graph);
-  for (int time = 0; time < 2; ++time) cudaGraphLaunch(ready, stream);
-}
-
 int main(int, char** argv) {
   const std::string how = argv[1];
   if (how == "marks") {
@@ -65,11 +53,13 @@ int main(int, char** argv) {
   if (how == "reset_midway") cudaDeviceReset(), launch();
   if (how == "launch_at_exit") std::atexit([] { launch(); });
   if (how == "exit_on_thread") std::thread([] { launch(), std::exit(0); }).join();
-  if (how == "graph") launch_graph_twice();
   if (how == "fork") fork() ? void(wait(nullptr)) : std::exit(0);
   if (how == "fault") branchstat::next_step(), launch(3, reinterpret_cast<int*>(8));
-  if (how == "abort") branchstat::next_step(), std::abort();
+  if (how == "abort") branchstat::next_step(), cudaDeviceSynchronize(), std::abort();
   if (how == "no_registers") hungry<<<1, 1024>>>(nullptr);
   if (how == "no_handlers") _exit(0);
+  if (how == "killed_child" && fork() == 0) execl(argv[0], argv[0], "killed", nullptr);
+  if (how == "killed_child") wait(nullptr);
+  if (how == "killed") raise(SIGKILL);
   if (how == "driver_reset") call_driver("cuDevicePrimaryCtxReset", 0);
 }

@@ -93,30 +93,30 @@ fn killed_at_50_random_moments_and_resumed_it_gives_the_runs_of_one_go() -> bran
 fn a_full_disk_stops_the_experiment_and_loses_nothing_stored() -> branchstat::Result<()> {
     let scratch = tempdir()?;
     let folder = scratch.path();
-    let script = "total $((BRANCHSTAT_RUN % 7)) 7";
-    fs::write(folder.join("app.sh"), format!("{STAND_IN}\n{script}"))?;
-    let exec = |kibibytes: &str, options: &str| {
-        let line = format!(
-            r#"trap '' XFSZ; ulimit -f {kibibytes}; "$0" exec --out out {options} bash app.sh"#
-        );
-        let mut command = Command::new("bash");
+    // The limit also holds for shared memory, so it is set from within and not for the program.
+    let script =
+        "ulimit -f unlimited; prlimit --pid $PPID --fsize=$LIMIT:; total $((BRANCHSTAT_RUN % 7)) 7";
+    fs::write(folder.join("app.sh"), format!("{}{script}", *STAND_IN))?;
+    let exec = |bytes: &str, options: &str| {
+        let mut command = branchstat(folder, &["exec", "--out", "out"]);
         command
-            .current_dir(folder)
-            .args(["-c", &line, env!("CARGO_BIN_EXE_branchstat")]);
+            .args(options.split(' '))
+            .args(["bash", "app.sh"])
+            .env("LIMIT", bytes);
         command
     };
     stdout(&mut exec("unlimited", "--runs 3"));
     for options in ["--runs 1000000", "--runs 1000000 --replace"] {
-        assert_refused(&mut exec("1", options), "cannot write");
+        assert_refused(&mut exec("1024", options), "cannot write");
         assert_eq!(Results::load(folder.join("out"))?.run_count(), 3);
     }
     // The first parts fit.
-    assert_refused(&mut exec("3", "--runs 1000000"), "too large");
+    assert_refused(&mut exec("4096", "--runs 1000000"), "too large");
     let stored = Results::load(folder.join("out"))?.run_count();
     assert!(stored > 3);
 
     stdout(&mut exec("unlimited", &format!("--runs {}", stored + 2)));
-    let hits = rows(folder, Table::Counts, "hits").into_iter().step_by(2);
+    let hits = rows(folder, Table::Counts, "hits").into_iter();
     assert!(hits.eq((0..stored + 2).map(|run| (run % 7).to_string())));
     assert_eq!(names(&folder.join("out")), TIDY);
     Ok(())
@@ -187,7 +187,7 @@ fn a_program_is_retried_and_its_arguments_and_their_files_are_differences() {
     let scratch = tempdir().unwrap();
     let folder = scratch.path();
     let script = "[ $BRANCHSTAT_RUN = 1 -a ! -e mended ] && exit 1; total $(<$1) 100";
-    fs::write(folder.join("app.sh"), format!("{STAND_IN}\n{script}")).unwrap();
+    fs::write(folder.join("app.sh"), format!("{}{script}", *STAND_IN)).unwrap();
     let command = |line: &str| branchstat(folder, &Vec::from_iter(line.split(' ')));
     let exec = |options: &str, mesh: &str, hits: &str| {
         fs::write(folder.join(mesh), hits).unwrap();

@@ -1,22 +1,34 @@
-//! `exec`, with a script that stands in for a built program.
+//! `exec`, with the real watcher and a stand-in for the driver.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::Command;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant};
 
-use branchstat::Executable;
 use branchstat::prelude::*;
 use tempfile::tempdir;
 
 use crate::commands::{assert_refused, branchstat, stdout};
 
-pub const STAND_IN: &str = include_str!("../../../tests/programs/stand_in.sh");
+/// The shell functions `play` and `total`, which run `tests/programs/stand_in/player.cpp`.
+pub static STAND_IN: LazyLock<String> = LazyLock::new(|| {
+    let script = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../tests/programs/stand_in/build.sh"
+    );
+    stdout(Command::new("bash").args([
+        script,
+        concat!(env!("CARGO_TARGET_TMPDIR"), "/cli-stand-in"),
+    ]))
+});
 
 /// Repeats a script into the folder `out`. Arguments for the script can be added.
-fn exec(folder: &Path, options: &str, script: &str) -> Command {
-    fs::write(folder.join("app.sh"), format!("{STAND_IN}\n{script}\n")).unwrap();
+pub fn exec(folder: &Path, options: &str, script: &str) -> Command {
+    fs::write(folder.join("app.sh"), format!("{}{script}\n", *STAND_IN)).unwrap();
     let mut command = branchstat(folder, &["exec", "--out", "out", "--replace"]);
+    command.env("BRANCHSTAT_CACHE_DIR", folder.join("cache"));
     command.args(options.split_whitespace());
     command.args(["--", "bash", "app.sh"]);
     command
@@ -66,13 +78,8 @@ fn runs_have_the_ids_seeds_and_parameters_of_an_experiment() -> branchstat::Resu
     assert_eq!(lines(folder, "arguments"), planned);
     assert_eq!(lines(folder, "environment"), planned);
     assert_eq!(
-        rows(folder, Table::Counts, "run kernel site hits visits")[..4],
-        [
-            "0 (program) a 1 10",
-            "0 (program) b 0 null",
-            "1 (program) a 2 10",
-            "1 (program) b 0 null"
-        ]
+        rows(folder, Table::Counts, "run kernel site hits visits")[..2],
+        ["0 first a 1 10", "1 first a 2 10"]
     );
     Ok(())
 }
@@ -104,22 +111,21 @@ fn text_reaches_the_program_untouched_by_any_shell() {
 fn a_failed_run_keeps_its_cause_and_its_counts_and_the_rest_go_on() {
     let scratch = tempdir().unwrap();
     let folder = scratch.path();
-    let script = "total 1 5; say step
+    let script = "begin='first 1 5 step wait'
         case $BRANCHSTAT_RUN in
-          1) kill -SEGV $$ ;;
-          2) echo 'the check failed'; exit 3 ;;
-          3) say launch; say fault an illegal address; say collected ;;
-          4) say launch ;;
-          5) say launch; say lost; say collected ;;
+          1) play $begin; kill -SEGV $$ ;;
+          2) play $begin; echo 'the check failed'; exit 3 ;;
+          3) play $begin first 666 700 ;;
+          4) play $begin first 2 5 kill || true ;;
+          *) play $begin ;;
         esac";
-    stdout(&mut exec(folder, "--runs 7", script));
+    stdout(&mut exec(folder, "--runs 6", script));
     let expected = [
         ("ok", "null"),
         ("fault", "SIGSEGV"),
         ("error", "3. It last wrote: the check failed"),
         ("fault", "an illegal address"),
-        ("error", "before its counts were read, as with `_exit`"),
-        ("error", "context was destroyed"),
+        ("error", "killed or left behind before its counts were read"),
         ("ok", "null"),
     ];
     let runs = rows(folder, Table::Runs, "status message");
@@ -153,20 +159,205 @@ fn the_counts_of_several_processes_add_up() {
     stdout(&mut exec(folder, "", script));
     assert_eq!(counts_of_a(folder, "hits visits"), ["3 15"]);
 
-    let marked = "total 1 5; if [ -z $1 ]; then bash app.sh inner; else say step; fi";
+    let stepping = "play first 1 5 step first 2 5 & play first 4 5 step step first 3 5; wait";
+    stdout(&mut exec(folder, "", stepping));
+    assert_eq!(
+        counts_of_a(folder, "step hits visits"),
+        ["0 5 10", "1 2 5", "2 3 5"]
+    );
+
+    let marked =
+        "if [ -z $1 ]; then play first 1 5 shell 'bash app.sh inner'; else play runs first 1 5; fi";
     assert_refused(&mut exec(folder, "", marked), "one process");
 }
 
-const MARKED: &str = "total 100 100; hits=100; visits=100
-    while next_run; do
-      echo $$ >>processes
-      total $((hits += BRANCHSTAT_PARAM_k)) $((visits += 10))
-      [ $BRANCHSTAT_RUN = $1 ] && kill -ABRT $$
-      say step
-      total $hits $((visits += 7))
-      say step
-    done
-    exit $2";
+/// The counts of a program that does these things.
+fn played(folder: &Path, options: &str, words: &str) -> Vec<String> {
+    stdout(&mut exec(folder, options, &format!("play {words}")));
+    rows(folder, Table::Counts, "step kernel site hits visits")
+}
+
+#[test]
+fn a_launch_belongs_to_its_step_on_whatever_stream_and_whenever_it_runs() {
+    let folder = tempdir().unwrap();
+    let words = "stream x first 1 9 step stream y first 2 9 stream x first 4 9 destroy step step \
+                 stream z second 8 9 step stream y first 3 9";
+    assert_eq!(
+        played(folder.path(), "", words),
+        [
+            "0 first a 1 9",
+            "1 first a 6 18",
+            "3 second b 8 9",
+            "4 first a 3 9"
+        ]
+    );
+}
+
+#[test]
+fn counts_outlast_their_module_their_context_and_an_exit_with_no_handlers() {
+    let folder = tempdir().unwrap();
+    let words = "first 1 9 reload first 2 9 reset first 4 9 _exit";
+    assert_eq!(played(folder.path(), "", words), ["0 first a 7 27"]);
+}
+
+#[test]
+fn steps_that_fill_the_ring_wait_for_room() {
+    let folder = tempdir().unwrap();
+    let counts = played(folder.path(), "", "repeat 100000 first 1 2 step");
+    assert!(
+        counts
+            .into_iter()
+            .eq((0..100_000).map(|step| format!("{step} first a 1 2")))
+    );
+}
+
+#[test]
+fn a_kernel_can_begin_each_step_and_numbers_are_recorded_there() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path();
+    let words = "second 1 9 repeat 2 first 2 9 record residual 0.25 second 4 9";
+    assert_eq!(
+        played(folder, "--step-kernel first", words),
+        [
+            "0 first a 2 9",
+            "0 second b 5 18",
+            "1 first a 2 9",
+            "1 second b 4 9"
+        ]
+    );
+    assert_eq!(
+        rows(folder, Table::Records, "step name value"),
+        ["0 residual 0.25", "1 residual 0.25"]
+    );
+    assert_refused(
+        &mut exec(folder, "--step-kernel frist", "total 1 2"),
+        "Its kernels: `first`",
+    );
+    assert_refused(
+        &mut exec(folder, "--step-kernel first", "play capture first 1 2"),
+        "being captured",
+    );
+}
+
+#[test]
+fn each_run_keeps_its_first_witnesses() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path();
+    played(
+        folder,
+        "--runs 2 --witnesses 3",
+        "runs first 2 9 step first 5 9",
+    );
+    assert_eq!(
+        rows(folder, Table::Witnesses, "run step kernel site name value"),
+        [0, 1]
+            .map(|run| [
+                "0 first a threadIdx.x 0.0",
+                "0 first a threadIdx.x 1.0",
+                "1 first a threadIdx.x 0.0"
+            ]
+            .map(|it| format!("{run} {it}")))
+            .concat()
+    );
+}
+
+#[test]
+fn what_was_not_counted_is_named() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path();
+    let printed = stdout(&mut exec(
+        folder,
+        "",
+        "play first 1 2 first 1 0 plain second 1 2",
+    ));
+    assert!(printed.contains("A launch of `first` failed"), "{printed}");
+    assert!(printed.contains("have no probes: `second`"), "{printed}");
+    assert_refused(
+        &mut exec(folder, "", "play plain first 1 2"),
+        "only kernels with no probes, such as `first`",
+    );
+    assert_refused(
+        &mut exec(folder, "", "play first 1 0"),
+        "The launch of `first` failed",
+    );
+    assert_refused(
+        &mut exec(folder, "", "LD_PRELOAD= total 1 2"),
+        "resets LD_PRELOAD",
+    );
+    assert_refused(
+        &mut exec(folder, "", "STAND_IN_HAS_NO_GPU=1 total 1 2"),
+        "CUDA did not start",
+    );
+    assert_refused(&mut exec(folder, "--divergence", "total 1 2"), "--detailed");
+}
+
+#[test]
+fn a_run_is_replayed_but_a_strangers_command_is_not_started_unasked() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path();
+    fs::write(folder.join("input"), "9\n").unwrap();
+    let script = "read visits; echo >>starts; play first $BRANCHSTAT_RUN $visits record starts $(wc -l <starts)";
+    stdout(&mut exec(folder, "--runs 3 --stdin input", script));
+    let replay = |cache: &str, more: &str| {
+        let mut command = branchstat(folder, &["replay", "out", "2"]);
+        command
+            .args(more.split_whitespace())
+            .env("BRANCHSTAT_CACHE_DIR", folder.join(cache));
+        command
+    };
+    let printed = stdout(&mut replay("cache", "--repeats 2"));
+    for phrase in [
+        "The counts are those that were stored",
+        "the record `starts` had 2 outcomes",
+        "threadIdx.x",
+    ] {
+        assert!(printed.contains(phrase), "{printed}");
+    }
+    assert!(!printed.contains("Changed"), "{printed}");
+    assert_refused(&mut replay("another", ""), "-- bash app.sh");
+    assert_eq!(lines(folder, "starts").len(), 5);
+    fs::write(folder.join("input"), "8\n").unwrap();
+    let printed = stdout(&mut replay("another", "-- bash app.sh"));
+    assert!(
+        printed.contains("Changed since the run was stored: `input`") && printed.contains("differ"),
+        "{printed}"
+    );
+}
+
+#[test]
+fn a_program_is_measured_beside_its_plain_build() {
+    let scratch = tempdir().unwrap();
+    let folder = scratch.path();
+    for (name, words) in [("probed", ""), ("plain", "plain")] {
+        let script = format!(
+            "#!/bin/bash\n{}play {words} repeat 3 first 1 2\n",
+            *STAND_IN
+        );
+        fs::write(folder.join(name), script).unwrap();
+        fs::set_permissions(folder.join(name), PermissionsExt::from_mode(0o755)).unwrap();
+    }
+    let printed = stdout(&mut branchstat(
+        folder,
+        &["measure", "--plain", "./plain", "--", "./probed"],
+    ));
+    let row = printed
+        .lines()
+        .find(|line| line.starts_with("first"))
+        .expect(&printed);
+    assert_eq!(
+        row.split_whitespace().collect::<String>(),
+        "first36.000ms6.000ms1.0010and8"
+    );
+    assert_refused(
+        &mut branchstat(folder, &["measure", "--", "./probed"]),
+        "--plain",
+    );
+}
+
+/// Crashes in the run `$1`, and at last exits with `$2`.
+const MARKED: &str = r#"play first 100 100 runs shell 'echo $PPID >>processes' first BRANCHSTAT_PARAM_k 10 \
+    step wait shell "[ \$BRANCHSTAT_RUN != $1 ]" first 0 7 step || kill -ABRT $$
+    exit $2"#;
 
 #[test]
 fn one_process_serves_marked_runs_until_it_crashes() {
@@ -217,14 +408,13 @@ fn mistakes_are_named_and_store_nothing() {
     let scratch = tempdir().unwrap();
     let folder = scratch.path();
     let plain = |program| branchstat(folder, &["exec", "--out", "out", "--", program]);
-    assert_refused(&mut plain("true"), "Build it with `branchstat nvcc`");
+    assert_refused(&mut plain("true"), "no launch of a kernel was seen");
     assert_refused(&mut plain("./absent"), "missing");
     assert_refused(exec(folder, "--param dt=1", "").arg("{td}"), "`dt`");
     assert_refused(&mut plain("app.sh"), "./app.sh");
     assert_refused(&mut exec(folder, "--sweep dt", ""), "NAME=VALUE");
     assert_refused(&mut exec(folder, "--sweep seed=1,2", ""), "rename");
     assert_refused(&mut exec(folder, "--timeout 0", ""), "above 0");
-    assert_refused(&mut exec(folder, "", "say nonsense"), "build it again");
     assert_refused(
         &mut exec(folder, "--runs 1000", "echo usage; exit 2"),
         "It last wrote: usage",
@@ -233,10 +423,6 @@ fn mistakes_are_named_and_store_nothing() {
 
     stdout(&mut exec(folder, "", "total 0 1"));
     assert_refused(&mut plain("true"), "already holds results");
-    assert_refused(&mut branchstat(folder, &["replay", "out", "0"]), "`exec`");
-
-    let divergence = Executable::new("true").run(&Experiment::new("warps").divergence());
-    assert!(divergence.unwrap_err().to_string().contains("divergence"));
 }
 
 #[test]
@@ -245,7 +431,7 @@ fn resuming_refuses_an_edited_script_but_not_a_rewritten_output() {
     let folder = scratch.path();
     fs::write(folder.join("log"), "").unwrap();
     let resume = |runs, hits| {
-        let script = format!("{STAND_IN}\necho $BRANCHSTAT_RUN >>log\ntotal {hits} 9\n");
+        let script = format!("{}echo $BRANCHSTAT_RUN >>log\ntotal {hits} 9\n", *STAND_IN);
         fs::write(folder.join("app.sh"), script).unwrap();
         let mut command = branchstat(folder, &["exec", "--out", "out", "--runs", runs]);
         command.args(["--", "bash", "app.sh", "--log=log"]);

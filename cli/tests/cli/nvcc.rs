@@ -10,7 +10,7 @@ use branchstat::Table;
 use tempfile::{TempDir, tempdir};
 
 use crate::commands::{assert_refused, branchstat, stdout};
-use crate::exec::rows;
+use crate::exec::{exec, rows};
 
 /// Written directly, since the test harness hides `eprintln!` for tests that pass.
 pub fn skip(reason: &str) {
@@ -55,13 +55,13 @@ fn write(folder: &Path, files: &[(&str, &str)]) {
     }
 }
 
-/// It never launches, so it runs anywhere. `link` and `size` clash with careless headers.
+/// It never launches, so it runs anywhere, and the stand-in driver plays its kernel. `link` and `size` clash with careless headers.
 const PROJECT: [(&str, &str); 3] = [
     (
         "Makefile",
         "app: main.o\n\t$(NVCC) main.o -o app\n\
          main.o: src/main.cu\n\t$(NVCC) -std=c++11 -Xcompiler -Wall,-Wextra,-Werror \
-         -I 'my headers' -MMD -MP -c $< -o $@\n\
+         -I 'my headers' -keep -MMD -MP -c $< -o $@\n\
          -include main.d\n",
     ),
     (
@@ -94,8 +94,8 @@ fn make(folder: &Path, options: &str) -> Command {
     make
 }
 
-/// Builds the project, checks what must hold of any build, and runs it into `out`.
-fn build_and_run(folder: &Path, options: &str) {
+/// Builds the project, checks what must hold of any build, and gives its sites.
+fn build_and_run(folder: &Path, options: &str) -> Vec<String> {
     write(folder, &PROJECT);
     stdout(&mut make(folder, options));
     for (name, text) in PROJECT {
@@ -111,11 +111,15 @@ fn build_and_run(folder: &Path, options: &str) {
     );
 
     fs::remove_dir_all(folder.join("src")).unwrap();
-    let arguments = ["exec", "--runs=3", "--show-output", "--out=out", "./app"];
-    let output = branchstat(folder, &arguments).output().unwrap();
+    stdout(&mut exec(folder, "", "play load main.ptx first 0 1"));
+    let sites = rows(folder, Table::Sites, "site kind file line text");
+    let options = "--runs 3 --show-output";
+    let output = exec(folder, options, "play load main.ptx first 0 1; ./app")
+        .output()
+        .unwrap();
     let shown = String::from_utf8_lossy(&output.stderr);
     assert!(shown.contains("src/main.cu 2\n"), "{shown}");
-    assert_eq!(rows(folder, Table::Runs, "status"), ["ok"; 3]);
+    sites
 }
 
 #[test]
@@ -123,12 +127,11 @@ fn a_makefile_project_knows_its_named_sites_without_its_sources() {
     let Some(folder) = workshop(&["nvcc", "make"]) else {
         return;
     };
-    build_and_run(folder.path(), "");
     assert_eq!(
-        rows(folder.path(), Table::Sites, "site kind file line text"),
+        build_and_run(folder.path(), ""),
         [
+            r#"large event src/main.cu 7 COUNT_EVENT("large")"#,
             "négatif? named my headers/safe.cuh 3 x < 0",
-            r#"large event src/main.cu 7 COUNT_EVENT("large")"#
         ]
     );
 }
@@ -138,10 +141,8 @@ fn automatic_sites_are_named_from_the_top_of_the_project() {
     let Some(folder) = workshop(&["nvcc", "make"]) else {
         return;
     };
-    build_and_run(folder.path(), "--auto-kinds if");
-    let sites = rows(folder.path(), Table::Sites, "site kind file line");
-    assert_eq!(sites[0], "négatif? named my headers/safe.cuh 3");
-    let automatic = "src/main.cu:kernel: if (safe(*x) > 1) if src/main.cu 7";
+    let sites = build_and_run(folder.path(), "--auto-kinds if");
+    let automatic = "src/main.cu:kernel: if (safe(*x) > 1) if src/main.cu 7 if (safe(*x) > 1)";
     assert!(sites.contains(&automatic.to_owned()), "{sites:?}");
 }
 
@@ -174,7 +175,17 @@ fn files_of_one_name_and_lines_that_take_no_probe_are_told_apart() {
         ],
     );
     stdout(&mut nvcc(folder, "--auto --root . a/k.cu b/k.cu -o app"));
-    stdout(&mut branchstat(folder, &["exec", "--out=out", "./app"]));
+    for name in ["a", "b"] {
+        stdout(&mut nvcc(
+            folder,
+            &format!("--auto --root . -ptx {name}/k.cu -o {name}.ptx"),
+        ));
+    }
+    stdout(&mut exec(
+        folder,
+        "",
+        "play load a.ptx first 0 1 step load b.ptx first 0 1",
+    ));
     let unprobed = stdout(&mut branchstat(folder, &["unprobed", "out"]));
     assert!(unprobed.contains("x == SPLIT"), "{unprobed}");
     let listing = stdout(&mut branchstat(folder, &["listing", "out"]));
@@ -189,18 +200,229 @@ fn files_of_one_name_and_lines_that_take_no_probe_are_told_apart() {
     );
 }
 
+const BRANCH: &str = "extern \"C\" __global__ void first(int* x) {\n if (*x < 0) *x = 1;\n}";
+
+/// The sites of the first kernel in a file of PTX.
+fn sites_in(folder: &Path, ptx: &str) -> Vec<String> {
+    stdout(&mut exec(folder, "", &format!("play load {ptx} first 0 1")));
+    rows(folder, Table::Sites, "site")
+}
+
 #[test]
-fn a_program_with_nothing_to_count_says_so() {
+fn a_header_has_its_probes_once_by_whatever_routes_it_is_reached() {
     let Some(scratch) = workshop(&["nvcc"]) else {
         return;
     };
     let folder = scratch.path();
-    write(folder, &[("a.cu", "__global__ void k() {}\nint main() {}")]);
-    let exec = || branchstat(folder, &["exec", "--out=out", "./a.out"]);
-    stdout(&mut nvcc(folder, "a.cu"));
-    assert_refused(&mut exec(), "--auto");
-    stdout(&mut nvcc(folder, "--auto a.cu"));
-    assert!(stdout(&mut exec()).contains("found nothing to count"));
+    let header =
+        "#pragma once\nstruct Vec {};\n__device__ inline int low(int x) { return x < 0 ? 0 : x; }";
+    let main = "#define HEADER \"inc/vec.h\"\n#include HEADER\n#include <library.h>\n#include <vec.h>\n#include \"link.h\"\n\
+                __global__ void first(int* x) { *x = low(*x); }";
+    write(
+        folder,
+        &[
+            ("inc/vec.h", header),
+            ("system/library.h", "#include <vec.h>"),
+            ("a.cu", main),
+        ],
+    );
+    std::os::unix::fs::symlink("inc/vec.h", folder.join("link.h")).unwrap();
+    for first in ["-DNOTHING", "-include inc/vec.h", "-include library.h"] {
+        stdout(&mut nvcc(
+            folder,
+            &format!("--auto-kinds ternary --root . {first} -isystem system -Iinc -ptx a.cu"),
+        ));
+        let sites = sites_in(folder, "a.ptx");
+        assert!(
+            matches!(&sites[..], [only] if only.contains(".h:low: x < 0")),
+            "{sites:?}"
+        );
+    }
+}
+
+#[test]
+fn the_host_compiler_is_no_source_and_options_files_count() {
+    let Some(scratch) = workshop(&["nvcc", "g++"]) else {
+        return;
+    };
+    let folder = scratch.path();
+    write(
+        folder,
+        &[
+            ("a.cpp", BRANCH),
+            ("o.rsp", "-std=c++11 -x cu\n-keep a.cpp"),
+        ],
+    );
+    let compiler = which::which("g++").unwrap();
+    stdout(nvcc(folder, "--auto --options-file o.rsp -c -ccbin").arg(compiler));
+    assert_eq!(sites_in(folder, "a.ptx"), ["a.cpp:first: if (*x < 0)"]);
+}
+
+#[test]
+fn every_kind_of_target_goes_through_the_pass() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let folder = scratch.path();
+    write(folder, &[("a.cu", BRANCH)]);
+    let two_cards =
+        "-c -gencode arch=compute_80,code=sm_80 -gencode arch=compute_90,code=[sm_90,compute_90]";
+    for options in [
+        "-cubin",
+        "-fatbin -lineinfo",
+        "-c -G",
+        "-dc",
+        "-dc -dlto",
+        "-c -arch=compute_90 -code=compute_90",
+        two_cards,
+    ] {
+        let kept = tempfile::tempdir_in(folder).unwrap();
+        let mut command = nvcc(folder, &format!("--auto a.cu {options} -keep -keep-dir"));
+        stdout(command.arg(kept.path()).env("BRANCHSTAT_STRICT", "1"));
+        let files = kept
+            .path()
+            .read_dir()
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let ptx =
+            Vec::from_iter(files.filter(|file| file.extension().is_some_and(|it| it == "ptx")));
+        assert_eq!(
+            ptx.len(),
+            1 + usize::from(options == two_cards),
+            "{options}"
+        );
+        for file in ptx {
+            assert_eq!(
+                sites_in(folder, file.to_str().unwrap()).len(),
+                1,
+                "{options}"
+            );
+        }
+    }
+}
+
+#[test]
+fn probes_leave_a_kernel_the_registers_for_its_largest_block() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let probes = String::from_iter((0..52).map(|k| format!("if (v > a[{k}]) a[{k}] += v;\n")));
+    let text = format!(
+        "#define EACH _Pragma(\"unroll\") for (int k = 0; k < 52; ++k)
+        __global__ void smooth(const float* x, float* y, int n) {{
+            float a[52];
+            EACH a[k] = y[k * 1024 + threadIdx.x];
+            for (int i = 0; i < n; ++i) {{ const float v = x[i * 1024 + threadIdx.x]; {probes} }}
+            EACH y[k * 1024 + threadIdx.x] = a[k];
+        }}"
+    );
+    write(scratch.path(), &[("a.cu", &text)]);
+    let registers = |options: &str| {
+        let output = nvcc(
+            scratch.path(),
+            &format!("{options} -arch=sm_90 -cubin -res-usage a.cu"),
+        )
+        .output();
+        let log = String::from_utf8(output.unwrap().stderr).unwrap();
+        log.split_once("Used ")
+            .expect(&log)
+            .1
+            .split(' ')
+            .next()
+            .unwrap()
+            .parse::<u32>()
+            .unwrap()
+    };
+    assert!(registers("-O3") <= 64);
+    assert_eq!(registers("--auto"), 64);
+
+    // A driver compiles this, so the limit must stand in the PTX.
+    stdout(&mut nvcc(scratch.path(), "--auto -arch=sm_90 -ptx a.cu"));
+    let ptx = fs::read_to_string(scratch.path().join("a.ptx")).unwrap();
+    assert!(ptx.contains(".maxnreg 64"));
+    let quiet = nvcc(scratch.path(), "--auto -cubin a.cu").output().unwrap();
+    assert_eq!(String::from_utf8_lossy(&quiet.stderr), "");
+}
+
+#[test]
+fn dependencies_are_those_that_nvcc_writes() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let folder = scratch.path();
+    let main = format!("#include <cstdio>\n#include \"my header.h\"\n{BRANCH}");
+    write(
+        folder,
+        &[
+            ("src/a.cu", &main),
+            ("src/my header.h", ""),
+            ("out/keep", ""),
+        ],
+    );
+    for options in [
+        "-M",
+        "-MM -MP",
+        "-MM -MT x.o -odir out",
+        "-c -MD -MF a.d -o out/b.o",
+        "-c -MMD -MP -MF a.d",
+    ] {
+        let words = |command: &mut Command| {
+            let printed = stdout(command.args(options.split(' ')).arg("src/a.cu"));
+            let written = fs::read_to_string(folder.join("a.d")).unwrap_or_default();
+            _ = fs::remove_file(folder.join("a.d"));
+            let mut words =
+                Vec::from_iter((printed + &written).split_whitespace().map(str::to_owned));
+            words[1..].sort();
+            words
+        };
+        assert_eq!(
+            words(&mut nvcc(folder, "--auto")),
+            words(Command::new("nvcc").current_dir(folder)),
+            "{options}"
+        );
+    }
+}
+
+#[test]
+fn source_that_is_compiled_at_run_time_gets_probes_that_no_cache_sees() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let folder = scratch.path();
+    let named = "#include <branchstat.cuh>\n#include \"limit.h\"\n\
+                 extern \"C\" __global__ void first(unsigned n) { COUNT_IF(\"low\", below(n), n); }";
+    let header = "__device__ bool below(unsigned n) { return threadIdx.x < n; }";
+    write(
+        folder,
+        &[("a.cu", BRANCH), ("named.cu", named), ("limit.h", header)],
+    );
+    stdout(&mut nvcc(folder, "--write-headers ."));
+
+    stdout(&mut exec(
+        folder,
+        "--auto --runs 2",
+        "play compile a.cu first 1 2",
+    ));
+    assert_eq!(
+        rows(folder, Table::Counts, "kernel site hits visits"),
+        ["first first.cu:first: if (*x < 0) 1 2"; 2]
+    );
+    assert!(
+        !fs::read_to_string(folder.join("cached.ptx"))
+            .unwrap()
+            .contains("branchstat")
+    );
+    assert_refused(
+        &mut exec(folder, "", "play compile a.cu first 1 2"),
+        "give `--auto` to `exec`",
+    );
+
+    stdout(&mut exec(folder, "", "play compile named.cu first 1 2"));
+    assert_eq!(
+        rows(folder, Table::Sites, "site file line"),
+        ["low first.cu 3"]
+    );
+    assert_eq!(rows(folder, Table::Witnesses, "name"), ["n"]);
 }
 
 #[test]

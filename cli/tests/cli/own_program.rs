@@ -8,7 +8,7 @@ use tempfile::TempDir;
 
 use crate::commands::{assert_refused, branchstat, stdout};
 use crate::exec::rows;
-use crate::nvcc::{linking, nvcc, workshop, write_wrapper};
+use crate::nvcc::{linking, nvcc, skip, workshop, write_wrapper};
 
 const PROGRAMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/programs");
 const BRANCHSTAT: &str = env!("CARGO_BIN_EXE_branchstat");
@@ -42,7 +42,11 @@ fn check_two_files(folder: &Path) {
         folder,
         "--runs 2 --sweep divisor=7,300 -- ./two_files {seed} {divisor}",
     ));
-    let counts = rows(folder, Table::Counts, "run site hits visits complete");
+    let counts = rows(
+        folder,
+        Table::Counts,
+        "run kernel site hits visits complete",
+    );
     let runs = rows(folder, Table::Runs, "run divisor seed");
     assert_eq!(runs.len(), 4);
     for run in runs {
@@ -52,14 +56,15 @@ fn check_two_files(folder: &Path) {
         let multiples = searched.clone().filter(|n| n % divisor == 0).count();
         let squares = searched.filter(|n| n.isqrt().pow(2) == *n).count();
         for expected in [
-            format!("{run} spare_thread 48 2048 true"),
-            format!("{run} multiple {multiples} 1000 true"),
-            format!("{run} square {squares} null true"),
-            format!("{run} unused 0 null true"),
+            format!("{run} multiples spare_thread 24 1024 true"),
+            format!("{run} multiples multiple {multiples} 1000 true"),
+            format!("{run} squares<double> spare_thread 24 1024 true"),
+            format!("{run} squares<double> square {squares} null true"),
         ] {
             assert!(counts.contains(&expected), "no {expected} in {counts:#?}");
         }
     }
+    assert!(!counts.iter().any(|row| row.contains("multiples square ")));
     let sites = rows(folder, Table::Sites, "site file line");
     assert!(sites.contains(&"spare_thread include/range.cuh 13".to_owned()));
 }
@@ -162,21 +167,25 @@ fn however_a_program_ends_its_counts_are_whole_or_its_run_fails() {
     let folder = scratch.path();
     stdout(nvcc(folder, "-o endings").arg(format!("{PROGRAMS}/endings.cu")));
     let endings = [
-        ("return", "ok null", Some(1)),
-        ("no_chevrons", "ok null", Some(1)),
-        ("fork", "ok null", Some(1)),
-        ("reset_midway", "ok null", Some(2)),
-        ("launch_at_exit", "ok null", Some(2)),
-        ("exit_on_thread", "ok null", Some(2)),
-        ("graph", "ok null", Some(3)),
-        ("fault", "fault the GPU failed: an illegal", Some(1)),
-        ("abort", "fault the program ended with signal: 6", Some(1)),
-        ("no_registers", "fault the GPU failed: too many", None),
-        ("no_handlers", "error the program ended before", None),
-        ("driver_reset", "error a CUDA context was destroyed", None),
+        ("return", "ok null", 1),
+        ("no_chevrons", "ok null", 1),
+        ("fork", "ok null", 1),
+        ("reset_midway", "ok null", 2),
+        ("launch_at_exit", "ok null", 2),
+        ("exit_on_thread", "ok null", 2),
+        ("no_registers", "ok null", 1),
+        ("no_handlers", "ok null", 1),
+        ("driver_reset", "ok null", 1),
+        ("fault", "fault the GPU failed: an illegal", 1),
+        ("abort", "fault the program ended with signal: 6", 1),
+        (
+            "killed_child",
+            "error a process of the program was killed",
+            1,
+        ),
     ];
     let names = endings.map(|(name, ..)| name).join(",");
-    stdout(&mut exec(
+    let printed = stdout(&mut exec(
         folder,
         &format!("--timeout 20 --sweep how={names} ./endings {{how}}"),
     ));
@@ -184,15 +193,172 @@ fn however_a_program_ends_its_counts_are_whole_or_its_run_fails() {
     for (run, (name, ending, _)) in runs.iter().zip(endings) {
         assert!(run.starts_with(ending), "{name} in {runs:#?}");
     }
-    let expected = endings.iter().filter_map(|&(name, _, launches)| {
-        Some(format!("{name} {} {}", 3 * launches?, 32 * launches?))
-    });
-    let counts = rows(folder, Table::Counts, "how hits visits");
-    assert_eq!(counts, Vec::from_iter(expected));
+    assert!(printed.contains("A launch of `hungry` failed"), "{printed}");
+    let expected =
+        endings.map(|(name, _, launches)| format!("{name} {} {}", 3 * launches, 32 * launches));
+    assert_eq!(rows(folder, Table::Counts, "how hits visits"), expected);
 
     stdout(&mut exec(folder, "--sweep lanes=5,9 ./endings marks"));
     assert_eq!(
         rows(folder, Table::Counts, "run step hits visits"),
         ["0 0 5 32", "0 1 3 32", "1 0 9 32", "1 1 3 32"]
     );
+}
+
+/// Builds `launches.cu` with some options, and holds each way of launching to its counts.
+fn check_launches(options: &str, further: &[(&str, &[&str])]) {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let folder = scratch.path();
+    stdout(nvcc(folder, &format!("{options} -o launches")).arg(format!("{PROGRAMS}/launches.cu")));
+    let ways: [(&str, &[&str]); 5] = [
+        ("captured", &["0 low low 360 1920", "1 low low 180 960"]),
+        ("built", &["0 low low 6 64", "1 low low 3 32"]),
+        (
+            "streams",
+            &[
+                "0 low low 1 32",
+                "1 low low 6 64",
+                "2 low low 8 32",
+                "3 low low 16 32",
+            ],
+        ),
+        ("cooperative", &["0 together leader 4 256"]),
+        (
+            "shared",
+            &["0 recurse<3> leaf 6 10", "0 recurse<4> leaf 10 18"],
+        ),
+    ];
+    for &(how, expected) in ways.iter().chain(further) {
+        stdout(&mut exec(folder, &format!("--timeout 60 ./launches {how}")));
+        assert_eq!(
+            rows(folder, Table::Counts, "step kernel site hits visits"),
+            expected,
+            "{how}"
+        );
+        stdout(Command::new(folder.join("launches")).arg(how));
+    }
+    stdout(&mut exec(folder, "--witnesses 2 ./launches streams"));
+    assert_eq!(
+        rows(folder, Table::Witnesses, "step kernel value")[0],
+        "0 low 0.0"
+    );
+    assert_eq!(rows(folder, Table::Witnesses, "step"), ["0", "1"]);
+    stdout(&mut exec(folder, "--witnesses 100 ./launches shared"));
+    let mut kept = rows(folder, Table::Witnesses, "kernel");
+    kept.sort();
+    assert_eq!(kept, [&["recurse<3>"; 6][..], &["recurse<4>"; 10]].concat());
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn graphs_streams_and_cooperative_launches_are_exact() {
+    check_launches("-O3 -arch=native -lineinfo", &[]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn launches_are_exact_with_separate_compilation_and_from_kernels() {
+    check_launches(
+        "-rdc=true -arch=native",
+        &[("nested", &["0 low low 12 192"])],
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn launches_are_exact_for_debugging_and_with_a_default_stream_for_each_thread() {
+    check_launches("-G --default-stream per-thread", &[]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn steps_that_fill_the_ring_many_times_are_all_kept() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let folder = scratch.path();
+    stdout(nvcc(folder, "--detailed -o launches").arg(format!("{PROGRAMS}/launches.cu")));
+    stdout(&mut exec(folder, "--divergence ./launches many_steps"));
+    let expected = (0..100_000)
+        .map(|step| format!("{step} {} 32 {}", step % 33, u8::from(step % 33 % 32 > 0)));
+    assert!(
+        rows(folder, Table::Counts, "step hits visits divergent_warps")
+            .into_iter()
+            .eq(expected)
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn modules_that_are_loaded_or_compiled_at_run_time_are_counted() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let (folder, roots) = (scratch.path(), format!("{PROGRAMS}/roots.cu"));
+    stdout(
+        nvcc(folder, "-lcuda -lnvrtc -cudart none -o run_time")
+            .arg(format!("{PROGRAMS}/run_time.cpp")),
+    );
+    for kind in ["ptx", "cubin", "fatbin"] {
+        stdout(
+            nvcc(
+                folder,
+                &format!("--auto -arch=native -{kind} -o roots.{kind}"),
+            )
+            .arg(&roots),
+        );
+    }
+    for module in ["roots.ptx", "roots.cubin", "roots.fatbin", &roots] {
+        stdout(exec(folder, "--auto ./run_time").arg(module));
+        assert_eq!(
+            rows(folder, Table::Counts, "kernel site hits visits"),
+            ["roots roots.cu:roots: sqrtf(x) 3 32"]
+        );
+    }
+    let replayed = stdout(&mut branchstat(
+        folder,
+        &["replay", "out", "0", "--repeats", "2"],
+    ));
+    assert!(
+        replayed.contains("2 repeats gave the same") && replayed.contains("operand 1"),
+        "{replayed}"
+    );
+    assert_refused(
+        exec(folder, "./run_time").arg(&roots),
+        "give `--auto` to `exec`",
+    );
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn raw_kernels_of_cupy_are_probed_and_its_cache_is_left_alone() {
+    if !Command::new("python3")
+        .args(["-c", "import cupy"])
+        .output()
+        .is_ok_and(|it| it.status.success())
+    {
+        return skip("no CuPy");
+    }
+    let scratch = tempfile::tempdir().unwrap();
+    let (folder, cache) = (scratch.path(), scratch.path().join("cache"));
+    let job = format!(
+        "import cupy\nout = cupy.ones(32, 'f')\ncupy.RawKernel(open('{PROGRAMS}/roots.cu').read(), 'roots')((1,), (32,), (out,))\n\
+         assert cupy.isnan(out).sum() == 3"
+    );
+    std::fs::write(folder.join("job.py"), job).unwrap();
+    stdout(
+        Command::new("python3")
+            .arg(folder.join("job.py"))
+            .env("CUPY_CACHE_DIR", &cache),
+    );
+    let cached = || cache.read_dir().unwrap().count();
+    let before = cached();
+    stdout(exec(folder, "--auto --runs 2 python3 job.py").env("CUPY_CACHE_DIR", &cache));
+    assert_eq!(
+        rows(folder, Table::Counts, "kernel site hits visits"),
+        ["roots roots.cu:roots: sqrtf(x) 3 32"; 2]
+    );
+    assert_eq!(cached(), before);
 }

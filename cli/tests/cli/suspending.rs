@@ -70,7 +70,7 @@ fn a_program_is_not_charged_for_it() {
         1) touch begun; until [ -e continued ]; do sleep 0.02; done ;;
         2) sleep 60 ;;
         esac";
-    fs::write(folder.join("app.sh"), format!("{STAND_IN}\n{script}\n")).unwrap();
+    fs::write(folder.join("app.sh"), format!("{}{script}\n", *STAND_IN)).unwrap();
     let mut command = branchstat(folder, &["exec", "--out", "out", "--runs", "3"]);
     command.args(["--timeout", "3", "--", "bash", "app.sh"]);
     assert_only_the_hang_times_out(folder, command);

@@ -8,6 +8,7 @@ struct Solver {
   Solver(Mesh, const char*) {}
   int left = 3;
   bool iterate() { return left-- > 0; }
+  double residual() const { return left; }
 };
 
 #define GIVEN_VARIABLES                                      \

@@ -45,7 +45,8 @@ test -s "$awkward/slurm-logs/${job}_3.out"
 complete "$awkward" "${run[@]}" "$awkward"
 
 echo "A program, with a task cancelled in the middle of a run"
-cat "$repository/tests/programs/stand_in.sh" - >app.sh <<'END'
+bash "$repository/tests/programs/stand_in/build.sh" "$PWD/stand_in" >app.sh
+cat >>app.sh <<'END'
 printf %s "$2" | cmp - argument || exit
 echo "$1" >>started
 if [ "$1" = 10 ] && [ -e gate ]; then

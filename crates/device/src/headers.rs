@@ -179,13 +179,9 @@ pub fn for_users() -> impl Iterator<Item = Header> {
     embed!("": "branchstat.cuh", "branchstat/marks.h").into_iter()
 }
 
-pub fn for_nvcc() -> impl Iterator<Item = Header> {
-    let recorder = embed!("":
-        "branchstat/program/channel.h", "branchstat/program/detour.h",
-        "branchstat/program/driver.h", "branchstat/program/hooks.h",
-        "branchstat/program/recorder.h",
-    );
-    COMMON.into_iter().chain(for_users()).chain(recorder)
+/// What a user's own build is given.
+pub fn for_programs() -> impl Iterator<Item = Header> {
+    COMMON.into_iter().chain(embed!("": "branchstat/marks.h"))
 }
 
 #[cfg(test)]
@@ -197,7 +193,7 @@ mod tests {
 
     #[test]
     fn every_header_is_embedded() -> std::io::Result<()> {
-        let embedded = for_cpu().chain(for_nvrtc(false)).chain(for_nvcc());
+        let embedded = for_cpu().chain(for_nvrtc(false)).chain(for_programs());
         let embedded = Vec::from_iter(embedded.map(|(_, text)| text));
         let mut paths = vec![PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("include")];
         while let Some(path) = paths.pop() {

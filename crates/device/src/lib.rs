@@ -25,10 +25,13 @@ pub use api::shape::{Dim, Shape};
 use branchstat_base::{Result, settings};
 pub use branchstat_ptx::Declined;
 pub use choice::Choice;
+pub use client::counted::{CountedKernel, Probes};
 pub use client::kernel::Kernel;
 pub use client::module::ProbeOptions;
 pub use client::{Client, QueuedLaunch};
-pub use gpu::{Fallback, FallbackKind, GpuSetup, Toolkit};
+pub use gpu::{
+    Fallback, FallbackKind, GpuSetup, Nvrtc, NvrtcInput, NvrtcOutput, Toolkit, registers_for,
+};
 pub use protocol::{Contents, Witness};
 
 /// Opens one device, or several that share the runs. `BRANCHSTAT_WORKER` overrides `wants_worker`,

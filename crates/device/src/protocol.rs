@@ -274,7 +274,7 @@ pub struct Prototype {
     pub heap_bytes: Option<usize>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Witness {
     /// The slot of its launch, and the position of its probe among the module's.
     pub slot: usize,

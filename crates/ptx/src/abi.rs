@@ -17,6 +17,16 @@ pub const CAPTURE_COUNTS: &str = "_ZN10branchstat14capture_countsE";
 /// The most values that a probe may list.
 pub(crate) const MAX_VALUES: usize = 16;
 
+/// The most stripes in a slot: about one for each multiprocessor, so that no address is contended.
+pub const MAX_STRIPES: u32 = 128;
+/// The variable by which a module with its own slots is watched. It holds the address of the ledger,
+/// the address of the witness buffer, and the most witnesses to keep. All are 0 if nobody watches.
+pub const LINK: &str = "branchstat_link";
+/// A variable that such a module has if several kernels may count in one slot.
+pub const SHARES_SLOTS: &str = "branchstat_shares_slots";
+/// The most slots that a ledger lists. They follow one word that says how many have asked.
+pub const LEDGER_SLOTS: usize = 65_535;
+
 /// The variable in `branchstat/heap.cuh` that holds the heap's address, and then its size.
 pub const HEAP_VARIABLE: &str = "branchstat_heap";
 /// The words of a batched kernel's table of arguments. A kernel's parameters may take 4 KiB.
@@ -42,7 +52,7 @@ fn the_headers_agree() {
     let probe = [
         format!("stripe_count = {PORTABLE_STRIPES};"),
         format!("struct alignas({}) Stripe", 8 * CACHE_LINE_WORDS),
-        format!("(hash ^ hash >> 29 ^ ProbeId) * {KEY_FACTOR:#x})"),
+        format!("(hash ^ hash >> 29 ^ word) * {KEY_FACTOR:#x};"),
         format!("\"{MARKER}%0 %1\""),
     ];
     let witness = [

@@ -2,6 +2,7 @@
 
 use branchstat_source::WitnessSlot;
 use branchstat_source::signature::{Access, Layout};
+use serde::{Deserialize, Serialize};
 
 use crate::abi::{CACHE_LINE_WORDS, RECORD_HEADER_WORDS};
 use crate::{Declined, Declines, ProbeSymbol};
@@ -41,13 +42,25 @@ pub struct Needs {
 }
 
 /// Adds a multiple of a counter to one word of a launch's counts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Term {
     /// The probe at position `p` has its hits in word `2 * p`, and its visits in the next.
     pub word: usize,
     /// `None` stands for the number of threads.
     pub counter: Option<usize>,
     pub weight: i64,
+}
+
+impl Term {
+    /// Adds to `counts` what the terms make of the sums of a slot's counters.
+    pub fn apply_all(terms: &[Self], sums: &[u64], threads: u64, counts: &mut [u64]) {
+        for term in terms {
+            // Partial sums may pass below zero; the whole does not.
+            let amount = term.counter.map_or(threads, |counter| sums[counter]);
+            let count = &mut counts[term.word];
+            *count = count.wrapping_add(amount.wrapping_mul(term.weight as u64));
+        }
+    }
 }
 
 impl Counting {

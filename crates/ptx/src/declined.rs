@@ -32,6 +32,8 @@ reasons! {
 
     // These give one function the portable probe.
     Requested => "BRANCHSTAT_PORTABLE",
+    Debugging => "a build for debugging, with `-G`",
+    SeparateCompilation => "a function that other files may call, and that is not inlined",
     Recursion => "recursion",
     FunctionPointer => "a function pointer or a virtual call",
     ExitInCall => "an `exit` in a function that is not inlined",

@@ -3,7 +3,8 @@
 //!
 //! With `-DBRANCHSTAT_MARKERS` a probe compiles to a marker, which is a comment in the PTX. [`lower`]
 //! turns the markers into counters in registers. Where it cannot, it writes the portable probe,
-//! which is slower and as exact, and gives the reason as a [`Declined`].
+//! which is slower and as exact, and gives the reason as a [`Declined`]. [`resident`] does the same
+//! for kernels that a user's own program launches.
 
 pub mod abi;
 mod batch;
@@ -14,6 +15,7 @@ mod determinism;
 mod ir;
 mod memory;
 mod pass;
+pub mod resident;
 #[cfg(test)]
 mod tests;
 mod witness;

@@ -60,7 +60,7 @@ pub struct SourceFile {
     /// Its name then has no folder, since the folder differs between machines.
     pub is_external: bool,
     /// What a compiler may call the file, in diagnostics and in `__FILE__`. The first goes into
-    /// `#line`. It is `name`, except in a user's own build, where nvcc must name the real file.
+    /// `#line`. It is `name`, except in a user's own build, where the preprocessor chooses.
     pub spellings: Vec<String>,
     pub(crate) includes: Vec<Include>,
     /// The bytes of each `#include MACRO`. The headers that it may name are among `includes`.
@@ -136,6 +136,14 @@ impl TranslationUnit {
         directives.collect()
     }
 
+    /// The path of each file that has automatic probes, and its text with those and no other change.
+    pub fn probed_files(&self) -> impl Iterator<Item = (&Path, String)> {
+        self.files.iter().enumerate().filter_map(|(number, file)| {
+            let edits = Vec::from_iter(self.automatic.as_ref()?.edits(number));
+            (!edits.is_empty()).then(|| (file.path.as_path(), edited(&file.text, edits)))
+        })
+    }
+
     /// What a compiler calls file `number`.
     pub(crate) fn snapshot_name(number: usize) -> String {
         format!("branchstat_source_{number}.h")
@@ -161,13 +169,6 @@ impl TranslationUnit {
 }
 
 impl SourceFile {
-    /// Whether the file names a header by a macro or in `__has_include("...")`. A snapshot leaves
-    /// such a name as it is, so a compiler must be told the file's folder.
-    pub fn has_indirect_includes(&self) -> bool {
-        let mut inquiries = self.inquiries.iter();
-        !self.computed.is_empty() || inquiries.any(|(header, _)| header.is_quoted)
-    }
-
     /// The line that holds this byte, counted from 1.
     pub(crate) fn line_at(&self, byte: usize) -> u32 {
         Lines::of(&self.text[..byte]).at(byte)
@@ -181,7 +182,13 @@ impl SourceFile {
     /// Whether a compiler's diagnostic names this file.
     pub(crate) fn is_called(&self, name: &str) -> bool {
         let mut spellings = self.spellings.iter();
-        spellings.any(|spelling| Path::new(spelling) == Path::new(name))
+        spellings.any(|spelling| Path::new(spelling) == Path::new(name)) || self.is_at(name)
+    }
+
+    /// Whether a path from the working folder leads to this file.
+    pub fn is_at(&self, path: &str) -> bool {
+        let [own, other] = [&self.path, Path::new(path)].map(|it| it.canonicalize().ok());
+        own.is_some() && own == other
     }
 
     /// Makes a compiler take the next line for the one that holds this byte.

@@ -4,6 +4,12 @@
 // `witness_role` added, then the limit and the types of its values. `crates/source` reads it.
 #pragma once
 
+// nvcc would warn of `if constexpr` in C++14, of values left unset, and of loops over no values.
+#ifdef BRANCHSTAT_RESIDENT
+#pragma nv_diagnostic push
+#pragma nv_diag_suppress 2912, 549, 186
+#endif
+
 namespace branchstat {
 
 constexpr u64 max_values = 16;
@@ -12,7 +18,7 @@ enum Type : u64 { real_type = 1, signed_type, unsigned_type };
 
 // Floats are widened to double and integers to 64 bits, which loses nothing.
 #define BRANCHSTAT_VALUE(Scalar, Wide, type)                \
-  Int<type> type_of(Scalar);                                \
+  __device__ Int<type> type_of(Scalar);                     \
   __device__ __forceinline__ u64 bits_of(Scalar value) {    \
     const Wide wide = value;                                \
     u64 bits;                                               \
@@ -54,8 +60,9 @@ __device__ __forceinline__ u64 as_number(Scalar* pointer) {
 // Two bits for each value, the first lowest.
 template <class... Numbers>
 __device__ constexpr u64 types_of() {
-  u64 types = 0, shift = 0;
-  ((types |= decltype(type_of(Numbers()))::value << shift, shift += 2), ...);
+  u64 types = 0;
+  const u64 each[] = {decltype(type_of(Numbers()))::value..., 0};
+  for (u64 at = 0; at < sizeof...(Numbers); ++at) types |= each[at] << 2 * at;
   return types;
 }
 
@@ -66,7 +73,7 @@ inline void capture(Numbers... numbers) {
   cpu::WitnessSlot<SlotId...>::capture(BRANCHSTAT_WITNESSES, bits_of(numbers)...);
 }
 
-#else
+#elif !defined(BRANCHSTAT_RESIDENT)
 
 // The host reads it in `crates/device/src/gpu/slots.rs`.
 struct WitnessBuffer {
@@ -160,7 +167,7 @@ struct Listed {
     u64 at[1 + sizeof...(Numbers)];
   } bits;
 
-  __device__ constexpr Listed(Unlisted probe) : hit(probe.hit), bits(counting() ? unset() : Bits{}) {}
+  __host__ __device__ constexpr Listed(Unlisted probe) : hit(probe.hit), bits(counting() ? unset() : Bits{}) {}
   __device__ Listed(bool hit, Numbers... numbers) : hit(hit), bits{{own_bits(numbers)...}} {}
 
   static __device__ __forceinline__ Bits unset() {
@@ -192,14 +199,14 @@ struct Listed {
 };
 
 template <class... Values>
-__device__ __forceinline__ auto list(Values... values) {
+BRANCHSTAT_INLINE auto list(Values... values) {
   static_assert(sizeof...(values) <= max_values, "a probe can list at most 16 values");
   return Listed<decltype(as_number(values))...>(true, as_number(values)...);
 }
 
 // For values that have no side effects, as an automatic probe's operands.
 template <class... Values>
-__device__ __forceinline__ auto list_if(bool hit, Values... values) {
+BRANCHSTAT_INLINE auto list_if(bool hit, Values... values) {
   auto listed = list(values...);
   listed.hit = hit;
   return listed;
@@ -213,7 +220,7 @@ __device__ constexpr long long slot_key() {
 
 // Values that are not captured are marked all the same, with a key that no witness slot has.
 template <u64 Kind, u64... ProbeId, class... Numbers>
-__device__ __forceinline__ constexpr bool mark(const Listed<Numbers...>& listed) {
+BRANCHSTAT_INLINE constexpr bool mark(const Listed<Numbers...>& listed) {
   if (!counting()) return listed.hit;
   if constexpr (is_captured<Kind, sizeof...(Numbers)>)
     listed.template mark<
@@ -226,3 +233,7 @@ __device__ __forceinline__ constexpr bool mark(const Listed<Numbers...>& listed)
 #endif
 
 }  // namespace branchstat
+
+#ifdef BRANCHSTAT_RESIDENT
+#pragma nv_diagnostic pop
+#endif

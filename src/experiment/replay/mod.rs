@@ -15,7 +15,7 @@ use polars::prelude::*;
 use super::run_source::{RunSource, Simulation};
 use super::{Experiment, Plan, Sim, Value};
 use crate::results::{RunStatus, find_site};
-use crate::{Auto, Device, Error, Manifest, Result, Results, Table};
+use crate::{Auto, Device, Manifest, Result, Results, Table};
 
 /// A run to run again from its seed and parameters, with witnesses and divergence at every site.
 ///
@@ -38,7 +38,7 @@ pub struct Replay {
     id: u64,
     seed: u64,
     /// An experiment that has the run's parameters as its only point.
-    pub(super) experiment: Experiment,
+    pub(crate) experiment: Experiment,
     repeats: u32,
     /// Whether to keep a launch's buffers, and for which site's hit if not any.
     snapshot_at: Option<Option<String>>,
@@ -63,12 +63,6 @@ impl Results {
                 .get(row.column("origin").ok()?.str().ok()?.get(0)?)
         };
         let manifest = origin().unwrap_or(self.manifest()).clone();
-        if !manifest.command.is_empty() {
-            let seed = integer("seed").map_or("its seed".into(), |it| format!("the seed {it}"));
-            return Err(invalid!(
-                "runs from `exec` cannot be replayed. Run the program by hand with {seed}"
-            ));
-        }
         let seed = integer("seed").filter(|_| manifest.device.is_some());
         let id = integer("origin_run").unwrap_or(run);
         Ok(Replay {
@@ -134,6 +128,11 @@ impl Replay {
         self.manifest.file.as_deref()
     }
 
+    /// What was run.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
     /// The automatic probes that the run had, which a command line may have asked for.
     pub(super) fn automatic_probes(&self) -> Option<&Auto> {
         self.manifest.sources.first()?.auto.as_ref()
@@ -154,14 +153,19 @@ impl Replay {
         device: &Device,
         simulate: &mut dyn FnMut(&Sim) -> Result<()>,
     ) -> Result<Replayed> {
-        if self.repeats == 0 {
-            return Err(invalid!("there is nothing to replay: `repeats` is 0"));
+        if !self.manifest.command.is_empty() {
+            return Err(invalid!(
+                "this run was a program's, so give it to `Executable::replay`"
+            ));
         }
         if let Some(Some(site)) = &self.snapshot_at {
             find_site(&self.stored.site_names()?, site)?;
         }
         let inputs = self.experiment.plan()?.manifest.inputs;
-        let mut repeat = |order: u32| {
+        self.compare_repeats(|order| {
+            if order > 0 && device.with_client(|client| Ok(client.is_lost()))? {
+                return Ok(None);
+            }
             let mut plan = Plan::of(&self.experiment)?;
             plan.manifest.inputs.clone_from(&inputs);
             let mut simulation = Simulation::new(plan, &self.experiment, device, simulate)?;
@@ -169,25 +173,53 @@ impl Replay {
             let observer = Observer::new(self.repeats > 1, snapshot_at);
             simulation.sim.observer = Some(RefCell::new(observer));
             simulation.sim.client.get_mut().order = order.into();
-            let results = self.perform(&mut simulation)?;
+            let outcome = simulation.perform_alone(self.id, self.seed);
+            let results = self.results_of(&mut simulation, outcome)?;
             let observer = simulation.sim.observer.expect("it was just set");
-            Ok::<_, Error>((results, observer.into_inner()))
-        };
-        let (results, observer) = repeat(0)?;
+            Ok(Some((results, observer.into_inner())))
+        })
+    }
+
+    /// Has a new source perform the run for each repeat. Nothing is known of its buffers.
+    pub(crate) fn run_from<S: RunSource>(
+        &self,
+        source: impl Fn() -> Result<S>,
+    ) -> Result<Replayed> {
+        if self.snapshot_at.is_some() {
+            return Err(invalid!(
+                "a program's buffers are its own, so none can be kept"
+            ));
+        }
+        self.compare_repeats(|_| {
+            let mut source = source()?;
+            let run = source.parts_mut().1.begin_run(self.id, self.seed, 0);
+            let outcome = source.perform(run, self.seed);
+            source.finish();
+            Ok(Some((
+                self.results_of(&mut source, outcome)?,
+                Observer::new(false, None),
+            )))
+        })
+    }
+
+    /// `repeat` is given the number of each, and gives `None` if no further one can be done.
+    fn compare_repeats(
+        &self,
+        mut repeat: impl FnMut(u32) -> Result<Option<(Results, Observer)>>,
+    ) -> Result<Replayed> {
+        let mut repeats = (0..self.repeats).map_while(|number| repeat(number).transpose());
+        let none = || invalid!("there is nothing to replay: `repeats` is 0");
+        let (results, observer) = repeats.next().ok_or_else(none)??;
         let mut replayed = Replayed::new(self, results, observer)?;
-        for order in 1..self.repeats {
-            if device.with_client(|client| Ok(client.is_lost()))? {
-                break;
-            }
-            let (results, observer) = repeat(order)?;
+        for further in repeats {
+            let (results, observer) = further?;
             replayed.add(&results, observer)?;
         }
         Ok(replayed)
     }
 
-    fn perform(&self, simulation: &mut Simulation) -> Result<Results> {
-        let outcome = simulation.perform_alone(self.id, self.seed);
-        let (plan, collector) = simulation.parts_mut();
+    fn results_of(&self, source: &mut impl RunSource, outcome: Result<()>) -> Result<Results> {
+        let (plan, collector) = source.parts_mut();
         match outcome {
             Err(error) if error.is_stop() => return Err(error),
             Err(error) if error.is_mistake() && self.stored.is_finished()?[0] => return Err(error),

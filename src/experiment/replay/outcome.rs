@@ -205,6 +205,9 @@ impl Replayed {
             let repeats = counted(self.repeats.into(), "repeat");
             remarks.push(match self.is_repeatable() {
                 true if is_cut_short(&self.results) => format!("{repeats} failed in the same way."),
+                true if !replay.manifest.command.is_empty() => {
+                    format!("{repeats} gave the same counts and records.")
+                }
                 true => format!("{repeats} gave the same buffers, counts and records."),
                 false => format!("Not repeatable. Over {repeats}:"),
             });

@@ -28,6 +28,12 @@ const OF_EXPERIMENT: &[Aspect<Manifest>] = &[
         one(json!(it.samples))
     }),
     Aspect::simulation("command", |it: &Manifest| one(json!(it.command))).quoted(),
+    Aspect::simulation("kernel that begins each step", |it| {
+        one(json!(it.step_kernel))
+    }),
+    Aspect::simulation("choice of automatic probes at run time", |it| {
+        one(json!(it.auto))
+    }),
     Aspect::simulation("input file", |it| {
         each(it.inputs.iter().chain(&it.named_files))
     }),
@@ -259,7 +265,9 @@ impl Manifest {
         used.device.clone_from(&replay.device);
         if replay.file_hash.is_none() {
             used.file_hash = None;
-            used.inputs.clear();
+            // Rust code is not asked again for its inputs, and a program only for itself and its standard input.
+            used.inputs
+                .retain(|name, _| replay.inputs.contains_key(name));
         }
         if self.has_modules_of(replay) {
             used.sources.clone_from(&replay.sources);

@@ -45,6 +45,15 @@ pub struct Manifest {
     /// The program that was repeated and its arguments, with their placeholders.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub command: Vec<String>,
+    /// The file that the program had as its standard input.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stdin: Option<String>,
+    /// The kernel whose launches began the program's steps.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub step_kernel: Option<String>,
+    /// The automatic probes that were asked for in what the program compiles at run time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub auto: Option<Auto>,
     /// Each module that was launched.
     pub sources: Vec<Compiled>,
     /// The BLAKE3 hash of each input file.

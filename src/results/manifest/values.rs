@@ -1,7 +1,7 @@
 //! The values that each site lists, which give `witnesses_at` its columns even with no hits.
 
 use branchstat_base::number::Number;
-use branchstat_device::Kernel;
+use branchstat_device::CountedKernel;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
@@ -22,9 +22,9 @@ pub(crate) enum ValueType {
 pub(crate) struct SiteValues(IndexMap<String, IndexMap<String, ValueType>>);
 
 impl SiteValues {
-    pub fn of(kernel: &Kernel) -> Self {
+    pub fn of(kernel: &CountedKernel) -> Self {
         let mut values = Self::default();
-        for probe in kernel.witness_probes.iter() {
+        for probe in &kernel.probes.witnesses {
             for (index, name) in probe.names.iter().enumerate() {
                 let own = match probe.slot.decode(index, 0) {
                     Number::Integer(_) => ValueType::Integer,
@@ -33,8 +33,8 @@ impl SiteValues {
                 values.add(&probe.site, name, own);
             }
         }
-        if kernel.witness_probes.is_empty() {
-            for (site, _) in kernel.sites.iter() {
+        if kernel.probes.witnesses.is_empty() {
+            for (site, _) in &kernel.probes.sites {
                 for name in site.listed_values(&kernel.unit).unwrap_or_default() {
                     values.add(&site.name, name, ValueType::Unknown);
                 }

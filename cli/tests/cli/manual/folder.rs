@@ -10,10 +10,10 @@ use anyhow::Result;
 
 use super::page::{Block, Page};
 use super::{ROOT, succeed};
+use crate::exec::STAND_IN;
 
 const EXAMPLE_CU: &str = include_str!("../../manual/example.cu");
 pub const EXAMPLE_TOML: &str = include_str!("../../manual/example.toml");
-const STAND_IN: &str = include_str!("../../../../tests/programs/stand_in.sh");
 
 /// Hidden, so that no search for results finds it.
 const STOCK: &str = ".stock";
@@ -44,7 +44,7 @@ impl Folder {
         fs::write(at("given.cuh"), include_str!("../../manual/given.cuh"))?;
         fs::write(
             at("solver"),
-            format!("#!/bin/bash\n{STAND_IN}\ntotal 1 100\n"),
+            format!("#!/bin/bash\n{}total 1 100\n", *STAND_IN),
         )?;
         fs::set_permissions(at("solver"), fs::Permissions::from_mode(0o755))?;
 

@@ -3,10 +3,9 @@
 use std::sync::Arc;
 
 use branchstat_source::syntax::words;
-use branchstat_source::{Site, TranslationUnit, WitnessSlot};
 
 use super::binding::Binding;
-use crate::Fallback;
+use super::counted::CountedKernel;
 use crate::api::argument::Arg;
 use crate::api::handle::RawBuffer;
 use crate::protocol::Prototype;
@@ -14,12 +13,7 @@ use crate::protocol::Prototype;
 #[derive(Debug)]
 pub struct Kernel {
     pub name: String,
-    pub unit: Arc<TranslationUnit>,
-    /// The site of each probe in the module, with the position of its counts, in source order.
-    pub sites: Arc<[(Site, usize)]>,
-    /// Likewise for the probes that count warps.
-    pub warps: Arc<[(String, usize)]>,
-    pub witness_probes: Arc<[WitnessProbe]>,
+    pub counted: Arc<CountedKernel>,
     /// The words of counts in each launch.
     pub(crate) slot_words: usize,
     pub(crate) number: usize,
@@ -27,15 +21,6 @@ pub struct Kernel {
     pub(crate) uses_dynamic_shared: bool,
     /// Its name and parameter list, for messages.
     pub(crate) declaration: String,
-}
-
-#[derive(Debug)]
-pub struct WitnessProbe {
-    pub position: usize,
-    pub site: String,
-    pub slot: WitnessSlot,
-    /// The text of each value.
-    pub names: Vec<String>,
 }
 
 pub struct GivenBuffer<'a> {
@@ -48,15 +33,6 @@ pub struct GivenBuffer<'a> {
 impl Kernel {
     pub fn registers(&self) -> Option<u32> {
         self.prototype.registers
-    }
-
-    /// The slower paths that the kernel takes on a GPU.
-    pub fn fallbacks(&self) -> Vec<Fallback> {
-        let sites = self
-            .sites
-            .iter()
-            .map(|(site, at)| (site.name.as_str(), *at));
-        Fallback::all_of(&self.name, &self.prototype.declines, sites)
     }
 
     /// Every buffer among these arguments.

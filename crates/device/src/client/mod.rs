@@ -2,6 +2,7 @@
 
 mod binding;
 mod channel;
+pub(crate) mod counted;
 mod globals;
 mod isolation;
 pub(crate) mod kernel;

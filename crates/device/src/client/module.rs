@@ -8,10 +8,12 @@ use branchstat_base::error::{check_stop, listed};
 use branchstat_base::{Error, ErrorKind, Result, invalid, notice};
 use branchstat_source::signature::VariableType;
 use branchstat_source::syntax::{base_name, words};
-use branchstat_source::{Role, Site, TranslationUnit, compile_withdrawing_probes};
+use branchstat_source::{TranslationUnit, compile_withdrawing_probes};
 
 use super::channel::Channel;
-use super::kernel::{Kernel, WitnessProbe};
+use super::counted::{CountedKernel, Probes};
+use super::kernel::Kernel;
+use crate::Fallback;
 use crate::protocol::Id;
 
 /// How many hits of a site in a run are kept, unless the user says otherwise.
@@ -220,39 +222,21 @@ impl ModuleState {
         }
         unit.compiled_with = interface.environment;
         (self.unit, self.variables) = (Arc::new(unit), interface.variables);
-        let (mut sites, mut warps, mut witness_probes) = (Vec::new(), Vec::new(), Vec::new());
-        for (position, probe_id) in interface.probe_ids.iter().enumerate() {
-            let site = Site::decode(&Role::probe_of(probe_id), &self.unit)?;
-            match Role::of(probe_id) {
-                Role::Counts => sites.push((site, position)),
-                Role::Warps => warps.push((site.name, position)),
-                Role::WitnessSlot(slot) => {
-                    let names = site.value_names(&self.unit, slot.values());
-                    let probe = WitnessProbe {
-                        position,
-                        site: site.name,
-                        slot,
-                        names,
-                    };
-                    witness_probes.push((site.location, probe));
-                }
-            }
-        }
-        witness_probes.sort_by(|(a, _), (b, _)| a.cmp(b));
-        let witness_probes: Arc<[_]> = witness_probes.into_iter().map(|(_, it)| it).collect();
-        let warps: Arc<[_]> = warps.into();
-        sites.sort_by(|(a, _), (b, _)| (&a.location, &a.name).cmp(&(&b.location, &b.name)));
-        let sites: Arc<[_]> = sites.into();
+        let probes = Arc::new(Probes::decode(&interface.probe_ids, &self.unit)?);
+        let note = self.unit.note_on_absent_headers();
 
         let declarations = self.unit.declarations();
         let kernels = names.into_iter().zip(interface.kernels).enumerate();
         let kernels = kernels.map(|(number, (name, prototype))| Kernel {
             declaration: format!("{name}{}", declarations.parameters(&name).unwrap_or("")),
             uses_dynamic_shared: declarations.uses_dynamic_shared(&name),
-            unit: self.unit.clone(),
-            sites: sites.clone(),
-            warps: warps.clone(),
-            witness_probes: witness_probes.clone(),
+            counted: Arc::new(CountedKernel {
+                name: name.clone(),
+                unit: self.unit.clone(),
+                fallbacks: Fallback::all_of(&name, &prototype.declines, probes.site_names()),
+                probes: probes.clone(),
+                note: note.clone(),
+            }),
             slot_words: 2 * interface.probe_ids.len(),
             name,
             number,
@@ -261,7 +245,7 @@ impl ModuleState {
         self.kernels = kernels.map(Arc::new).collect();
 
         let mut first_of_name = HashMap::new();
-        for (site, _) in sites.iter() {
+        for (site, _) in &probes.sites {
             site.check_adds_to(first_of_name.entry(&site.name).or_insert(site))?;
         }
         Ok(())

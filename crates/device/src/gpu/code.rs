@@ -162,6 +162,6 @@ impl Gpu {
 
 /// The registers that each thread of such a block may have. A multiprocessor has four banks of
 /// 16,384, and gives them out by eights.
-fn registers_for(block_threads: u32) -> u32 {
+pub fn registers_for(block_threads: u32) -> u32 {
     (16_384 / (32 * block_threads.div_ceil(128)) / 8 * 8).min(255)
 }

@@ -120,7 +120,8 @@ pub enum FallbackKind {
 
 impl Fallback {
     /// The fallbacks of one kernel. `sites` has the name and the position of each probe.
-    pub(crate) fn all_of<'a>(
+    #[doc(hidden)]
+    pub fn all_of<'a>(
         kernel: &str,
         declines: &Declines,
         sites: impl Iterator<Item = (&'a str, usize)>,
@@ -180,7 +181,7 @@ mod tests {
         __global__ void k(int* x) { *x = down(*x); }"#;
     /// The pass declares a register of this name too.
     const CLASHING: &str = r#"__global__ void k(int* x) { asm volatile(".reg .b32 %packed_bits;"); COUNT_IF("a", *x); }"#;
-    const UNREADABLE: &str = r#"__global__ void k(int* x) { asm("mov.u32 %0, /* one */ 1;" : "=r"(x[1])); COUNT_IF("a", *x); }"#;
+    const UNREADABLE: &str = r#"__global__ void k(int* x) { asm volatile("// branchstat of another kind"); COUNT_IF("a", *x); }"#;
 
     /// The driver assembles PTX with the same code as `ptxas`, which stands in for it here.
     fn assembled(compiler: &Compiler, code: &str) -> Result<LoadedImage<()>> {

@@ -24,7 +24,7 @@ macro_rules! call {
     };
 }
 
-pub(super) struct Nvrtc {
+pub struct Nvrtc {
     /// Never unloaded: NVRTC leaves exit handlers behind.
     library: &'static Library,
     /// A bare name if the loader found it.
@@ -35,8 +35,10 @@ pub(super) struct Nvrtc {
 }
 
 /// What one compilation is given.
-#[derive(Default, serde::Serialize)]
-pub(super) struct NvrtcInput {
+#[derive(Clone, Default, serde::Serialize)]
+pub struct NvrtcInput {
+    /// What the compiler calls the main file.
+    pub name: String,
     pub main: String,
     pub headers: Vec<(String, String)>,
     pub options: Vec<String>,
@@ -46,12 +48,13 @@ pub(super) struct NvrtcInput {
     pub variables: Vec<String>,
 }
 
-pub(super) struct NvrtcOutput {
+pub struct NvrtcOutput {
     pub ptx: String,
     /// A virtual architecture has none.
     pub cubin: Option<Vec<u8>>,
     /// The symbol of each kernel asked for, then of each variable.
     pub symbols: Vec<String>,
+    pub log: String,
 }
 
 impl Nvrtc {
@@ -85,7 +88,7 @@ impl Nvrtc {
 
     /// A failure has the compiler's log as its message, and the diagnostics in that log.
     pub fn compile(&self, input: &NvrtcInput) -> Result<NvrtcOutput> {
-        let main = CStrings::new([input.main.as_str(), "branchstat_launch.cu"])?;
+        let main = CStrings::new([input.main.as_str(), input.name.as_str()])?;
         let names = CStrings::new(input.headers.iter().map(|(name, _)| name.as_str()))?;
         let texts = CStrings::new(input.headers.iter().map(|(_, text)| text.as_str()))?;
         let mut handle = ptr::null_mut();
@@ -133,8 +136,8 @@ impl Nvrtc {
                 handle => NvrtcHandle,
                 input.options.len() as c_int => c_int,
                 options.pointers.as_ptr() => Strings);
+            let log = text("ProgramLog")?;
             if status != 0 {
-                let log = text("ProgramLog")?;
                 let diagnostics = Diagnostic::all(&log);
                 return Err(Error::new(ErrorKind::Compile, log).with_diagnostics(diagnostics));
             }
@@ -150,6 +153,7 @@ impl Nvrtc {
                 ptx: text("PTX")?,
                 cubin: Some(bytes("CUBIN")?).filter(|cubin| !cubin.is_empty()),
                 symbols,
+                log,
             })
         }
     }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use branchstat_base::Result;
-use branchstat_ptx::Counting;
-use branchstat_ptx::abi::{RECORD_HEADER_WORDS, WITNESS_BUFFER_WORDS};
+use branchstat_ptx::abi::{MAX_STRIPES, RECORD_HEADER_WORDS, WITNESS_BUFFER_WORDS};
+use branchstat_ptx::{Counting, Term};
 
 use super::driver::{Driver, Scratch};
 use super::service::{Service, Stripes};
@@ -13,8 +13,6 @@ use crate::protocol::{Collected, Witness};
 
 /// When this much is in use, the counts so far are fetched and the memory is used again.
 const ARENA_BYTES: usize = 32 << 20;
-/// About one for each multiprocessor, so that no address is contended.
-const MAX_STRIPES: u64 = 128;
 const WARPS_PER_STRIPE: u64 = 128;
 const WORD: usize = size_of::<u64>();
 
@@ -87,7 +85,7 @@ impl Slots {
         let most = if counting.flushed == 0 {
             1
         } else {
-            MAX_STRIPES
+            MAX_STRIPES.into()
         };
         let stripes = (threads / 32 / WARPS_PER_STRIPE).clamp(1, most);
         let stripes = stripes.next_power_of_two();
@@ -160,12 +158,7 @@ impl Slots {
             let end = terms.iter().map(|term| term.word + 1).max().unwrap_or(0);
             for &slot in &group.slots {
                 counts.resize(counts.len().max(slot + end), 0);
-                for term in terms {
-                    // Partial sums may pass below zero; the whole does not.
-                    let amount = term.counter.map_or(group.threads, |counter| sums[counter]);
-                    let count = &mut counts[slot + term.word];
-                    *count = count.wrapping_add(amount.wrapping_mul(term.weight as u64));
-                }
+                Term::apply_all(terms, sums, group.threads, &mut counts[slot..]);
                 sums = &sums[group.counting.counters()..];
             }
         }

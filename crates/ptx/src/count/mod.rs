@@ -20,6 +20,15 @@ use crate::ir::syntax::{Instruction, PtxModule, Statement};
 /// The reason why each of some functions has the portable probe, by the function's name.
 type Reasons = HashMap<String, Declined>;
 
+/// What keeps functions from counting in registers, besides their own code.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Constraints {
+    /// A reason to give every function the portable probe.
+    pub portable: Option<Declined>,
+    /// Whether the module will be linked with others, whose code is unknown.
+    pub is_relocatable: bool,
+}
+
 /// How each function of a module counts.
 #[derive(Default)]
 pub(crate) struct ModulePlan {
@@ -34,13 +43,17 @@ pub(crate) struct ModulePlan {
 
 impl ModulePlan {
     /// Also gives a copy of the module in which only the planned kernels still have markers.
-    pub fn of(original: &PtxModule, probes: &ProbeTable) -> (PtxModule, Self) {
+    pub fn of(
+        original: &PtxModule,
+        probes: &ProbeTable,
+        constraints: Constraints,
+    ) -> (PtxModule, Self) {
         // A declined function cannot take the counts that its callees hand back. That is known
         // only after the callees have been changed, so planning then starts again without them.
         let mut blocked = Reasons::new();
         loop {
             let (mut module, known) = (original.clone(), blocked.len());
-            let plan = Self::attempt(&mut module, probes, &blocked);
+            let plan = Self::attempt(&mut module, probes, constraints, &blocked);
             for function in &mut module.functions {
                 let Some(&reason) = plan.declined.get(&function.name) else {
                     continue;
@@ -61,9 +74,15 @@ impl ModulePlan {
     }
 
     /// Plans callees before their callers. The callees of a `blocked` function take its reason.
-    fn attempt(module: &mut PtxModule, probes: &ProbeTable, blocked: &Reasons) -> Self {
+    fn attempt(
+        module: &mut PtxModule,
+        probes: &ProbeTable,
+        constraints: Constraints,
+        blocked: &Reasons,
+    ) -> Self {
         let mut plan = Self {
-            calls_may_wait: module.called_instructions().any(exits::may_wait),
+            calls_may_wait: constraints.is_relocatable
+                || module.called_instructions().any(exits::may_wait),
             ..Self::default()
         };
         // A thread that ends inside a function would take the counts in its registers with it.
@@ -82,11 +101,15 @@ impl ModulePlan {
                     .get(&caller.name)
                     .filter(|_| caller.instructions().any(calls_it))
             });
-            let outcome = if exits_in_call {
+            let outcome = if let Some(reason) = constraints.portable {
+                Err(reason)
+            } else if exits_in_call {
                 Err(Declined::ExitInCall)
             } else if function.is_kernel {
                 CounterPlan::of(function, probes, &plan)
                     .map(|own| _ = plan.kernels.insert(number, own))
+            } else if constraints.is_relocatable && function.is_exported() {
+                Err(Declined::SeparateCompilation)
             } else if !order.contains(&number) {
                 Err(why_recursive(module, number))
             } else if let Some(&reason) = inherited {

@@ -17,7 +17,7 @@ use crate::{Declined, Term};
 
 /// Beyond these, a kernel's registers and code would cost more than the portable probe.
 const MAX_COUNTERS: usize = 256;
-const MAX_COUNTERS_IN_LOOPS: usize = 96;
+const MAX_COUNTERS_IN_LOOPS: usize = 256;
 const MAX_EXIT_GROUPS: usize = 16;
 /// A function with more would have its result come back through memory.
 const MAX_COUNTERS_IN_CALLS: usize = 16;

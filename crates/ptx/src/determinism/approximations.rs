@@ -11,11 +11,15 @@ use crate::ir::syntax::{Function, Instruction, PtxModule, Statement, counted, gu
 /// A constant that holds 0. The host could change it, so `ptxas` cannot know that.
 pub(crate) const UNKNOWN_ZERO: &str = "branchstat_zero";
 
-pub(crate) fn hide_inputs(module: &mut PtxModule) {
-    module.declare(&format!(".visible .const .align 8 .b64 {UNKNOWN_ZERO} = 0"));
+/// Changes only the functions that have these numbers.
+pub(crate) fn hide_inputs(module: &mut PtxModule, chosen: &HashSet<usize>) {
+    if chosen.is_empty() {
+        return;
+    }
+    module.declare(&format!(".weak .const .align 8 .b64 {UNKNOWN_ZERO} = 0"));
     let given_constants = given_constants(module);
     for (number, function) in module.functions.iter_mut().enumerate() {
-        if !function.instructions().any(is_approximate) {
+        if !chosen.contains(&number) || !function.instructions().any(is_approximate) {
             continue;
         }
         let original = function.clone();

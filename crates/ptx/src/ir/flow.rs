@@ -105,8 +105,24 @@ impl Flow {
         last.edges.push(Edge::always(None));
 
         let mut flow = Self { blocks };
+        flow.hoist_locations();
         flow.skip_empty_blocks();
         Ok(flow)
+    }
+
+    /// Empties the blocks that hold only locations, so that `-lineinfo` changes no plan. A later
+    /// location may refer to those, so they move to an earlier block.
+    fn hoist_locations(&mut self) {
+        let mut with_code = 0;
+        for number in 1..self.blocks.len() {
+            let own = &mut self.blocks[number].statements;
+            if own.iter().all(Statement::is_location) {
+                let locations = std::mem::take(own);
+                self.blocks[with_code].statements.extend(locations);
+            } else {
+                with_code = number;
+            }
+        }
     }
 
     /// Points edges past empty blocks, so that a branch to a bare `ret` is itself an edge out of the function.

@@ -81,20 +81,19 @@ impl<'a> ProbeTable<'a> {
         (symbol, Role::of(id).witness_slot().expect("it was checked"))
     }
 
-    /// The position among the witness slots of the one that has this symbol.
-    pub fn witness_slot_number(&self, symbol: &str) -> Option<usize> {
-        let mut slots = self.list.iter().filter(|own| own.witness_slot().is_some());
-        slots.position(|own| own.symbol == symbol)
+    pub fn position_of(&self, symbol: &str) -> Option<usize> {
+        self.by_symbol.get(symbol).copied()
     }
 
     /// The witness slots and the portable probes that a function names.
     pub fn mentioned_in(&self, function: &Function) -> impl Iterator<Item = usize> {
         let symbols = function.instructions().flat_map(Instruction::symbols);
-        let named = symbols.filter_map(|symbol| self.by_symbol.get(symbol).copied());
+        let named = symbols.filter_map(|symbol| self.position_of(symbol));
         named.chain(function.body.iter().filter_map(Statement::captured_slot))
     }
 
     /// Replaces each marker by the portable probe, which does what `count_in` in `branchstat.cuh` does.
+    /// When it takes the address of its variable, `%stripe` holds the number of a cache line there.
     pub fn write_portable_probes(&self, function: &mut Function) {
         let (mask, stripe_bytes) = (PORTABLE_STRIPES - 1, 8 * CACHE_LINE_WORDS);
         function.replace(|statement| {

@@ -32,6 +32,8 @@ pub(crate) enum Statement {
     Plain(String),
     Open,
     Close,
+    /// A `.loc` directive, which gives the code after it a line of source for debuggers and profilers.
+    Location(String),
     /// A probe, written as `// branchstat KEY HIT`. The register `hit` holds 1 for a hit.
     Marker {
         probe: usize,
@@ -54,7 +56,7 @@ pub(crate) enum Statement {
 type MarkerReader<'a> = &'a dyn Fn(&str) -> Option<Statement>;
 
 impl PtxModule {
-    /// Reads PTX that is laid out as NVRTC lays it out.
+    /// Reads PTX that is laid out as NVRTC and nvcc lay it out.
     pub fn parse(ptx: &str, read_marker: MarkerReader) -> Option<Self> {
         let (mut functions, mut between) = (Vec::new(), Vec::new());
         let mut rest = ptx;
@@ -130,12 +132,17 @@ impl PtxModule {
 
     /// A function, then all that its calls can lead to.
     pub fn reachable(&self, number: usize) -> Vec<&Function> {
+        let numbers = self.reachable_numbers(number).into_iter();
+        numbers.map(|own| &self.functions[own]).collect()
+    }
+
+    pub fn reachable_numbers(&self, number: usize) -> IndexSet<usize> {
         let (mut reached, mut next) = (IndexSet::from([number]), 0);
         while let Some(&function) = reached.get_index(next) {
             reached.extend(self.callees(function));
             next += 1;
         }
-        reached.iter().map(|&own| &self.functions[own]).collect()
+        reached
     }
 }
 
@@ -151,6 +158,10 @@ fn statements<'a>(
         if let Some(marker) = rest.strip_prefix(MARKER) {
             let (line, after) = marker.split_once('\n')?;
             body.push(read_marker(line)?);
+            rest = after;
+        } else if rest.starts_with(".loc\t") || rest.starts_with(".loc ") {
+            let (line, after) = rest.split_once('\n')?;
+            body.push(Statement::Location(line.to_owned()));
             rest = after;
         } else if rest.starts_with("//") {
             rest = rest.split_once('\n')?.1;
@@ -169,14 +180,32 @@ fn statements<'a>(
             body.push(Statement::Label(label.to_owned()));
             rest = &after.trim_start()[1..];
         } else {
-            let (text, after) = rest.split_once(';')?;
-            if text.contains("//") || text.contains("/*") {
-                return None;
-            }
+            let text;
+            (text, rest) = without_comments(rest)?;
             let words = Vec::from_iter(text.split_whitespace());
             body.push(Statement::Plain(words.join(" ")));
-            rest = after;
         }
+    }
+}
+
+/// The statement that begins the text, and what follows its semicolon. Inline PTX may have comments anywhere.
+fn without_comments(mut rest: &str) -> Option<(String, &str)> {
+    let mut text = String::new();
+    loop {
+        let (before, after) = rest.split_at(rest.find([';', '/'])?);
+        text += before;
+        rest = match after.as_bytes() {
+            [b';', ..] => return Some((text, &after[1..])),
+            [_, b'/', ..] => &after[after.find('\n')?..],
+            [_, b'*', ..] => {
+                text.push(' ');
+                after.split_once("*/")?.1
+            }
+            _ => {
+                text.push('/');
+                &after[1..]
+            }
+        };
     }
 }
 
@@ -230,6 +259,15 @@ impl Function {
                 None => self.body.push(old),
             }
         }
+    }
+
+    /// Whether separate compilation lets other files call it, or replace it by their own copy.
+    pub fn is_exported(&self) -> bool {
+        self.header.starts_with(".visible") || self.is_weak()
+    }
+
+    pub fn is_weak(&self) -> bool {
+        self.header.starts_with(".weak")
     }
 
     pub fn counts(&self) -> bool {
@@ -381,6 +419,10 @@ impl Statement {
         }
     }
 
+    pub fn is_location(&self) -> bool {
+        matches!(self, Self::Location(_))
+    }
+
     /// What the statement adds to the depth of braces.
     pub fn nesting(&self) -> i32 {
         i32::from(*self == Self::Open) - i32::from(*self == Self::Close)
@@ -437,6 +479,7 @@ impl fmt::Display for Function {
             match statement {
                 Statement::Label(label) => writeln!(f, "{label}:")?,
                 Statement::Plain(text) => writeln!(f, "\t{text};")?,
+                Statement::Location(line) => writeln!(f, "\t{line}")?,
                 Statement::Open => f.write_str("\t{\n")?,
                 Statement::Close => f.write_str("\t}\n")?,
                 marker => writeln!(f, "\t{MARKER}{marker:?}")?,

@@ -2,6 +2,7 @@
 //! and a test in `crates/device/src/gpu/compiler` keeps that true.
 
 mod damage;
+mod resident;
 
 use super::*;
 
@@ -173,6 +174,15 @@ fn a_kernel_that_is_not_batched_or_retraced_has_its_reason() {
 }
 
 #[test]
+fn comments_and_source_lines_change_no_count() {
+    let code = ".loc 1 4 2\nmov.u32 %r1, /* a; comment */ 0; // another";
+    let (ptx, counting) = lowered(&with_code("branch", code));
+    assert_eq!(terms(&counting), terms(&lowered(&stored("branch")).1));
+    assert_eq!(counting.declines, Declines::default());
+    assert!(ptx.contains("\t.loc 1 4 2\n"));
+}
+
+#[test]
 fn a_declined_module_has_its_reason() {
     let branch = stored("branch");
     let declaration = branch
@@ -180,10 +190,6 @@ fn a_declined_module_has_its_reason() {
         .find(|own| own.contains("8counters"))
         .unwrap();
     for (input, reason) in [
-        (
-            with_code("branch", "mov.u32 %r1, /* a comment */ 0;"),
-            Declined::UnreadablePtx,
-        ),
         (
             with_code("branch", "// branchstat 1 %r1"),
             Declined::UnreadablePtx,

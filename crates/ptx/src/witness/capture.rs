@@ -7,6 +7,7 @@ use branchstat_base::number::Number;
 use branchstat_source::WitnessSlot;
 use indexmap::IndexMap;
 
+use crate::Counting;
 use crate::abi::{
     CAPTURE_COUNTS, MAX_VALUES, RECORD_HEADER_WORDS, WITNESS_BUFFER, WITNESS_BUFFER_WORDS,
 };
@@ -14,12 +15,15 @@ use crate::count::flush::SLOT;
 use crate::ir::probes::ProbeTable;
 use crate::ir::syntax::{Function, PtxModule, Statement, ptx};
 
+/// The register that is given the most witnesses to keep, just before each use.
+pub(crate) const LIMIT: &str = "%witness_limit";
+
 /// Declares the value registers, to which `Listed` in `branchstat/witness.cuh` moves a probe's
 /// values, and the registers in which a capture works.
 pub(super) fn declare_registers() -> Vec<Statement> {
     ptx!(
         ".reg .b32 %narrow_value<{MAX_VALUES}>; .reg .b64 %wide_value<{MAX_VALUES}>; .reg .pred %capture_if;
-         .reg .b32 %capture_own, %capture_taken, %capture_layer; .reg .b64 %capture_all, %capture_count;"
+         .reg .b32 %capture_own, %capture_taken, %capture_layer, {LIMIT}; .reg .b64 %capture_all, %capture_count;"
     )
 }
 
@@ -72,7 +76,7 @@ impl<'a> Appenders<'a> {
              ld.global.u64 %capture_all, [{CAPTURE_COUNTS}]; ld.global.u32 %capture_own, [{symbol}];
              mul.wide.u32 %capture_count, %capture_own, 8; add.u64 %capture_count, %capture_count, %capture_all;
              ld.global.ca.u32 %capture_taken, [%capture_count];
-             setp.ge.u32 %capture_if, %capture_taken, {}; @%capture_if bra {end};
+             mov.u32 {LIMIT}, {}; setp.ge.u32 %capture_if, %capture_taken, {LIMIT}; @%capture_if bra {end};
              mov.u32 %capture_layer, %ctaid.z;
              call {append}, (%capture_all, %capture_own, %capture_layer{values}); {end}:",
             slot.limit
@@ -107,9 +111,9 @@ impl<'a> Appenders<'a> {
             is_kernel: false,
             header: format!(".func {name}(.reg .b64 %all, .reg .b32 %own, .reg .b32 %layer{parameters})"),
             body: ptx!(
-                ".reg .pred %if; .reg .b32 %a, %b, %c; .reg .b64 %count, %to, %word;
-                 mad.wide.u32 %count, %own, 8, %all;
-                 atom.global.inc.u32 %a, [%count], -1; setp.ge.u32 %if, %a, {limit}; @%if ret;
+                ".reg .pred %if; .reg .b32 %a, %b, %c, {LIMIT}; .reg .b64 %count, %to, %word;
+                 mad.wide.u32 %count, %own, 8, %all; mov.u32 {LIMIT}, {limit};
+                 atom.global.inc.u32 %a, [%count], -1; setp.ge.u32 %if, %a, {LIMIT}; @%if ret;
                  ld.global.u64 %to, [{WITNESS_BUFFER}];
                  atom.global.add.u32 %a, [%to], {size}; setp.gt.u32 %if, %a, {last}; @%if ret;
                  mad.wide.u32 %to, %a, 8, %to; st.volatile.global.u64 [%to+8], %count;
@@ -128,19 +132,28 @@ impl<'a> Appenders<'a> {
     }
 }
 
-/// Has a kernel find its capture counts in its slot, from the word `first` on, and makes the number
+/// Has a function find its capture counts in the slot that `counting` lays out, and makes the number
 /// of each witness slot a constant.
-pub(crate) fn read_counts_from_slot(kernel: &mut Function, first: usize, probes: &ProbeTable) {
-    kernel.replace(|statement| {
+pub(crate) fn read_counts_from_slot(
+    function: &mut Function,
+    counting: &Counting,
+    probes: &ProbeTable,
+) {
+    function.replace(|statement| {
         let load = statement.instruction()?;
         let is_plain_load = load.is("ld") && load.guard.is_none();
         let (symbol, target) = (load.address().filter(|_| is_plain_load)?, load.operand(0)?);
         if symbol == CAPTURE_COUNTS {
             return Some(ptx!("ld.param.u64 {target}, [{SLOT}];"));
         }
-        let number = symbol
-            .contains("branchstat")
-            .then(|| probes.witness_slot_number(symbol))??;
-        Some(ptx!("mov.u32 {target}, {};", first + number))
+        let position = probes.position_of(symbol)?;
+        let number = counting
+            .witness_slots
+            .iter()
+            .position(|own| own.0 == position)?;
+        Some(ptx!(
+            "mov.u32 {target}, {};",
+            counting.first_capture_count() + number
+        ))
     });
 }

@@ -6,12 +6,16 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::capture::LIMIT;
 use crate::abi::CAPTURE_COUNTS;
 use crate::count::flush::STRIPE_MASK;
 use crate::count::plan::CounterPlan;
 use crate::ir::flow::{Edge, Flow};
 use crate::ir::probes::ProbeTable;
 use crate::ir::syntax::{Statement, ptx};
+
+/// The register whose sign `ptxas` must not know.
+pub(crate) const OPAQUE: &str = "%mask";
 
 pub(crate) struct Gate {
     /// The word and the mask of each counter of hits, with the symbol of its witness slot.
@@ -68,12 +72,11 @@ impl Gate {
             self.for_each_word(gather)
         );
         let always = ptx!(
-            "{{ .reg .b32 %mask; ld.param.u32 %mask, [{STRIPE_MASK}]; setp.ge.s32 %always, %mask, 0; }}"
+            "{{ .reg .b32 {OPAQUE}; ld.param.u32 {OPAQUE}, [{STRIPE_MASK}]; setp.ge.s32 %always, {OPAQUE}, 0; }}"
         );
         // A reservation too starts with a cached load, which spares a flood most of its atomics.
         let reserve = format!(
-            "setp.lt.and.u32 %if, %reservations, {}, %if; @%if atom.global.add.u32 %reservations, [%own+4], 1;",
-            self.limit
+            "setp.lt.and.u32 %if, %reservations, {LIMIT}, %if; @%if atom.global.add.u32 %reservations, [%own+4], 1;"
         );
         let tests = [
             [self.remember(), has_hit].concat(),
@@ -104,7 +107,7 @@ impl Gate {
         ptx!(
             "{{ .reg .b32 %bits, %reservations, %least; .reg .b64 %capture_counts, %own; .reg .pred %if;
              ld.global.u64 %capture_counts, [{CAPTURE_COUNTS}]; selp.b64 %capture_counts, %capture_counts, 0, %always;
-             mov.u32 %least, {limit}; {text} setp.lt.u32 %is_wanted, %least, {limit}; }}",
+             mov.u32 {LIMIT}, {limit}; mov.u32 %least, {LIMIT}; {text} setp.lt.u32 %is_wanted, %least, {LIMIT}; }}",
             limit = self.limit
         )
     }

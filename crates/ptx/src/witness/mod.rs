@@ -1,7 +1,7 @@
 //! Captures the values at a hit, and counts divergent warps.
 
 pub(crate) mod capture;
-mod gate;
+pub(crate) mod gate;
 pub(crate) mod options;
 mod purity;
 pub(crate) mod retrace;

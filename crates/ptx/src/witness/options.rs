@@ -82,7 +82,7 @@ fn count_warp(probe: usize, hit: &str, position: usize) -> Vec<Statement> {
 fn drop_values(body: &mut Vec<Statement>) {
     let ends_block = |statement: &Statement| match statement.instruction() {
         Some(instruction) => instruction.is_transfer(),
-        None => !matches!(statement, Statement::Open | Statement::Close),
+        None => statement.nesting() == 0 && !statement.is_location(),
     };
     let start = body.iter().rposition(ends_block).map_or(0, |end| end + 1);
     let moves_value = |statement: &mut Statement| {

@@ -93,7 +93,8 @@ impl<'a> Retracer<'a> {
             let copied = &mut copy.blocks[operation.block].statements;
             let is_pure = operation.purity == Purity::Pure;
             if is_pure {
-                copied.extend_from_slice(operation.statements);
+                let code = operation.statements.iter();
+                copied.extend(code.filter(|own| !own.is_location()).cloned());
             }
             for &(register, kind) in &operation.writes {
                 if !is_pure {

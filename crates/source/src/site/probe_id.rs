@@ -79,12 +79,11 @@ impl WitnessSlot {
     }
 }
 
-/// The template arguments in the symbol of a `branchstat::counters` or `witness_slot`, if it is either.
+/// The template arguments in the symbol of a probe's variable, if it is one.
 pub fn probe_id_of_symbol(symbol: &str) -> Option<ProbeId> {
     let name = symbol.strip_prefix("_ZN10branchstat")?;
-    let arguments = name
-        .strip_prefix("8countersIJ")
-        .or(name.strip_prefix("12witness_slotIJ"))?;
+    let variables = ["8countersIJ", "8probe_idIJ", "12witness_slotIJ"];
+    let arguments = variables.iter().find_map(|own| name.strip_prefix(own))?;
     let words = arguments.split("Ly").map(|word| word.trim_end_matches('E'));
     Some(words.filter_map(|word| word.parse().ok()).collect())
 }

@@ -142,6 +142,7 @@ impl Compiler {
         let folders = self.include_folders.iter();
         options.extend(folders.map(|folder| format!("-I{}", folder.display())));
         let input = NvrtcInput {
+            name: "branchstat_launch.cu".to_owned(),
             main: prelude.clone() + &main_file(unit, &code, kernels),
             headers,
             options,

@@ -1,0 +1,1 @@
+../../../../../crates/program/build.rs
