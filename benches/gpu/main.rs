@@ -1,6 +1,7 @@
 //! What counting and small runs cost on a GPU, each beside its baseline. Every count is checked.
 
 mod overhead;
+mod own_program;
 mod runs;
 
 use branchstat::prelude::*;
@@ -12,10 +13,11 @@ fn main() -> branchstat::Result<()> {
         .skip(1)
         .filter(|arg| !arg.starts_with('-'))
         .collect();
-    let parts: [(_, fn(&Device) -> _); 3] = [
+    let parts: [(_, fn(&Device) -> _); 4] = [
         ("overhead", overhead::run),
         ("values", overhead::values),
         ("runs", runs::run),
+        ("own_program", own_program::run),
     ];
     let wanted = parts
         .iter()

@@ -5,8 +5,8 @@ use branchstat::prelude::*;
 
 use crate::{column, median};
 
-const N: usize = 1 << 27;
-const REPEATS: usize = 21;
+pub const N: usize = 1 << 27;
+pub const REPEATS: usize = 21;
 /// Thresholds under which one word in a million, and one in two, hits.
 const RARE: u32 = 4295;
 const HALF: u32 = 1 << 31;
@@ -15,9 +15,9 @@ const SHARDS: usize = 512;
 const SHARD_WORDS: usize = 512;
 
 /// The kernel, its threads and the threshold.
-type Workload = (&'static str, usize, u32);
+pub type Workload = (&'static str, usize, u32);
 
-const CLASSIC: [Workload; 8] = [
+pub const CLASSIC: [Workload; 8] = [
     ("stream1", N, RARE),
     ("stream8", N, RARE),
     ("grid_stride", 132 * 32 * 256, RARE),
@@ -28,7 +28,7 @@ const CLASSIC: [Workload; 8] = [
     ("heston", N / 128, 0),
 ];
 
-const FURTHER: [Workload; 6] = [
+pub const FURTHER: [Workload; 6] = [
     ("guarded", N, RARE),
     ("stencil", N / 4, 0),
     ("many_registers", N / 64, 0),
