@@ -105,7 +105,7 @@ impl Gate {
             );
         }
         ptx!(
-            "{{ .reg .b32 %bits, %reservations, %least; .reg .b64 %capture_counts, %own; .reg .pred %if;
+            "{{ .reg .b32 %bits, %reservations, %least, {LIMIT}; .reg .b64 %capture_counts, %own; .reg .pred %if;
              ld.global.u64 %capture_counts, [{CAPTURE_COUNTS}]; selp.b64 %capture_counts, %capture_counts, 0, %always;
              mov.u32 {LIMIT}, {limit}; mov.u32 %least, {LIMIT}; {text} setp.lt.u32 %is_wanted, %least, {LIMIT}; }}",
             limit = self.limit
