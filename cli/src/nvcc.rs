@@ -30,6 +30,10 @@ pub fn nvcc(args: NvccArgs) -> anyhow::Result<()> {
     if let Some(folder) = args.write_headers {
         return Ok(Nvcc::write_headers(folder)?);
     }
+    let is_ours = |word: &&OsString| *word == "--auto" || *word == "--detailed";
+    if let Some(late) = args.arguments.iter().find(is_ours) {
+        anyhow::bail!("put `{}` ahead of the arguments for nvcc", late.display());
+    }
     let (mut nvcc, arguments) = match args.arguments.split_first() {
         Some((first, rest)) if is_nvcc(Path::new(first)) => (Nvcc::at(first), rest),
         _ => (Nvcc::find()?, &args.arguments[..]),
@@ -53,5 +57,5 @@ pub fn nvcc(args: NvccArgs) -> anyhow::Result<()> {
 
 fn is_nvcc(word: &Path) -> bool {
     let name = word.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with("nvcc") && which::which(word).is_ok()
+    name == "nvcc" || (name.starts_with("nvcc") && which::which(word).is_ok())
 }

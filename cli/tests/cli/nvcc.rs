@@ -345,6 +345,41 @@ fn probes_leave_a_kernel_the_registers_for_its_largest_block() {
 }
 
 #[test]
+fn warnings_quote_the_users_own_lines() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    let line = "if (o[0] < 0) o[1] = 1 / o[2]; int unused;";
+    let text = format!("#include <branchstat.cuh>\n__global__ void k(float* o) {{\n{line}\n}}\n");
+    write(scratch.path(), &[("a.cu", &text)]);
+    let output = nvcc(scratch.path(), "--auto -c a.cu").output().unwrap();
+    let log = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && log.contains(line), "{log}");
+    assert!(!log.contains("branchstat::"), "{log}");
+}
+
+#[test]
+fn a_command_line_that_cannot_be_followed_is_refused_with_the_cause() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    for (arguments, cause) in [
+        ("-x cu -c -", "in place of `-`"),
+        ("-ptx a.cu -o -", "in place of `-`"),
+        ("-O3 --auto a.cu", "put `--auto` ahead"),
+        ("/missing/nvcc a.cu", "cannot run /missing/nvcc"),
+    ] {
+        assert_refused(&mut nvcc(scratch.path(), arguments), cause);
+    }
+    assert!(stdout(&mut nvcc(scratch.path(), "-E -x cu -")).contains("cudaMalloc"));
+    write(scratch.path(), &[("solver", "\x7fELF\0")]);
+    assert_refused(
+        &mut branchstat(scratch.path(), &["measure", "solver"]),
+        "after `--`",
+    );
+}
+
+#[test]
 fn dependencies_are_those_that_nvcc_writes() {
     let Some(scratch) = workshop(&["nvcc"]) else {
         return;

@@ -165,6 +165,22 @@ pub fn report<'a>(
     lines.join("\n")
 }
 
+/// A log of nvcc that quotes the user's own line wherever it had that line with its probes spelt out.
+pub fn with_lines_as_written(log: &str, code_at: impl Fn(&SourceLine) -> Option<String>) -> String {
+    let quotation = pattern!(
+        r"(?m)^(?<message>(?<file>\S.*)\((?<line>\d+)\): .*\n(?: .*\n)*?) .*::branchstat::.*\n *\^\n"
+    );
+    let as_written = |found: &Captures| {
+        let at = SourceLine {
+            file: found["file"].to_owned(),
+            line: found["line"].parse().ok()?,
+        };
+        Some(format!("{}  {}\n", &found["message"], code_at(&at)?))
+    };
+    let replace = |found: &Captures| as_written(found).unwrap_or_else(|| found[0].to_owned());
+    quotation.replace_all(log, replace).into_owned()
+}
+
 /// A log in the compiler's own words, but with each warning moved behind the errors.
 pub fn with_warnings_last(log: &str) -> String {
     let (mut errors, mut warnings, mut lead_in) = (String::new(), String::new(), String::new());

@@ -93,6 +93,13 @@ impl ExperimentFile {
         let path = path.as_ref();
         check_size(path, MAX_FILE_BYTES, "an experiment file")?;
         let text = read_text(path)?;
+        if text.contains('\0') {
+            return Err(invalid!(
+                "{} is not an experiment file, which is TOML text. Give a program to `exec`, or to \
+                 `measure` after `--`",
+                path.display()
+            ));
+        }
         let form = toml::from_str(&text).map_err(|cause| invalid!("{cause}"));
         let file = form.and_then(|form| Self::of(form, path));
         let mut file = file.map_err(|error| error.within(path.display()))?;

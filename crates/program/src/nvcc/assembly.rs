@@ -54,9 +54,8 @@ impl Assembly {
         let is_relocatable = compilation.has("--device-c");
 
         // With no output, `ptxas` only checks the syntax, and reports no registers.
-        let assembles = |step: &&Step| {
-            step.tool() == "ptxas" && step.has(ptx_file) && step.output().is_some()
-        };
+        let assembles =
+            |step: &&Step| step.tool() == "ptxas" && step.has(ptx_file) && step.output().is_some();
         let scripted = Vec::from_iter(build.script.steps.iter().filter(assembles).cloned());
         let mut assemblers = scripted.clone();
         if assemblers.is_empty() {

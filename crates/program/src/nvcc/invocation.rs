@@ -32,7 +32,8 @@ const VALUED: [(&str, &str); 21] = [
 ];
 
 /// The options without a value that matter here.
-const FLAGS: [(&str, &str); 12] = [
+const FLAGS: [(&str, &str); 13] = [
+    ("-E", "--preprocess"),
     ("-M", "--generate-dependencies"),
     ("-MM", "--generate-nonsystem-dependencies"),
     ("-MMD", "--generate-nonsystem-dependencies-with-compile"),

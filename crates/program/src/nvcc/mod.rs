@@ -14,8 +14,9 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Output, Stdio};
 
 use branchstat_base::cleanup::Scratch;
-use branchstat_base::diagnostics::with_warnings_last;
+use branchstat_base::diagnostics::{with_lines_as_written, with_warnings_last};
 use branchstat_base::error::AtPath;
+use branchstat_base::files::read_text;
 use branchstat_base::notice::warn;
 use branchstat_base::settings::Setting;
 use branchstat_base::whole_file::write_whole;
@@ -118,9 +119,16 @@ impl Nvcc {
         }
         let output = self.build(&arguments, &invocation, &scratch);
         let output = output.or_else(|error| error.attachment::<Output>().cloned().ok_or(error))?;
-        let log = String::from_utf8_lossy(&output.stderr);
+        let log = with_lines_as_written(&String::from_utf8_lossy(&output.stderr), |at| {
+            let text = read_text(Path::new(&at.file)).ok()?;
+            Some(
+                text.lines()
+                    .nth(at.line.checked_sub(1)? as usize)?
+                    .to_owned(),
+            )
+        });
         let log = match output.status.success() {
-            true => log.into_owned(),
+            true => log,
             false => with_warnings_last(&log),
         };
         // A build does not fail because nobody reads its warnings.
@@ -136,8 +144,15 @@ impl Nvcc {
         invocation: &Invocation,
         scratch: &Scratch,
     ) -> Result<Output> {
-        if invocation.has_any(&["-dryrun", "-optix-ir"]) {
+        let has_stream = arguments.iter().any(|word| word == "-");
+        if invocation.has_any(&["-dryrun", "-optix-ir"])
+            || (has_stream && invocation.has_any(&["-E"]))
+        {
             return self.call(arguments, scratch);
+        } else if has_stream {
+            return Err(invalid!(
+                "probes need files that can be read again, so name a file in place of `-`"
+            ));
         }
         let dry_run = |arguments: &[OsString]| {
             let mut output = self.call(&[&["--dryrun".into()], arguments].concat(), scratch)?;
