@@ -202,7 +202,9 @@ pub(crate) fn same_name(a: &str, b: &str) -> bool {
 
 /// Keeps a spreadsheet from running text as a formula, by the usual leading apostrophe.
 pub(crate) fn escape_formula(text: &str) -> std::borrow::Cow<'_, str> {
-    match looks_like_formula(text) {
+    // A witness's exact value is text, and a negative one must stay a number.
+    let is_negative_integer = text.parse::<i64>().is_ok_and(i64::is_negative);
+    match looks_like_formula(text) && !is_negative_integer {
         true => format!("'{text}").into(),
         false => text.into(),
     }

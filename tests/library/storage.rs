@@ -165,6 +165,17 @@ fn exported_counts_read_back_and_text_stays_text() -> Outcome {
 }
 
 #[test]
+fn a_negative_integer_in_a_column_of_text_is_no_formula() -> Outcome {
+    let (scratch, table) = (Scratch::new(), df!("exact" => ["-77", "-7+7"])?);
+    branchstat::export(&table, scratch.path("values.csv"))?;
+    assert_eq!(
+        fs::read_to_string(scratch.path("values.csv"))?,
+        "exact\n-77\n'-7+7\n"
+    );
+    Ok(())
+}
+
+#[test]
 fn the_results_of_a_kernel_that_was_edited_are_not_loaded() -> Outcome {
     let (scratch, device) = (Scratch::new(), Device::cpu()?);
     let run = |limit: u32| {
