@@ -345,6 +345,23 @@ fn probes_leave_a_kernel_the_registers_for_its_largest_block() {
 }
 
 #[test]
+fn our_own_headers_are_no_part_of_a_programs_source() {
+    let Some(scratch) = workshop(&["nvcc"]) else {
+        return;
+    };
+    for include in ["<branchstat/marks.h>", "\"branchstat/marks.h\""] {
+        let text = format!("#include {include}\n__global__ void k(int* x) {{ if (*x) *x = 2; }}");
+        write(scratch.path(), &[("a.cu", &text)]);
+        // Each build has the headers in a folder of another name.
+        let builds = [(); 2].map(|()| {
+            stdout(&mut nvcc(scratch.path(), "--auto -ptx a.cu"));
+            fs::read_to_string(scratch.path().join("a.ptx")).unwrap()
+        });
+        assert!(builds[0].contains("branchstat_description") && builds[0] == builds[1]);
+    }
+}
+
+#[test]
 fn warnings_quote_the_users_own_lines() {
     let Some(scratch) = workshop(&["nvcc"]) else {
         return;

@@ -170,9 +170,9 @@ impl Nvcc {
             return Ok(output);
         }
 
-        let mut units = Vec::new();
+        let (mut units, our_headers) = (Vec::new(), scratch.path().join(HEADERS));
         for (file, options) in script.sources() {
-            let mut unit = project::read(file, &options, self.root.as_deref())?;
+            let mut unit = project::read(file, &options, self.root.as_deref(), &our_headers)?;
             if let Some(choice) = &self.auto {
                 unit.add_automatic_probes(choice)?;
             }

@@ -12,13 +12,15 @@ use crate::probing::source_with;
 const BUILD_FILES: [&str; 4] = ["CMakeLists.txt", "Makefile", "makefile", "GNUmakefile"];
 
 /// Reads a source file and its local headers, and names them from `root` so that all units agree.
-/// `options` are those of its compilers.
+/// `options` are those of its compilers, which also name the folder of `our_headers`.
 pub(super) fn read(
     file: &Path,
     options: &[String],
     root: Option<&Path>,
+    our_headers: &Path,
 ) -> Result<TranslationUnit> {
-    let mut unit = TranslationUnit::read(&source_with(file, options, |_| true))?;
+    let mut unit =
+        TranslationUnit::read(&source_with(file, options, |folder| folder != our_headers))?;
     let real = |folder: &Path| folder.canonicalize().at("read", folder);
     let folder = real(folder_of(file))?;
     let root = root.map_or_else(|| Ok(root_above(&folder)), real)?;

@@ -145,7 +145,7 @@ impl RuntimeBuild {
             .declarations()
             .kernel_names()
             .next()
-            .map(|name| format!("{name}.cu"));
+            .map(|name| format!("{}.cu", name.trim_end_matches("<...>")));
         let is_given = is_plain_name(&input.name) && input.name.ends_with(".cu");
         let name = first_kernel
             .filter(|_| !is_given)
