@@ -17,7 +17,6 @@ use crate::{Declined, Term};
 
 /// Beyond these, a kernel's registers and code would cost more than the portable probe.
 const MAX_COUNTERS: usize = 256;
-const MAX_COUNTERS_IN_LOOPS: usize = 256;
 const MAX_EXIT_GROUPS: usize = 16;
 /// A function with more would have its result come back through memory.
 const MAX_COUNTERS_IN_CALLS: usize = 16;
@@ -94,10 +93,9 @@ impl CounterPlan {
     }
 
     fn check_limits(&self, is_kernel: bool) -> Result<(), Declined> {
-        let most = match (is_kernel, self.loops.is_empty()) {
-            (true, true) => MAX_COUNTERS,
-            (true, false) => MAX_COUNTERS_IN_LOOPS,
-            (false, _) => MAX_COUNTERS_IN_CALLS,
+        let most = match is_kernel {
+            true => MAX_COUNTERS,
+            false => MAX_COUNTERS_IN_CALLS,
         };
         if self.counters.len() > most {
             Err(Declined::TooManyCounters)
