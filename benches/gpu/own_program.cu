@@ -1,5 +1,5 @@
 // own_program KERNEL THREADS CUT: prints and records the median seconds of a workload's launch.
-// own_program steps: the same for a step of a small kernel with 100 sites.
+// own_program steps CUT: the same for a step of a small kernel with 100 sites.
 //
 // WORKLOADS names a file of `../kernels`, and KERNELS has `X(name)` for each of its workloads.
 #include <algorithm>
@@ -25,10 +25,10 @@ __global__ void hundred_sites(u32* out, u32 cut) {
   out[v] = hits;
 }
 
-double time_steps(u32* out) {
+double time_steps(u32* out, u32 cut) {
   const auto start = std::chrono::steady_clock::now();
   for (int step = 0; step < steps; ++step) {
-    hundred_sites<<<256, 256>>>(out, 1u << 28);
+    hundred_sites<<<256, 256>>>(out, cut);
     branchstat::next_step();
   }
   cudaDeviceSynchronize();
@@ -45,9 +45,9 @@ int main(int count, char** arguments) {
   cudaEventCreate(&start), cudaEventCreate(&end);
 
   std::vector<double> times;
-  for (int turn = 0; turn < (count == 2 ? 3 : repeats); ++turn) {
-    if (count == 2) {
-      times.push_back(time_steps(out));
+  for (int turn = 0; turn < (count == 3 ? 3 : repeats); ++turn) {
+    if (count == 3) {
+      times.push_back(time_steps(out, std::atol(arguments[2])));
       continue;
     }
     float milliseconds;

@@ -68,12 +68,13 @@ pub fn run(device: &Device) -> Result<()> {
                 program / library
             );
         }
-        if file == "classic" {
-            let (with, without, results) = programs.time(&["steps".into()])?;
+        for rate in [1e-6, 0.06].into_iter().filter(|_| file == "classic") {
+            let cut = (rate * f64::from(u32::MAX)) as u32;
+            let (with, without, results) = programs.time(&["steps".into(), cut.to_string()])?;
             assert!(column(&results.counts(), "visits")? == vec![65_536; 3 * 20_000 * 100]);
             let [with, without] = [with * 1e6, without * 1e6];
             println!(
-                "A step with 100 sites: {with:.2} µs, {:.2} times a plain queued launch of {without:.2} µs",
+                "A step with 100 sites that hit at {rate:e}: {with:.2} µs, {:.2} times a plain queued launch of {without:.2} µs",
                 with / without
             );
         }

@@ -12,6 +12,11 @@ __global__ void low(unsigned lanes, long long cycles = 0) {
   COUNT_IF("low", threadIdx.x < lanes, threadIdx.x * 0.5f);
 }
 
+// So many counters that a small grid uses fewer stripes than a large one.
+#define ONE(tens, k) COUNT_IF("wide " #tens #k, threadIdx.x < 10 * tens + k);
+#define DECADE(t) ONE(t, 0) ONE(t, 1) ONE(t, 2) ONE(t, 3) ONE(t, 4) ONE(t, 5) ONE(t, 6) ONE(t, 7) ONE(t, 8) ONE(t, 9)
+__global__ void wide() { DECADE(0) DECADE(1) DECADE(2) DECADE(3) }
+
 __global__ void together() {
   cooperative_groups::this_grid().sync();
   COUNT_IF("leader", threadIdx.x == 0);
@@ -56,6 +61,8 @@ int main(int, char** argv) {
     low<<<dim3(2, 3, 5), dim3(16, 2), 0, stream>>>(3);
     cudaStreamEndCapture(stream, &graph);
     launch_in_two_steps(graph);
+  } else if (how == "wide") {
+    for (unsigned blocks : {3, 300, 5000, 300}) wide<<<blocks, 64>>>(), branchstat::next_step();
   } else if (how == "built") {
     unsigned lanes = 3;
     long long cycles = 0;

@@ -239,6 +239,11 @@ fn check_launches(options: &str, further: &[(&str, &[&str])]) {
         );
         stdout(Command::new(folder.join("launches")).arg(how));
     }
+    stdout(&mut exec(folder, "./launches wide"));
+    let of_step = |blocks| (0..40).map(move |lanes| format!("{} {}", blocks * lanes, blocks * 64));
+    let expected = Vec::from_iter([3, 300, 5000, 300].into_iter().flat_map(of_step));
+    assert_eq!(rows(folder, Table::Counts, "hits visits"), expected);
+
     stdout(&mut exec(folder, "--witnesses 2 ./launches streams"));
     assert_eq!(
         rows(folder, Table::Witnesses, "step kernel value")[0],

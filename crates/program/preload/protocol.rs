@@ -42,9 +42,9 @@ verbs! {
     /// A kernel is about to be used: its symbol, whether it has probes, and its registers. The reply
     /// says whether it begins a step.
     Kernel,
-    /// A context has its first probed kernel: the path of its ring, and its GPU's name. The reply has
-    /// the PTX of `gather.cu`, the bytes of its `Ledger`, the offset there of the witness buffer, and
-    /// the most witnesses to keep.
+    /// A context has its first probed kernel: the path of its ring, its GPU's name, and whether a gather
+    /// can start early there. The reply has the PTX of `gather.cu`, the bytes of its `Ledger`, the offset
+    /// there of the witness buffer, and the most witnesses to keep.
     Context,
     /// A step, a name and a number.
     Record,

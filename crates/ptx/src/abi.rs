@@ -19,6 +19,8 @@ pub(crate) const MAX_VALUES: usize = 16;
 
 /// The most stripes in a slot: about one for each multiprocessor, so that no address is contended.
 pub const MAX_STRIPES: u32 = 128;
+/// What a small grid of a user's own program may use instead.
+pub const FEW_STRIPES: u32 = 32;
 /// The variable by which a module with its own slots is watched. It holds the address of the ledger,
 /// the address of the witness buffer, and the most witnesses to keep. All are 0 if nobody watches.
 pub const LINK: &str = "branchstat_link";

@@ -16,7 +16,7 @@
 #define __device__
 #define __global__
 #define __shared__ static
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 static const struct { unsigned x; } threadIdx{0}, blockDim{1};
 static void __syncthreads() {}
 static void __threadfence_system() { __sync_synchronize(); }
@@ -79,7 +79,7 @@ static void play(const Function& kernel, unsigned threads, unsigned hits) {
   slot.counters[hits % max_stripes * slot.stripe_words] += hits;
   Ledger* const ledger = (Ledger*)link[0];
   if (!ledger) return;
-  if (!slot.is_entered) slot.is_entered = 1, ledger->slots[ledger->entered++] = &slot;
+  if (slot.state == State::absent) slot.state = State::entered, ledger->slots[ledger->entered++] = &slot;
   u64* const buffer = (u64*)link[1];
   u64& captured = slot.counters[slot.summed];
   for (u64 thread = 0; slot.capture_counts && thread < hits && captured < link[2]; ++thread, ++captured)
@@ -120,6 +120,7 @@ API cuGetErrorString(Status status, const char** text) {
   return *text = status == illegal_address ? "an illegal address" : "an invalid value", ok;
 }
 API cuDeviceGetName(char* name, int, int) { return std::strcpy(name, "Stand-in"), ok; }
+API cuDeviceGetAttribute(int* major, int, int) { return *major = 9, ok; }
 API cuDevicePrimaryCtxRetain(u64* context, int) { return *context = 1, is_active = true, ok; }
 API cuDevicePrimaryCtxGetState(int, unsigned*, int* active) { return *active = is_active, ok; }
 API cuDevicePrimaryCtxReset_v2(int) { return streams.clear(), is_active = false, ok; }
@@ -167,10 +168,16 @@ API cuStreamWaitEvent(u64 stream, u64 event, unsigned) {
 API cuLaunchKernel(Function* kernel, unsigned, unsigned, unsigned, unsigned threads, unsigned, unsigned,
                    unsigned, u64 stream, u64** arguments, void**) {
   if (threads == 0) return invalid_value;
-  if (kernel->name != "gather")
-    return queue(stream, true, [=, hits = *(unsigned*)arguments[0]] { return play(*kernel, threads, hits), true; });
+  return queue(stream, true, [=, hits = *(unsigned*)arguments[0]] { return play(*kernel, threads, hits), true; });
+}
+struct LaunchConfig {
+  unsigned sizes[7];
+  u64 stream;
+};
+// Only the gather is launched this way.
+API cuLaunchKernelEx(const LaunchConfig* config, Function*, u64** arguments, void**) {
   const u64 ledger = *arguments[0], ring = *arguments[1], step = *arguments[2], is_last = *arguments[3];
-  return queue(stream, false, [=] { return gather((Ledger*)ledger, (Ring*)ring, step, is_last), true; });
+  return queue(config->stream, false, [=] { return gather((Ledger*)ledger, (Ring*)ring, step, is_last), true; });
 }
 
 // As the real one does, this gives the driver's own functions, past any that are preloaded.

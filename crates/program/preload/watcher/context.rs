@@ -15,6 +15,20 @@ use crate::streams::{Stream, Streams};
 const GATHER_THREADS: u32 = 512;
 const REGISTER_DEVICE_MAP: u32 = 2;
 const OUT_OF_MEMORY: c_int = 2;
+const ATTRIBUTE_MAJOR_CAPABILITY: c_int = 75;
+/// A `CUlaunchAttribute` that asks for programmatic stream serialization.
+static START_EARLY: [u64; 9] = [6, 1, 0, 0, 0, 0, 0, 0, 0];
+
+/// `CUlaunchConfig`.
+#[repr(C)]
+struct LaunchConfig {
+    grid: [u32; 3],
+    block: [u32; 3],
+    shared_bytes: u32,
+    stream: Word,
+    attributes: *const u64,
+    attribute_count: u32,
+}
 
 pub struct Context {
     handle: Word,
@@ -22,6 +36,8 @@ pub struct Context {
     /// A stream that never waits for the program's work.
     setup: Stream,
     gather: Word,
+    /// Whether a gather may start while the launch before it ends, which saves a step a microsecond.
+    starts_early: bool,
     /// What each probed module is given: `LINK` in `crates/ptx/src/abi.rs`.
     link: [Word; 3],
     ring_on_device: Word,
@@ -50,9 +66,17 @@ impl Context {
             device
         ))?;
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default();
+        let major = get!(
+            c_int,
+            cuDeviceGetAttribute(ATTRIBUTE_MAJOR_CAPABILITY, device)
+        )?;
+        let starts_early = major >= 9;
 
         let path = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
-        let reply = channel::ask(Verb::Context, &[&path, &name.to_bytes()]);
+        let reply = channel::ask(
+            Verb::Context,
+            &[&path, &name.to_bytes(), &starts_early.to_string()],
+        );
         let number = |field: usize| parse::<Word>(&reply[field]).expect("exec sends a number");
         let module = get!(
             Word,
@@ -65,6 +89,7 @@ impl Context {
             streams: Streams::new()?,
             setup,
             gather: get!(Word, cuModuleGetFunction(module, c"gather".as_ptr()))?,
+            starts_early,
             link: [ledger, ledger + number(2), number(3)],
             ring_on_device: get!(Word, cuMemHostGetDevicePointer_v2(ring, 0_u32))?,
             ring,
@@ -136,7 +161,15 @@ impl Context {
     }
 
     fn gather(&mut self, step: u32, is_last: bool) -> Outcome<Stream> {
-        let (stream, one) = (self.streams.before_gather()?, 1_u32);
+        let stream = self.streams.before_gather()?;
+        let config = LaunchConfig {
+            grid: [1; 3],
+            block: [GATHER_THREADS, 1, 1],
+            shared_bytes: 0,
+            stream: stream.handle,
+            attributes: START_EARLY.as_ptr(),
+            attribute_count: self.starts_early.into(),
+        };
         let values = [
             self.link[0],
             self.ring_on_device,
@@ -144,16 +177,9 @@ impl Context {
             is_last.into(),
         ];
         let arguments = values.each_ref().map(std::ptr::from_ref);
-        cu!(cuLaunchKernel(
+        cu!(cuLaunchKernelEx(
+            &raw const config,
             self.gather,
-            one,
-            one,
-            one,
-            GATHER_THREADS,
-            one,
-            one,
-            0_u32,
-            stream.handle,
             arguments.as_ptr(),
             0_usize
         ))?;

@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use branchstat_base::{Error, ErrorKind, Result, invalid};
 
-use super::ring::{GATHER_PTX, LEDGER_BYTES, Ring, WITNESSES_AT};
+use super::ring::{LEDGER_BYTES, Ring, WITNESSES_AT, gather_ptx};
 use super::runtime::RuntimeBuild;
 use super::{Transcript, Watch, kernel_name};
 use crate::protocol::{self, Verb, parse};
@@ -116,7 +116,7 @@ impl Connection {
                 kernel.registers = kernel.registers.max(Some(parse(registers)?));
                 self.reply(&[begins_step.to_string()]);
             }
-            (Verb::Context, [ring, gpu]) => {
+            (Verb::Context, [ring, gpu, starts_early]) => {
                 self.rings.push(Ring::open(&text(ring))?);
                 transcript.gpus.insert(text(gpu));
                 let numbers = [
@@ -125,7 +125,7 @@ impl Connection {
                     watch.options.probes.witnesses as usize,
                 ];
                 let [bytes, offset, witnesses] = numbers.map(|number| number.to_string());
-                self.reply(&[GATHER_PTX, &bytes, &offset, &witnesses]);
+                self.reply(&[gather_ptx(parse(starts_early)?), bytes, offset, witnesses]);
             }
             (Verb::Record, [step, name, value]) => {
                 let value = f64::from_ne_bytes(value[..].try_into().map_err(|_| malformed())?);

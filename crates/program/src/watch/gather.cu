@@ -1,19 +1,24 @@
 // Moves the counts of one context from its modules' slots to a ring in the host's memory.
 //
 // The watcher queues this as one block, between the program's own launches. `ring.rs` reads what it
-// writes. A machine may have a driver and no compiler, so `gather.ptx` is kept beside this file.
+// writes. A step lasts as long as the longest chain of loads here, so each is made as early as it can be.
+// A machine may have a driver and no compiler, so `gather.ptx` is kept beside this file.
 
 using u32 = unsigned;
 using u64 = unsigned long long;
 
-constexpr u32 max_stripes = 128, ledger_slots = 65535, witness_words = 2097151;
-constexpr u32 ring_words = 1 << 19, max_threads = 512, max_sums = 2048;
+constexpr u32 max_stripes = 128, few_stripes = 32, ledger_slots = 65535, witness_words = 2097151;
+constexpr u32 ring_words = 1 << 19, max_threads = 512, shares = 4, batch = max_threads / shares;
+
+// A kernel enters its slot in the ledger, and the first gather after that sends the description.
+enum class State : u32 { absent, entered, described };
 
 // The header of a slot, as `crates/ptx/src/resident/storage.rs` declares it.
 struct Slot {
   u64 threads;
+  State state;
   // The slot that functions share counts no threads, and says that it uses no stripes.
-  u32 is_entered, stripes_used;
+  u32 stripes_used;
   u64* counters;
   // Whether it has been sent, its length in bytes, and those bytes.
   u64* description;
@@ -83,64 +88,75 @@ struct Writer {
   }
 };
 
-// Sums some counters over the stripes, and clears them. Several threads share each counter.
-static __device__ void take(const Slot& slot, u64* first, u32 count, u64* sums) {
-  const u32 stripes = slot.stripes_used ? least(slot.stripes_used, max_stripes) : max_stripes;
-  const u32 sharers = least(least(stripes, 16), count < blockDim.x ? blockDim.x / count : 1);
-  for (u32 at = threadIdx.x; at < count; at += blockDim.x) sums[at] = 0;
-  __syncthreads();
-  for (u32 task = threadIdx.x; task < count * sharers; task += blockDim.x) {
-    u64* const counter = first + task % count;
-    u64 sum = 0;
-#pragma unroll 8
-    for (u32 stripe = task / count; stripe < stripes; stripe += sharers)
-      sum += counter[stripe * slot.stripe_words];
-    if (sum == 0) continue;
-    for (u32 stripe = task / count; stripe < stripes; stripe += sharers)
-      counter[stripe * slot.stripe_words] = 0;
-    atomicAdd(&sums[task % count], sum);
-  }
-  __syncthreads();
+// Stripes that are not in use hold zeros. With no test for those, all loads are under way together.
+template <u32 stripes>
+static __device__ u64 sum_of_share(const u64* first, u32 stride) {
+  u64 sum = 0;
+#pragma unroll
+  for (u32 at = 0; at < stripes / shares; ++at) sum += first[at * stride];
+  return sum;
 }
 
-static __device__ void send(Slot* header, Writer& writer) {
-  __shared__ u64 sums[max_sums];
-  const Slot slot = *header;
-  if (!slot.description[0]) {
+// Sums a counter over one share of the stripes, and clears it there.
+static __device__ u64 take(const Slot& slot, u64 counter, u32 share) {
+  const u32 stripes = slot.stripes_used ? slot.stripes_used : max_stripes, stride = shares * slot.stripe_words;
+  u64* const first = slot.counters + share * slot.stripe_words + counter;
+  const u64 sum = stripes <= few_stripes ? sum_of_share<few_stripes>(first, stride) : sum_of_share<max_stripes>(first, stride);
+  for (u32 at = 0; sum && share + at * shares < stripes; ++at) first[at * stride] = 0;
+  return sum;
+}
+
+static __device__ void send(const Slot& slot, Writer& writer) {
+  __shared__ u64 sums[shares][batch];
+  if (slot.state == State::entered && !slot.description[0]) {
     const u64 words = (slot.description[1] + 7) / 8;
     writer.begin(description_tag, 2, words, u64(slot.description), slot.description[1]);
     writer.put(slot.description + 2, words);
+    __syncthreads();
+    if (threadIdx.x == 0) slot.description[0] = 1;
   }
   writer.begin(counts_tag, 4, slot.summed, u64(slot.description), slot.number, u64(slot.counters), slot.threads);
-  for (u64 done = 0; done < slot.summed; done += max_sums) {
-    const u32 count = least(slot.summed - done, max_sums);
-    take(slot, slot.counters + done, count, sums);
-    writer.put(sums, count);
+  for (u64 done = 0; done < slot.summed; done += batch) {
+    const u32 count = least(slot.summed - done, batch);
+    for (u32 task = threadIdx.x; task < shares * batch; task += blockDim.x)
+      if (task % batch < count) sums[task / batch][task % batch] = take(slot, done + task % batch, task / batch);
+    __syncthreads();
+    for (u32 at = threadIdx.x; at < count; at += blockDim.x)
+      for (u32 share = 1; share < shares; ++share) sums[0][at] += sums[share][at];
+    __syncthreads();
+    writer.put(sums[0], count);
     __syncthreads();
   }
-  __syncthreads();
-  if (threadIdx.x == 0) header->threads = 0, slot.description[0] = 1;
   __syncthreads();
 }
 
 // The last gather of a run empties the ledger, and lets each site keep witnesses again.
-extern "C" __global__ void __launch_bounds__(max_threads)
+extern "C" __global__ void __launch_bounds__(max_threads, 1)
     gather(Ledger* ledger, Ring* ring, u64 step, u64 is_last) {
-  __shared__ Slot* used[max_threads];
+  __shared__ Slot used[batch];
   __shared__ u32 used_count;
+  // Where the gather can start early, `ring.rs` puts the instruction that waits for the launch before it here.
+#ifdef __CUDA_ARCH__
+  asm volatile("// await" ::: "memory");
+#endif
   Writer writer = {ring, ledger->written, ledger->read};
-  const u64 entered = ledger->entered, slots = least(entered, ledger_slots);
+  const u64 entered = ledger->entered, slots = least(entered, ledger_slots), width = least(blockDim.x, batch);
   const u64 captured = least(ledger->witness_words_used, witness_words);
+  Slot* const earliest = ledger->slots[threadIdx.x];
 
-  for (u64 first = 0; first < slots; first += blockDim.x) {
+  for (u64 first = 0; first < slots; first += width) {
     if (threadIdx.x == 0) used_count = 0;
     __syncthreads();
-    if (first + threadIdx.x < slots) {
-      Slot* const slot = ledger->slots[first + threadIdx.x];
-      if (slot->threads || !slot->stripes_used) used[atomicAdd(&used_count, 1u)] = slot;
+    if (threadIdx.x < width && first + threadIdx.x < slots) {
+      Slot* const header = first == 0 ? earliest : ledger->slots[first + threadIdx.x];
+      const Slot slot = *header;
+      if (slot.threads || !slot.stripes_used) {
+        used[atomicAdd(&used_count, 1u)] = slot;
+        header->threads = 0, header->state = State::described;
+      }
       if (is_last) {
-        slot->is_entered = 0;
-        for (u64 at = 0; at < slot->capture_counts; ++at) slot->counters[slot->summed + at] = 0;
+        header->state = State::absent;
+        for (u64 at = 0; at < slot.capture_counts; ++at) slot.counters[slot.summed + at] = 0;
       }
     }
     __syncthreads();

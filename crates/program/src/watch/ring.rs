@@ -15,7 +15,7 @@ use super::unit::{Gather, Taken, Unit};
 use super::{Transcript, Watch};
 use crate::protocol::ring::{BYTES, DATA, DATA_WORDS, IS_CLOSED, OWED};
 
-pub(super) const GATHER_PTX: &str = include_str!("gather.ptx");
+const GATHER_PTX: &str = include_str!("gather.ptx");
 /// Where the witness buffer is in a `Ledger`, and the size of that.
 pub(super) const WITNESSES_AT: usize = 8 * (1 + LEDGER_SLOTS + 2);
 pub(super) const LEDGER_BYTES: usize = WITNESSES_AT + 8 * (1 + WITNESS_BUFFER_WORDS);
@@ -28,6 +28,16 @@ const DESCRIPTION: u64 = 1;
 const COUNTS: u64 = 2;
 const WITNESSES: u64 = 3;
 const END: u64 = 4;
+
+/// The gather's code. One that `starts_early` is launched while the kernel before it is still ending.
+pub(super) fn gather_ptx(starts_early: bool) -> String {
+    match starts_early {
+        true => GATHER_PTX
+            .replace(".target sm_50", ".target sm_90")
+            .replace("// await", "griddepcontrol.wait;"),
+        false => GATHER_PTX.to_owned(),
+    }
+}
 
 pub(super) struct Ring {
     memory: MmapRaw,
@@ -143,7 +153,7 @@ fn damaged() -> Error {
 mod tests {
     use branchstat_base::settings::Setting;
     use branchstat_device::{Nvrtc, NvrtcInput};
-    use branchstat_ptx::abi::MAX_STRIPES;
+    use branchstat_ptx::abi::{FEW_STRIPES, MAX_STRIPES};
 
     use super::*;
 
@@ -153,12 +163,20 @@ mod tests {
     fn the_gather_agrees_on_the_sizes() {
         for size in [
             format!("max_stripes = {MAX_STRIPES},"),
+            format!("few_stripes = {FEW_STRIPES},"),
             format!("ledger_slots = {LEDGER_SLOTS},"),
             format!("witness_words = {WITNESS_BUFFER_WORDS};"),
             format!("ring_words = 1 << {},", DATA_WORDS.ilog2()),
         ] {
             assert!(SOURCE.contains(&size), "{size}");
         }
+    }
+
+    #[test]
+    fn a_gather_that_starts_early_waits_before_it_loads() {
+        let ptx = gather_ptx(true);
+        let (before, _) = ptx.split_once("griddepcontrol.wait;").unwrap();
+        assert!(before.contains(".target sm_90") && !before.contains("ld.global"));
     }
 
     /// The oldest NVRTC makes PTX that every driver takes.

@@ -5,7 +5,9 @@
 //! `crates/program/src/watch/gather.cu` has the layout of a header.
 
 use crate::Counting;
-use crate::abi::{CACHE_LINE_WORDS, LEDGER_SLOTS, LINK, MAX_STRIPES, SHARES_SLOTS, WITNESS_BUFFER};
+use crate::abi::{
+    CACHE_LINE_WORDS, FEW_STRIPES, LEDGER_SLOTS, LINK, MAX_STRIPES, SHARES_SLOTS, WITNESS_BUFFER,
+};
 use crate::count::flush::{SLOT, STRIPE_MASK};
 use crate::ir::probes::ProbeTable;
 use crate::ir::syntax::{Function, PtxModule, Statement, ptx};
@@ -18,8 +20,11 @@ const UNDESCRIBED: &str = "// The description belongs here.";
 
 /// The byte offsets of the fields of a header that its kernel writes.
 const THREADS: usize = 0;
-const IS_ENTERED: usize = 8;
+const STATE: usize = 8;
 const STRIPES_USED: usize = 12;
+
+/// The most columns and rows, together, of a grid for which few stripes are enough.
+const SMALL_GRID: u32 = 600;
 
 pub(super) struct Storage<'a> {
     header: String,
@@ -97,9 +102,9 @@ impl<'a> Storage<'a> {
             Some(match instruction.address() {
                 Some(SLOT) => ptx!("mov.u64 {target}, {counters};"),
                 Some(STRIPE_MASK) if target == OPAQUE => {
-                    ptx!("ld.global.u32 {target}, [{header}+{IS_ENTERED}];")
+                    ptx!("ld.global.u32 {target}, [{header}+{STATE}];")
                 }
-                Some(STRIPE_MASK) => ptx!("mov.u32 {target}, {mask};"),
+                Some(STRIPE_MASK) => ptx!("{}", self.stripe_mask(target)),
                 _ => {
                     let probe = probes.position_of(instruction.operand(1)?)?;
                     let mut portable = self.counting.declines.portable.iter();
@@ -121,6 +126,21 @@ impl<'a> Storage<'a> {
         function.body.splice(..0, start);
     }
 
+    /// Sets a register to one less than the number of stripes that this launch may use. A gather reads
+    /// each of them, which for a small grid with many counters would take longer than the kernel.
+    fn stripe_mask(&self, target: &str) -> String {
+        let (few, all) = (FEW_STRIPES - 1, MAX_STRIPES - 1);
+        let is_wide = self.counting.stripe_words() > 2 * CACHE_LINE_WORDS;
+        if !is_wide || !self.counting.declines.portable.is_empty() {
+            return format!("mov.u32 {target}, {all};");
+        }
+        format!(
+            "{{ .reg .b32 %rows; .reg .pred %is_small; mov.u32 {target}, %nctaid.x; mov.u32 %rows, %nctaid.y;
+             add.u32 {target}, {target}, %rows; setp.le.u32 %is_small, {target}, {SMALL_GRID};
+             selp.b32 {target}, {few}, {all}, %is_small; }}"
+        )
+    }
+
     /// Has the first thread of a grid count its threads, which no host can do for a launch from a
     /// graph or a kernel. All other blocks pay for one uniform branch.
     fn begin_launch(&self) -> Vec<Statement> {
@@ -136,8 +156,9 @@ impl<'a> Storage<'a> {
              cvt.u64.u32 %threads, %a; mov.u32 %a, %nctaid.x; mov.u32 %b, %nctaid.y;
              mul.wide.u32 %wide, %a, %b; mul.lo.u64 %threads, %threads, %wide;
              red.global.add.u64 [{header}+{THREADS}], %threads;
-             add.u32 %a, %a, %b; red.global.max.u32 [{header}+{STRIPES_USED}], %a;
-             {} $begun: }}",
+             add.u32 %a, %a, %b; {} add.u32 %b, %b, 1; min.u32 %a, %a, %b;
+             red.global.max.u32 [{header}+{STRIPES_USED}], %a; {} $begun: }}",
+            self.stripe_mask("%b"),
             self.enter()
         )
     }
@@ -155,9 +176,9 @@ impl<'a> Storage<'a> {
         let header = &self.header;
         format!(
             ".reg .b64 %ledger, %header;
-             ld.global.u32 %a, [{header}+{IS_ENTERED}]; ld.global.u64 %ledger, [{LINK}];
+             ld.global.u32 %a, [{header}+{STATE}]; ld.global.u64 %ledger, [{LINK}];
              setp.ne.u32 %if, %a, 0; setp.eq.or.u64 %if, %ledger, 0, %if; @%if bra $begun;
-             atom.global.exch.b32 %a, [{header}+{IS_ENTERED}], 1; setp.ne.u32 %if, %a, 0; @%if bra $begun;
+             atom.global.exch.b32 %a, [{header}+{STATE}], 1; setp.ne.u32 %if, %a, 0; @%if bra $begun;
              atom.global.add.u32 %a, [%ledger], 1; setp.ge.u32 %if, %a, {LEDGER_SLOTS}; @%if bra $begun;
              mad.wide.u32 %ledger, %a, 8, %ledger; cvta.global.u64 %header, {header};
              st.global.u64 [%ledger+8], %header;"
