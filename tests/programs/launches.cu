@@ -13,7 +13,7 @@ __global__ void low(unsigned lanes, long long cycles = 0) {
 }
 
 // So many counters that a small grid uses fewer stripes than a large one.
-#define ONE(tens, k) COUNT_IF("wide " #tens #k, threadIdx.x < 10 * tens + k);
+#define ONE(tens, k) COUNT_IF("wide " #tens #k, int(threadIdx.x) < 10 * tens + k);
 #define DECADE(t) ONE(t, 0) ONE(t, 1) ONE(t, 2) ONE(t, 3) ONE(t, 4) ONE(t, 5) ONE(t, 6) ONE(t, 7) ONE(t, 8) ONE(t, 9)
 __global__ void wide() { DECADE(0) DECADE(1) DECADE(2) DECADE(3) }
 
