@@ -79,6 +79,24 @@ fn further_columns_are_typed_and_can_group() -> Outcome {
 }
 
 #[test]
+fn a_key_of_32_bits_matches_the_same_digits_in_another_file() -> Outcome {
+    let scratch = Scratch::new();
+    let counts = df!(
+        "run" => [0u64, 1, 2],
+        "dt" => [1e-7f32, 0.1, 0.3],
+        "site" => ["a"; 3],
+        "hits" => [1u64, 2, 3],
+        "visits" => [10u64; 3],
+    )?;
+    branchstat::export(&counts, scratch.path("counts.parquet"))?;
+    let narrow = Results::load(scratch.path("counts.parquet"))?.by(&["dt"])?;
+    let wide = from_csv("run,dt,site,hits,visits\n0,1e-7,a,4,10\n1,0.1,a,5,10\n2,0.3,a,6,10")?;
+    let table = narrow.compare(&wide)?.table();
+    assert_eq!(reals(&table, "dt"), [1e-7, 0.1, 0.3]);
+    Ok(())
+}
+
+#[test]
 fn what_was_probably_not_meant_is_pointed_out() -> Outcome {
     let results = from_csv(
         "run,DT,site,hits,visits\n0,0.5,singular,1,9\n1,about 2,Singular.,1,9\n1,about 2,event,1,NA",

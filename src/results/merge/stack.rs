@@ -117,6 +117,10 @@ fn share_columns(tables: &mut [&mut DataFrame]) -> Result<()> {
     }
     for table in tables {
         let columns = types.iter().map(|(name, dtype)| match table.column(name) {
+            // By way of its digits, 0.1 in 32 bits becomes the 0.1 that another file has in 64.
+            Ok(column) if (column.dtype(), dtype) == (&DataType::Float32, &DataType::Float64) => {
+                column.cast(&DataType::String)?.cast(dtype)
+            }
             Ok(column) => column.cast(dtype),
             Err(_) => Ok(Column::full_null(name.clone(), table.height(), dtype)),
         });
