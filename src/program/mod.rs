@@ -186,7 +186,7 @@ impl Executable {
     }
 
     /// The hash of each file that an argument names, whole or after its `=`: a script, the program
-    /// behind `mpirun`, or data.
+    /// behind `mpirun`, or data. A file that we cannot read, the program cannot read either.
     fn named_files(&self) -> IndexMap<String, String> {
         let arguments = self.arguments.iter().filter_map(|it| it.to_str());
         let names = arguments.flat_map(|text| [Some(text), text.split_once('=').map(|it| it.1)]);
